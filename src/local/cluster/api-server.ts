@@ -1,0 +1,100 @@
+import { readFile, rm } from 'node:fs/promises';
+import { get } from 'node:https';
+import { join } from 'node:path';
+import { freePorts, LOOPBACK, retryOnPortClash } from '../system/ports.ts';
+import { ServerProcess } from '../system/server-process.ts';
+import { type Account, ensureSigningKey, writeTokenFile } from './credentials.ts';
+import type { ControlPlaneOptions } from './types.ts';
+
+const PROBE_TIMEOUT_MS = 5000;
+
+interface ApiServerSettings extends Pick<ControlPlaneOptions, 'apiServerArgs' | 'onCrash'> {
+  program: string;
+  directory: string;
+  etcdEndpoints: readonly string[];
+  admin: Account;
+  users: readonly Account[];
+}
+
+/** kube-apiserver as a child process, with a certificate that it signs itself. */
+export class ApiServer {
+  readonly caFile: string;
+  readonly signingKeyFile: string;
+  readonly #certificates: string;
+  readonly #tokenFile: string;
+  readonly #settings: ApiServerSettings;
+  #port: number | undefined;
+  #process: ServerProcess | undefined;
+
+  constructor(settings: ApiServerSettings) {
+    this.#settings = settings;
+    this.#certificates = join(settings.directory, 'certificates');
+    this.#tokenFile = join(settings.directory, 'tokens.csv');
+    this.caFile = join(this.#certificates, 'apiserver.crt');
+    this.signingKeyFile = join(settings.directory, 'service-account.key');
+  }
+
+  get url(): string {
+    return `https://${LOOPBACK}:${this.#port}`;
+  }
+
+  /** The first start: writes the credentials and picks a port. */
+  async launch(signal?: AbortSignal): Promise<void> {
+    // The certificate lasts a year, which kept data may outlive.
+    await rm(this.#certificates, { recursive: true, force: true });
+    await writeTokenFile(this.#tokenFile, [this.#settings.admin, ...this.#settings.users]);
+    await ensureSigningKey(this.signingKeyFile);
+    await retryOnPortClash(async () => {
+      [this.#port] = await freePorts(1);
+      await this.start(signal);
+    });
+  }
+
+  async start(signal?: AbortSignal): Promise<void> {
+    if (this.#process?.pid !== undefined) return;
+    const server = new ServerProcess(this.#settings.program, this.#flags());
+    this.#process = server;
+    await server.waitUntil(async () => (await this.has('/readyz')) && this.has('/api/v1/namespaces/default'), signal);
+    server.onCrash(this.#settings.onCrash);
+  }
+
+  /** There is no gentler stop: after SIGTERM the server waits a minute for open watches, and it keeps no data. */
+  async kill(): Promise<void> {
+    await this.#process?.kill();
+  }
+
+  /** Whether the administrator's GET of `path` succeeds now. */
+  async has(path: string): Promise<boolean> {
+    const ca = await readFile(this.caFile, 'utf8').catch(() => '');
+    if (ca === '') return false;
+    const headers = { authorization: `Bearer ${this.#settings.admin.token}` };
+    return new Promise((resolve) => {
+      const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
+      get(this.url + path, { ca, headers, signal, agent: false }, (response) => {
+        resolve(response.resume().statusCode === 200);
+      }).on('error', () => resolve(false));
+    });
+  }
+
+  #flags(): string[] {
+    return [
+      `--etcd-servers=${this.#settings.etcdEndpoints.join(',')}`,
+      `--bind-address=${LOOPBACK}`,
+      `--advertise-address=${LOOPBACK}`,
+      `--secure-port=${this.#port}`,
+      `--cert-dir=${this.#certificates}`,
+      `--token-auth-file=${this.#tokenFile}`,
+      '--authorization-mode=RBAC',
+      '--service-account-issuer=https://kubernetes.default.svc',
+      `--service-account-key-file=${this.signingKeyFile}`,
+      `--service-account-signing-key-file=${this.signingKeyFile}`,
+      '--service-cluster-ip-range=10.96.0.0/16',
+      '--allow-privileged=true',
+      // A loopback address is not a valid endpoint for the `kubernetes` Service.
+      '--endpoint-reconciler-type=none',
+      // Otherwise pods are refused until a controller manager has given their namespace a service account.
+      '--disable-admission-plugins=ServiceAccount',
+      ...(this.#settings.apiServerArgs ?? []),
+    ];
+  }
+}

@@ -1,0 +1,54 @@
+import type { AnnalsError } from '../../errors/index.ts';
+import type { RunOptions } from '../system/run.ts';
+
+/** A user of the control plane besides the administrator. It may do nothing until a role is bound to it. */
+export interface StaticUser {
+  name: string;
+  groups?: readonly string[];
+}
+
+/** How one user reaches the API server. */
+export interface Credentials {
+  /** The path of a kubeconfig file whose current context is this user's. */
+  readonly kubeconfig: string;
+  readonly token: string;
+}
+
+/** Options of `startControlPlane`. */
+export interface ControlPlaneOptions {
+  /** Where the cluster is kept, for a later start to find. By default it is temporary, and removed by `stop`. */
+  dataDir?: string;
+  /**
+   * Whether kube-controller-manager runs, so that workloads get pods, Services get EndpointSlices, and deletions
+   * cascade. By default it runs wherever it can be had, which is always on Linux.
+   */
+  controllerManager?: boolean;
+  /** Whether a stand-in for scheduler and kubelet reports pods Running and Ready. No container runs. Default true. */
+  kubeletStandIn?: boolean;
+  users?: readonly StaticUser[];
+  /** Further flags for kube-apiserver. */
+  apiServerArgs?: readonly string[];
+  /** Called if one of the servers ends without having been told to. */
+  onCrash?: (error: AnnalsError) => void;
+  /** Abandons the start. Once started, the control plane runs until `stop`. */
+  signal?: AbortSignal;
+}
+
+/** A running Kubernetes control plane on loopback, with RBAC on. Its own credentials are an administrator's. */
+export interface ControlPlane extends Credentials, AsyncDisposable {
+  /** The API server's URL. It stays the same across restarts. */
+  readonly server: string;
+  /** The PEM certificates that vouch for the API server. */
+  readonly ca: string;
+  /** The credentials of each of the option `users`, by name. */
+  readonly users: Readonly<Record<string, Credentials>>;
+  readonly hasControllerManager: boolean;
+  /** Runs kubectl as the administrator, and returns what it prints. */
+  kubectl(args: readonly string[], options?: RunOptions): Promise<string>;
+  /** Ends the API server with SIGKILL. The cluster's data stays. */
+  killApiServer(): Promise<void>;
+  /** Starts the API server again, and resolves when it is ready. */
+  startApiServer(): Promise<void>;
+  /** Ends every server and removes temporary data. Safe to call again. */
+  stop(): Promise<void>;
+}

@@ -1,0 +1,80 @@
+import { readFile, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { AnnalsError } from '../../errors/index.ts';
+import { findProgram } from '../binaries/find.ts';
+import { type Directory, workDirectory } from '../system/directory.ts';
+import { freePorts, isFree, LOOPBACK, retryOnPortClash } from '../system/ports.ts';
+import { run } from '../system/run.ts';
+import { clientTlsFlags, etcdEnvironment } from './flags.ts';
+import { Member, type MemberAddress } from './member.ts';
+import type { EtcdOptions, LocalEtcd } from './types.ts';
+
+/** Starts etcd as child processes on free loopback ports, and resolves once every member serves clients. */
+export async function startEtcdProcesses(options: EtcdOptions = {}): Promise<LocalEtcd> {
+  const program = await findProgram('etcd', options);
+  return retryOnPortClash(async () => {
+    const directory = await workDirectory(options.dataDir, 'etcd');
+    const addresses = await chooseAddresses(directory.path, options);
+    const members = addresses.map((address) => new Member(program, address, addresses, options));
+    const etcd = clusterOf(members, directory, options);
+    try {
+      await Promise.all(members.map((member) => member.start(options.signal)));
+      return etcd;
+    } catch (error) {
+      await etcd.stop();
+      throw error;
+    }
+  });
+}
+
+function clusterOf(members: Member[], directory: Directory, options: EtcdOptions): LocalEtcd {
+  const stop = async (): Promise<void> => {
+    await Promise.all(members.map((member) => (options.dataDir === undefined ? member.kill() : member.stop())));
+    await directory.release();
+  };
+  return {
+    endpoints: members.map((member) => member.endpoint),
+    dataDir: directory.path,
+    members,
+    async etcdctl(...args) {
+      const answering = members.filter((member) => member.answers);
+      const endpoints = (answering.length > 0 ? answering : members).map((member) => member.endpoint);
+      const flags = [`--endpoints=${endpoints.join(',')}`, '--dial-timeout=30s', '--command-timeout=60s'];
+      return run(await findProgram('etcdctl'), [...flags, ...clientTlsFlags(options), ...args], {
+        env: etcdEnvironment(),
+      });
+    },
+    async restart() {
+      await Promise.all(members.map((member) => member.kill()));
+      await Promise.all(members.map((member) => member.start()));
+    },
+    stop,
+    [Symbol.asyncDispose]: stop,
+  };
+}
+
+async function chooseAddresses(directory: string, { members = 1, tls }: EtcdOptions): Promise<MemberAddress[]> {
+  const ports = await choosePorts(directory, members);
+  return Array.from({ length: members }, (_, index) => ({
+    name: `member-${index}`,
+    endpoint: `${tls ? 'https' : 'http'}://${LOOPBACK}:${ports[2 * index]}`,
+    peerUrl: `http://${LOOPBACK}:${ports[2 * index + 1]}`,
+    dataDir: join(directory, `member-${index}`),
+  }));
+}
+
+/** Kept data gets the ports that it had: clients find it again, and members know each other by their peer ports. */
+async function choosePorts(directory: string, members: number): Promise<number[]> {
+  const file = join(directory, 'ports');
+  const previous = (await readFile(file, 'utf8').catch(() => '')).match(/\d+/g)?.map(Number);
+  if (previous) {
+    if (previous.length !== 2 * members) {
+      const message = `${directory} holds a cluster of ${previous.length / 2}, not ${members}. Use another directory.`;
+      throw new AnnalsError('INVALID', message);
+    }
+    if (members > 1 || (await Promise.all(previous.map(isFree))).every(Boolean)) return previous;
+  }
+  const ports = await freePorts(2 * members);
+  await writeFile(file, `${ports.join(' ')}\n`);
+  return ports;
+}

@@ -1,0 +1,13 @@
+import { join, resolve } from 'node:path';
+
+/** The folder of other projects' manifests, which are not part of this repository. */
+export const samplesDir = process.env.ANNALS_SAMPLES ? resolve(process.env.ANNALS_SAMPLES) : undefined;
+
+/** For `test.skipIf(!hasSamples)`. */
+export const hasSamples = samplesDir !== undefined;
+
+/** The path of a file in the samples folder. */
+export function sample(name: string) {
+  if (samplesDir === undefined) throw new Error('Set ANNALS_SAMPLES, or skip this test unless hasSamples.');
+  return join(samplesDir, name);
+}
