@@ -1,0 +1,7 @@
+export { collection, Kind } from './built-in.ts';
+export { any, type Collection, type CollectionOptions, defineCollection } from './collection.ts';
+export type { Definition, Upgrade } from './definition.ts';
+export type { Filter, Key, Selection, ValueOf } from './key.ts';
+export { decodeSegment, encodeSegment, NONE } from './path.ts';
+export type { KubernetesObject, Namespace, Pod, Service, Workload } from './schemas.ts';
+export { filter, key } from './shorthands.ts';

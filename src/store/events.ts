@@ -1,0 +1,153 @@
+/** Why a record changed. */
+export type Cause = 'write' | 'expiry' | 'mirror' | 'move' | 'apply' | 'outside';
+
+/** When a change that nobody saw must have happened. Times are RFC 3339, UTC. */
+export interface Interval {
+  from: string;
+  to: string;
+}
+
+/** What entries and events say of the write behind them, beyond who and when. */
+export interface Provenance {
+  reason?: string;
+  /** The Kubernetes field manager that made a mirrored change: a tool, not a person. */
+  manager?: string;
+  /** The release that caused it, as `SET#NUMBER`. */
+  release?: string;
+  /** The record is read-only to everyone but this writer. */
+  owner?: string;
+  /** The record is a copy, under a second Service, of the one at this path. */
+  aliasOf?: string;
+  /** The value is stored encrypted. */
+  encrypted?: true;
+}
+
+/** A record as read or written. */
+export interface Entry<T = unknown> extends Provenance {
+  /** The record's path. */
+  key: string;
+  value: T;
+  /** The revision of its last change. */
+  rev: number;
+  createRev: number;
+  /** By the writer's clock, in RFC 3339, UTC. Absent when a bare value was put straight into etcd. */
+  time: string | undefined;
+  actor: string | undefined;
+  /** The TTL that it was written with, in seconds. */
+  ttl?: number;
+}
+
+/** A place in a stream. Pass `cursor` as `after` to continue just past it. */
+interface Placed {
+  rev: number;
+  cursor: string;
+}
+
+interface Changed extends Placed, Provenance {
+  /** The record's path. */
+  key: string;
+  /** The path's last segment. */
+  name: string;
+  createRev: number;
+  /** RFC 3339, UTC. By the writer's clock; for an expiry or an outside edit, when it was noticed. */
+  time: string;
+  /** Absent for an expiry or an outside edit. */
+  actor: string | undefined;
+  cause: Cause;
+  /** Nobody saw this change: it was deduced afterwards, and happened within `interval`. */
+  inferred?: true;
+  interval?: Interval;
+  movedFrom?: string;
+  movedTo?: string;
+  ttl?: number;
+}
+
+/** A change to one record. `previous` is absent when that value was purged or cannot be read. */
+export type Event<T = unknown> = Readonly<
+  Changed &
+    (
+      | { type: 'create'; value: T; previous?: undefined }
+      | { type: 'update'; value: T; previous: T | undefined }
+      | { type: 'delete'; value?: undefined; previous: T | undefined }
+    )
+>;
+
+/** A stored record that cannot be read. */
+export interface InvalidRecord {
+  key: string;
+  rev: number;
+  /** Why not. Never holds the value. */
+  error: string;
+  /** `NO_KEY`: the keyring lacks its key. `HISTORY_GONE`: it was purged. */
+  code: 'INVALID' | 'NO_KEY' | 'HISTORY_GONE' | 'CORRUPT';
+}
+
+/** A record was written that cannot be read. */
+export interface InvalidMarker extends Readonly<Placed & InvalidRecord> {
+  readonly type: 'invalid';
+  readonly time: string;
+  readonly actor: string | undefined;
+}
+
+/** An interval in which changes may be missing. */
+export interface Gap {
+  /** The collections or records concerned, as paths. */
+  paths: string[];
+  from: string;
+  /** Absent while the gap lasts. */
+  to?: string;
+  reason: string;
+  actor?: string;
+}
+
+/** Changes in this interval may be missing. */
+export interface GapMarker extends Readonly<Placed & Gap> {
+  readonly type: 'gap';
+}
+
+/** The initial state is complete. */
+export interface SyncedMarker extends Readonly<Placed> {
+  readonly type: 'synced';
+}
+
+/** Forget what you hold: a whole new state follows, up to the next `synced`. */
+export interface ResetMarker extends Readonly<Placed> {
+  readonly type: 'reset';
+  readonly reason: string;
+}
+
+/** What `history`, and `watch` without `initial`, deliver. */
+export type StreamEvent<T = unknown> = Event<T> | InvalidMarker | GapMarker;
+
+/** What `watch` delivers with `initial`. */
+export type StateEvent<T = unknown> = StreamEvent<T> | SyncedMarker | ResetMarker;
+
+/** Whether this is a change to a record rather than a marker. */
+export function isChange<T>(event: StateEvent<T>): event is Event<T> {
+  return event.type === 'create' || event.type === 'update' || event.type === 'delete';
+}
+
+/** A mirrored collection whose mirror is behind or dead. */
+export interface Staleness {
+  /** The collection's path, such as `pod` or `resource/Widget.example.com`. */
+  collection: string;
+  since: string;
+  reason: string;
+}
+
+/** What `list` gives beside the entries. */
+export interface ListSummary {
+  /** The revision that was read. */
+  rev: number;
+  /** Watch `after` it to get every later change. */
+  cursor: string;
+  invalid: InvalidRecord[];
+  stale: Staleness[];
+}
+
+/** The records of a selection at one revision, in path order. */
+export interface ListResult<T = unknown> extends ListSummary {
+  items: Entry<T>[];
+  /** Set when `limit` cut the list short. List `after` it for more of the same revision. */
+  next?: string;
+}
