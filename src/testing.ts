@@ -1,4 +1,4 @@
-export { startControlPlaneProcesses as startControlPlane } from './local/cluster/start.ts';
+export { startControlPlane } from './local/cluster/start.ts';
 export type { ControlPlane, ControlPlaneOptions, Credentials, StaticUser } from './local/cluster/types.ts';
-export { startEtcdProcesses as startEtcd } from './local/etcd/start.ts';
+export { startEtcd } from './local/etcd/start.ts';
 export type { EtcdMember, EtcdOptions, EtcdTls, LocalEtcd } from './local/etcd/types.ts';

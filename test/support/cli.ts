@@ -4,8 +4,8 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { inject } from 'vitest';
-import { bundleCli } from '../../scripts/bundle-cli.js';
-import { acquireLock } from '../../src/local/system/lock.ts';
+import { bundleCli } from '../../scripts/bundle.js';
+import { waitForLock } from '../../src/local/system/lock.ts';
 import { Child, type ChildOptions } from './child.ts';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
@@ -38,7 +38,7 @@ export async function cliPath() {
   const directory = inject('runDirectory');
   const built = join(directory, 'built');
   if (!existsSync(built)) {
-    const lock = await acquireLock(join(directory, 'lock'), { patienceMs: Infinity });
+    const lock = await waitForLock(join(directory, 'lock'));
     try {
       if (!existsSync(built)) {
         await copyFile(join(root, 'package.json'), join(directory, 'package.json'));
@@ -46,7 +46,7 @@ export async function cliPath() {
         await writeFile(built, '');
       }
     } finally {
-      await lock?.release();
+      await lock.release();
     }
   }
   return join(directory, 'dist/bin/annals.js');
@@ -55,7 +55,7 @@ export async function cliPath() {
 /** Keeps the developer's own registry, cluster and `annals dev` out of a child's reach. */
 function isolated(options: ChildOptions): ChildOptions {
   const nowhere = join(inject('runDirectory'), 'nowhere');
-  const locatesPrograms = /^ANNALS_(ETCD|ETCDCTL|KUBE_.*|KUBECTL|BIN_DIR|CACHE_DIR)$/;
+  const locatesPrograms = /^ANNALS_(ETCD|ETCDCTL|KUBE_.*|KUBECTL|BIN_DIR|CACHE_DIR|DOWNLOAD_MIRROR)$/;
   const unwanted = Object.keys(process.env).filter(
     (name) => /^(ANNALS_|KUBERNETES_SERVICE_|FORCE_COLOR$)/.test(name) && !locatesPrograms.test(name),
   );

@@ -1,5 +1,7 @@
 /** The programs that Annals can find or install. */
-export type Program = 'etcd' | 'etcdctl' | 'kube-apiserver' | 'kube-controller-manager' | 'kubectl';
+export const PROGRAMS = ['etcd', 'etcdctl', 'kube-apiserver', 'kube-controller-manager', 'kubectl'] as const;
+
+export type Program = (typeof PROGRAMS)[number];
 
 /** The environment variable that names `program` outright, such as ANNALS_KUBE_APISERVER. */
 export function settingFor(program: Program): string {

@@ -3,7 +3,7 @@ import { get } from 'node:https';
 import { join } from 'node:path';
 import { freePorts, LOOPBACK, retryOnPortClash } from '../system/ports.ts';
 import { ServerProcess } from '../system/server-process.ts';
-import { type Account, ensureSigningKey, writeTokenFile } from './credentials.ts';
+import { type Accounts, ensureSigningKey, writeTokenFile } from './credentials.ts';
 import type { ControlPlaneOptions } from './types.ts';
 
 const PROBE_TIMEOUT_MS = 5000;
@@ -12,8 +12,7 @@ interface ApiServerSettings extends Pick<ControlPlaneOptions, 'apiServerArgs' | 
   program: string;
   directory: string;
   etcdEndpoints: readonly string[];
-  admin: Account;
-  users: readonly Account[];
+  accounts: Accounts;
 }
 
 /** kube-apiserver as a child process, with a certificate that it signs itself. */
@@ -42,7 +41,7 @@ export class ApiServer {
   async launch(signal?: AbortSignal): Promise<void> {
     // The certificate lasts a year, which kept data may outlive.
     await rm(this.#certificates, { recursive: true, force: true });
-    await writeTokenFile(this.#tokenFile, [this.#settings.admin, ...this.#settings.users]);
+    await writeTokenFile(this.#tokenFile, this.#settings.accounts);
     await ensureSigningKey(this.signingKeyFile);
     await retryOnPortClash(async () => {
       [this.#port] = await freePorts(1);
@@ -67,7 +66,7 @@ export class ApiServer {
   async has(path: string): Promise<boolean> {
     const ca = await readFile(this.caFile, 'utf8').catch(() => '');
     if (ca === '') return false;
-    const headers = { authorization: `Bearer ${this.#settings.admin.token}` };
+    const headers = { authorization: `Bearer ${this.#settings.accounts.admin.token}` };
     return new Promise((resolve) => {
       const signal = AbortSignal.timeout(PROBE_TIMEOUT_MS);
       get(this.url + path, { ca, headers, signal, agent: false }, (response) => {

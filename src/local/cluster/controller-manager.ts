@@ -1,5 +1,23 @@
+import { hasCode } from '../../errors/index.ts';
+import { findProgram } from '../binaries/find.ts';
 import { ServerProcess } from '../system/server-process.ts';
 import type { ApiServer } from './api-server.ts';
+import type { ControlPlaneOptions } from './types.ts';
+
+/** The program to run, or undefined if it is not wanted, or cannot be had and was not insisted on. */
+export async function findControllerManager({
+  controllerManager,
+  signal,
+}: ControlPlaneOptions): Promise<string | undefined> {
+  if (controllerManager === false) return undefined;
+  try {
+    return await findProgram('kube-controller-manager', { signal });
+  } catch (error) {
+    if (controllerManager || !hasCode(error, 'NOT_FOUND')) throw error;
+    process.stderr.write(`Going on without a controller manager. ${error.message}\n`);
+    return undefined;
+  }
+}
 
 /** Starts kube-controller-manager, without waiting for it. */
 export function spawnControllerManager(program: string, apiServer: ApiServer, kubeconfig: string): ServerProcess {

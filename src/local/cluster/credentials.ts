@@ -5,24 +5,37 @@ import { stringify } from 'yaml';
 import type { StaticUser } from './types.ts';
 
 const PRIVATE = { mode: 0o600 };
-const CONTEXT = 'annals-local';
+
+/** The name of the cluster and of the context in every kubeconfig that we write. */
+export const LOCAL_CONTEXT = 'annals-local';
 
 /** A user with the token that the API server knows it by. */
 export interface Account extends StaticUser {
   token: string;
 }
 
-export function accountFor(user: StaticUser): Account {
-  return { ...user, token: randomBytes(24).toString('hex') };
+/** Everyone whom the API server knows. */
+export interface Accounts {
+  admin: Account;
+  others: readonly Account[];
 }
 
-/** Writes the file for the API server's `--token-auth-file`. */
-export async function writeTokenFile(path: string, accounts: readonly Account[]): Promise<void> {
+export function createAccounts(users: readonly StaticUser[] = []): Accounts {
+  const accountFor = (user: StaticUser): Account => ({ ...user, token: randomBytes(24).toString('hex') });
+  return { admin: accountFor({ name: 'admin', groups: ['system:masters'] }), others: users.map(accountFor) };
+}
+
+/** The content of the API server's `--token-auth-file`. */
+export function tokenTable({ admin, others }: Accounts): string {
   const quote = (field: string): string => `"${field.replaceAll('"', '""')}"`;
-  const rows = accounts.map(({ token, name, groups = [] }) =>
+  const rows = [admin, ...others].map(({ token, name, groups = [] }) =>
     [token, name, name, ...(groups.length > 0 ? [groups.join(',')] : [])].map(quote).join(','),
   );
-  await writeFile(path, `${rows.join('\n')}\n`, PRIVATE);
+  return `${rows.join('\n')}\n`;
+}
+
+export async function writeTokenFile(path: string, accounts: Accounts): Promise<void> {
+  await writeFile(path, tokenTable(accounts), PRIVATE);
 }
 
 /** Writes the key that signs service-account tokens, unless an earlier start left one. */
@@ -41,11 +54,11 @@ export async function writeKubeconfig(
     apiVersion: 'v1',
     kind: 'Config',
     clusters: [
-      { name: CONTEXT, cluster: { server, 'certificate-authority-data': Buffer.from(ca).toString('base64') } },
+      { name: LOCAL_CONTEXT, cluster: { server, 'certificate-authority-data': Buffer.from(ca).toString('base64') } },
     ],
     users: [{ name, user: { token } }],
-    contexts: [{ name: CONTEXT, context: { cluster: CONTEXT, user: name } }],
-    'current-context': CONTEXT,
+    contexts: [{ name: LOCAL_CONTEXT, context: { cluster: LOCAL_CONTEXT, user: name } }],
+    'current-context': LOCAL_CONTEXT,
   };
   await writeFile(path, stringify(config), PRIVATE);
 }

@@ -20,10 +20,13 @@ export interface ControlPlaneOptions {
   dataDir?: string;
   /**
    * Whether kube-controller-manager runs, so that workloads get pods, Services get EndpointSlices, and deletions
-   * cascade. By default it runs wherever it can be had, which is always on Linux.
+   * cascade. By default it runs if it can be had; `true` makes its absence an error.
    */
   controllerManager?: boolean;
-  /** Whether a stand-in for scheduler and kubelet reports pods Running and Ready. No container runs. Default true. */
+  /**
+   * Whether a stand-in for scheduler and kubelet reports pods Running and Ready, but for those annotated
+   * `annals/stand-in: pending`. No container runs. Default true.
+   */
   kubeletStandIn?: boolean;
   users?: readonly StaticUser[];
   /** Further flags for kube-apiserver. */

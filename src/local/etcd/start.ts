@@ -9,9 +9,12 @@ import { clientTlsFlags, etcdEnvironment } from './flags.ts';
 import { Member, type MemberAddress } from './member.ts';
 import type { EtcdOptions, LocalEtcd } from './types.ts';
 
-/** Starts etcd as child processes on free loopback ports, and resolves once every member serves clients. */
-export async function startEtcdProcesses(options: EtcdOptions = {}): Promise<LocalEtcd> {
-  const program = await findProgram('etcd', options);
+/**
+ * Starts etcd as child processes on free loopback ports, installing it first if need be, and resolves once every
+ * member serves clients. The members end with this process, even if it crashes.
+ */
+export async function startEtcd(options: EtcdOptions = {}): Promise<LocalEtcd> {
+  const program = await findProgram('etcd', { signal: options.signal });
   return retryOnPortClash(async () => {
     const directory = await workDirectory(options.dataDir, 'etcd');
     const addresses = await chooseAddresses(directory.path, options);

@@ -13,25 +13,32 @@ import { isListening, LOOPBACK } from './ports.ts';
  * its port is listened on: a process id alone may have been given to another program since.
  */
 
+const CLAIM_ATTEMPTS = 5;
+
 /** A held lock. */
 export interface Lock {
   release(): Promise<void>;
 }
 
-/** Takes the lock, waiting at most `patienceMs` for it. Returns undefined if it stays taken. */
-export async function acquireLock(
-  directory: string,
-  { patienceMs, signal }: { patienceMs: number; signal?: AbortSignal },
-): Promise<Lock | undefined> {
-  await makeDirectory(directory);
-  const deadline = Date.now() + patienceMs;
+/** Takes the lock, however long it is held by another. */
+export async function waitForLock(directory: string, signal?: AbortSignal): Promise<Lock> {
   for (;;) {
     signal?.throwIfAborted();
     const lock = await tryLock(directory);
-    if (lock || Date.now() > deadline) return lock;
-    // Contenders that saw each other have both withdrawn; a random pause separates them.
-    await delay(randomInt(20, 200));
+    if (lock) return lock;
   }
+}
+
+/** Takes the lock unless another holds it. */
+export async function tryLock(directory: string): Promise<Lock | undefined> {
+  await makeDirectory(directory);
+  for (let attempt = 0; attempt < CLAIM_ATTEMPTS; attempt++) {
+    const lock = await claimAlone(directory);
+    if (lock) return lock;
+    // Contenders that saw each other have both withdrawn; a random pause separates them.
+    await delay(randomInt(20, 150));
+  }
+  return undefined;
 }
 
 /** The id of the process that holds the lock, if any does. */
@@ -42,7 +49,7 @@ export async function lockHolder(directory: string): Promise<number | undefined>
   return undefined;
 }
 
-async function tryLock(directory: string): Promise<Lock | undefined> {
+async function claimAlone(directory: string): Promise<Lock | undefined> {
   const beacon = createServer((socket) => socket.destroy()).unref();
   await once(beacon.listen(0, LOOPBACK), 'listening');
   const ours = `${process.pid}-${(beacon.address() as AddressInfo).port}`;

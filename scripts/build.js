@@ -1,0 +1,54 @@
+import { createHash } from 'node:crypto';
+import { existsSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { readJson, root, runTool } from './project.js';
+
+const DIST = join(root, 'dist');
+// Outside dist, so that it is not packed.
+const STAMP = 'node_modules/.annals-build.json';
+const INPUT_DIRECTORIES = ['src', 'scripts'];
+const INPUT_FILES = ['package.json', 'package-lock.json', 'tsconfig.json'];
+
+/** Builds the library, the command line and the dashboard into dist. Types are checked by `npm run typecheck`. */
+export async function build() {
+  const inputs = fingerprint();
+  rmSync(join(root, STAMP), { force: true });
+  rmSync(DIST, { recursive: true, force: true });
+  tsc('--noCheck');
+  // The command line ships as a bundle alone, which starts faster than its many modules would.
+  rmSync(join(DIST, 'cli'), { recursive: true, force: true });
+  const { bundleCli, bundleDashboard } = await import('./bundle.js');
+  if (existsSync(join(root, 'src/cli/main.ts'))) await bundleCli(join(DIST, 'bin'));
+  if (existsSync(join(root, 'src/dashboard/vite.config.ts'))) await bundleDashboard(join(DIST, 'dashboard'));
+  writeFileSync(join(root, STAMP), JSON.stringify(inputs));
+}
+
+/** Builds, unless dist was built from the sources as they are now. */
+export async function buildIfStale() {
+  if (existsSync(join(DIST, 'bin/annals.js')) && readJson(STAMP) === fingerprint()) return;
+  console.error('Building');
+  await build();
+}
+
+/** Checks the types of the source. The dashboard, which runs in browsers, has settings of its own. */
+export function typecheck() {
+  for (const project of ['tsconfig.json', 'src/dashboard/tsconfig.json']) {
+    if (existsSync(join(root, project))) tsc('--noEmit', '--project', project);
+  }
+}
+
+function tsc(...args) {
+  runTool(process.execPath, ['node_modules/typescript/bin/tsc', ...args], 'TypeScript found the errors above.');
+}
+
+function fingerprint() {
+  const listed = INPUT_DIRECTORIES.flatMap((directory) =>
+    readdirSync(join(root, directory), { recursive: true }).map((path) => join(directory, path)),
+  );
+  const hash = createHash('sha256');
+  for (const path of [...INPUT_FILES, ...listed.sort((a, b) => (a < b ? -1 : 1))]) {
+    const stats = statSync(join(root, path), { throwIfNoEntry: false });
+    if (stats?.isFile()) hash.update(`${path} ${stats.size} ${stats.mtimeMs}\n`);
+  }
+  return hash.digest('hex');
+}

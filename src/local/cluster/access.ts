@@ -1,0 +1,41 @@
+import { join } from 'node:path';
+import type { ClientSet } from '../../k8s/index.ts';
+import { findProgram } from '../binaries/find.ts';
+import { run } from '../system/run.ts';
+import { type Account, type Accounts, writeKubeconfig } from './credentials.ts';
+import type { ControlPlane, Credentials } from './types.ts';
+
+/** The ways in to an API server. */
+export type Access = Pick<ControlPlane, 'server' | 'ca' | 'kubeconfig' | 'token' | 'users' | 'kubectl'>;
+
+/** Writes a kubeconfig for each account into `directory`. */
+export async function grantAccess(
+  directory: string,
+  address: Pick<Access, 'server' | 'ca'>,
+  { admin, others }: Accounts,
+): Promise<Access> {
+  const credentialsOf = async (account: Account, file: string): Promise<Credentials> => {
+    const kubeconfig = join(directory, file);
+    await writeKubeconfig(kubeconfig, account, address);
+    return { kubeconfig, token: account.token };
+  };
+  const credentials = await credentialsOf(admin, 'kubeconfig');
+  const users: Record<string, Credentials> = {};
+  for (const [index, account] of others.entries()) {
+    users[account.name] = await credentialsOf(account, `kubeconfig-${index}`);
+  }
+  const flags = [`--kubeconfig=${credentials.kubeconfig}`, `--cache-dir=${join(directory, 'kubectl-cache')}`];
+  return {
+    ...address,
+    ...credentials,
+    users,
+    kubectl: async (args, options) => run(await findProgram('kubectl'), [...flags, ...args], options),
+  };
+}
+
+/** The administrator's clients, whose writes are recorded under the name `fieldManager`. */
+export async function adminClients({ server, ca, token }: Access, fieldManager: string): Promise<ClientSet> {
+  // Loaded late, for the sake of tests that need only etcd.
+  const { createClientSet } = await import('../../k8s/index.ts');
+  return createClientSet({ restConfig: { server, ca, token }, fieldManager });
+}

@@ -1,0 +1,71 @@
+import { readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { lockHolder } from '../system/lock.ts';
+
+// Nearly every command loads this module, so it imports nothing heavy.
+
+/** What other commands need in order to use a running `annals dev`. */
+export interface RunningDev {
+  pid: number;
+  /** RFC 3339. */
+  startedAt: string;
+  /** The registry's etcd. */
+  endpoints: string[];
+  /** The registry's prefix, if the one who announced it gave one. */
+  prefix?: string;
+  /** The mirrored cluster's kubeconfig, in the form of KUBECONFIG. Absent if it is the user's default one. */
+  kubeconfig?: string;
+  context: string;
+  /** The gateway's address, if one is served. */
+  url?: string;
+}
+
+/** The directory that holds one data directory for each mirrored cluster. */
+export function devRoot(home: string = process.env.ANNALS_HOME || join(homedir(), '.annals')): string {
+  return resolve(home, 'dev');
+}
+
+/** The lock that a dev environment holds on its data for as long as it runs. */
+export function lockOf(dataDir: string): string {
+  return join(dataDir, 'lock');
+}
+
+function announcementOf(dataDir: string): string {
+  return join(dataDir, 'running.json');
+}
+
+/** The running `annals dev` that started last, among those that mirror `context` if one is given. */
+export async function findRunningDev(
+  options: { context?: string; home?: string } = {},
+): Promise<RunningDev | undefined> {
+  const root = devRoot(options.home);
+  const names = await readdir(root).catch(() => []);
+  const announced = await Promise.all(names.map((name) => readAnnouncement(join(root, name))));
+  return announced
+    .filter((dev) => dev !== undefined)
+    .filter((dev) => options.context === undefined || dev.context === options.context)
+    .sort((a, b) => Date.parse(b.startedAt) - Date.parse(a.startedAt))[0];
+}
+
+export async function writeAnnouncement(dataDir: string, dev: RunningDev): Promise<void> {
+  const path = announcementOf(dataDir);
+  await writeFile(`${path}.new`, `${JSON.stringify(dev, undefined, 2)}\n`);
+  await rename(`${path}.new`, path);
+}
+
+export async function withdrawAnnouncement(dataDir: string): Promise<void> {
+  await rm(announcementOf(dataDir), { force: true });
+}
+
+/** A crash leaves the file behind, so it counts only while its author holds the lock. */
+async function readAnnouncement(dataDir: string): Promise<RunningDev | undefined> {
+  try {
+    const dev = JSON.parse(await readFile(announcementOf(dataDir), 'utf8')) as RunningDev;
+    return Array.isArray(dev.endpoints) && dev.pid > 0 && dev.pid === (await lockHolder(lockOf(dataDir)))
+      ? dev
+      : undefined;
+  } catch {
+    return undefined;
+  }
+}

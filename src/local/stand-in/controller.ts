@@ -1,0 +1,88 @@
+import pLimit from 'p-limit';
+import { hasCode } from '../../errors/index.ts';
+import type { ClientSet, KubeResource, ResourceType, Stored } from '../../k8s/index.ts';
+
+const CONCURRENT_REQUESTS = 8;
+const RETRY_MS = 500;
+
+/** One request that brings the cluster closer to how it should be. */
+export type Step = () => Promise<unknown>;
+
+/**
+ * Keeps copies of some kinds of object, and after every change runs the steps that `plan` derives from them.
+ * A step that fails is simply planned again. It all ends when the client set is closed.
+ */
+export class Controller {
+  readonly #clients: ClientSet;
+  readonly #plan: () => Iterable<Step>;
+  #unlisted = 0;
+  #dirty = false;
+  #working = false;
+  #retry: NodeJS.Timeout | undefined;
+
+  constructor(clients: ClientSet, plan: () => Iterable<Step>) {
+    this.#clients = clients;
+    this.#plan = plan;
+  }
+
+  /** A live copy of the objects of one type, by `namespace/name`. Nothing is planned while a copy is incomplete. */
+  follow<T extends KubeResource>(type: ResourceType): ReadonlyMap<string, Stored<T>> {
+    const objects = new Map<string, Stored<T>>();
+    this.#unlisted++;
+    this.#keepCurrent(objects, type).catch((error: unknown) => {
+      if (!this.#closed) throw error;
+    });
+    return objects;
+  }
+
+  get #closed(): boolean {
+    return this.#clients.dynamic().closed.aborted;
+  }
+
+  async #keepCurrent<T extends KubeResource>(objects: Map<string, Stored<T>>, type: ResourceType): Promise<void> {
+    let listed = false;
+    const events = this.#clients
+      .dynamic()
+      .resource<T>(type)
+      .listWatch({ backoff: { max: 1000 } });
+    for await (const event of events) {
+      if (event.type === 'listing') {
+        if (listed) this.#unlisted++;
+        listed = false;
+        objects.clear();
+      } else if (event.type === 'listed') {
+        listed = true;
+        this.#unlisted--;
+      } else if (event.type === 'page') for (const item of event.items) objects.set(idOf(item), item);
+      else if (event.type === 'added' || event.type === 'modified') objects.set(idOf(event.object), event.object);
+      else if (event.type === 'deleted') objects.delete(idOf(event.object));
+      else continue;
+      this.#wake();
+    }
+  }
+
+  #wake(): void {
+    this.#dirty = true;
+    if (!this.#working) void this.#work();
+  }
+
+  async #work(): Promise<void> {
+    this.#working = true;
+    while (this.#dirty && this.#unlisted === 0 && !this.#closed) {
+      this.#dirty = false;
+      await pLimit(CONCURRENT_REQUESTS).map([...this.#plan()], (step) => step().catch((error) => this.#failed(error)));
+    }
+    this.#working = false;
+  }
+
+  #failed(error: unknown): void {
+    // These mean that our copy is behind, and the change that it lacks will wake us.
+    if (hasCode(error, 'CONFLICT', 'ALREADY_EXISTS')) return;
+    clearTimeout(this.#retry);
+    this.#retry = setTimeout(() => this.#wake(), RETRY_MS).unref();
+  }
+}
+
+export function idOf({ metadata }: KubeResource): string {
+  return `${metadata.namespace}/${metadata.name}`;
+}

@@ -1,0 +1,103 @@
+import { createHash } from 'node:crypto';
+import type { ClientSet, DynamicClient, KubeResource, OwnerReference, Stored } from '../../k8s/index.ts';
+import { Controller, idOf, type Step } from './controller.ts';
+import { DEPLOYMENT, POD, type Pod, REPLICA_SET, type Workload } from './objects.ts';
+
+const MAX_PODS_PER_DEPLOYMENT = 500;
+
+/**
+ * Stands in for a missing controller manager until `clients` is closed, for Deployments only: each gets a ReplicaSet
+ * and as many pods as it asks for. A changed template replaces them all at once. Names are derived and never random,
+ * so that acting twice on a stale copy makes nothing twice.
+ */
+export function startDeploymentStandIn(clients: ClientSet): void {
+  const dynamic = clients.dynamic();
+  const controller = new Controller(clients, plan);
+  const deployments = controller.follow<Workload>(DEPLOYMENT);
+  const replicaSets = controller.follow<Workload>(REPLICA_SET);
+  const pods = controller.follow<Pod>(POD);
+
+  function* plan(): Iterable<Step> {
+    const wanted = new Set<KubeResource | undefined>();
+    for (const deployment of deployments.values()) {
+      const desired = replicaSetOf(deployment);
+      const replicaSet = replicaSets.get(idOf(desired));
+      wanted.add(replicaSet);
+      if (replicaSet?.spec.replicas !== desired.spec.replicas) {
+        yield () => dynamic.resourceOf(desired).apply(desired, { force: true });
+      }
+      if (!replicaSet) continue;
+      let ready = 0;
+      for (const pod of podsOf(replicaSet)) {
+        const existing = pods.get(idOf(pod));
+        wanted.add(existing);
+        if (!existing) yield () => dynamic.resourceOf(pod).create(pod);
+        else if (existing.status?.phase === 'Running') ready++;
+      }
+      yield* reportStatus(dynamic, deployment, ready);
+    }
+    yield* removeUnwanted(dynamic, replicaSets.values(), DEPLOYMENT.kind, wanted);
+    yield* removeUnwanted(dynamic, pods.values(), REPLICA_SET.kind, wanted);
+  }
+}
+
+function replicaSetOf(deployment: Stored<Workload>): Workload {
+  const { name, namespace, uid } = deployment.metadata;
+  const { replicas, selector, template } = deployment.spec;
+  const hashLabel = { 'pod-template-hash': digest([uid, template], 10) };
+  const labels = { ...template.metadata.labels, ...hashLabel };
+  return {
+    ...REPLICA_SET,
+    metadata: { name: `${name}-${hashLabel['pod-template-hash']}`, namespace, labels, ...ownedBy(deployment) },
+    spec: {
+      replicas,
+      selector: { ...selector, matchLabels: { ...selector.matchLabels, ...hashLabel } },
+      template: { ...template, metadata: { ...template.metadata, labels } },
+    },
+  };
+}
+
+function podsOf(replicaSet: Stored<Workload>): Pod[] {
+  const { name, namespace } = replicaSet.metadata;
+  const { replicas, template } = replicaSet.spec;
+  return Array.from({ length: Math.min(replicas, MAX_PODS_PER_DEPLOYMENT) }, (_, index) => ({
+    ...POD,
+    metadata: { ...template.metadata, name: `${name}-${digest([name, index], 8)}`, namespace, ...ownedBy(replicaSet) },
+    spec: template.spec,
+  }));
+}
+
+function* reportStatus(dynamic: DynamicClient, deployment: Stored<Workload>, ready: number): Iterable<Step> {
+  const { replicas } = deployment.spec;
+  const counts = {
+    observedGeneration: deployment.metadata.generation,
+    replicas,
+    updatedReplicas: replicas,
+    readyReplicas: ready,
+    availableReplicas: ready,
+  };
+  if (Object.entries(counts).every(([field, count]) => (deployment.status?.[field] ?? 0) === count)) return;
+  const status = { ...counts, conditions: [{ type: 'Available', status: ready >= replicas ? 'True' : 'False' }] };
+  yield () => dynamic.resourceOf(deployment).patch(deployment.metadata.name, { status }, { subresource: 'status' });
+}
+
+function* removeUnwanted(
+  dynamic: DynamicClient,
+  objects: Iterable<Stored<KubeResource>>,
+  ownerKind: string,
+  wanted: ReadonlySet<unknown>,
+): Iterable<Step> {
+  for (const object of objects) {
+    const { name, uid, deletionTimestamp, ownerReferences } = object.metadata;
+    if (wanted.has(object) || deletionTimestamp || !ownerReferences?.some(({ kind }) => kind === ownerKind)) continue;
+    yield () => dynamic.resourceOf(object).delete(name, { preconditions: { uid } });
+  }
+}
+
+function ownedBy({ apiVersion, kind, metadata }: Stored<Workload>): { ownerReferences: OwnerReference[] } {
+  return { ownerReferences: [{ apiVersion, kind, name: metadata.name, uid: metadata.uid, controller: true }] };
+}
+
+function digest(value: unknown, length: number): string {
+  return createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, length);
+}

@@ -1,0 +1,34 @@
+import type { KubeResource, ObjectMeta } from '../../k8s/index.ts';
+
+// The few fields that the stand-ins read.
+
+export const POD = { apiVersion: 'v1', kind: 'Pod' };
+export const REPLICA_SET = { apiVersion: 'apps/v1', kind: 'ReplicaSet' };
+export const DEPLOYMENT = { apiVersion: 'apps/v1', kind: 'Deployment' };
+
+export interface Pod extends KubeResource {
+  metadata: ObjectMeta & { deletionGracePeriodSeconds?: number };
+  spec: {
+    nodeName?: string;
+    containers: { name: string; image?: string }[];
+    schedulingGates?: unknown[];
+    affinity?: {
+      nodeAffinity?: {
+        requiredDuringSchedulingIgnoredDuringExecution?: {
+          nodeSelectorTerms: { matchFields?: { operator: string; values?: string[] }[] }[];
+        };
+      };
+    };
+  };
+  status?: { phase?: string; podIP?: string };
+}
+
+/** A Deployment or a ReplicaSet. */
+export interface Workload extends KubeResource {
+  spec: {
+    replicas: number;
+    selector: { matchLabels?: Record<string, string> };
+    template: { metadata: ObjectMeta; spec: Pod['spec'] };
+  };
+  status?: Record<string, unknown>;
+}
