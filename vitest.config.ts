@@ -1,19 +1,23 @@
 import { fileURLToPath } from 'node:url';
 import { defineConfig } from 'vitest/config';
 
-const source = (path: string): string => fileURLToPath(new URL(`src/${path}`, import.meta.url));
+const path = (relative: string): string => fileURLToPath(new URL(relative, import.meta.url));
+
+const inContainers = process.env.ANNALS_TEST_CONTAINERS === '1';
+const servers = inContainers ? 'test/support/containers/index.ts' : 'src/testing.ts';
 
 export default defineConfig({
   resolve: {
     alias: [
-      { find: /^annals$/, replacement: source('index.ts') },
-      { find: /^annals\/testing$/, replacement: source('testing.ts') },
-      { find: /^annals\/(.+)$/, replacement: source('$1/index.ts') },
+      { find: /^annals$/, replacement: path('src/index.ts') },
+      { find: /^(annals\/testing|[./]+src\/testing\.ts)$/, replacement: path(servers) },
+      { find: /^annals\/(.+)$/, replacement: path('src/$1/index.ts') },
     ],
   },
   test: {
     include: ['test/**/*.test.ts'],
     globalSetup: 'test/support/global-setup.ts',
+    setupFiles: inContainers ? ['test/support/containers/setup.ts'] : [],
     testTimeout: 90_000,
     hookTimeout: 180_000,
     expect: { poll: { timeout: 30_000, interval: 50 } },

@@ -1,11 +1,11 @@
 import { createHash } from 'node:crypto';
-import { existsSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { existsSync, mkdirSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { readJson, root, runTool } from './project.js';
 
 const DIST = join(root, 'dist');
 // Outside dist, so that it is not packed.
-const STAMP = 'node_modules/.annals-build.json';
+const STAMP = '.annals/build.json';
 const INPUT_DIRECTORIES = ['src', 'scripts'];
 const INPUT_FILES = ['package.json', 'package-lock.json', 'tsconfig.json'];
 
@@ -20,6 +20,7 @@ export async function build() {
   const { bundleCli, bundleDashboard } = await import('./bundle.js');
   if (existsSync(join(root, 'src/cli/main.ts'))) await bundleCli(join(DIST, 'bin'));
   if (existsSync(join(root, 'src/dashboard/vite.config.ts'))) await bundleDashboard(join(DIST, 'dashboard'));
+  mkdirSync(dirname(join(root, STAMP)), { recursive: true });
   writeFileSync(join(root, STAMP), JSON.stringify(inputs));
 }
 

@@ -1,6 +1,9 @@
 import { mkdir } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 import type { TestProject } from 'vitest/node';
+import { messageOf } from '../../src/errors/index.ts';
+import { findProgram } from '../../src/local/binaries/find.ts';
+import { PROGRAMS } from '../../src/local/binaries/programs.ts';
 import { temporaryDirectory } from '../../src/local/system/directory.ts';
 
 declare module 'vitest' {
@@ -11,9 +14,15 @@ declare module 'vitest' {
 }
 
 export default async function setUp(project: TestProject) {
+  if (process.env.ANNALS_TEST_CONTAINERS !== '1') await installServers();
   const parent = fileURLToPath(new URL('../../.annals/', import.meta.url));
   await mkdir(parent, { recursive: true });
   const directory = await temporaryDirectory(`${parent}test-run-`);
   project.provide('runDirectory', directory.path);
   return () => directory.release();
+}
+
+/** Here no test's deadline runs during a download. A failure is left to fail only the tests that need the program. */
+async function installServers() {
+  for (const program of PROGRAMS) await findProgram(program).catch((error) => console.warn(messageOf(error)));
 }

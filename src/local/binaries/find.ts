@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { AnnalsError } from '../../errors/index.ts';
@@ -34,6 +35,9 @@ export async function findProgram(program: Program, options: FindOptions = {}): 
   const cache = resolve(env.ANNALS_CACHE_DIR || join(env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'annals'));
   const bin = join(cache, 'bin');
   const preferred = env.ANNALS_BIN_DIR ? [env.ANNALS_BIN_DIR] : [];
+  if (!preferred.every(existsSync)) {
+    throw new AnnalsError('INVALID', `ANNALS_BIN_DIR is ${preferred[0]}, which is not there. Correct it or unset it.`);
+  }
   const found = await searchIn([...preferred, ...pathDirectories(env), bin], program);
   return found ?? install(program, { cache, bin, env, output, machine, signal });
 }

@@ -5,7 +5,7 @@ import { makeDirectory, temporaryDirectory } from '../system/directory.ts';
 import { tryLock, waitForLock } from '../system/lock.ts';
 import { installFromConda } from './conda.ts';
 import { installRelease } from './download.ts';
-import { fileNameOf, type Program, PROGRAMS, settingFor } from './programs.ts';
+import { familyOf, fileNameOf, type Program, settingFor } from './programs.ts';
 import type { Output } from './progress.ts';
 import { type Machine, officialRelease, onMirror } from './releases.ts';
 import { pathDirectories, searchIn } from './search.ts';
@@ -63,7 +63,7 @@ async function installFromAnySource(program: Program, options: InstallOptions): 
     try {
       const directories = await source(program, scratch.path, options);
       if (!(await searchIn(directories, program))) throw new Error(`it does not contain ${program}`);
-      await keepPrograms(directories, options.bin);
+      await keepPrograms(familyOf(program), directories, options.bin);
       return join(options.bin, fileNameOf(program));
     } catch (error) {
       options.signal?.throwIfAborted();
@@ -81,8 +81,8 @@ async function installFromAnySource(program: Program, options: InstallOptions): 
 }
 
 /** A rename is atomic, so no process ever finds half a program. */
-async function keepPrograms(directories: readonly string[], bin: string): Promise<void> {
-  for (const program of PROGRAMS) {
+async function keepPrograms(programs: Program[], directories: readonly string[], bin: string): Promise<void> {
+  for (const program of programs) {
     const path = await searchIn(directories, program);
     if (path && !(await searchIn([bin], program))) await rename(await realpath(path), join(bin, fileNameOf(program)));
   }

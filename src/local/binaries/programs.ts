@@ -3,6 +3,12 @@ export const PROGRAMS = ['etcd', 'etcdctl', 'kube-apiserver', 'kube-controller-m
 
 export type Program = (typeof PROGRAMS)[number];
 
+/** The programs that are installed together with `program`, so that their versions agree. */
+export function familyOf(program: Program): Program[] {
+  if (program === 'kubectl') return [program];
+  return program.startsWith('etcd') ? ['etcd', 'etcdctl'] : ['kube-apiserver', 'kube-controller-manager'];
+}
+
 /** The environment variable that names `program` outright, such as ANNALS_KUBE_APISERVER. */
 export function settingFor(program: Program): string {
   return `ANNALS_${program.toUpperCase().replaceAll('-', '_')}`;

@@ -1,6 +1,7 @@
 import { readFile, rm } from 'node:fs/promises';
 import { get } from 'node:https';
 import { join } from 'node:path';
+import { AnnalsError } from '../../errors/index.ts';
 import { freePorts, LOOPBACK, retryOnPortClash } from '../system/ports.ts';
 import { ServerProcess } from '../system/server-process.ts';
 import { type Accounts, ensureSigningKey, writeTokenFile } from './credentials.ts';
@@ -24,6 +25,8 @@ export class ApiServer {
   readonly #settings: ApiServerSettings;
   #port: number | undefined;
   #process: ServerProcess | undefined;
+  #started = Promise.resolve();
+  #stopped = false;
 
   constructor(settings: ApiServerSettings) {
     this.#settings = settings;
@@ -50,11 +53,20 @@ export class ApiServer {
   }
 
   async start(signal?: AbortSignal): Promise<void> {
-    if (this.#process?.pid !== undefined) return;
+    if (this.#stopped) throw new AnnalsError('CLOSED', 'This control plane has been stopped. Start a new one.');
+    if (this.#process?.pid !== undefined) return this.#started;
     const server = new ServerProcess(this.#settings.program, this.#flags());
     this.#process = server;
-    await server.waitUntil(async () => (await this.has('/readyz')) && this.has('/api/v1/namespaces/default'), signal);
-    server.onCrash(this.#settings.onCrash);
+    this.#started = server
+      .waitUntil(async () => (await this.has('/readyz')) && this.has('/api/v1/namespaces/default'), signal)
+      .then(() => server.onCrash(this.#settings.onCrash));
+    return this.#started;
+  }
+
+  /** Ends the server for good. */
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    await this.kill();
   }
 
   /** There is no gentler stop: after SIGTERM the server waits a minute for open watches, and it keeps no data. */

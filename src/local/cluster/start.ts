@@ -29,7 +29,7 @@ export function startControlPlane(options: ControlPlaneOptions = {}): Promise<Co
     const accounts = createAccounts(options.users);
     const etcdEndpoints = etcd.endpoints;
     const apiServer = new ApiServer({ ...options, program, directory: directory.path, etcdEndpoints, accounts });
-    teardown.add(() => apiServer.kill());
+    teardown.add(() => apiServer.stop());
     await apiServer.launch(signal);
     const address = { server: apiServer.url, ca: await readFile(apiServer.caFile, 'utf8') };
     const access = await grantAccess(directory.path, address, accounts);

@@ -1,3 +1,4 @@
+import { AnnalsError } from '../../errors/index.ts';
 import { ServerProcess } from '../system/server-process.ts';
 import { etcdEnvironment, serverTlsFlags, tuningFlags } from './flags.ts';
 import type { EtcdMember, EtcdOptions } from './types.ts';
@@ -19,6 +20,7 @@ export class Member implements EtcdMember {
   #process: ServerProcess | undefined;
   #started = Promise.resolve();
   #frozen = false;
+  #stopped = false;
 
   constructor(program: string, address: MemberAddress, cluster: readonly MemberAddress[], options: EtcdOptions) {
     this.name = address.name;
@@ -48,7 +50,8 @@ export class Member implements EtcdMember {
     return this.pid !== undefined && !this.#frozen;
   }
 
-  start(signal?: AbortSignal): Promise<void> {
+  async start(signal?: AbortSignal): Promise<void> {
+    if (this.#stopped) throw new AnnalsError('CLOSED', 'This etcd has been stopped. Start a new one.');
     if (this.pid !== undefined) return this.#started;
     const server = new ServerProcess(this.#program, this.#flags, etcdEnvironment());
     this.#process = server;
@@ -63,9 +66,11 @@ export class Member implements EtcdMember {
     await this.#process?.kill();
   }
 
-  async stop(): Promise<void> {
+  /** Ends the member for good: `gently` if its data is to be opened again. */
+  async stop({ gently }: { gently: boolean }): Promise<void> {
+    this.#stopped = true;
     if (this.#frozen) this.thaw();
-    await this.#process?.stop();
+    await (gently ? this.#process?.stop() : this.#process?.kill());
   }
 
   freeze(): void {

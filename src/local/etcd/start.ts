@@ -2,9 +2,10 @@ import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { AnnalsError } from '../../errors/index.ts';
 import { findProgram } from '../binaries/find.ts';
-import { type Directory, workDirectory } from '../system/directory.ts';
+import { workDirectory } from '../system/directory.ts';
 import { freePorts, isFree, LOOPBACK, retryOnPortClash } from '../system/ports.ts';
 import { run } from '../system/run.ts';
+import { Teardown } from '../system/teardown.ts';
 import { clientTlsFlags, etcdEnvironment } from './flags.ts';
 import { Member, type MemberAddress } from './member.ts';
 import type { EtcdOptions, LocalEtcd } from './types.ts';
@@ -15,29 +16,29 @@ import type { EtcdOptions, LocalEtcd } from './types.ts';
  */
 export async function startEtcd(options: EtcdOptions = {}): Promise<LocalEtcd> {
   const program = await findProgram('etcd', { signal: options.signal });
-  return retryOnPortClash(async () => {
+  const attempt = async (teardown: Teardown): Promise<LocalEtcd> => {
     const directory = await workDirectory(options.dataDir, 'etcd');
+    teardown.add(() => directory.release());
     const addresses = await chooseAddresses(directory.path, options);
     const members = addresses.map((address) => new Member(program, address, addresses, options));
-    const etcd = clusterOf(members, directory, options);
-    try {
-      await Promise.all(members.map((member) => member.start(options.signal)));
-      return etcd;
-    } catch (error) {
-      await etcd.stop();
-      throw error;
-    }
-  });
+    teardown.add(() => Promise.all(members.map((member) => member.stop({ gently: options.dataDir !== undefined }))));
+    await Promise.all(members.map((member) => member.start(options.signal)));
+    return {
+      ...controlsOf(members, options),
+      dataDir: directory.path,
+      stop: teardown.run,
+      [Symbol.asyncDispose]: teardown.run,
+    };
+  };
+  return retryOnPortClash(() => Teardown.guarding(attempt));
 }
 
-function clusterOf(members: Member[], directory: Directory, options: EtcdOptions): LocalEtcd {
-  const stop = async (): Promise<void> => {
-    await Promise.all(members.map((member) => (options.dataDir === undefined ? member.kill() : member.stop())));
-    await directory.release();
-  };
+function controlsOf(
+  members: Member[],
+  options: EtcdOptions,
+): Pick<LocalEtcd, 'endpoints' | 'members' | 'etcdctl' | 'restart'> {
   return {
     endpoints: members.map((member) => member.endpoint),
-    dataDir: directory.path,
     members,
     async etcdctl(...args) {
       const answering = members.filter((member) => member.answers);
@@ -51,8 +52,6 @@ function clusterOf(members: Member[], directory: Directory, options: EtcdOptions
       await Promise.all(members.map((member) => member.kill()));
       await Promise.all(members.map((member) => member.start()));
     },
-    stop,
-    [Symbol.asyncDispose]: stop,
   };
 }
 

@@ -3,19 +3,23 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { AnnalsError, messageOf } from '../../errors/index.ts';
 import { removeWhenOrphaned } from './guard.ts';
+import { tryLock } from './lock.ts';
 
 /** A directory to work in. */
 export interface Directory {
   readonly path: string;
-  /** Removes the directory if it is a temporary one. */
+  /** Removes a temporary directory, or unlocks a kept one. */
   release(): Promise<void>;
 }
 
-/** The directory `kept`, created if need be; without one, a temporary directory. */
+/** The directory `kept`, created if need be and locked until released; without one, a temporary directory. */
 export async function workDirectory(kept: string | undefined, label: string): Promise<Directory> {
   if (kept === undefined) return temporaryDirectory(join(tmpdir(), `annals-${label}-`));
   await makeDirectory(kept);
-  return { path: resolve(kept), release: async () => {} };
+  const lock = await tryLock(join(kept, 'lock'));
+  if (!lock)
+    throw new AnnalsError('REFUSED', `A running ${label} is using ${kept}. Stop it, or use another directory.`);
+  return { path: resolve(kept), release: () => lock.release() };
 }
 
 /** A new directory whose path starts with `prefix`. It goes when released, or when this process dies. */

@@ -1,10 +1,9 @@
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
-import { readdir, rm, writeFile } from 'node:fs/promises';
+import { mkdir, readdir, rm, writeFile } from 'node:fs/promises';
 import { type AddressInfo, createServer } from 'node:net';
 import { join } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
-import { makeDirectory } from './directory.ts';
 import { isListening, LOOPBACK } from './ports.ts';
 
 /*
@@ -31,7 +30,7 @@ export async function waitForLock(directory: string, signal?: AbortSignal): Prom
 
 /** Takes the lock unless another holds it. */
 export async function tryLock(directory: string): Promise<Lock | undefined> {
-  await makeDirectory(directory);
+  await mkdir(directory, { recursive: true });
   for (let attempt = 0; attempt < CLAIM_ATTEMPTS; attempt++) {
     const lock = await claimAlone(directory);
     if (lock) return lock;
@@ -64,14 +63,14 @@ async function claimAlone(directory: string): Promise<Lock | undefined> {
       await release();
       return undefined;
     }
-    await rm(join(directory, claim), { force: true });
+    await rm(join(directory, claim), { force: true, recursive: true });
   }
   return { release };
 }
 
 async function isLive(claim: string): Promise<boolean> {
   const [, pid, port] = /^(\d+)-(\d+)$/.exec(claim) ?? [];
-  if (pid === undefined) return false;
+  if (pid === undefined || Number(port) > 65_535) return false;
   try {
     process.kill(Number(pid), 0);
   } catch (error) {

@@ -1,0 +1,99 @@
+import { copyFile, mkdir, mkdtemp, readdir, rm, symlink, writeFile } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { dirname, join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { root } from '../../scripts/project.js';
+import { Child } from '../support/child.ts';
+
+/** What each folder of src may import of the others, besides `errors`. */
+const MAY_IMPORT: Record<string, string[]> = {
+  errors: [],
+  keys: [],
+  store: ['keys'],
+  k8s: [],
+  sync: ['keys', 'store', 'k8s'],
+  gateway: ['keys', 'store'],
+  client: ['keys'],
+  dashboard: ['keys', 'client'],
+  local: ['k8s'],
+  cli: ['keys', 'store', 'k8s', 'sync', 'gateway', 'client', 'dashboard', 'local'],
+};
+const LAYERS = Object.keys(MAY_IMPORT);
+const RESTRICTED = 'eslint(no-restricted-imports)';
+
+/** A file to plant, and the rule that must object to it, if any. */
+const cases: { file: string; source: string; rule?: string }[] = [];
+
+function plantImport(folder: string, specifier: string, allowed: boolean, kind = '') {
+  const source = `import ${kind} { Thing } from '${specifier}';\nexport type Used = typeof Thing;\n`;
+  cases.push({ file: `src/${folder}/case-${cases.length}.ts`, source, rule: allowed ? undefined : RESTRICTED });
+}
+
+for (const folder of [...LAYERS, 'store/etcd', 'local/nested']) {
+  const layer = folder.split('/')[0]!;
+  const up = '../'.repeat(folder.split('/').length);
+  for (const other of LAYERS.filter((name) => name !== layer)) {
+    const allowed = other === 'errors' || MAY_IMPORT[layer]!.includes(other);
+    plantImport(folder, `${up}${other}/index.ts`, allowed);
+    plantImport(folder, `${up}${other}/index.ts`, allowed || (layer === 'client' && other === 'store'), 'type');
+  }
+  plantImport(folder, 'etcd3', folder === 'store/etcd');
+  plantImport(folder, '@grpc/grpc-js', folder === 'store/etcd');
+  plantImport(folder, '@kubernetes/client-node', layer === 'k8s');
+}
+for (const pure of ['errors', 'keys', 'client']) plantImport(pure, 'node:fs', false);
+plantImport('client', 'zod', false);
+cases.push(
+  {
+    file: 'src/keys/egg.ts',
+    source: "import { hen } from './hen.ts';\nexport const egg = (): unknown => hen;",
+    rule: 'import(no-cycle)',
+  },
+  {
+    file: 'src/keys/hen.ts',
+    source: "import { egg } from './egg.ts';\nexport const hen = (): unknown => egg;",
+    rule: 'import(no-cycle)',
+  },
+  {
+    file: 'src/keys/untyped.ts',
+    source: 'export function one() { return 1; }',
+    rule: 'typescript(explicit-module-boundary-types)',
+  },
+  {
+    file: 'src/store/floating.ts',
+    source: 'export function write(put: () => PromiseLike<void>): void { put(); }',
+    rule: 'typescript(no-floating-promises)',
+  },
+);
+
+let project: string;
+let diagnostics: { filename: string; code: string }[];
+
+beforeAll(async () => {
+  project = await mkdtemp(join(tmpdir(), 'annals-layers-'));
+  for (const name of ['.oxlintrc.json', 'tsconfig.json', 'package.json'])
+    await copyFile(join(root, name), join(project, name));
+  await symlink(join(root, 'node_modules'), join(project, 'node_modules'), 'junction');
+  for (const { file, source } of cases) {
+    await mkdir(dirname(join(project, file)), { recursive: true });
+    await writeFile(join(project, file), source);
+  }
+  const args = [join(root, 'node_modules/oxlint/bin/oxlint'), '--type-aware', '--format=json', 'src'];
+  diagnostics = JSON.parse((await new Child(process.execPath, args, { cwd: project }).exited).stdout).diagnostics;
+});
+afterAll(() => rm(project, { recursive: true, force: true }));
+
+test('the linter objects to every planted fault, and to no allowed import', () => {
+  const outcomes = cases.map(({ file, source }) => {
+    const rules = new Set(diagnostics.filter(({ filename }) => filename === file).map(({ code }) => code));
+    return { file, source, rule: [...rules].join() || undefined };
+  });
+  expect(outcomes).toEqual(cases);
+});
+
+test('every folder of src is a layer with rules', async () => {
+  const entries = await readdir(join(root, 'src'), { withFileTypes: true });
+  expect(LAYERS).toEqual(
+    expect.arrayContaining(entries.filter((entry) => entry.isDirectory()).map(({ name }) => name)),
+  );
+});

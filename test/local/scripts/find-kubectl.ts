@@ -1,0 +1,3 @@
+import { findProgram } from '../../../src/local/binaries/find.ts';
+
+console.log(await findProgram('kubectl'));
