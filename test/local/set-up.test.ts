@@ -16,7 +16,11 @@ async function cloneIn(directory: string) {
     await writeFile(join(directory, path), content, { mode: 0o755 });
   };
   await write('fake/npm', '#!/bin/sh\necho "npm $1"\nexit 1\n');
-  const env = { PATH: join(directory, 'fake') + delimiter + process.env.PATH, ANNALS_COMMAND: undefined };
+  const env = {
+    PATH: join(directory, 'fake') + delimiter + process.env.PATH,
+    ANNALS_COMMAND: undefined,
+    FORCE_COLOR: undefined,
+  };
   const node = (...args: string[]) => new Child(process.execPath, args, { cwd: directory, env }).exited;
   const lock = (packages: object) => write('package-lock.json', JSON.stringify({ packages: { '': {}, ...packages } }));
   return { write, node, lock };
@@ -82,4 +86,19 @@ test('the type check covers the dashboard', async ({ directory }) => {
     code: 1,
     stderr: expect.stringContaining('page.ts'),
   });
+});
+
+test('a signal sent to `npm start` alone reaches the command', async ({ directory }) => {
+  const { write, lock } = await cloneIn(directory);
+  await lock({});
+  await write(
+    'bin/annals',
+    "process.on('SIGINT', () => process.exit(7));\nsetTimeout(() => {}, 60_000);\nconsole.log('up', process.argv.slice(2));\n",
+  );
+  await using npm = new Child('npm', ['start', '--', '--context', 'a b'], {
+    cwd: directory,
+    env: { npm_config_update_notifier: 'false', FORCE_COLOR: undefined },
+  });
+  expect(await npm.waitForLine(/^up/)).toBe("up [ 'dev', '--context', 'a b' ]");
+  expect(await npm.stop('SIGINT')).toMatchObject({ code: 7 });
 });
