@@ -1,6 +1,6 @@
 import { chmod } from 'node:fs/promises';
 import { join } from 'node:path';
-import { build } from 'esbuild';
+import { build, stop } from 'esbuild';
 import { root } from './project.js';
 
 /** Bundles the command line as `outdir`/annals.js. What it imports dynamically goes into chunks loaded on demand. */
@@ -19,6 +19,8 @@ export async function bundleCli(outdir) {
     keepNames: true,
     logLevel: 'silent',
   });
+  // Otherwise esbuild's own process stays for as long as ours, which may go on to be `annals dev`.
+  await stop();
   await chmod(join(outdir, 'annals.js'), 0o755);
 }
 

@@ -1,7 +1,9 @@
 import { join } from 'node:path';
 import type { ClientSet } from '../../k8s/index.ts';
 import { findProgram } from '../binaries/find.ts';
+import { startKubeletStandIn } from '../stand-in/kubelet.ts';
 import { run } from '../system/run.ts';
+import type { Teardown } from '../system/teardown.ts';
 import { type Account, type Accounts, writeKubeconfig } from './credentials.ts';
 import type { ControlPlane, Credentials } from './types.ts';
 
@@ -38,4 +40,11 @@ export async function adminClients({ server, ca, token }: Access, fieldManager: 
   // Loaded late, for the sake of tests that need only etcd.
   const { createClientSet } = await import('../../k8s/index.ts');
   return createClientSet({ restConfig: { server, ca, token }, fieldManager });
+}
+
+/** Runs the kubelet stand-in against the cluster until the teardown. */
+export async function attachKubeletStandIn(access: Access, teardown: Teardown): Promise<void> {
+  const clients = await adminClients(access, 'kubelet-stand-in');
+  teardown.add(() => clients.close());
+  await startKubeletStandIn(clients);
 }

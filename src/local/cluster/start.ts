@@ -2,10 +2,9 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { findProgram } from '../binaries/find.ts';
 import { startEtcd } from '../etcd/start.ts';
-import { startKubeletStandIn } from '../stand-in/kubelet.ts';
 import { workDirectory } from '../system/directory.ts';
 import { Teardown } from '../system/teardown.ts';
-import { adminClients, grantAccess } from './access.ts';
+import { attachKubeletStandIn, grantAccess } from './access.ts';
 import { ApiServer } from './api-server.ts';
 import { controllersAreWorking, findControllerManager, spawnControllerManager } from './controller-manager.ts';
 import { createAccounts } from './credentials.ts';
@@ -40,11 +39,7 @@ export function startControlPlane(options: ControlPlaneOptions = {}): Promise<Co
       await manager.waitUntil(() => controllersAreWorking(apiServer), signal);
       manager.onCrash(onCrash);
     }
-    if (options.kubeletStandIn !== false) {
-      const clients = await adminClients(access, 'kubelet-stand-in');
-      teardown.add(() => clients.close());
-      await startKubeletStandIn(clients);
-    }
+    if (options.kubeletStandIn !== false) await attachKubeletStandIn(access, teardown);
     return {
       ...access,
       hasControllerManager: managerProgram !== undefined,

@@ -1,10 +1,9 @@
 import { K3sContainer } from '@testcontainers/k3s';
 import { Wait } from 'testcontainers';
 import { parse } from 'yaml';
-import { adminClients, grantAccess } from '../../../src/local/cluster/access.ts';
+import { attachKubeletStandIn, grantAccess } from '../../../src/local/cluster/access.ts';
 import { createAccounts, tokenTable } from '../../../src/local/cluster/credentials.ts';
 import type { ControlPlane, ControlPlaneOptions } from '../../../src/local/cluster/types.ts';
-import { startKubeletStandIn } from '../../../src/local/stand-in/kubelet.ts';
 import { workDirectory } from '../../../src/local/system/directory.ts';
 import { Teardown } from '../../../src/local/system/teardown.ts';
 import { skipForWantOf } from './processes-only.ts';
@@ -28,11 +27,7 @@ export function startK3sContainer(options: ControlPlaneOptions): Promise<Control
     const { cluster } = parse(container.getKubeConfig()).clusters[0];
     const ca = Buffer.from(cluster['certificate-authority-data'], 'base64').toString();
     const access = await grantAccess(directory.path, { server: cluster.server, ca }, accounts);
-    if (options.kubeletStandIn !== false) {
-      const clients = await adminClients(access, 'kubelet-stand-in');
-      teardown.add(() => clients.close());
-      await startKubeletStandIn(clients);
-    }
+    if (options.kubeletStandIn !== false) await attachKubeletStandIn(access, teardown);
     return {
       ...access,
       hasControllerManager: options.controllerManager !== false,
