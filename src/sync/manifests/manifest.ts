@@ -1,0 +1,73 @@
+import { isRecord, type KubeObject } from '../../k8s/objects.ts';
+import { type Document, parseDocuments } from './documents.ts';
+import { type FieldPath, formatPath } from './field-path.ts';
+import { InputError, type InputProblem } from './input-error.ts';
+import { faultsOf } from './validate.ts';
+
+/** Past this many faults, lines are those of the documents: finding a field's own is slow. */
+const MOST_LOCATED = 20;
+
+/** A Kubernetes object that has a name. */
+export type NamedObject = KubeObject & { metadata: { name: string } };
+
+/** An object to apply, and where it was written. */
+export class Manifest {
+  readonly object: NamedObject;
+  readonly file: string;
+  readonly #lineOf: Document['lineOf'] | undefined;
+
+  /** @internal */
+  constructor(object: NamedObject, file: string, lineOf?: Document['lineOf']) {
+    this.object = object;
+    this.file = file;
+    this.#lineOf = lineOf;
+  }
+
+  /** A fault at one of the object's fields, with its file and line. */
+  problem(path: FieldPath, message: string): InputProblem {
+    return { file: this.file, line: this.#lineOf?.(path), field: formatPath(path) || undefined, message };
+  }
+}
+
+type Source = Pick<Document, 'value'> & Partial<Document>;
+
+/** The objects in a value: itself, or the items of a `List` or an array. */
+function* unwrap(value: unknown, path: FieldPath = []): Generator<[value: unknown, path: FieldPath]> {
+  if (Array.isArray(value)) {
+    for (const [index, item] of value.entries()) yield* unwrap(item, [...path, index]);
+    return;
+  }
+  const { kind, apiVersion, items } = isRecord(value) ? value : ({} as Record<string, unknown>);
+  if (typeof kind !== 'string' || !kind.endsWith('List') || !(Array.isArray(items) || items === null)) {
+    if (value !== null) yield [value, path];
+    return;
+  }
+  // The API server leaves kind and version out of the items of a typed list, such as a PodList.
+  const type = kind === 'List' ? {} : { apiVersion, kind: kind.slice(0, -'List'.length) };
+  for (const [index, item] of (items ?? []).entries()) {
+    yield* unwrap(isRecord(item) ? { ...type, ...item } : item, [...path, 'items', index]);
+  }
+}
+
+/** Checks documents and returns their objects. The error lists every fault. */
+export function toManifests(documents: readonly Source[], file: string): Manifest[] {
+  const manifests: Manifest[] = [];
+  const problems: InputProblem[] = [];
+  for (const { value, line, lineOf } of documents) {
+    for (const [object, base] of unwrap(value)) {
+      const manifest = new Manifest(object as NamedObject, file, lineOf && ((path) => lineOf([...base, ...path])));
+      manifests.push(manifest);
+      for (const [path, message] of faultsOf(object)) {
+        const locate = problems.length < MOST_LOCATED;
+        problems.push(locate ? manifest.problem(path, message) : { file, line, field: formatPath(path), message });
+      }
+    }
+  }
+  if (problems.length > 0) throw new InputError(problems);
+  return manifests;
+}
+
+/** The objects in YAML or JSON text. `name` stands for it in messages. */
+export function parseManifests(text: string, name = 'input'): Manifest[] {
+  return toManifests(parseDocuments(text, name), name);
+}

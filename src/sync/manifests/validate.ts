@@ -1,0 +1,61 @@
+import { isRecord } from '../../k8s/objects.ts';
+import type { FieldPath } from './field-path.ts';
+
+type Fault = [path: FieldPath, message: string];
+
+const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
+const UNADDRESSABLE = /^\.\.?$|[/%\p{Cc}\p{Cs}]/u;
+const LONGEST_NAME = 512;
+
+/** Never quotes the value, which may be secret. */
+function notText(value: unknown): string {
+  if (typeof value === 'object') return `This must be text, not a ${Array.isArray(value) ? 'list' : 'mapping'}.`;
+  return `This must be text, but it reads as a ${typeof value}. Put it in quotes.`;
+}
+
+function* nameFaults(value: unknown, path: FieldPath, ifMissing?: string): Generator<Fault> {
+  if (value === undefined || value === null || value === '') {
+    if (ifMissing) yield [path, ifMissing];
+  } else if (typeof value !== 'string') yield [path, notText(value)];
+  else if (value.length > LONGEST_NAME) yield [path, 'This is too long for a name.'];
+  else if (UNADDRESSABLE.test(value)) yield [path, `${JSON.stringify(value)} cannot be a name in Kubernetes.`];
+}
+
+function* textMapFaults(map: unknown, path: FieldPath): Generator<Fault> {
+  if (map === undefined || map === null) return;
+  if (!isRecord(map)) return yield [path, 'This must be a mapping of names to text.'];
+  for (const [name, value] of Object.entries(map)) {
+    if (typeof value !== 'string' && value !== null) yield [[...path, name], notText(value)];
+  }
+}
+
+/** The API server would quote these values in its refusal. */
+function* secretFaults({ data, stringData }: Record<string, unknown>): Generator<Fault> {
+  yield* textMapFaults(stringData, ['stringData']);
+  yield* textMapFaults(data, ['data']);
+  for (const [name, value] of Object.entries(isRecord(data) ? data : {})) {
+    const packed = typeof value === 'string' ? value.replaceAll(/[\r\n]/g, '') : '';
+    if (packed.length % 4 === 0 && BASE64.test(packed)) continue;
+    yield [['data', name], 'This is not base64. Encode it, or move it to stringData.'];
+  }
+}
+
+/** What can be found wrong with a manifest without asking a cluster. */
+export function* faultsOf(object: unknown): Generator<Fault> {
+  if (!isRecord(object)) return yield [[], 'This is not a Kubernetes object, which has apiVersion, kind and metadata.'];
+  const { apiVersion, kind } = object;
+  if (typeof apiVersion !== 'string' || !/^([\w.-]+\/)?[\w.-]+$/.test(apiVersion)) {
+    yield [['apiVersion'], 'Every object needs an API version, such as v1 or apps/v1.'];
+  }
+  yield* nameFaults(kind, ['kind'], 'Every object needs a kind, such as Deployment.');
+  if (kind === 'Kustomization' && `${apiVersion as string}`.startsWith('kustomize.config.k8s.io/')) {
+    return yield [['kind'], 'This is input for kustomize. Pipe in the output of `kubectl kustomize` instead.'];
+  }
+  const metadata = isRecord(object.metadata) ? object.metadata : {};
+  const why = metadata.generateName ? ' A generated one could not be found again by the next apply.' : '';
+  yield* nameFaults(metadata.name, ['metadata', 'name'], `Every object needs a name.${why}`);
+  yield* nameFaults(metadata.namespace, ['metadata', 'namespace']);
+  yield* textMapFaults(metadata.labels, ['metadata', 'labels']);
+  yield* textMapFaults(metadata.annotations, ['metadata', 'annotations']);
+  if (apiVersion === 'v1' && kind === 'Secret') yield* secretFaults(object);
+}
