@@ -1,9 +1,11 @@
 import { type ConfigSource, loadRestConfig } from './config/load.ts';
 import type { Impersonation, RestConfig } from './config/rest-config.ts';
-import { DynamicClient } from './dynamic/client.ts';
-import type { Connection } from './dynamic/resource-client.ts';
+import { CrdClient, type CrdClientOptions, CRDS } from './crd/client.ts';
+import type { CustomResourceDefinition } from './crd/types.ts';
+import { type Connection, DynamicClient, type ResourceClient } from './dynamic/client.ts';
 import { DiscoveryMapper, type RestMapper } from './dynamic/rest-mapper.ts';
 import { HttpClient } from './http/client.ts';
+import { createLibraryClient, type LibraryApi } from './library-clients.ts';
 
 /** Options of {@link createClientSet}. `qps`, `burst` and `timeout` fill in what `restConfig` leaves unset. */
 export interface ClientSetOptions extends ConfigSource, Pick<RestConfig, 'qps' | 'burst' | 'timeout'> {
@@ -52,6 +54,24 @@ export class ClientSet implements Disposable {
   /** For objects of any type. */
   dynamic(): DynamicClient {
     return this.#dynamic;
+  }
+
+  /**
+   * A typed client of `@kubernetes/client-node`, as in `await clients.kubernetes(CoreV1Api)`. It shares this set's
+   * connections, limits and identity, but returns that library's models and throws its errors.
+   */
+  kubernetes<T extends object>(Api: LibraryApi<T>): Promise<T> {
+    return createLibraryClient(Api, this.#connection.http);
+  }
+
+  /** CustomResourceDefinitions as plain objects, with none of the checks of {@link crd}. */
+  apiExtensionsV1(): ResourceClient<CustomResourceDefinition> {
+    return this.#dynamic.resource(CRDS);
+  }
+
+  /** Installs, upgrades and removes CustomResourceDefinitions safely. */
+  crd(options: CrdClientOptions = {}): CrdClient {
+    return new CrdClient(this, options);
   }
 
   /** A copy of the settings, credentials included. */

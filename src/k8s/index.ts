@@ -2,7 +2,7 @@ export { AnnalsError, type ErrorCode } from '../errors/index.ts';
 export { type ClientSet, type ClientSetOptions, createClientSet } from './client-set.ts';
 export { type ConfigSource, loadRestConfig } from './config/load.ts';
 export type { ExecPlugin, Impersonation, RestConfig } from './config/rest-config.ts';
-export type { DynamicClient } from './dynamic/client.ts';
+export type { DynamicClient, ResourceClient } from './dynamic/client.ts';
 export type { RestMapping } from './dynamic/discovery.ts';
 export type { ListReason, ListWatchEvent, ListWatchOptions } from './dynamic/list-watch.ts';
 export type {
@@ -16,7 +16,6 @@ export type {
   WatchOptions,
   WriteOptions,
 } from './dynamic/options.ts';
-export type { ResourceClient } from './dynamic/resource-client.ts';
 export type { ResourceType, RestMapper } from './dynamic/rest-mapper.ts';
 export { formatSelector, type LabelSelector } from './dynamic/selector.ts';
 export { isMissingObject, isTransient, KubeApiError, type StatusCause, UnknownResourceError } from './errors.ts';
@@ -34,3 +33,64 @@ export {
   type StatusCondition,
   type Stored,
 } from './objects.ts';
+
+export {
+  clusterUID,
+  detectWorkload,
+  resourceExists,
+  resourcesExist,
+  resourcesNotExist,
+  type Workload,
+} from './helpers/inspect.ts';
+export {
+  ensureOwnerReferenceForItems,
+  ensureOwnerReferenceForSelector,
+  type Owner,
+  ownerReferenceTo,
+  PartialFailureError,
+  removeOwnerReferenceForItems,
+  removeOwnerReferenceForSelector,
+} from './helpers/owners.ts';
+export { untilHasAnnotation, untilHasLabel, type UntilOptions, waitUntilDeleted } from './helpers/until.ts';
+export {
+  applyLabels,
+  createOrPatch,
+  patch,
+  patchObject,
+  type Transform,
+  tryUpdate,
+  updateStatus,
+  type Verb,
+  type WriteResult,
+} from './helpers/update.ts';
+
+export type { CrdClient, CrdClientOptions, EnsureOptions, EnsureResult } from './crd/client.ts';
+export { assertCRD, diffCRD } from './crd/diff.ts';
+export { BreakingChangeError, type RejectedObject } from './crd/refusal.ts';
+export { type CrdChange, type CrdSchema, type CustomResourceDefinition, describeChange } from './crd/types.ts';
+
+export {
+  annotationWait,
+  completionWait,
+  conditionWait,
+  deletionWait,
+  labelWait,
+  readinessWait,
+} from './wait/conditions.ts';
+export { StatusFailedError, WaitSkippedError, WaitTimeoutError } from './wait/errors.ts';
+export { FakeWaiter } from './wait/fake-waiter.ts';
+export { readinessOf } from './wait/readiness.ts';
+export type {
+  AwaitedResource,
+  ConditionContext,
+  ConditionFn,
+  ObjectLocation,
+  Verdict,
+  Waiter,
+  WaitOptions,
+  WaitProgress,
+  WaitRequest,
+  WaitResult,
+  WaitTarget,
+} from './wait/types.ts';
+export { createWaiter } from './wait/waiter.ts';

@@ -1,6 +1,255 @@
-import type { KubeObject, KubeResource } from '../objects.ts';
-import { type Connection, ResourceClient } from './resource-client.ts';
-import type { ResourceType } from './rest-mapper.ts';
+import { AnnalsError } from '../../errors/index.ts';
+import { type ApiStatus, isMissingObject, KubeApiError, UnknownResourceError } from '../errors.ts';
+import { parseJson } from '../http/body.ts';
+import type { CallOptions, HttpClient, HttpRequest } from '../http/client.ts';
+import { apiVersionOf, type KubeObject, type KubeResource, type Stored } from '../objects.ts';
+import { openScope } from '../timing.ts';
+import { apiRoot, type RestMapping } from './discovery.ts';
+import { DEFAULT_SILENCE_TIMEOUT, listWatch, type ListWatchEvent, type ListWatchOptions } from './list-watch.ts';
+import type {
+  ApplyOptions,
+  DeleteOptions,
+  GetOptions,
+  ListOptions,
+  ObjectList,
+  PatchOptions,
+  Selection,
+  WatchEvent,
+  WatchOptions,
+  WriteOptions,
+} from './options.ts';
+import type { RestMapper, ResourceType } from './rest-mapper.ts';
+import { formatSelector } from './selector.ts';
+
+/** What the clients of one client set share. */
+export interface Connection {
+  http: HttpClient;
+  mapper: RestMapper;
+  namespace: string;
+  fieldManager: string;
+}
+
+interface WireList<T> {
+  metadata?: { resourceVersion?: string; continue?: string; remainingItemCount?: number };
+  items?: T[] | null;
+}
+
+type WireEvent<T> = { type: 'ERROR'; object: ApiStatus } | { type: keyof typeof CHANGES | 'BOOKMARK'; object: T };
+
+const CHANGES = { ADDED: 'added', MODIFIED: 'modified', DELETED: 'deleted' } as const;
+
+const PATCH_TYPES = {
+  merge: 'application/merge-patch+json',
+  json: 'application/json-patch+json',
+  strategic: 'application/strategic-merge-patch+json',
+};
+
+/** Refuses a name that would address something else: a whole collection, a parent or a subresource. */
+export function pathSegment(what: string, text: string | undefined): string {
+  if (text && text !== '.' && text !== '..' && !/[/%\p{Cs}]/u.test(text)) return `/${encodeURIComponent(text)}`;
+  throw new AnnalsError('INVALID', `${JSON.stringify(text ?? '')} cannot be the ${what} of a Kubernetes object.`);
+}
+
+/**
+ * One type of object, as plain wire JSON. Without a namespace, lists and watches span all namespaces, a write goes to
+ * its object's namespace, and anything else to the context's. Cluster-scoped types ignore the namespace.
+ */
+export class ResourceClient<T extends KubeResource = KubeObject> {
+  readonly type: ResourceType;
+  readonly namespace: string | undefined;
+  /** The client that this one came from. */
+  readonly dynamic: DynamicClient;
+  readonly #connection: Connection;
+
+  constructor(connection: Connection, type: ResourceType, namespace?: string) {
+    this.namespace = namespace || undefined;
+    this.dynamic = new DynamicClient(connection);
+    this.#connection = connection;
+    this.type = type;
+  }
+
+  /** The client for where `object` lives: this one, unless it has no namespace and the object has. */
+  at({ metadata }: Pick<KubeResource, 'metadata'>): ResourceClient<T> {
+    return this.namespace ? this : new ResourceClient(this.#connection, this.type, metadata.namespace);
+  }
+
+  /** How the cluster serves this type. */
+  async mapping({ signal }: { signal?: AbortSignal } = {}): Promise<RestMapping> {
+    const type = this.type;
+    if (typeof type === 'object' && 'namespaced' in type) return type;
+    return this.#connection.mapper.resolve(type, { signal });
+  }
+
+  /** Rejects with `NOT_FOUND` if the object is absent. */
+  async get(name: string, options: GetOptions = {}): Promise<Stored<T>> {
+    return (await this.#call<Stored<T>>({ name }, options, {})).body;
+  }
+
+  /** The object, or `undefined` if it is absent. A type that is not served is still an error. */
+  async find(name: string, options: GetOptions = {}): Promise<Stored<T> | undefined> {
+    try {
+      return await this.get(name, options);
+    } catch (error) {
+      if (isMissingObject(error)) return undefined;
+      throw error;
+    }
+  }
+
+  /** Every selected object, fetched in pages. */
+  async list(options: ListOptions = {}): Promise<ObjectList<T>> {
+    const pages: ObjectList<T>[] = [];
+    for await (const page of this.pages(options)) pages.push(page);
+    return { items: pages.flatMap((page) => page.items), resourceVersion: pages[0]?.resourceVersion ?? '' };
+  }
+
+  /** A list, page by page. The next page is fetched while the consumer works on this one. */
+  async *pages(options: ListOptions = {}): AsyncGenerator<ObjectList<T>> {
+    const scope = openScope(options.signal);
+    const scoped = { ...options, signal: scope.signal };
+    try {
+      for (let coming = this.#page(scoped, undefined); ;) {
+        const { next, ...page } = await coming;
+        // A failure of the prefetch is thrown when its turn comes.
+        if (next) (coming = this.#page(scoped, next)).catch(() => {});
+        yield page;
+        if (!next) return;
+      }
+    } finally {
+      scope.abort();
+      scope.release();
+    }
+  }
+
+  /** Rejects with `ALREADY_EXISTS` if the name is taken. With a `subresource`, posts to that of the named object. */
+  async create(object: T, options: WriteOptions = {}): Promise<Stored<T>> {
+    const target = { ...object.metadata, collection: !options.subresource };
+    return (await this.#write(target, options, { method: 'POST', body: object })).body;
+  }
+
+  /** Rejects with `CONFLICT` if the object has changed since its `resourceVersion`. */
+  async replace(object: T, options: WriteOptions = {}): Promise<Stored<T>> {
+    return (await this.#write(object.metadata, options, { method: 'PUT', body: object })).body;
+  }
+
+  /** A patch that names a `metadata.resourceVersion` applies only to that version. */
+  async patch(name: string, patch: object, options: PatchOptions = {}): Promise<Stored<T>> {
+    const headers = { 'content-type': PATCH_TYPES[options.type ?? 'merge'] };
+    return (await this.#write({ name }, options, { method: 'PATCH', headers, body: patch })).body;
+  }
+
+  /** Server-side apply. A `CONFLICT`'s `causes` name each contested field and its owner. */
+  async apply(object: T, options: ApplyOptions = {}): Promise<{ object: Stored<T>; created: boolean }> {
+    const headers = { 'content-type': 'application/apply-patch+yaml' };
+    const request = { method: 'PATCH', headers, body: object, query: { force: options.force } };
+    const { status, body } = await this.#write(object.metadata, options, request);
+    return { object: body, created: status === 201 };
+  }
+
+  /** Asks for deletion, which finalizers may delay. Rejects with `NOT_FOUND` if the object is absent. */
+  async delete(name: string, options: DeleteOptions = {}): Promise<void> {
+    const { preconditions, propagationPolicy, gracePeriodSeconds, dryRun } = options;
+    const body = { preconditions, propagationPolicy, gracePeriodSeconds, dryRun: dryRun ? ['All'] : undefined };
+    await this.#call({ name }, options, { method: 'DELETE', body });
+  }
+
+  /** One watch request. It ends after two thirds of `silenceTimeout`; {@link listWatch} is the lasting kind. */
+  async *watch(options: WatchOptions): AsyncGenerator<WatchEvent<T>> {
+    const { resourceVersion, signal, onWarning, silenceTimeout = DEFAULT_SILENCE_TIMEOUT } = options;
+    // A quiet watch has no heartbeat, so the server's ending it on time is the proof that the connection lives.
+    const timeoutSeconds = Math.min(Math.max(1, Math.floor(silenceTimeout / 1500)), 3600);
+    const query = { ...selectors(options), watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds };
+    const path = this.#path(await this.mapping(options), this.namespace);
+    let accepted = false;
+    for await (const lines of this.#connection.http.lines({ path, query, signal, onWarning, silenceTimeout })) {
+      if (!accepted) yield { type: 'watching', resourceVersion };
+      accepted = true;
+      for (const line of lines) yield toEvent(parseJson<WireEvent<Stored<T>>>(line));
+    }
+  }
+
+  /**
+   * Lists, then watches for as long as it is iterated, through disconnections and expired positions. Failures arrive
+   * as `interrupted` and are retried, even `FORBIDDEN` and `NOT_FOUND`; only a malformed request, an abort or a closed
+   * client throws. Nothing is buffered: a slow consumer slows the connection.
+   */
+  listWatch(options: ListWatchOptions = {}): AsyncGenerator<ListWatchEvent<T>> {
+    const source = {
+      pages: this.pages.bind(this),
+      watch: this.watch.bind(this),
+      currentVersion: async (list: ListOptions): Promise<string> =>
+        (await this.#page({ ...list, labelSelector: undefined, pageSize: 1 }, undefined)).resourceVersion,
+    };
+    return listWatch(source, options, this.#connection.http.closed);
+  }
+
+  async #page(list: ListOptions, from: string | undefined): Promise<ObjectList<T> & { next?: string }> {
+    const mapping = await this.mapping(list);
+    const query = { ...selectors(list), limit: list.pageSize ?? 500, continue: from };
+    const request = { path: this.#path(mapping, this.namespace), query, silenceTimeout: list.silenceTimeout };
+    const { metadata, items } = (await this.#send<WireList<Stored<T>>>(mapping, list, request)).body;
+    if (!metadata || items === undefined) {
+      throw new AnnalsError('UNAVAILABLE', `The answer to a list of ${mapping.resource} is not a list.`);
+    }
+    // Built-in kinds leave these out of a list's items, though a watch has them.
+    const type = { kind: mapping.kind, apiVersion: apiVersionOf(mapping) };
+    return {
+      items: (items ?? []).map((item) => ({ ...type, ...item })),
+      resourceVersion: metadata.resourceVersion ?? '',
+      remaining: metadata.remainingItemCount,
+      next: metadata.continue,
+    };
+  }
+
+  #write(target: Target, write: WriteOptions, request: Call): Promise<{ status: number; body: Stored<T> }> {
+    const { fieldManager = this.#connection.fieldManager, fieldValidation, dryRun } = write;
+    const query = { ...request.query, fieldManager, fieldValidation, dryRun: dryRun ? 'All' : undefined };
+    return this.#call(target, write, { ...request, query });
+  }
+
+  async #call<R>(target: Target, call: GetOptions, request: Call): Promise<{ status: number; body: R }> {
+    const mapping = await this.mapping(call);
+    let path = this.#path(mapping, this.namespace ?? (target.namespace || this.#connection.namespace));
+    if (!target.collection) path += pathSegment('name', target.name);
+    if (call.subresource) path += pathSegment('subresource', call.subresource);
+    return this.#send<R>(mapping, call, { ...request, path });
+  }
+
+  async #send<R>(mapping: RestMapping, call: CallOptions, request: HttpRequest): Promise<{ status: number; body: R }> {
+    const { signal, timeout, onWarning } = call;
+    try {
+      return await this.#connection.http.request<R>({ ...request, signal, timeout, onWarning });
+    } catch (error) {
+      if (!(error instanceof KubeApiError) || error.statusCode !== 404 || isMissingObject(error)) throw error;
+      this.#connection.mapper.reset();
+      throw new UnknownResourceError(`${mapping.kind} at ${request.path}`);
+    }
+  }
+
+  #path(mapping: RestMapping, namespace: string | undefined): string {
+    const scope = mapping.namespaced && namespace ? `/namespaces${pathSegment('namespace', namespace)}` : '';
+    return `${apiRoot(mapping)}${scope}/${mapping.resource}`;
+  }
+}
+
+type Call = Omit<HttpRequest, 'path'>;
+
+interface Target {
+  name?: string;
+  namespace?: string;
+  collection?: boolean;
+}
+
+function selectors({ labelSelector, fieldSelector }: Selection): Record<string, string | undefined> {
+  return { labelSelector: formatSelector(labelSelector), fieldSelector };
+}
+
+function toEvent<T extends KubeResource>(event: WireEvent<Stored<T>>): WatchEvent<T> {
+  if (event.type === 'ERROR') throw new KubeApiError(event.object);
+  const { type, object } = event;
+  const resourceVersion = object?.metadata?.resourceVersion;
+  if (!resourceVersion) throw new AnnalsError('UNAVAILABLE', 'The watch delivered something that is not an event.');
+  return type === 'BOOKMARK' ? { type: 'bookmark', resourceVersion } : { type: CHANGES[type], object, resourceVersion };
+}
 
 /** Reads and writes objects of any type, as plain wire JSON. */
 export class DynamicClient {

@@ -62,9 +62,9 @@ function fromAggregated(group: string, { version, freshness, resources = [] }: A
   return { mappings, unavailable: freshness === 'Stale' ? [apiVersionOf({ group, version })] : [] };
 }
 
-async function discoverVersion(http: HttpClient, apiVersion: string): Promise<Discovery> {
+async function discoverVersion(http: HttpClient, apiVersion: string, signal?: AbortSignal): Promise<Discovery> {
   const api = parseApiVersion(apiVersion);
-  const answer = await http.request<ResourceList>({ path: apiRoot(api) }).catch(() => undefined);
+  const answer = await http.request<ResourceList>({ path: apiRoot(api), signal }).catch(() => undefined);
   const resources = answer?.body.resources ?? [];
   const mappings = resources
     .filter(({ name }) => !name.includes('/'))
@@ -76,19 +76,19 @@ async function discoverVersion(http: HttpClient, apiVersion: string): Promise<Di
   return { mappings, unavailable: answer ? [] : [apiVersion] };
 }
 
-async function discoverRoot(http: HttpClient, path: string): Promise<Discovery[]> {
-  const { body } = await http.request<Root>({ path, headers: { accept: ACCEPT } });
+async function discoverRoot(http: HttpClient, path: string, signal?: AbortSignal): Promise<Discovery[]> {
+  const { body } = await http.request<Root>({ path, signal, headers: { accept: ACCEPT } });
   if (body.items) {
     return body.items.flatMap(({ metadata, versions = [] }) =>
       versions.map((version) => fromAggregated(metadata?.name ?? '', version)),
     );
   }
   const grouped = body.groups?.flatMap((group) => group.versions.map(({ groupVersion }) => groupVersion));
-  return Promise.all((grouped ?? body.versions ?? []).map((apiVersion) => discoverVersion(http, apiVersion)));
+  return Promise.all((grouped ?? body.versions ?? []).map((apiVersion) => discoverVersion(http, apiVersion, signal)));
 }
 
 /** Asks the cluster what it serves: in two requests where it can, else in one for each API version. */
-export async function discover(http: HttpClient): Promise<Discovery> {
-  const parts = (await Promise.all([discoverRoot(http, '/api'), discoverRoot(http, '/apis')])).flat();
+export async function discover(http: HttpClient, signal?: AbortSignal): Promise<Discovery> {
+  const parts = (await Promise.all(['/api', '/apis'].map((path) => discoverRoot(http, path, signal)))).flat();
   return { mappings: parts.flatMap((part) => part.mappings), unavailable: parts.flatMap((part) => part.unavailable) };
 }

@@ -9,7 +9,12 @@ import { discover, type Discovery, type RestMapping } from './discovery.ts';
  * Any way to name a type of object: as kubectl users type it (`deploy`, `Pod`, `jobs.batch`, `deployments.v1.apps`),
  * by a manifest's `apiVersion` and `kind`, or by group and version. A full {@link RestMapping} needs no discovery.
  */
-export type ResourceType = string | { apiVersion: string; kind: string } | GroupVersionKind | GroupVersionResource;
+export type ResourceType =
+  | string
+  | { apiVersion: string; kind: string }
+  | GroupVersionKind
+  | GroupVersionResource
+  | RestMapping;
 
 /** Finds how a type of object is served. */
 export interface RestMapper {

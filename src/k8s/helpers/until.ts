@@ -1,0 +1,59 @@
+import type { ResourceClient } from '../dynamic/client.ts';
+import type { KubeResource, ObjectMeta } from '../objects.ts';
+import { annotationWait, deletionWait, labelWait } from '../wait/conditions.ts';
+import type { ConditionFn } from '../wait/types.ts';
+import { createWaiter } from '../wait/waiter.ts';
+
+type Client = ResourceClient<KubeResource>;
+
+/** Options of a wait on one object. */
+export interface UntilOptions {
+  /** Milliseconds. Without a positive one there is no limit. */
+  timeout?: number;
+  signal?: AbortSignal;
+}
+
+async function until(
+  resource: Client,
+  name: string,
+  condition: ConditionFn,
+  options: UntilOptions & { uid?: string },
+): Promise<ObjectMeta | undefined> {
+  const { timeout = 0, signal, uid } = options;
+  const [result] = await createWaiter(resource.dynamic).wait({
+    resources: [{ type: resource.type, namespace: resource.namespace, name, uid }],
+    condition,
+    options: { timeout: timeout > 0 ? timeout : Infinity },
+    signal,
+  });
+  return result?.object?.metadata;
+}
+
+/** Watches until the object has the label, with `value` if given, and resolves with its value. It may not exist yet. */
+export async function untilHasLabel(
+  resource: Client,
+  name: string,
+  key: string,
+  options: UntilOptions & { value?: string } = {},
+): Promise<string> {
+  return (await until(resource, name, labelWait(key, options.value), options))?.labels?.[key] ?? '';
+}
+
+/** As {@link untilHasLabel}, for an annotation. */
+export async function untilHasAnnotation(
+  resource: Client,
+  name: string,
+  key: string,
+  options: UntilOptions & { value?: string } = {},
+): Promise<string> {
+  return (await until(resource, name, annotationWait(key, options.value), options))?.annotations?.[key] ?? '';
+}
+
+/** Watches until the object is gone or replaced: the one with `uid`, else the first seen. It deletes nothing. */
+export async function waitUntilDeleted(
+  resource: Client,
+  name: string,
+  options: UntilOptions & { uid?: string } = {},
+): Promise<void> {
+  await until(resource, name, deletionWait(), options);
+}

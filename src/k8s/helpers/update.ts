@@ -1,0 +1,166 @@
+import { isDeepStrictEqual } from 'node:util';
+import { AnnalsError } from '../../errors/index.ts';
+import type { ResourceClient } from '../dynamic/client.ts';
+import type { WriteOptions } from '../dynamic/options.ts';
+import { isMissingObject } from '../errors.ts';
+import { apiVersionOf, describeObject, type KubeResource, type ObjectMeta, type Stored } from '../objects.ts';
+import { findClash, mergePatchBetween, toWire } from './merge-patch.ts';
+import { retryOnConflict } from './retry.ts';
+
+/** What a write did. It is empty if nothing changed. */
+export type Verb = '' | 'created' | 'patched';
+
+/** An object after a write, and what the write did. */
+export interface WriteResult<T extends KubeResource> {
+  object: Stored<T>;
+  verb: Verb;
+}
+
+/** Changes a copy of an object, in place or by returning another. After a lost race it runs again, on a fresh copy. */
+export type Transform<T> = (object: T) => T | void | Promise<T | void>;
+
+async function transformed<T extends KubeResource>(object: T, transform: Transform<T>): Promise<T> {
+  const copy = structuredClone(object);
+  const result = toWire((await transform(copy)) ?? copy);
+  // A transform that builds its own metadata must not shed the version check, nor write to another object.
+  const { name, namespace = result.metadata?.namespace, uid, resourceVersion } = object.metadata;
+  return toWire({ ...result, metadata: { ...result.metadata, name, namespace, uid, resourceVersion } });
+}
+
+/** The latest version of `known`. A namesake that replaced it is a conflict that no retry mends. */
+async function refetch<T extends KubeResource>(
+  resource: ResourceClient<T>,
+  known: T,
+  options: WriteOptions,
+): Promise<Stored<T>> {
+  const { name = '', uid } = known.metadata;
+  const latest = await resource.at(known).get(name, options);
+  if (!uid || uid === latest.metadata.uid) return latest;
+  const what = describeObject(known.kind, known.metadata);
+  throw new AnnalsError('CONFLICT', `${what} was deleted and created again. Read it afresh.`);
+}
+
+/** Writes from `known`, and after each lost race from the latest version. */
+function fromLatest<T extends KubeResource, R>(
+  resource: ResourceClient<T>,
+  known: T,
+  options: WriteOptions,
+  write: (base: Stored<T>) => Promise<R>,
+): Promise<R> {
+  return retryOnConflict(options, async (retry) => {
+    const usable = !retry && known.metadata.resourceVersion;
+    return write(usable ? (toWire(known) as Stored<T>) : await refetch(resource, known, options));
+  });
+}
+
+async function sendPatch<T extends KubeResource>(
+  resource: ResourceClient<T>,
+  base: Stored<T>,
+  changes: Record<string, unknown> | undefined,
+  options: WriteOptions,
+): Promise<WriteResult<T>> {
+  if (!changes) return { object: base, verb: '' };
+  const { name, resourceVersion } = base.metadata;
+  const guarded = { ...changes, metadata: { ...(changes.metadata as object), resourceVersion } };
+  const object = await resource.at(base).patch(name, guarded, options);
+  const same = options.dryRun ? isDeepStrictEqual(object, base) : object.metadata.resourceVersion === resourceVersion;
+  return { object, verb: same ? '' : 'patched' };
+}
+
+async function patchOnce<T extends KubeResource>(
+  resource: ResourceClient<T>,
+  base: Stored<T>,
+  transform: Transform<T>,
+  options: WriteOptions,
+): Promise<WriteResult<T>> {
+  return sendPatch(resource, base, mergePatchBetween(base, await transformed<T>(base, transform)), options);
+}
+
+/** Sends what `transform` changes in `current` as a merge patch. No difference, no request. No update is lost. */
+export function patch<T extends KubeResource>(
+  resource: ResourceClient<T>,
+  current: NoInfer<T>,
+  transform: Transform<NoInfer<T>>,
+  options: WriteOptions = {},
+): Promise<WriteResult<T>> {
+  return fromLatest(resource, current, options, (base) => patchOnce(resource, base, transform, options));
+}
+
+/** Sends the difference between two objects. It is a `CONFLICT` only if someone else has changed the same field. */
+export function patchObject<T extends KubeResource>(
+  resource: ResourceClient<T>,
+  current: NoInfer<T>,
+  modified: NoInfer<T>,
+  options: WriteOptions = {},
+): Promise<WriteResult<T>> {
+  return fromLatest(resource, current, options, async (base) => {
+    const changes = mergePatchBetween(toWire(current), await transformed(current, () => modified));
+    const theirs = current.metadata.resourceVersion ? mergePatchBetween(toWire(current), base) : undefined;
+    const field = changes && theirs && findClash(changes, theirs);
+    if (!field) return sendPatch(resource, base, changes, options);
+    const what = describeObject(base.kind, base.metadata);
+    throw new AnnalsError('CONFLICT', `Someone else has changed ${field} of ${what}. Read it afresh, or use patch.`);
+  });
+}
+
+/** Patches the object, or creates it from a stub with its kind and all of `metadata`. Safe to race. */
+export function createOrPatch<T extends KubeResource>(
+  resource: ResourceClient<T>,
+  metadata: ObjectMeta & { name: string },
+  transform: Transform<NoInfer<T>>,
+  options: WriteOptions = {},
+): Promise<WriteResult<T>> {
+  const home = resource.at({ metadata });
+  return retryOnConflict(options, async () => {
+    const current = await home.find(metadata.name, options);
+    try {
+      if (current) return await patchOnce(home, current, transform, options);
+    } catch (error) {
+      if (!isMissingObject(error)) throw error;
+    }
+    const mapping = await home.mapping(options);
+    const fresh = { ...metadata, uid: undefined, resourceVersion: undefined };
+    const stub = { apiVersion: apiVersionOf(mapping), kind: mapping.kind, metadata: fresh } as T;
+    return { object: await home.create(await transformed(stub, transform), options), verb: 'created' };
+  });
+}
+
+/** Gets, transforms and replaces an object, again after each lost race. */
+export function tryUpdate<T extends KubeResource>(
+  resource: ResourceClient<T>,
+  metadata: { name: string; namespace?: string },
+  transform: Transform<NoInfer<T>>,
+  options: WriteOptions = {},
+): Promise<Stored<T>> {
+  const home = resource.at({ metadata });
+  return retryOnConflict(options, async () => {
+    const current = await home.get(metadata.name, options);
+    return home.replace(await transformed<T>(current, transform), options);
+  });
+}
+
+/** Transforms `object` and replaces its status, from the latest version after each lost race. */
+export function updateStatus<T extends KubeResource>(
+  resource: ResourceClient<T>,
+  object: NoInfer<T>,
+  transform: Transform<NoInfer<T>>,
+  options: WriteOptions = {},
+): Promise<Stored<T>> {
+  return fromLatest(resource, object, options, async (base) => {
+    const { kind, subresources } = await resource.mapping(options);
+    if (subresources?.includes('status') === false) {
+      throw new AnnalsError('INVALID', `${kind} has no status subresource. Use tryUpdate or patch.`);
+    }
+    return resource.replace(await transformed<T>(base, transform), { ...options, subresource: 'status' });
+  });
+}
+
+/** Sets these labels, removes those that are `null`, and leaves the rest. It works on any kind. */
+export function applyLabels<T extends KubeResource>(
+  resource: ResourceClient<T>,
+  name: string,
+  labels: Record<string, string | null>,
+  options: WriteOptions = {},
+): Promise<Stored<T>> {
+  return resource.patch(name, { metadata: { labels: { ...labels } } }, options);
+}

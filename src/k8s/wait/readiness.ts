@@ -1,0 +1,117 @@
+import { type KubeResource, parseApiVersion } from '../objects.ts';
+import { describeCondition, failed, fieldAt, findCondition, jobStatus, met, outdated, pending } from './status.ts';
+import type { Verdict } from './types.ts';
+
+const READY = met('ready');
+
+const count = (object: KubeResource, path: string, fallback = 0): number => Number(fieldAt(object, path) ?? fallback);
+
+/** A pending verdict for the first of these status counters that is below `wanted`. */
+function short(object: KubeResource, wanted: number, counters: Record<string, string>): Verdict | undefined {
+  for (const [field, meaning] of Object.entries(counters)) {
+    const actual = count(object, `status.${field}`);
+    if (actual < wanted) return pending(`${actual} of ${wanted} replicas ${meaning}`);
+  }
+  return undefined;
+}
+
+/** A pending verdict until a workload has exactly the replicas that it asks for, by each of these counters. */
+function unsettled(workload: KubeResource, counters: Record<string, string>): Verdict | undefined {
+  const wanted = count(workload, 'spec.replicas', 1);
+  const extra = count(workload, 'status.replicas') - wanted;
+  return short(workload, wanted, counters) ?? (extra > 0 ? pending(`${extra} old replicas remain`) : undefined);
+}
+
+function unobserved(object: KubeResource): Verdict | undefined {
+  return count(object, 'status.observedGeneration') > 0 ? undefined : pending('its controller has not seen it yet');
+}
+
+function deployment(object: KubeResource): Verdict {
+  const progress = findCondition(object, 'Progressing');
+  if (progress?.reason === 'ProgressDeadlineExceeded') return failed(describeCondition(progress));
+  const counters = { updatedReplicas: 'updated', availableReplicas: 'available', readyReplicas: 'ready' };
+  const rolling = progress && !['NewReplicaSetAvailable', 'DeploymentPaused'].includes(progress.reason ?? '');
+  const last = rolling ? pending(describeCondition(progress)) : READY;
+  return unobserved(object) ?? unsettled(object, counters) ?? last;
+}
+
+function statefulSet(object: KubeResource): Verdict {
+  const waiting = unobserved(object) ?? unsettled(object, { readyReplicas: 'ready' });
+  if (waiting || fieldAt(object, 'spec.updateStrategy.type') === 'OnDelete') return waiting ?? READY;
+  const held = count(object, 'spec.updateStrategy.rollingUpdate.partition');
+  return short(object, count(object, 'spec.replicas', 1) - held, { updatedReplicas: 'updated' }) ?? READY;
+}
+
+function daemonSet(object: KubeResource): Verdict {
+  const rolls = fieldAt(object, 'spec.updateStrategy.type') !== 'OnDelete';
+  const counters = {
+    currentNumberScheduled: 'scheduled',
+    ...(rolls && { updatedNumberScheduled: 'updated' }),
+    numberAvailable: 'available',
+    numberReady: 'ready',
+  };
+  return unobserved(object) ?? short(object, count(object, 'status.desiredNumberScheduled'), counters) ?? READY;
+}
+
+function replicaSet(object: KubeResource): Verdict {
+  const failure = findCondition(object, 'ReplicaFailure', 'True');
+  if (failure) return pending(describeCondition(failure));
+  return unobserved(object) ?? unsettled(object, { availableReplicas: 'available', readyReplicas: 'ready' }) ?? READY;
+}
+
+function pod(object: KubeResource): Verdict {
+  const { phase = 'Pending', reason, containerStatuses = [] } = (fieldAt(object, 'status') ?? {}) as PodStatus;
+  if (phase === 'Succeeded') return met('succeeded');
+  if (phase === 'Failed') return failed(`its phase is Failed${reason ? ` (${reason})` : ''}`);
+  if (phase === 'Running' && findCondition(object, 'Ready', 'True')) return READY;
+  const waiting = containerStatuses.filter(({ state }) => state?.waiting?.reason);
+  const crashing = waiting.find(({ state }) => state?.waiting?.reason === 'CrashLoopBackOff');
+  if (crashing) return failed(`container ${crashing.name} is in CrashLoopBackOff`);
+  const unscheduled = findCondition(object, 'PodScheduled', 'False');
+  const why = unscheduled ? describeCondition(unscheduled) : (waiting[0]?.state?.waiting?.reason ?? 'not ready');
+  return pending(`${phase}, ${why}`);
+}
+
+interface PodStatus {
+  phase?: string;
+  reason?: string;
+  containerStatuses?: { name: string; state?: { waiting?: { reason?: string } } }[];
+}
+
+function definition(object: KubeResource): Verdict {
+  const clash = findCondition(object, 'NamesAccepted', 'False');
+  if (clash) return failed(describeCondition(clash));
+  return findCondition(object, 'Established', 'True') ? met('established') : pending('not established');
+}
+
+/** Any other kind is ready unless its conditions say otherwise. */
+function byConditions(object: KubeResource): Verdict {
+  const stalled = findCondition(object, 'Stalled', 'True');
+  if (stalled) return outdated(object, stalled) ?? failed(describeCondition(stalled));
+  const reconciling = findCondition(object, 'Reconciling', 'True');
+  if (reconciling) return pending(describeCondition(reconciling));
+  const ready = findCondition(object, 'Ready');
+  if (!ready) return READY;
+  return (
+    outdated(object, ready) ?? (findCondition(object, 'Ready', 'True') ? READY : pending(describeCondition(ready)))
+  );
+}
+
+const RULES: Record<string, (object: KubeResource) => Verdict> = {
+  'apps/Deployment': deployment,
+  'apps/StatefulSet': statefulSet,
+  'apps/DaemonSet': daemonSet,
+  'apps/ReplicaSet': replicaSet,
+  'batch/Job': jobStatus,
+  '/Pod': pod,
+  '/PersistentVolumeClaim': (claim) => (fieldAt(claim, 'status.phase') === 'Bound' ? READY : pending('not bound')),
+  'policy/PodDisruptionBudget': (budget) => unobserved(budget) ?? READY,
+  'apiextensions.k8s.io/CustomResourceDefinition': definition,
+};
+
+/** Whether an object has reached what its spec asks for, by the kstatus rules. */
+export function readinessOf(object: KubeResource): Verdict {
+  if (object.metadata.deletionTimestamp) return pending('it is being deleted');
+  const rule = RULES[`${parseApiVersion(object.apiVersion).group}/${object.kind}`] ?? byConditions;
+  return outdated(object) ?? rule(object);
+}

@@ -1,0 +1,46 @@
+import { isRecord, type KubeResource, type StatusCondition } from '../objects.ts';
+import type { Verdict } from './types.ts';
+
+export const met = (detail: string): Verdict => ({ state: 'met', detail });
+export const pending = (detail: string): Verdict => ({ state: 'pending', detail });
+export const failed = (detail: string): Verdict => ({ state: 'failed', detail });
+
+/** The value at a dotted path, if there is one. */
+export function fieldAt(object: unknown, path: string): unknown {
+  return path.split('.').reduce((value, name) => (isRecord(value) ? value[name] : undefined), object);
+}
+
+const sameWord = (value: unknown, word: string): boolean => String(value).toLowerCase() === word.toLowerCase();
+
+/** The condition of that type, and of that status if one is given, whatever their case. */
+export function findCondition(object: KubeResource, type: string, status?: string): StatusCondition | undefined {
+  const conditions = fieldAt(object, 'status.conditions');
+  if (!Array.isArray(conditions)) return undefined;
+  return (conditions as (StatusCondition | undefined)[]).find(
+    (each) => sameWord(each?.type, type) && (status === undefined || sameWord(each?.status, status)),
+  );
+}
+
+/** `Ready=False (Reason: message)`. */
+export function describeCondition({ type, status, reason, message }: StatusCondition): string {
+  const why = [reason, message].filter(Boolean).join(': ');
+  return `${type}=${status}${why && ` (${why})`}`;
+}
+
+/** A pending verdict if the status, or this condition of it, was written for an earlier spec. */
+export function outdated(object: KubeResource, condition?: StatusCondition): Verdict | undefined {
+  const observed = Number(condition?.observedGeneration ?? fieldAt(object, 'status.observedGeneration'));
+  const { generation = 0 } = object.metadata;
+  return observed < generation ? pending(`its status is of generation ${observed}, not yet ${generation}`) : undefined;
+}
+
+/** Whether a Job has finished, and how. */
+export function jobStatus(job: KubeResource): Verdict {
+  const failure = findCondition(job, 'Failed', 'True');
+  if (failure) return failed(describeCondition(failure));
+  if (findCondition(job, 'Complete', 'True')) return met('complete');
+  const counts = ['active', 'succeeded', 'failed'].map(
+    (name) => `${Number(fieldAt(job, `status.${name}`) ?? 0)} ${name}`,
+  );
+  return pending(counts.join(', '));
+}
