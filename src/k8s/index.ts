@@ -94,3 +94,11 @@ export type {
   WaitTarget,
 } from './wait/types.ts';
 export { createWaiter } from './wait/waiter.ts';
+
+export type { CustomResourceClient } from './typed/client.ts';
+export { type CustomResource, type CustomResourceOptions, defineCustomResource } from './typed/define.ts';
+export type { CustomCollection, CustomObject, Item } from './typed/model.ts';
+
+export { Resource, type ResourceObject, ResourcesConfig, type ResourcesConfigObject } from './pool/kinds.ts';
+export type { NeedsProblem } from './pool/needs.ts';
+export { type Claim, type Holding, NoResourceAvailableError, type PoolResource, ResourcePool } from './pool/pool.ts';

@@ -62,7 +62,7 @@ async function sendPatch<T extends KubeResource>(
   if (!changes) return { object: base, verb: '' };
   const { name, resourceVersion } = base.metadata;
   const guarded = { ...changes, metadata: { ...(changes.metadata as object), resourceVersion } };
-  const object = await resource.at(base).patch(name, guarded, options);
+  const object = await resource.at(base).patch(name, guarded, { ...options, type: 'merge' });
   const same = options.dryRun ? isDeepStrictEqual(object, base) : object.metadata.resourceVersion === resourceVersion;
   return { object, verb: same ? '' : 'patched' };
 }

@@ -169,7 +169,7 @@ export class Transport {
     if (cause instanceof AnnalsError) return cause;
     const code = isRecord(cause) ? String(cause.code) : '';
     const problem = `the Kubernetes API server at ${this.origin}: ${messageOf(cause) || code}`;
-    if (/CERT|SIGNATURE|ERR_OSSL|ERR_INVALID_CHAR|ERR_UNESCAPED/.test(code)) {
+    if (/CERT|SIGNATURE|ERR_OSSL|ERR_INVALID_CHAR|ERR_HTTP_INVALID|ERR_UNESCAPED/.test(code)) {
       const advice = 'Check the certificates and credentials in the kubeconfig.';
       return new AnnalsError('INVALID', `Cannot talk to ${problem}. ${advice}`, { cause });
     }

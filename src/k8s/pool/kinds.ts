@@ -1,0 +1,48 @@
+import { z } from 'zod';
+import { type CustomResource, defineCustomResource } from '../typed/define.ts';
+
+const GROUP = 'pool.annals.dev';
+
+const resourceSpec = z.object({ type: z.string().min(1) });
+const resourceStatus = z.object({
+  state: z.string().min(1).default('free'),
+  owner: z.string().default(''),
+  token: z.int().optional().describe('Rises with each acquisition.'),
+  lastUpdate: z.iso.datetime({ offset: true }).optional(),
+  userData: z.record(z.string(), z.string()).optional(),
+});
+const configSpec = z.object({
+  config: z.object({ type: z.string(), content: z.string().default('') }),
+  needs: z.record(z.string(), z.int().min(1)).default({}),
+});
+
+/** Something that one owner at a time may hold, such as a test cluster. Without a status it is free. */
+export const Resource: CustomResource<typeof resourceSpec, typeof resourceStatus> = defineCustomResource({
+  group: GROUP,
+  kind: 'Resource',
+  names: { plural: 'resources' },
+  spec: resourceSpec,
+  status: resourceStatus,
+  // So that a resource can be created dirty in one write, and is never free in between.
+  statusSubresource: false,
+  printerColumns: [
+    { name: 'Type', type: 'string', jsonPath: '.spec.type' },
+    { name: 'State', type: 'string', jsonPath: '.status.state' },
+    { name: 'Owner', type: 'string', jsonPath: '.status.owner' },
+    { name: 'Updated', type: 'date', jsonPath: '.status.lastUpdate' },
+  ],
+});
+
+/** The recipe for the type of resource that it is named after: a builder, its input, and what one build consumes. */
+export const ResourcesConfig: CustomResource<typeof configSpec, z.ZodNever> = defineCustomResource({
+  group: GROUP,
+  kind: 'ResourcesConfig',
+  names: { plural: 'resourcesconfigs' },
+  spec: configSpec,
+});
+
+/** An object of the kind {@link Resource}. */
+export type ResourceObject = ReturnType<typeof Resource.newObject>;
+
+/** An object of the kind {@link ResourcesConfig}. */
+export type ResourcesConfigObject = ReturnType<typeof ResourcesConfig.newObject>;
