@@ -1,3 +1,4 @@
+import { spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
@@ -17,9 +18,11 @@ import { afterAll, describe, expect, test, vi } from 'vitest';
 import { startProxy } from '../support/proxy.ts';
 import { configMap, failure, times, useCluster } from './support.ts';
 
-const cluster = useCluster();
 const folder = await mkdtemp(join(tmpdir(), 'annals-k8s-'));
 afterAll(() => rm(folder, { recursive: true }));
+const request = 'req -x509 -newkey rsa:2048 -nodes -subj /CN=holder/O=system:masters -keyout user.key -out user.crt';
+const hasCertificate = spawnSync('openssl', request.split(' '), { cwd: folder }).status === 0;
+const cluster = useCluster({ apiServerArgs: hasCertificate ? [`--client-ca-file=${join(folder, 'user.crt')}`] : [] });
 
 const connectWith = (settings: object) => {
   const { server, ca, token } = cluster.plane;
@@ -183,6 +186,30 @@ describe('the client set', () => {
     const config = { 'access-token': cluster.plane.token };
     using clients = await connectWith({ token: undefined, authProvider: { name: 'gcp', config } });
     expect((await clients.dynamic().resource('ns').get('default')).metadata.name).toBe('default');
+  });
+
+  test.skipIf(!hasCertificate)("a kubeconfig's client certificate identifies its user", async () => {
+    const base64 = (pem: string | Buffer) => Buffer.from(pem).toString('base64');
+    const user = {
+      'client-certificate': 'user.crt',
+      'client-key-data': base64(await readFile(join(folder, 'user.key'))),
+    };
+    const settings = {
+      clusters: [
+        {
+          name: 'c',
+          cluster: { server: cluster.plane.server, 'certificate-authority-data': base64(cluster.plane.ca) },
+        },
+      ],
+      users: [{ name: 'u', user }],
+      contexts: [{ name: 'x', context: { cluster: 'c', user: 'u' } }],
+    };
+    await writeFile(join(folder, 'kubeconfig'), JSON.stringify(settings));
+    using clients = await createClientSet({ kubeconfig: join(folder, 'kubeconfig'), context: 'x' });
+    const review = { apiVersion: 'authentication.k8s.io/v1', kind: 'SelfSubjectReview', metadata: {} };
+    expect(await clients.dynamic().resourceOf(review).create(review)).toMatchObject({
+      status: { userInfo: { username: 'holder' } },
+    });
   });
 
   test('an untrusted certificate is refused', async () => {

@@ -129,6 +129,15 @@ describe.concurrent('the ensurer', () => {
     expect((await crds.get('agings.example.com')).spec.versions).toHaveLength(2);
   });
 
+  test('empty values that the server leaves out are no change, while a new label is one', async () => {
+    const crd = crdOf('Sparse', { required: [], properties: { a: { ...text, pattern: '', nullable: false } } });
+    crd.spec.versions[0].additionalPrinterColumns = [{ name: 'A', type: 'string', jsonPath: '.spec.a', priority: 0 }];
+    await cluster.clients.crd().ensure(crd);
+    expect(await cluster.clients.crd().ensure(crd)).toMatchObject({ verb: '', changes: [] });
+    crd.metadata.labels = { marked: '' };
+    expect(await cluster.clients.crd().ensure(crd)).toMatchObject({ verb: 'patched', crd: { metadata: crd.metadata } });
+  });
+
   test('a clash of names is reported, not waited out', async () => {
     await cluster.clients.crd().ensure(crdOf('First', {}));
     const second = crdOf('Second', {});

@@ -186,8 +186,8 @@ export class CrdClient {
     if (changes.length === 0 && isDeepStrictEqual(withDefaults(live.spec), next.spec))
       return { verb: '', changes, crd: live };
     const crd = await this.#crds.replace(next, write);
-    const same = changes.length === 0 && isDeepStrictEqual(crd.spec, live.spec);
-    return { verb: same ? '' : 'patched', changes, crd };
+    const same = isDeepStrictEqual(crd.spec, live.spec) && diffCRD(live, crd).length === 0;
+    return same ? { verb: '', changes: [], crd } : { verb: 'patched', changes, crd };
   }
 
   async #untilReady(name: string, verb: Verb, { signal, pause }: Call): Promise<Stored<Crd>> {

@@ -107,7 +107,11 @@ function* diffMap(
   breaks: (key: string) => boolean,
 ): Generator<CrdChange> {
   const [from, to] = [{ ...before } as Fields, { ...after } as Fields];
-  for (const key of changedKeys(from, to)) {
+  // A label's value may be empty, which is not the same as no label.
+  const keys = path.startsWith('metadata')
+    ? Object.keys({ ...from, ...to }).filter((key) => from[key] !== to[key])
+    : changedKeys(from, to);
+  for (const key of keys) {
     yield { path: `${path}.${key}`, breaking: breaks(key), reason: tell(key, from[key], to[key]) };
   }
 }

@@ -24,11 +24,12 @@ export function unclassified(subject: string, from: unknown, to: unknown): Findi
   return { breaking: true, reason: `${tell(subject, from, to)}, which cannot be shown to be safe` };
 }
 
-/** The keys whose values differ. A flag that is false, or a value that is null, is the same as none. */
+/** The keys whose values differ. The server leaves out what is false or empty, so that is the same as none. */
 export function changedKeys(before: object, after: object): string[] {
   const read = (object: object, key: string): unknown => {
     const value = (object as Record<string, unknown>)[key];
-    return (value === false && key !== 'default') || value === null ? undefined : value;
+    const empty = value === false || value === '' || (Array.isArray(value) && value.length === 0);
+    return (empty && key !== 'default') || value === null ? undefined : value;
   };
   const keys = new Set([...Object.keys(before), ...Object.keys(after)]);
   return [...keys].filter((key) => !isDeepStrictEqual(read(before, key), read(after, key)));

@@ -1,6 +1,7 @@
 import http from 'node:http';
 import https from 'node:https';
 import { BlockList, isIP } from 'node:net';
+import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { AnnalsError } from '../../errors/index.ts';
 
 /** A URL's host, without the brackets of an IPv6 address. */
@@ -41,7 +42,10 @@ export function proxyFromEnvironment(server: URL, env: NodeJS.ProcessEnv): strin
 }
 
 /** A pool of kept-alive connections to `server`, through `proxy` if there is one. */
-export async function createAgent(server: URL, proxy: string | undefined, maxSockets: number): Promise<http.Agent> {
+export async function createAgent(
+  server: URL,
+  { proxy, maxSockets, tlsServerName }: { proxy?: string; maxSockets: number; tlsServerName?: string },
+): Promise<http.Agent> {
   // Idle connections are dropped well before the server or a load balancer would drop them.
   const options = { keepAlive: true, maxSockets, timeout: 30_000 };
   const secure = server.protocol === 'https:';
@@ -52,8 +56,15 @@ export async function createAgent(server: URL, proxy: string | undefined, maxSoc
   }
   if (url.startsWith('socks')) {
     const { SocksProxyAgent } = await import('socks-proxy-agent');
-    // As with kubectl, the proxy resolves the name. This agent would also time out connections that are in use.
-    return new SocksProxyAgent(url.replace('socks5:', 'socks5h:'), { ...options, timeout: undefined });
+    // This agent would time out connections that are in use, and check an IP address's certificate as "localhost".
+    const mended = {
+      ...options,
+      timeout: undefined,
+      checkServerIdentity: (_: string, cert: PeerCertificate) =>
+        checkServerIdentity(tlsServerName || hostOf(server), cert),
+    };
+    // As with kubectl, the proxy resolves the name.
+    return new SocksProxyAgent(url.replace('socks5:', 'socks5h:'), mended);
   }
   const { HttpProxyAgent, HttpsProxyAgent } = await import('hpagent');
   return new (secure ? HttpsProxyAgent : HttpProxyAgent)({ ...options, proxy: url });

@@ -84,7 +84,9 @@ export class Transport {
   #pools(): Promise<[http.Agent, http.Agent]> {
     if (this.#agents) return this.#agents;
     const proxy = this.#config.proxyUrl || proxyFromEnvironment(this.#url, process.env);
-    const pool = (size: number): Promise<http.Agent> => createAgent(this.#url, proxy, size);
+    const { tlsServerName } = this.#config;
+    const pool = (maxSockets: number): Promise<http.Agent> =>
+      createAgent(this.#url, { proxy, maxSockets, tlsServerName });
     return (this.#agents = Promise.all([pool(MAX_CONNECTIONS), pool(Infinity)]));
   }
 
@@ -96,6 +98,8 @@ export class Transport {
     const request = (secure ? https : http).request({
       agent,
       method,
+      // Without this, the SOCKS agent guesses from the call stack whether to use TLS.
+      protocol: url.protocol,
       host: hostOf(url),
       port: url.port || (secure ? 443 : 80),
       path: url.pathname.replace(/\/$/, '') + path,
