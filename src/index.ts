@@ -1,0 +1,3 @@
+export { AnnalsError, type ErrorCode, hasCode } from './errors/index.ts';
+export * from './keys/index.ts';
+export * from './store/index.ts';

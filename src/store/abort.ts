@@ -1,0 +1,84 @@
+const listeners = new WeakMap<AbortSignal, Set<() => void>>();
+
+/**
+ * Calls `listener` when `signal` aborts, at once if it has. Returns the way to stop listening.
+ * Thousands of calls may share one signal, so they share one native listener too.
+ */
+export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
+  if (signal?.aborted) listener();
+  if (!signal || signal.aborted) return () => {};
+  const waiting = listeners.get(signal) ?? new Set();
+  if (!listeners.has(signal)) {
+    listeners.set(signal, waiting);
+    signal.addEventListener('abort', () => waiting.forEach((call) => call()), { once: true });
+  }
+  waiting.add(listener);
+  return () => void waiting.delete(listener);
+}
+
+/** A controller that also aborts with any of `parents`, and lets go of them once aborted. */
+export function childOf(...parents: (AbortSignal | undefined)[]): AbortController {
+  const child = new AbortController();
+  const releases = parents.map((parent) => onAbort(parent, () => child.abort(parent?.reason)));
+  onAbort(child.signal, () => releases.forEach((release) => release()));
+  return child;
+}
+
+/** Settles as `work` does, or rejects as soon as `signal` aborts. The work itself goes on. */
+export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (!signal) return work;
+  return new Promise((resolve, reject) => {
+    const release = onAbort(signal, () => reject(signal.reason));
+    work.then(resolve, reject).finally(release).catch(reject);
+  });
+}
+
+/** Waits `ms`, or less if `signal` aborts. Never rejects. */
+export function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(() => {
+      release();
+      resolve();
+    }, ms);
+    const release = onAbort(signal, () => {
+      clearTimeout(timer);
+      resolve();
+    });
+  });
+}
+
+/** A jittered delay that doubles with each attempt, up to `most` milliseconds. */
+export function backoff(attempt: number, first = 25, most = 1000): number {
+  return Math.min(most, first * 2 ** attempt) * (0.5 + Math.random() / 2);
+}
+
+/** A promise with its resolvers. Nobody needs to listen for its rejection. */
+export interface Deferred<T> {
+  promise: Promise<T>;
+  resolve: (value: T) => void;
+  reject: (error: unknown) => void;
+}
+
+export function deferred<T = void>(): Deferred<T> {
+  const result = {} as Deferred<T>;
+  result.promise = new Promise((resolve, reject) => Object.assign(result, { resolve, reject }));
+  result.promise.catch(() => {});
+  return result;
+}
+
+/** Starts `work` ahead of need: if it fails before anyone awaits it, that is not an unhandled rejection. */
+export function ahead<T>(work: Promise<T>): Promise<T> {
+  work.catch(() => {});
+  return work;
+}
+
+/** Shares runs of `work` among callers. Each caller gets a run that began after its call. */
+export function shareRuns<T>(work: () => Promise<T>): () => Promise<T> {
+  let last: Promise<unknown> = Promise.resolve();
+  let next: Promise<T> | undefined;
+  const begin = (): Promise<T> => {
+    next = undefined;
+    return work();
+  };
+  return () => (next ??= last = last.then(begin, begin));
+}

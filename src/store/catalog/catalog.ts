@@ -1,0 +1,183 @@
+import { AnnalsError } from '../../errors/index.ts';
+import { builtInDefinitions } from '../../keys/built-in.ts';
+import { Collection } from '../../keys/collection.ts';
+import type { Definition, Filter, Key } from '../../keys/index.ts';
+import { ANY, parsePath } from '../../keys/path.ts';
+import { shareRuns } from '../abort.ts';
+import type { Budget, Etcd } from '../etcd/client.ts';
+import { type Check, getRange, jsonBytes, type Kv, type Op, under } from '../etcd/types.ts';
+import type { Layout } from '../layout.ts';
+import { checkAgainst, definitionFrom, describe, type Descriptor, refusedDefinition } from './descriptor.ts';
+import { createFormat, type Format, parseFormat, parseOwn } from './format.ts';
+import { nearestRoot } from './suggest.ts';
+
+/** A collection that the registry knows. */
+export interface CollectionInfo {
+  root: string;
+  segments: readonly string[];
+  version: number;
+  encrypted: boolean;
+  builtIn: boolean;
+}
+
+const builtIns = new Set(builtInDefinitions);
+
+export function isBuiltIn(definition: Definition): boolean {
+  return builtIns.has(definition.narrows ?? definition);
+}
+
+/** The prefix's format and collections, as last read. Writes check that they are still current. */
+export class Catalog {
+  /** Undefined until something has been written under the prefix. */
+  format: Format | undefined;
+  /** Holds while this catalog is current. */
+  check: Check;
+  /** Lets an import use a prefix that it has not finished. */
+  importer = false;
+  readonly refresh = shareRuns(() => this.load());
+  readonly #etcd: Etcd;
+  readonly #layout: Layout;
+  readonly #given: Definition[];
+  #descriptors = new Map<string, Descriptor>();
+  #definitions = new Map<string, Definition>();
+  #admitted = new WeakSet<Definition>();
+  readonly #admitting = new Map<Definition | undefined, Promise<void>>();
+
+  constructor(etcd: Etcd, layout: Layout, given: readonly Filter[]) {
+    this.#etcd = etcd;
+    this.#layout = layout;
+    this.#given = given.flatMap(({ definition }) => definition ?? []);
+    this.check = { key: layout.format, is: 'rev', value: -1 };
+  }
+
+  async load(budget?: Budget): Promise<void> {
+    const { wire } = this.#etcd;
+    const ops = [{ get: this.#layout.format }, getRange(under(this.#layout.descriptors))];
+    const { results } = await this.#etcd.read(ops, budget);
+    const stored = results[0]!.kvs[0];
+    const format = stored && parseFormat(stored);
+    if (format?.importing && !this.importer) {
+      throw new AnnalsError(
+        'REFUSED',
+        `An import into ${this.#layout.prefix} is unfinished. Run it again to finish it.`,
+      );
+    }
+    const offset = format?.offset ?? 0;
+    const rev = stored ? stored.rev - wire.offset + offset : 0;
+    wire.offset = offset;
+    this.format = format;
+    if (rev === this.check.value) return;
+    this.check = { key: this.#layout.format, is: 'rev', value: rev };
+    const descriptors = results[1]!.kvs.map((kv) => parseOwn<Descriptor>(kv));
+    const definitions = [...descriptors.map(definitionFrom), ...builtInDefinitions, ...this.#given];
+    this.#descriptors = new Map(descriptors.map((descriptor) => [descriptor.root, descriptor]));
+    this.#definitions = new Map(definitions.map((definition) => [definition.root, definition]));
+    this.#admitted = new WeakSet();
+  }
+
+  /** Given the format key as just read, catches up with it. True if the revisions of that read are now off. */
+  async notice(format: Kv | undefined): Promise<boolean> {
+    const { offset } = this.#etcd.wire;
+    if ((format?.rev ?? 0) !== this.check.value) await this.refresh();
+    return offset !== this.#etcd.wire.offset;
+  }
+
+  get definitions(): Definition[] {
+    return [...this.#definitions.values()];
+  }
+
+  get descriptors(): Descriptor[] {
+    return [...this.#descriptors.values()];
+  }
+
+  /** The collection that a path lies in. */
+  definitionOf(path: string): Definition | undefined {
+    for (let slash = path.indexOf('/'); slash !== -1; slash = path.indexOf('/', slash + 1)) {
+      const definition = this.#definitions.get(path.slice(0, slash));
+      if (definition) return definition;
+    }
+    return this.#definitions.get(path);
+  }
+
+  /** The collections that a pattern reaches into. Fails, with a suggestion, if there are none. */
+  async reachedBy(pattern: readonly string[]): Promise<Definition[]> {
+    const reached = (): Definition[] =>
+      this.definitions.filter(({ root }) =>
+        root.split('/').every((segment, index) => [undefined, ANY, segment].includes(pattern[index])),
+      );
+    if (!this.definitionOf(pattern.join('/'))) await this.refresh();
+    if (reached().length > 0) return reached();
+    const roots = [...this.#definitions.keys()].sort();
+    const nearest = nearestRoot(pattern, roots);
+    const hint = nearest ? `Did you mean ${nearest}?` : `The collections are: ${roots.join(', ')}.`;
+    throw new AnnalsError('INVALID', `No collection is known for the path ${pattern.join('/')}. ${hint}`);
+  }
+
+  /** The key that a full path names. Only for a collection that is not yet known does it need to wait. */
+  keyOf(target: Key | string): Key | Promise<Key> {
+    if (typeof target !== 'string' && target?.segments) return target;
+    const path = String(target);
+    const pattern = parsePath(path);
+    const parse = (): Key => {
+      const definition = this.definitionOf(pattern.join('/'));
+      if (definition) return new Collection(definition).parse(path);
+      throw new AnnalsError(
+        'INVALID',
+        `${JSON.stringify(path)} is not the path of one record. List it to see its keys.`,
+      );
+    };
+    return this.definitionOf(pattern.join('/')) ? parse() : this.reachedBy(pattern).then(parse);
+  }
+
+  /** Whether a write to this collection, or with none a write of bookkeeping, can go out as the catalog stands. */
+  admits(definition: Definition | undefined, owned = false): boolean {
+    if (!this.format || (owned && !this.format.owned)) return false;
+    return !definition || definition.described === true || isBuiltIn(definition) || this.#admitted.has(definition);
+  }
+
+  /** Stores whatever {@link admits} lacks: the format, the descriptor, the mark that owners exist. */
+  async admit(definition?: Definition, owned = false): Promise<void> {
+    while (!this.admits(definition, owned)) {
+      let running = this.#admitting.get(definition);
+      if (!running) {
+        running = this.#admitOnce(definition, owned).finally(() => this.#admitting.delete(definition));
+        this.#admitting.set(definition, running);
+      }
+      await running;
+    }
+  }
+
+  async #admitOnce(definition: Definition | undefined, owned: boolean): Promise<void> {
+    const ours = definition && !definition.described && !isBuiltIn(definition) ? definition : undefined;
+    const descriptor = ours && describe(ours.narrows ?? ours);
+    const store: Op[] = [];
+    if (descriptor && this.#isNew(descriptor)) {
+      store.push({ put: this.#layout.descriptors + descriptor.root, value: jsonBytes(descriptor) });
+    } else if (ours) this.#admitted.add(ours);
+    if (this.admits(definition, owned)) return;
+    if (this.format) {
+      const format: Format = owned ? { ...this.format, owned } : this.format;
+      store.push({ put: this.#layout.format, value: jsonBytes(format) });
+      await this.#etcd.txn({ checks: [this.check], success: store });
+    } else await createFormat(this.#etcd, this.#layout);
+    await this.refresh();
+  }
+
+  /** Whether the descriptor has yet to be stored. Refuses one that conflicts. */
+  #isNew(descriptor: Descriptor): boolean {
+    const { root } = descriptor;
+    const stored = this.#descriptors.get(root);
+    if (stored) {
+      checkAgainst(descriptor, stored);
+      return descriptor.version > stored.version;
+    }
+    const rival = [...builtInDefinitions, ...this.#descriptors.values()].find(
+      (other) => `${other.root}/`.startsWith(`${root}/`) || root.startsWith(`${other.root}/`),
+    );
+    if (!rival) return true;
+    throw refusedDefinition(
+      root,
+      `its paths overlap those of ${rival.root}. Use another name, or that one's withSchema`,
+    );
+  }
+}

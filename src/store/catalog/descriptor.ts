@@ -1,0 +1,79 @@
+import * as z from 'zod';
+import { AnnalsError } from '../../errors/index.ts';
+import { patternOf } from '../../keys/collection.ts';
+import type { Definition } from '../../keys/index.ts';
+
+type JsonSchema = z.core.JSONSchema.JSONSchema;
+
+/** A user's collection as stored, for programs that do not have its definition. */
+export interface Descriptor {
+  root: string;
+  segments: string[];
+  version: number;
+  encrypted: boolean;
+  schema: JsonSchema;
+}
+
+export function refusedDefinition(root: string, why: string): AnnalsError {
+  return new AnnalsError('CONFLICT', `This definition of the collection ${root} is refused: ${why}.`);
+}
+
+export function describe({ root, segments, version, encrypted, schema }: Definition): Descriptor {
+  z.toJSONSchema(schema, {
+    io: 'output',
+    unrepresentable: 'any',
+    override: ({ zodSchema }) => {
+      if (zodSchema._zod.def.type !== 'transform') return;
+      throw new AnnalsError(
+        'INVALID',
+        `The schema of ${root} has a transform, so what it stores could not be read back. Use .overwrite(), or end it with .pipe().`,
+      );
+    },
+  });
+  const described = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
+  return { root, segments: [...segments], version, encrypted, schema: described };
+}
+
+/** A definition that checks values against the stored JSON Schema, and has no upgrades to apply. */
+export function definitionFrom({ schema, ...shape }: Descriptor): Definition {
+  const validator = z.lazy(() => {
+    try {
+      return z.fromJSONSchema(schema);
+    } catch {
+      // zod writes a few constructs that it cannot read back.
+      return z.unknown();
+    }
+  });
+  return { ...shape, schema: validator, upgrades: {}, verbatim: true, described: true };
+}
+
+/** The first field to which two schemas give different types. Added, dropped and narrowed fields are no clash. */
+function clash(ours: unknown, stored: unknown, at: string): string | undefined {
+  if (typeof ours !== 'object' || typeof stored !== 'object' || !ours || !stored) return undefined;
+  const [a, b] = [ours as JsonSchema, stored as JsonSchema];
+  const [typeA, typeB] = [a.type, b.type].map((type) => (type === 'integer' ? 'number' : type));
+  if (typeof typeA === 'string' && typeof typeB === 'string' && typeA !== typeB) {
+    return `${at} is stored as ${typeB}, not ${typeA}`;
+  }
+  for (const [name, property] of Object.entries(a.properties ?? {})) {
+    const found = clash(property, b.properties?.[name], `${at}.${name}`);
+    if (found) return found;
+  }
+  return clash(a.items, b.items, `${at}[]`);
+}
+
+/** Refuses `ours` if it cannot share records with the stored descriptor of the same root. */
+export function checkAgainst(ours: Descriptor, stored: Descriptor): void {
+  const { root } = ours;
+  if (ours.segments.join('/') !== stored.segments.join('/')) {
+    throw refusedDefinition(root, `its stored keys are ${patternOf(stored)}. Use those segments, or another name`);
+  }
+  if (ours.encrypted !== stored.encrypted) {
+    throw refusedDefinition(
+      root,
+      `it is stored with encrypted: ${stored.encrypted}. Say the same, or use another name`,
+    );
+  }
+  const found = ours.version === stored.version ? clash(ours.schema, stored.schema, 'value') : undefined;
+  if (found) throw refusedDefinition(root, `${found}. Raise its version and give an upgrade`);
+}

@@ -1,0 +1,177 @@
+import type { ZodError } from 'zod';
+import { AnnalsError, hasCode } from '../../errors/index.ts';
+import type { Definition, Key } from '../../keys/index.ts';
+import type { Catalog } from '../catalog/catalog.ts';
+import type { Etcd } from '../etcd/client.ts';
+import type { Kv } from '../etcd/types.ts';
+import type { Entry, InvalidRecord, Provenance } from '../events.ts';
+import type { Layout } from '../layout.ts';
+import { limits } from '../limits.ts';
+import { chunkFolder, readPieces } from './chunks.ts';
+import { chunkRefOf, type Envelope, type Meta, parseEnvelope, type Stored } from './envelope.ts';
+import { checkJson } from './json.ts';
+import type { Keyring } from './keyring.ts';
+
+/** A stored version, read through a collection's definition. */
+export type Decoded = { meta: Meta; encrypted: boolean } & (
+  | { value: unknown; /** Upgraded, but with all its fields. */ raw: unknown; invalid?: undefined }
+  | { value?: undefined; invalid: InvalidRecord }
+);
+
+/** A value that passed every check, ready to be stored. */
+export interface Encoded {
+  value: unknown;
+  /** The envelope's last field, as JSON text. */
+  body: string;
+  encrypted: boolean;
+}
+
+/** Names fields and expectations, never values. */
+function describeIssues({ issues }: ZodError): string {
+  const shown = issues.slice(0, 5).map(({ path, message }) => `${path.map(String).join('.') || 'value'}: ${message}`);
+  return shown.join('; ') + (issues.length > shown.length ? `; and ${issues.length - shown.length} more` : '');
+}
+
+function unreadable(code: InvalidRecord['code'], why: string): AnnalsError {
+  return new AnnalsError(code, why);
+}
+
+function segmentCount(path: string): number {
+  let count = 1;
+  for (let slash = path.indexOf('/'); slash !== -1; slash = path.indexOf('/', slash + 1)) count++;
+  return count;
+}
+
+/** Copies onto an entry or event those facts of the write that are set. */
+export function addProvenance(target: Provenance, meta: Meta, encrypted: boolean): void {
+  if (meta.reason !== undefined) target.reason = meta.reason;
+  if (meta.manager !== undefined) target.manager = meta.manager;
+  if (meta.release !== undefined) target.release = meta.release;
+  if (meta.owner !== undefined) target.owner = meta.owner;
+  if (meta.aliasOf !== undefined) target.aliasOf = meta.aliasOf;
+  if (encrypted) target.encrypted = true;
+}
+
+export function entryOf(
+  { path, rev, createRev }: Pick<Stored, 'path' | 'rev' | 'createRev'>,
+  { value, meta, encrypted }: { value?: unknown; meta: Meta; encrypted: boolean },
+): Entry {
+  const entry: Entry = { key: path, value, rev, createRev, time: meta.time, actor: meta.actor };
+  if (meta.ttl !== undefined) entry.ttl = meta.ttl;
+  addProvenance(entry, meta, encrypted);
+  return entry;
+}
+
+export function invalidError({ key, rev, code, error }: InvalidRecord): AnnalsError {
+  return new AnnalsError(code, `${key} at revision ${rev} cannot be read: ${error}.`);
+}
+
+/** Turns values into stored bytes and back: validation, upgrades, encryption and chunks. */
+export class Codec {
+  readonly keyring: Keyring;
+  readonly #etcd: Etcd;
+  readonly #layout: Layout;
+  readonly #catalog: Catalog;
+
+  constructor(etcd: Etcd, layout: Layout, catalog: Catalog, keyring: Keyring) {
+    this.#etcd = etcd;
+    this.#layout = layout;
+    this.#catalog = catalog;
+    this.keyring = keyring;
+  }
+
+  /** The value as its schema gives it back. */
+  validate({ path, definition }: Key, input: unknown): unknown {
+    checkJson(input, path);
+    const parse = ({ schema, verbatim }: Definition, value: unknown): unknown => {
+      const result = schema.safeParse(value);
+      if (result.success) return verbatim ? value : result.data;
+      throw new AnnalsError('INVALID', `The value for ${path} fails its schema. ${describeIssues(result.error)}.`);
+    };
+    const value = parse(definition, input);
+    if (value !== input) checkJson(value, path);
+    if (definition.narrows) parse(definition.narrows, value);
+    return value;
+  }
+
+  encode(path: string, value: unknown, encrypted: boolean): Encoded {
+    const json = JSON.stringify(value);
+    // A UTF-16 unit takes at most three bytes, so most values need no counting.
+    if (json.length * 3 > limits.valueBytes && Buffer.byteLength(json) > limits.valueBytes) {
+      const sizes = `${Buffer.byteLength(json)} bytes of JSON, and the limit is ${limits.valueBytes}`;
+      throw new AnnalsError('TOO_LARGE', `The value for ${path} has ${sizes}. Split it over several records.`);
+    }
+    const body = encrypted ? `"encrypted":${JSON.stringify(this.keyring.encrypt(json, path))}` : `"value":${json}`;
+    return { value, body, encrypted };
+  }
+
+  stored({ key, value, rev, createRev, lease }: Kv): Stored {
+    const stored = { path: this.#layout.pathOf(key), bytes: value, rev, createRev, leased: lease !== '' };
+    if (rev > (this.#catalog.format?.importedThrough ?? 0)) return stored;
+    return { ...stored, ...parseEnvelope(value)?.annals.imported };
+  }
+
+  /** Fetches the chunks that decoding these will need. Undefined when there is nothing to wait for. */
+  fetchChunks(records: Iterable<Stored | undefined>, signal?: AbortSignal): Promise<void> | undefined {
+    let fetching: Promise<void> | undefined;
+    for (const record of records) {
+      const ref = record && !record.body && chunkRefOf(record.bytes);
+      if (!ref) continue;
+      fetching = (fetching ?? Promise.resolve()).then(async () => {
+        record.body ??= await readPieces(this.#etcd, chunkFolder(this.#layout, ref.id), ref.crc, { signal });
+      });
+    }
+    return fetching;
+  }
+
+  /** Never throws: a record that cannot be read comes back as `invalid`. */
+  decode(stored: Stored, definition: Definition): Decoded {
+    const envelope = parseEnvelope(stored.bytes);
+    const meta = envelope?.annals ?? {};
+    let encrypted = false;
+    try {
+      if (!envelope) throw unreadable('INVALID', 'it is not JSON');
+      if (meta.purged) throw unreadable('HISTORY_GONE', 'its value was purged');
+      if (segmentCount(stored.path) !== segmentCount(definition.root) + definition.segments.length) {
+        throw unreadable('INVALID', 'its path has the wrong number of segments');
+      }
+      const content = envelope.chunks ? this.#chunked(stored) : envelope;
+      encrypted = content.encrypted !== undefined;
+      const value: unknown = content.encrypted
+        ? JSON.parse(this.keyring.decrypt(content.encrypted, stored.path))
+        : content.value;
+      if (value === undefined) throw unreadable('INVALID', 'it holds no value');
+      const version = meta.version ?? 1;
+      if (definition.described && version !== definition.version) return { meta, encrypted, value, raw: value };
+      const raw = version === definition.version ? value : upgrade(value, version, definition);
+      const result = definition.schema.safeParse(raw);
+      if (!result.success) throw unreadable('INVALID', `it fails its schema. ${describeIssues(result.error)}`);
+      return { meta, encrypted, value: definition.verbatim ? raw : result.data, raw };
+    } catch (thrown) {
+      // What a user's upgrade or refinement throws may quote the value.
+      const ours = hasCode(thrown, 'INVALID', 'NO_KEY', 'HISTORY_GONE', 'CORRUPT');
+      const code = ours ? (thrown.code as InvalidRecord['code']) : 'INVALID';
+      const error = ours
+        ? thrown.message
+        : `its schema or upgrade threw ${thrown instanceof Error ? thrown.name : 'a value'}`;
+      return { meta, encrypted, invalid: { key: stored.path, rev: stored.rev, error, code } };
+    }
+  }
+
+  #chunked({ body }: Stored): Omit<Envelope, 'annals'> {
+    if (!body) throw unreadable('CORRUPT', 'its chunks are missing or damaged');
+    return JSON.parse(body.toString()) as Envelope;
+  }
+}
+
+function upgrade(value: unknown, from: number, { version, upgrades }: Definition): unknown {
+  if (!(from >= 1 && from <= version)) {
+    throw unreadable(
+      'INVALID',
+      `it was written with version ${from} of its collection, and this program has ${version}`,
+    );
+  }
+  let upgraded = value;
+  for (let step = from + 1; step <= version; step++) upgraded = upgrades[step] ? upgrades[step]!(upgraded) : upgraded;
+  return upgraded;
+}

@@ -1,0 +1,93 @@
+import type { Attribution, Origin } from '../options.ts';
+import { isFields } from './json.ts';
+import type { Ciphertext } from './keyring.ts';
+
+/** Who made a change, and why. */
+export interface Stamp extends Origin {
+  actor?: string;
+  reason?: string;
+}
+
+/** What is stored beside a value. */
+export interface Meta extends Stamp {
+  time?: string;
+  ttl?: number;
+  /** The collection's version, when above 1. */
+  version?: number;
+  /** The revisions that an imported record had where it came from. */
+  imported?: { rev: number; createRev: number };
+  purged?: true;
+}
+
+/** Refers to a body that is too large to be stored in place. */
+export interface ChunkRef {
+  id: string;
+  bytes: number;
+  crc: number;
+}
+
+/** A record's value in etcd: `annals`, and one of `value`, `encrypted` and `chunks`. */
+export interface Envelope {
+  annals: Meta;
+  value?: unknown;
+  encrypted?: Ciphertext;
+  chunks?: ChunkRef;
+}
+
+/** One version of a record, unparsed, from etcd or from the journal. */
+export interface Stored {
+  path: string;
+  bytes: Buffer;
+  rev: number;
+  createRev: number;
+  leased: boolean;
+  /** The content of its chunks, once fetched. */
+  body?: Buffer | undefined;
+}
+
+const OPENING = '{"annals":{"time":"';
+const TIME_PLACEHOLDER = '0000-00-00T00:00:00.000Z';
+/** No other envelope ends like this, so references are found without parsing. */
+const CHUNKED_ENDING = Buffer.from(',"chunked":true}');
+
+export function stampOf({ actor, reason, origin }: Attribution, defaultActor: string): Stamp {
+  return { actor: actor ?? defaultActor, reason, ...origin };
+}
+
+/** `body` is the envelope's last field as JSON text, such as `"value":1`. The time is left for {@link setTime}. */
+export function envelopeBytes(meta: Meta & { actor?: string }, body: string): Buffer {
+  return Buffer.from(`${OPENING}${TIME_PLACEHOLDER}",${JSON.stringify(meta).slice(1)},${body}}`);
+}
+
+export function chunkedBody(ref: ChunkRef): string {
+  return `"chunks":${JSON.stringify(ref)},"chunked":true`;
+}
+
+/** All writes of a batch carry the time at which it is sent. */
+export function setTime(envelope: Buffer, time: string): void {
+  envelope.write(time, OPENING.length, 'latin1');
+}
+
+/** Reads an envelope. Bare JSON, as put by etcdctl, counts as a value with nothing beside it. Undefined if not JSON. */
+export function parseEnvelope(bytes: Buffer): Envelope | undefined {
+  try {
+    const parsed: unknown = JSON.parse(bytes.toString());
+    return isFields(parsed) && isFields(parsed.annals)
+      ? (parsed as unknown as Envelope)
+      : { annals: {}, value: parsed };
+  } catch {
+    return undefined;
+  }
+}
+
+export function chunkRefOf(bytes: Buffer): ChunkRef | undefined {
+  const chunked =
+    bytes.at(-2) === CHUNKED_ENDING.at(-2) && CHUNKED_ENDING.equals(bytes.subarray(-CHUNKED_ENDING.length));
+  const ref = chunked ? parseEnvelope(bytes)?.chunks : undefined;
+  return typeof ref?.id === 'string' && typeof ref.bytes === 'number' ? ref : undefined;
+}
+
+/** The envelope with its value taken out. */
+export function purgedBytes(bytes: Buffer): Buffer {
+  return Buffer.from(JSON.stringify({ annals: { ...parseEnvelope(bytes)?.annals, purged: true } }));
+}

@@ -1,0 +1,109 @@
+import { AnnalsError } from '../../errors/index.ts';
+import { limits } from '../limits.ts';
+
+type Fields = Record<string, unknown>;
+
+export function isFields(value: unknown): value is Fields {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+interface Flaw {
+  what: string;
+  /** From the flaw up to the root. */
+  trail: (string | number)[];
+}
+
+const TOO_DEEP = 'too deep';
+
+function findFlaw(value: unknown, ancestors: object[]): Flaw | undefined {
+  if (typeof value === 'string' || typeof value === 'boolean' || value === null) return undefined;
+  if (typeof value === 'number') return Number.isFinite(value) ? undefined : { what: String(value), trail: [] };
+  if (typeof value !== 'object') return { what: value === undefined ? 'undefined' : `a ${typeof value}`, trail: [] };
+  if (ancestors.includes(value)) return { what: 'a cycle', trail: [] };
+  if (ancestors.push(value) > limits.depth) return { what: TOO_DEEP, trail: [] };
+  let flaw: Flaw | undefined;
+  if (Array.isArray(value)) {
+    for (let index = 0; index < value.length && !flaw; index++) {
+      flaw = findFlaw(value[index], ancestors);
+      flaw?.trail.push(index);
+    }
+  } else if (toString.call(value) !== '[object Object]' || typeof (value as Fields).toJSON === 'function') {
+    flaw = { what: `an instance of ${value.constructor?.name}`, trail: [] };
+  } else {
+    for (const name in value) {
+      const field = (value as Fields)[name];
+      flaw = field === undefined ? undefined : findFlaw(field, ancestors);
+      flaw?.trail.push(name);
+      if (flaw) break;
+    }
+  }
+  ancestors.pop();
+  return flaw;
+}
+
+// oxlint-disable-next-line typescript/unbound-method -- always called with an explicit receiver
+const { toString } = Object.prototype;
+
+/** Refuses a value that JSON would change or fail on. A field set to `undefined` counts as left out. */
+export function checkJson(value: unknown, path: string): void {
+  const flaw = findFlaw(value, []);
+  if (!flaw) return;
+  if (flaw.what === TOO_DEEP) {
+    throw new AnnalsError('TOO_LARGE', `The value for ${path} is nested more than ${limits.depth} levels deep.`);
+  }
+  const where = ['value', ...flaw.trail.reverse()].join('.');
+  throw new AnnalsError('INVALID', `Cannot store ${path}: ${where} is ${flaw.what}, which JSON cannot hold.`);
+}
+
+export function deepFreeze<T>(value: T): T {
+  if (typeof value !== 'object' || value === null) return value;
+  // An outside edit may be nested deeper than the call stack allows.
+  const pending: object[] = [value];
+  for (let next; (next = pending.pop());) {
+    for (const field of Object.values(Object.freeze(next))) {
+      if (typeof field === 'object' && field !== null) pending.push(field as object);
+    }
+  }
+  return value;
+}
+
+/** Puts back into `next` the fields of `stored` that the schema dropped when it made `known`. */
+export function keepUnknown(stored: unknown, known: unknown, next: unknown): unknown {
+  if (Array.isArray(stored) && Array.isArray(known) && Array.isArray(next)) {
+    const origins = matchItems(known, next);
+    return next.map((item, index) => keepUnknown(stored[origins[index]!], known[origins[index]!], item));
+  }
+  if (!isFields(stored) || !isFields(known) || !isFields(next)) return next;
+  const own = (fields: Fields, name: string): unknown => (Object.hasOwn(fields, name) ? fields[name] : undefined);
+  return Object.fromEntries([
+    ...Object.entries(stored).filter(([name]) => !Object.hasOwn(known, name)),
+    ...Object.entries(next).map(([name, field]) => [name, keepUnknown(own(stored, name), own(known, name), field)]),
+  ]);
+}
+
+/**
+ * For each item of `next`, the index in `known` that it came from, or -1: an equal item, else the one with the same
+ * `name` or `id`, else in a list of unchanged length the one in its place.
+ */
+function matchItems(known: unknown[], next: unknown[]): number[] {
+  const origins = next.map(() => -1);
+  const free = new Set(known.keys());
+  const label = (item: unknown): unknown => (isFields(item) ? (item.id ?? item.name) : undefined);
+  const identities: ((item: unknown, index: number) => unknown)[] = [
+    (item) => JSON.stringify(item),
+    label,
+    (item, index) => (known.length === next.length && label(item) === undefined ? index : undefined),
+  ];
+  for (const identify of identities) {
+    const candidates = new Map<unknown, number[]>();
+    for (const index of [...free].reverse()) {
+      const identity = identify(known[index], index);
+      if (identity !== undefined && !candidates.get(identity)?.push(index)) candidates.set(identity, [index]);
+    }
+    next.forEach((item, index) => {
+      if (origins[index] === -1) origins[index] = candidates.get(identify(item, index))?.pop() ?? -1;
+      free.delete(origins[index]!);
+    });
+  }
+  return origins;
+}

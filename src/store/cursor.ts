@@ -1,0 +1,45 @@
+import { AnnalsError } from '../errors/index.ts';
+
+/** The end of a revision, on one timeline: `batch` is the last batch at or before it, or empty before the first. */
+export interface Position {
+  rev: number;
+  batch: string;
+}
+
+/** A position, or a place short of it. */
+export interface Cursor extends Position {
+  /** Inside the revision, just past the event with this {@link orderOf}. */
+  inside?: string;
+  /** Inside a listing of the state at the revision, just past this path. */
+  listed?: string;
+}
+
+const CURSOR = /^(\d{1,15})\.([\w-]{0,64})(?:\.([is])([\w-]{0,4096}))?$/;
+
+/** Sorts a revision's events: deletes first, then by path. */
+export function orderOf(deleted: boolean, path: string): string {
+  return (deleted ? '0' : '1') + path;
+}
+
+/** Cursors are safe in URLs, headers and shells. */
+export function formatCursor({ rev, batch, inside, listed }: Cursor): string {
+  const place = inside ?? listed;
+  if (place === undefined) return `${rev}.${batch}`;
+  return `${rev}.${batch}.${inside === undefined ? 's' : 'i'}${Buffer.from(place, 'latin1').toString('base64url')}`;
+}
+
+export function parseCursor(text: string): Cursor {
+  const match = typeof text === 'string' ? CURSOR.exec(text) : null;
+  if (!match) {
+    const shown = JSON.stringify(String(text).slice(0, 80));
+    throw new AnnalsError('INVALID', `${shown} is not a cursor. Pass the cursor of an event or a list, unchanged.`);
+  }
+  const [, rev, batch = '', kind, place = ''] = match;
+  const decoded = Buffer.from(place, 'base64url').toString('latin1');
+  return {
+    rev: Number(rev),
+    batch,
+    ...(kind === 'i' && { inside: decoded }),
+    ...(kind === 's' && { listed: decoded }),
+  };
+}

@@ -1,0 +1,114 @@
+import type { Observable } from 'rxjs';
+import { abortable } from './abort.ts';
+import { Catalog } from './catalog/catalog.ts';
+import { Chores } from './chores.ts';
+import { Codec } from './codec/codec.ts';
+import { Keyring } from './codec/keyring.ts';
+import type { Context } from './context.ts';
+import { closed } from './errors.ts';
+import { Etcd } from './etcd/client.ts';
+import { PointReads } from './etcd/point-reads.ts';
+import { Journal } from './journal/journal.ts';
+import { Keeper } from './journal/keeper.ts';
+import { Log } from './journal/log.ts';
+import { JournalReader } from './journal/reader.ts';
+import { Tail } from './journal/tail.ts';
+import { Layout } from './layout.ts';
+import { prometheusMeter, silentMeter } from './meter.ts';
+import { Notes } from './notes.ts';
+import type { ConnectOptions, Logger } from './options.ts';
+import { History } from './read/history.ts';
+import { Snapshots } from './read/snapshot.ts';
+import { resolveSettings } from './settings.ts';
+import { type ConnectionStatus, monitorHealth } from './watch/health.ts';
+import { Hub } from './watch/hub.ts';
+import { Changes } from './write/changes.ts';
+import { Writer } from './write/writer.ts';
+
+/** How long `close` gives writes, leaders and the keeper to finish. */
+const CLOSE_MS = 5000;
+
+const silentLogger: Logger = { debug: () => {}, info: () => {}, warn: () => {}, error: () => {} };
+
+/** The parts of one connection, wired together. `Registry` is its public face. */
+export class Engine {
+  readonly context: Context;
+  readonly writer: Writer;
+  readonly changes: Changes;
+  readonly notes: Notes;
+  readonly tail: Tail;
+  readonly journal: JournalReader;
+  readonly care: Journal;
+  readonly snapshots: Snapshots;
+  readonly history: History;
+  readonly hub: Hub;
+  readonly status$: Observable<ConnectionStatus>;
+  readonly #keeper: Keeper;
+  readonly #closing: AbortController;
+  #closed: Promise<void> | undefined;
+
+  /** With `importer`, a prefix whose import is unfinished is not refused. */
+  static async open(options: ConnectOptions, importer = false): Promise<Engine> {
+    const settings = resolveSettings(options);
+    const keyring = new Keyring(settings.keyring);
+    const { logger = silentLogger, metrics, signal } = options;
+    const meter = metrics ? await prometheusMeter(metrics, settings.prefix) : silentMeter;
+    const etcd = new Etcd(settings);
+    etcd.faults$.subscribe(({ message }) => {
+      meter.count('failovers', 1);
+      logger.warn({ error: message }, 'Lost the connection to etcd');
+    });
+    const layout = new Layout(settings.prefix);
+    const catalog = new Catalog(etcd, layout, options.collections ?? []);
+    catalog.importer = importer;
+    try {
+      const { connectTimeout: timeout, endpoints } = settings;
+      await catalog.load({ timeout, attempt: timeout / Math.min(endpoints.length, 3), signal });
+    } catch (error) {
+      etcd.close();
+      throw error;
+    }
+    const closing = new AbortController();
+    const codec = new Codec(etcd, layout, catalog, keyring);
+    const shared = { settings, etcd, layout, catalog, codec, logger, meter };
+    return new Engine(
+      { ...shared, points: new PointReads(etcd), chores: new Chores(), closing: closing.signal },
+      closing,
+    );
+  }
+
+  private constructor(context: Context, closing: AbortController) {
+    const log = new Log(context);
+    this.context = context;
+    this.#closing = closing;
+    this.writer = new Writer(context);
+    this.changes = new Changes(context, this.writer);
+    this.notes = new Notes(context, this.writer);
+    this.tail = new Tail(context, log);
+    this.journal = new JournalReader(context, log, this.tail);
+    this.care = new Journal(context, this.tail, this.journal, this.notes);
+    this.snapshots = new Snapshots(context, this.journal);
+    this.history = new History(context, this.journal);
+    this.hub = new Hub(context, this.journal);
+    this.status$ = monitorHealth(context);
+    this.#keeper = new Keeper(context, log, this.tail, this.care, this.notes);
+    this.writer.onWrite = () => this.#keeper.noticeWrite();
+  }
+
+  close(): Promise<void> {
+    return (this.#closed ??= this.#windDown());
+  }
+
+  async #windDown(): Promise<void> {
+    const { chores, etcd } = this.context;
+    this.#closing.abort(closed());
+    const signal = AbortSignal.timeout(CLOSE_MS);
+    const finishing = async (): Promise<void> => {
+      await Promise.all([this.writer.locks.drained(), chores.finished()]);
+      await this.#keeper.stop(signal);
+    };
+    await abortable(finishing(), signal).catch(() => {});
+    this.writer.close();
+    etcd.close();
+  }
+}

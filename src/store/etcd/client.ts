@@ -1,0 +1,150 @@
+import { Subject } from 'rxjs';
+import { hasCode } from '../../errors/index.ts';
+import { ahead, backoff, pause } from '../abort.ts';
+import { closed } from '../errors.ts';
+import { type Attempt, Connection, type Security, type Service } from './connection.ts';
+import { type EtcdError, isFault, isTransient } from './errors.ts';
+import { type Found, type Get, getRange, type Kv, type Range, type Reply, type Txn } from './types.ts';
+import { type RawRange, type RawTxn, Wire } from './wire.ts';
+
+/** How long one try may take before the member is given up for the next. Later tries get longer. */
+export const ATTEMPT_MS = 2500;
+
+const FIRST_PAGE = 500;
+const PAGE_BYTES = 4 * 2 ** 20;
+const LONGEST_PAGE = 10_000;
+
+export interface EtcdSettings extends Security {
+  endpoints: readonly string[];
+  timeout: number;
+}
+
+export interface Budget {
+  signal?: AbortSignal | undefined;
+  /** Milliseconds for all tries together. */
+  timeout?: number;
+  /** Milliseconds for the first try. */
+  attempt?: number;
+}
+
+/** An etcd cluster: one member at a time, a deadline on every call, and the next member after a fault. */
+export class Etcd {
+  readonly wire = new Wire();
+  /** Each fault that made it give up a connection. */
+  readonly faults$ = new Subject<EtcdError>();
+  readonly #settings: EtcdSettings;
+  #index = 0;
+  #connection: Connection | undefined;
+  #closed = false;
+
+  constructor(settings: EtcdSettings) {
+    this.#settings = settings;
+  }
+
+  get connection(): Connection {
+    if (this.#closed) throw closed();
+    return (this.#connection ??= new Connection(this.#settings.endpoints[this.#index]!, this.#settings));
+  }
+
+  /** Runs `work` on the current member, once, and moves to the next member if that one fails. */
+  async once<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
+    const { connection } = this;
+    try {
+      return await work(connection);
+    } catch (error) {
+      if (isTransient(error)) this.giveUp(connection, error);
+      throw error;
+    }
+  }
+
+  giveUp(connection: Connection, error: EtcdError): void {
+    if (connection !== this.#connection) return;
+    this.#connection = undefined;
+    this.#index = (this.#index + 1) % this.#settings.endpoints.length;
+    connection.close();
+    this.faults$.next(error);
+  }
+
+  /** Runs `work`, which must be safe to repeat, until a member answers or the time is up. */
+  async retrying<T>(work: (connection: Connection, attempt: Attempt) => Promise<T>, budget: Budget = {}): Promise<T> {
+    const { signal, timeout = this.#settings.timeout, attempt = ATTEMPT_MS } = budget;
+    const deadline = performance.now() + timeout;
+    for (let tries = 0; ; tries++) {
+      signal?.throwIfAborted();
+      const round = Math.floor(tries / this.#settings.endpoints.length);
+      const allowed = Math.max(100, Math.min(attempt * (round + 1), deadline - performance.now()));
+      try {
+        return await this.once((connection) => work(connection, { timeout: allowed, signal }));
+      } catch (error) {
+        const delay = backoff(round, 25, 500);
+        if (!isTransient(error) || performance.now() + delay >= deadline) throw error;
+        await pause(delay, signal);
+      }
+    }
+  }
+
+  /** A call that is safe to repeat. */
+  call<R>(service: Service, method: string, request: object, budget?: Budget): Promise<R> {
+    return this.retrying((connection, attempt) => connection.call<R>(service, method, request, attempt), budget);
+  }
+
+  /** A transaction that is safe to repeat. After a lost reply, its checks may fail on its own first try. */
+  async txn(txn: Txn, budget?: Budget): Promise<Reply> {
+    return this.wire.reply(await this.call<RawTxn>('KV', 'txn', this.wire.txn(txn), budget));
+  }
+
+  /** A transaction sent at most once. */
+  async txnOnce(txn: Txn, timeout: number): Promise<Reply> {
+    const request = this.wire.txn(txn);
+    return this.wire.reply(await this.once((connection) => connection.call<RawTxn>('KV', 'txn', request, { timeout })));
+  }
+
+  async range(op: Get, budget?: Budget): Promise<Found & { rev: number }> {
+    const raw = await this.call<RawRange>('KV', 'range', this.wire.range(op), budget);
+    return { ...this.wire.found(raw), rev: this.wire.revision(raw.header.revision) };
+  }
+
+  /** Linearizable reads of one revision. */
+  async read(ops: readonly Get[], budget?: Budget): Promise<Reply> {
+    if (ops.length > 1) {
+      try {
+        return await this.txn({ success: ops }, budget);
+      } catch (error) {
+        // A full etcd 3.4 refuses even read-only transactions.
+        if (!hasCode(error, 'NO_SPACE')) throw error;
+      }
+    }
+    const first = await this.range(ops[0]!, budget);
+    try {
+      const rest = await Promise.all(ops.slice(1).map((op) => this.range({ ...op, rev: op.rev ?? first.rev }, budget)));
+      return { succeeded: true, rev: first.rev, results: [first, ...rest] };
+    } catch (error) {
+      if (isFault(error, 'compacted') && ops.every((op) => op.rev === undefined)) return this.read(ops, budget);
+      throw error;
+    }
+  }
+
+  /** A range at `rev` in pages of a few megabytes, each fetched while the one before is used. */
+  async *pages(range: Range, options: Pick<Get, 'rev' | 'keysOnly' | 'limit'>, budget?: Budget): AsyncGenerator<Kv[]> {
+    const { limit = FIRST_PAGE, keysOnly } = options;
+    let page = await this.range(getRange(range, { ...options, limit: Math.min(limit, FIRST_PAGE) }), budget);
+    const rev = options.rev ?? page.rev;
+    while (page.more) {
+      const bytes = page.kvs.reduce((sum, kv) => sum + kv.key.length + kv.value.length, 0);
+      const fitting = Math.ceil((PAGE_BYTES * page.kvs.length) / bytes);
+      const rest = { start: `${page.kvs.at(-1)!.key}\0`, end: range.end };
+      const size = Math.min(fitting, page.kvs.length * 4, LONGEST_PAGE);
+      const next = ahead(this.range(getRange(rest, { rev, keysOnly, limit: size }), budget));
+      yield page.kvs;
+      page = await next;
+    }
+    yield page.kvs;
+  }
+
+  close(): void {
+    this.#closed = true;
+    this.#connection?.close();
+    this.#connection = undefined;
+    this.faults$.complete();
+  }
+}

@@ -1,0 +1,151 @@
+import {
+  type CallOptions,
+  type ChannelOptions,
+  type Client,
+  type ClientDuplexStream,
+  type ClientOptions,
+  type ClientUnaryCall,
+  credentials,
+  Metadata,
+  type ServiceError,
+} from '@grpc/grpc-js';
+// Only etcd3's generated gRPC clients are used: its pool resends writes, and its watcher skips events.
+import { Host } from 'etcd3/lib/connection-pool.js';
+import { messageOf } from '../../errors/index.ts';
+import { onAbort } from '../abort.ts';
+import type { ConnectOptions } from '../options.ts';
+import { isFault, translate, unavailable } from './errors.ts';
+
+export type Service = 'KV' | 'Lease' | 'Watch' | 'Auth' | 'Maintenance';
+export type Stream = ClientDuplexStream<object, unknown>;
+export type Security = Pick<ConnectOptions, 'tls' | 'auth'>;
+
+type Callback = (error: ServiceError | null, reply: unknown) => void;
+type Unary = (request: object, metadata: Metadata, options: CallOptions, callback: Callback) => ClientUnaryCall;
+
+export interface Attempt {
+  /** Milliseconds. */
+  timeout: number;
+  signal?: AbortSignal | undefined;
+}
+
+const CHANNEL: ChannelOptions = {
+  'grpc.max_receive_message_length': -1,
+  'grpc.use_local_subchannel_pool': 1,
+  'grpc.enable_retries': 0,
+  'grpc.enable_channelz': 0,
+  'grpc.enable_http_proxy': 0,
+  'grpc.service_config_disable_resolution': 1,
+  'grpc-node.flow_control_window': 8 * 2 ** 20,
+};
+
+/** A member without a leader then fails calls and watches at once, instead of hanging. */
+function requireLeader(): Metadata {
+  const metadata = new Metadata();
+  metadata.set('hasleader', 'true');
+  return metadata;
+}
+
+function pem(text: string | Buffer | undefined): Buffer | undefined {
+  return text === undefined ? undefined : Buffer.from(text);
+}
+
+/** One connection to one member. After a fault it is closed and never used again. */
+export class Connection {
+  readonly endpoint: string;
+  /** The member has answered on this connection. */
+  proven = false;
+  readonly #host: Host;
+  readonly #auth: Security['auth'];
+  readonly #open = new Set<{ cancel(): void }>();
+  #metadata: Metadata | Promise<Metadata> | undefined;
+  #closed = false;
+
+  constructor(endpoint: string, { tls = {}, auth }: Security) {
+    this.endpoint = endpoint;
+    this.#auth = auth;
+    const security = endpoint.startsWith('https:')
+      ? credentials.createSsl(pem(tls.ca), pem(tls.key), pem(tls.cert))
+      : credentials.createInsecure();
+    const options: ClientOptions = { ...CHANNEL };
+    if (tls.serverName) options['grpc.ssl_target_name_override'] = tls.serverName;
+    this.#host = new Host(endpoint, security, options);
+    // The other services share this channel, so that one probe speaks for calls and watches alike.
+    options.channelOverride = this.#host.getServiceClient('KV').getChannel();
+  }
+
+  /** Sends one request, once. Only a refused token, which etcd checks before applying anything, is retried. */
+  async call<R>(service: Service, method: string, request: object, attempt: Attempt): Promise<R> {
+    for (let renewed = false; ; renewed = true) {
+      const login = this.#login();
+      try {
+        return await this.#send<R>(service, method, request, login instanceof Metadata ? login : await login, attempt);
+      } catch (error) {
+        if (renewed || !this.#auth || !isFault(error, 'token')) throw error;
+        if (this.#metadata === login) this.forgetToken();
+      }
+    }
+  }
+
+  /** Opens a stream, which ends with an error when the connection is closed. */
+  async stream(service: Service, method: string): Promise<Stream> {
+    const metadata = await this.#login();
+    const stream = this.#method<(metadata: Metadata) => Stream>(service, method)(metadata);
+    this.#open.add(stream);
+    stream.on('error', () => {}).on('status', () => this.#open.delete(stream));
+    return stream;
+  }
+
+  forgetToken(): void {
+    this.#metadata = undefined;
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const call of this.#open) call.cancel();
+    this.#host.getServiceClient('KV').close();
+  }
+
+  #login(): Metadata | Promise<Metadata> {
+    if (!this.#auth) return (this.#metadata ??= requireLeader());
+    return (this.#metadata ??= this.#authenticate(this.#auth.username, this.#auth.password));
+  }
+
+  async #authenticate(name: string, password: string): Promise<Metadata> {
+    const metadata = requireLeader();
+    try {
+      const request = { name, password };
+      const reply = await this.#send<{ token: string }>('Auth', 'authenticate', request, metadata, { timeout: 3000 });
+      metadata.set('token', reply.token);
+    } catch (error) {
+      if (messageOf(error).includes('authentication is not enabled')) return metadata;
+      this.forgetToken();
+      throw isFault(error, 'uncertain')
+        ? unavailable('unsent', this.endpoint, 'the login got no answer', error)
+        : error;
+    }
+    return metadata;
+  }
+
+  #method<F extends (...args: never[]) => unknown>(service: Service, method: string): F {
+    if (this.#closed) throw unavailable('unsent', this.endpoint, 'the connection was closed');
+    const client = this.#host.getServiceClient(service) as Client & Record<string, F>;
+    return client[method]!.bind(client) as F;
+  }
+
+  #send<R>(service: Service, method: string, request: object, metadata: Metadata, attempt: Attempt): Promise<R> {
+    return new Promise((resolve, reject) => {
+      const options = { deadline: Date.now() + attempt.timeout };
+      const call = this.#method<Unary>(service, method)(request, metadata, options, (error, reply) => {
+        release();
+        this.#open.delete(call);
+        if (!error) {
+          this.proven = true;
+          resolve(reply as R);
+        } else reject(attempt.signal?.aborted ? attempt.signal.reason : translate(error, this.endpoint));
+      });
+      this.#open.add(call);
+      const release = onAbort(attempt.signal, () => call.cancel());
+    });
+  }
+}

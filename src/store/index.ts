@@ -1,0 +1,18 @@
+export type { CollectionInfo } from './catalog/catalog.ts';
+export { generateKey } from './codec/keyring.ts';
+export { ConflictError, HistoryGoneError } from './errors.ts';
+export type * from './events.ts';
+export { isChange } from './events.ts';
+export type { Journal, JournalStatus } from './journal/journal.ts';
+export type { Retention } from './journal/retention.ts';
+export { limits } from './limits.ts';
+export type { Notes } from './notes.ts';
+export type * from './options.ts';
+export type { CampaignOptions, Leadership } from './presence/election.ts';
+export type { RegisterOptions, Registration, RegistrationState } from './presence/registration.ts';
+export type { PurgeReport } from './purge.ts';
+export type { Scan } from './read/list.ts';
+export { connect, type Deletion, type LeaderOptions, type Registry } from './registry.ts';
+export type { ConnectionStatus } from './watch/health.ts';
+export type { Watcher } from './watch/watcher.ts';
+export type { StepOptions, Transaction } from './write/transaction.ts';

@@ -1,0 +1,36 @@
+import { promisify } from 'node:util';
+import { brotliCompress, brotliCompressSync, brotliDecompress, constants, type BrotliOptions } from 'node:zlib';
+
+/** JSON and raw bytes in one buffer: the JSON's length in four bytes, the JSON, the rest. */
+export function frame(header: Buffer, ...bodies: Uint8Array[]): Buffer {
+  const length = Buffer.allocUnsafe(4);
+  length.writeUInt32BE(header.length);
+  return Buffer.concat([length, header, ...bodies]);
+}
+
+export function unframe(bytes: Buffer): [header: Buffer, rest: Buffer] {
+  const end = 4 + bytes.readUInt32BE();
+  return [bytes.subarray(4, end), bytes.subarray(end)];
+}
+
+function options(quality: number, size: number): BrotliOptions {
+  const params = { [constants.BROTLI_PARAM_QUALITY]: quality, [constants.BROTLI_PARAM_SIZE_HINT]: size };
+  return { params, chunkSize: Math.max(1024, size >> 1) };
+}
+
+const [compressAsync, decompressAsync] = [promisify(brotliCompress), promisify(brotliDecompress)];
+
+/** For the write path. */
+export function compressQuickly(bytes: Buffer): Buffer {
+  return brotliCompressSync(bytes, options(0, bytes.length));
+}
+
+/** For segments, off the main thread. */
+export function compress(bytes: Buffer): Promise<Buffer> {
+  return compressAsync(bytes, options(2, bytes.length));
+}
+
+/** Knowing the `size` of the result lets it come in one piece. */
+export function decompress(bytes: Buffer, size = 65_536): Promise<Buffer> {
+  return decompressAsync(bytes, { chunkSize: size + 64 });
+}

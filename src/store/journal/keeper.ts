@@ -1,0 +1,113 @@
+import { hasCode, messageOf } from '../../errors/index.ts';
+import { backoff, pause } from '../abort.ts';
+import type { Context } from '../context.ts';
+import { isFault } from '../etcd/errors.ts';
+import { type Check, getRange, under } from '../etcd/types.ts';
+import type { Notes } from '../notes.ts';
+import { fenceCheck } from '../write/intent.ts';
+import { feed } from './feed.ts';
+import type { Journal } from './journal.ts';
+import { type Log, Overtaken } from './log.ts';
+import { Sealer } from './sealer.ts';
+import { KEEPER, type Tail } from './tail.ts';
+
+/** A process that outlives its first write by this long stands for keeper. */
+const LONG_LIVED_MS = 1000;
+const SEAL_AFTER_MS = 2000;
+/** On an etcd that others write to, the journal's end is moved up this often, to stay ahead of compaction. */
+const ADVANCE_EVERY_MS = 30_000;
+const CHORES_EVERY_MS = 5000;
+/** With no keeper, a short-lived writer that finds this many batches in the outbox seals them before it leaves. */
+const BACKLOG = 100;
+
+/** Stands for keeper, and while elected seals, records what nobody journalled, and applies retention. */
+export class Keeper {
+  readonly #context: Context;
+  readonly #log: Log;
+  readonly #tail: Tail;
+  readonly #journal: Journal;
+  readonly #notes: Notes;
+  #timer: NodeJS.Timeout | undefined;
+  #standing: Promise<void> | undefined;
+
+  constructor(context: Context, log: Log, tail: Tail, journal: Journal, notes: Notes) {
+    this.#context = context;
+    this.#log = log;
+    this.#tail = tail;
+    this.#journal = journal;
+    this.#notes = notes;
+    if (context.settings.keeper) this.#standing = this.#stand();
+  }
+
+  /** Called on every write. */
+  noticeWrite(): void {
+    if (this.#timer || this.#context.settings.keeper !== undefined) return;
+    this.#timer = setTimeout(() => void (this.#standing = this.#stand()), LONG_LIVED_MS).unref();
+  }
+
+  /** Called once `closing` has aborted. */
+  async stop(signal: AbortSignal): Promise<void> {
+    clearTimeout(this.#timer);
+    if (this.#standing || !this.#timer) return this.#standing;
+    const { etcd, layout } = this.#context;
+    const gets = [getRange(under(layout.outbox), { countOnly: true }), { get: layout.notes + KEEPER }];
+    const [outbox, keeper] = (await etcd.read(gets, { timeout: 500 })).results;
+    if (outbox!.count >= BACKLOG && keeper!.count === 0) await this.#journal.maintain({ signal });
+  }
+
+  async #stand(): Promise<void> {
+    const { closing, logger } = this.#context;
+    await this.#persist(closing, async () => {
+      await using leadership = await this.#notes.campaign(KEEPER, { signal: closing });
+      const { signal } = leadership;
+      const fence = fenceCheck(leadership.fence);
+      logger.info({}, 'Elected keeper of the journal');
+      await Promise.all([
+        this.#persist(signal, () => this.#seal(fence, signal)),
+        this.#persist(signal, async () => {
+          await pause(CHORES_EVERY_MS, signal);
+          if (!signal.aborted) await this.#journal.keep(fence, signal);
+        }),
+      ]);
+    });
+  }
+
+  /** Repeats `work` until `signal` aborts, backing off while it fails. */
+  async #persist(signal: AbortSignal, work: () => Promise<void>): Promise<void> {
+    for (let failures = 0; !signal.aborted;) {
+      const started = performance.now();
+      try {
+        await work();
+        failures = 0;
+      } catch (error) {
+        if (signal.aborted) return;
+        if (performance.now() - started > 10_000) failures = 0;
+        const routine = error instanceof Overtaken || hasCode(error, 'FENCED', 'HISTORY_GONE');
+        this.#context.logger[routine ? 'debug' : 'warn']({ error: messageOf(error) }, 'The keeper will try again');
+        await pause(backoff(failures++, 25, 5000), signal);
+      }
+    }
+  }
+
+  async #seal(fence: Check, signal: AbortSignal): Promise<void> {
+    const view = await this.#log.view(signal);
+    const sealer = new Sealer(this.#context, this.#log, view, fence);
+    let advanced = performance.now();
+    try {
+      for await (const { revisions, flush } of feed(this.#context, view.sealed, { patience: 500, signal })) {
+        await sealer.add(revisions);
+        if (flush || sealer.waited >= SEAL_AFTER_MS) await sealer.seal();
+        else if (performance.now() - advanced >= ADVANCE_EVERY_MS) {
+          advanced = performance.now();
+          const { now, sealed } = await this.#log.view(signal);
+          if (now.rev > sealed.rev) await sealer.seal();
+        }
+      }
+    } catch (error) {
+      // What was seen live is better than anything deduced later.
+      if (sealer.waited > 0 && !(error instanceof Overtaken) && !hasCode(error, 'TIMELINE_ENDED')) await sealer.seal();
+      if (!isFault(error, 'compacted')) throw error;
+      await this.#tail.sealCompacted(view, error.compactRev, fence, signal);
+    }
+  }
+}

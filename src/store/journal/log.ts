@@ -1,0 +1,224 @@
+import { AnnalsError } from '../../errors/index.ts';
+import { abortable, ahead, shareRuns } from '../abort.ts';
+import { parseOwn } from '../catalog/format.ts';
+import { piecesOf, readPieces } from '../codec/chunks.ts';
+import type { Context } from '../context.ts';
+import type { Position } from '../cursor.ts';
+import { type Check, holds, jsonBytes, type Kv, type Op, under } from '../etcd/types.ts';
+import { type Layout, padded } from '../layout.ts';
+import type { Head } from './revision.ts';
+import { type EncodedSegment, Segment } from './segment.ts';
+import { emptyState, type JournalState } from './state.ts';
+import { decodeSummary, encodeSummary, type Interest, type SegmentFacts, type Summary } from './summary.ts';
+
+/** The journal as it stood at one revision. */
+export interface LogView {
+  /** That revision, and the last batch by then. */
+  now: Position;
+  /** The revisions of the last batch and of the last edit of the journal. 0 if there was none. */
+  headRev: number;
+  stateRev: number;
+  state: JournalState;
+  /** Segments hold every change up to here. */
+  sealed: Position;
+  /** In order. Those up to the horizon are the base: they hold only records that were still current when trimmed. */
+  segments: readonly Summary[];
+}
+
+/** One atomic change to the journal. */
+export interface Edit {
+  state?: Partial<JournalState>;
+  remove?: readonly SegmentFacts[];
+  add?: readonly EncodedSegment[];
+  also?: readonly Op[];
+}
+
+/** Another process changed the journal under us. Start over from a fresh view. */
+export class Overtaken extends AnnalsError {
+  constructor() {
+    super('CONFLICT', 'Another process is changing the journal. Try again.');
+  }
+}
+
+export function damaged({ after, through }: Pick<SegmentFacts, 'after' | 'through'>): AnnalsError {
+  return new AnnalsError(
+    'CORRUPT',
+    `The journal segment ${padded(through)} (revisions ${after + 1} to ${through}) is damaged or missing. ` +
+      'Run `annals verify --repair`.',
+  );
+}
+
+export function segmentFolder(layout: Layout, { through, crc }: Pick<SegmentFacts, 'through' | 'crc'>): string {
+  return `${layout.segments}${padded(through)}-${crc.toString(16)}/`;
+}
+
+export function digestOf(segments: readonly SegmentFacts[], start = 0): number {
+  return segments.reduce((digest, { crc }) => (digest ^ crc) >>> 0, start);
+}
+
+/** The batch that wrote this version of `head`. */
+export function batchOf(head: Kv | undefined): string {
+  return head ? parseOwn<Head>(head).batch : '';
+}
+
+/** The stored segments: finding them, reading them, and changing them atomically. */
+export class Log {
+  readonly #context: Context;
+  readonly #view = shareRuns(() => this.#read());
+  #segments: readonly Summary[] = [];
+  #segmentsAt = 0;
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  view(signal?: AbortSignal): Promise<LogView> {
+    return abortable(this.#view(), signal);
+  }
+
+  /** The present position, which costs less than a whole view. */
+  async now(signal?: AbortSignal): Promise<Position> {
+    const { points, layout, catalog } = this.#context;
+    const [head, format] = await abortable(
+      Promise.all([points.get({ get: layout.head }), points.get({ get: layout.format })]),
+      signal,
+    );
+    return (await catalog.notice(format.kv)) ? this.now(signal) : { rev: head.rev, batch: batchOf(head.kv) };
+  }
+
+  /** Fails with {@link Overtaken} if the segment has been replaced since it was listed. */
+  async open(summary: Summary, signal?: AbortSignal): Promise<Segment> {
+    const { etcd, layout } = this.#context;
+    const bytes = await readPieces(etcd, segmentFolder(layout, summary), summary.crc, { signal });
+    if (bytes) return new Segment(bytes, summary.rawBytes);
+    throw includes(await this.view(signal), summary) ? damaged(summary) : new Overtaken();
+  }
+
+  /** Reads each segment through `read`, in the order given, a few ahead of the consumer. */
+  async *each<T>(
+    summaries: readonly Summary[],
+    read: (segment: Segment, summary: Summary) => T | Promise<T>,
+    signal?: AbortSignal,
+  ): AsyncGenerator<T> {
+    const started: Promise<T>[] = [];
+    for (const [index, summary] of summaries.entries()) {
+      started.push(ahead(this.open(summary, signal).then((segment) => read(segment, summary))));
+      // Many readers want only the first, so reading ahead begins with the second.
+      if (index === 0 || started.length > 2) yield await started.shift()!;
+    }
+    while (started.length > 0) yield await started.shift()!;
+  }
+
+  /**
+   * Applies the edit that `plan` makes of a fresh view, planning again if the journal changed meanwhile. `plan` throws
+   * {@link Overtaken} when its premise no longer holds. With `fence`, nothing lands once that check fails.
+   */
+  async edit(plan: (view: LogView) => Edit | Promise<Edit>, fence?: Check): Promise<void> {
+    const { etcd, layout } = this.#context;
+    for (;;) {
+      const view = await this.view();
+      if (view.stateRev === 0) throw new Overtaken();
+      const { state, remove = [], add = [], also = [] } = await plan(view);
+      if (!remove.every((summary) => includes(view, summary))) throw new Overtaken();
+      const added = add.map(({ summary }) => summary);
+      const next: JournalState = {
+        ...view.state,
+        ...state,
+        digest: digestOf([...remove, ...added], view.state.digest),
+      };
+      const ops: Op[] = [{ put: layout.journal, value: jsonBytes(next) }, ...also];
+      for (const old of remove) {
+        const successor = added.find(({ through }) => through === old.through);
+        const { start, end } = under(segmentFolder(layout, old));
+        if (!successor) ops.push({ delete: layout.index + padded(old.through) });
+        if (successor?.crc !== old.crc) ops.push({ delete: start, end });
+      }
+      const guard: Check[] = [{ key: layout.journal, is: 'rev', value: view.stateRev }, ...(fence ? [fence] : [])];
+      for (const { summary, bytes } of add) {
+        ops.push({ put: layout.index + padded(summary.through), value: encodeSummary(summary) });
+        const pieces = piecesOf(segmentFolder(layout, summary), bytes);
+        if (add.length === 1) ops.push(pieces.pop()!);
+        for (const piece of pieces) await etcd.txn({ checks: guard, success: [piece] });
+      }
+      const reply = await etcd.txn({ checks: guard, success: ops, failure: fence && [{ get: fence.key }] });
+      if (reply.succeeded) return;
+      if (fence && !holds(fence, reply.results[0]!.kvs[0]))
+        throw new AnnalsError('FENCED', 'Another keeper took over.');
+    }
+  }
+
+  async #read(): Promise<LogView> {
+    const { etcd, layout, catalog } = this.#context;
+    const { rev, results } = await etcd.read([{ get: layout.journal }, { get: layout.head }, { get: layout.format }]);
+    const [stored, head, format] = results.map(({ kvs }) => kvs[0]);
+    if (await catalog.notice(format)) return this.#read();
+    const state = stored ? parseOwn<JournalState>(stored) : emptyState(rev);
+    const stateRev = stored?.rev ?? 0;
+    if (digestOf(this.#segments) !== state.digest) {
+      // Sealing only changes the end of the list. After anything else it is read whole.
+      let segments = await this.#list(this.#segments);
+      if (digestOf(segments) !== state.digest) segments = await this.#list([]);
+      this.#segments = segments;
+      const unchanged = digestOf(segments) === state.digest || this.#segmentsAt === stateRev;
+      this.#segmentsAt = stateRev;
+      // A digest that still differs with no edit in between means damage, which readers report where they meet it.
+      if (!unchanged) return this.#read();
+    }
+    // The edit that sealed is no change itself, so if it came next, its revision is sealed too.
+    const through = stateRev === state.completeThrough + 1 ? stateRev : state.completeThrough;
+    return {
+      now: { rev, batch: batchOf(head) },
+      headRev: head?.rev ?? 0,
+      stateRev,
+      state,
+      sealed: { rev: through, batch: state.batch },
+      segments: this.#segments,
+    };
+  }
+
+  async #list(known: readonly Summary[]): Promise<Summary[]> {
+    const { etcd, layout } = this.#context;
+    const range = { ...under(layout.index), start: layout.index + padded(known.at(-1)?.through ?? 0) };
+    const fresh: Summary[] = [];
+    for await (const page of etcd.pages(range, {}))
+      fresh.push(...page.flatMap(({ value }) => decodeSummary(value) ?? []));
+    return [...known.filter(({ through }) => through <= (fresh[0]?.after ?? Infinity)), ...fresh];
+  }
+}
+
+function includes({ segments }: LogView, { through, crc }: SegmentFacts): boolean {
+  return segments.some((summary) => summary.through === through && summary.crc === crc);
+}
+
+/** The segments with revisions after `after`, up to `through`, that may be of interest. A hole among them is an error. */
+export function segmentsBetween(view: LogView, after: number, through: number, interest: Interest): Summary[] {
+  const found: Summary[] = [];
+  let covered = Math.max(after, view.state.horizon.rev);
+  for (const summary of view.segments) {
+    if (covered >= through) break;
+    if (summary.through <= covered) continue;
+    if (summary.after > covered) throw damaged({ after: covered, through: summary.after });
+    if (interest(summary)) found.push(summary);
+    covered = summary.through;
+  }
+  if (covered < Math.min(through, view.state.last)) throw damaged({ after: covered, through: view.state.last });
+  return found;
+}
+
+/** Base and history together: all that a fold needs. */
+export function allSegments(view: LogView): readonly Summary[] {
+  segmentsBetween(view, 0, Infinity, () => false);
+  if (digestOf(view.segments) !== view.state.digest) throw damaged({ after: 0, through: view.state.horizon.rev });
+  return view.segments;
+}
+
+/** Runs `work` again while other processes overtake it. */
+export async function untilUnovertaken<T>(work: () => Promise<T>): Promise<T> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await work();
+    } catch (error) {
+      if (!(error instanceof Overtaken) || tries === 50) throw error;
+    }
+  }
+}

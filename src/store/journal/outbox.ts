@@ -1,0 +1,106 @@
+import { AnnalsError } from '../../errors/index.ts';
+import type { Context } from '../context.ts';
+import { jsonBytes, type Op, under } from '../etcd/types.ts';
+import { type Layout, padded } from '../layout.ts';
+import { compressQuickly, decompress, frame, unframe } from './frame.ts';
+import type { Head } from './revision.ts';
+
+const [PLAIN, BROTLI] = [0, 1];
+/** Below this, compressing costs a lone write more time than it saves. */
+const COMPRESS_FROM = 16_384;
+const ENTRIES_PER_READ = 32;
+
+/** A batch's change to one record. A delete has no `bytes`. */
+export interface OutboxWrite {
+  path: string;
+  bytes: Buffer | undefined;
+  leased: boolean;
+  /** The batch checked that the record was absent. */
+  fresh: boolean;
+}
+
+/** An unsealed batch. Its revision is that of its key. */
+export interface OutboxRef {
+  batch: string;
+  rev: number;
+}
+
+export interface OutboxEntry {
+  rev: number;
+  head: Head;
+  writes: OutboxWrite[];
+}
+
+type Row = [path: string, length: number, leased: number, fresh: number];
+
+export function batchId(lane: string, sequence: number): string {
+  return `${lane}-${sequence}`;
+}
+
+export function laneOf(batch: string): string {
+  return batch.slice(0, batch.lastIndexOf('-'));
+}
+
+/** A lane's entries sort in the order of their commits, so one range delete clears all that are sealed. */
+export function outboxKey(layout: Layout, batch: string): string {
+  const lane = laneOf(batch);
+  return `${layout.outbox}${lane}/${padded(Number(batch.slice(lane.length + 1)))}`;
+}
+
+/** Deletes the entry of `batch`, and those before it in its lane. */
+export function clearOutbox(layout: Layout, batch: string): Op {
+  return { delete: `${layout.outbox}${laneOf(batch)}/`, end: `${outboxKey(layout, batch)}\0` };
+}
+
+export function encodeOutbox(head: Head, writes: readonly OutboxWrite[]): Buffer {
+  const rows = writes.map(({ path, bytes, leased, fresh }): Row => [path, bytes?.length ?? -1, +leased, +fresh]);
+  const framed = frame(jsonBytes([head, rows]), ...writes.flatMap(({ bytes }) => bytes ?? []));
+  const compressed = framed.length >= COMPRESS_FROM;
+  return Buffer.concat([Buffer.of(compressed ? BROTLI : PLAIN), compressed ? compressQuickly(framed) : framed]);
+}
+
+async function decodeOutbox(bytes: Buffer): Promise<Omit<OutboxEntry, 'rev'>> {
+  const [header, bodies] = unframe(bytes[0] === BROTLI ? await decompress(bytes.subarray(1)) : bytes.subarray(1));
+  const [head, rows] = JSON.parse(header.toString()) as [Head, Row[]];
+  let offset = 0;
+  const writes = rows.map(([path, length, leased, fresh]) => ({
+    path,
+    bytes: length < 0 ? undefined : bodies.subarray(offset, (offset += length)),
+    leased: leased === 1,
+    fresh: fresh === 1,
+  }));
+  return { head, writes };
+}
+
+/** The batches that were unsealed at revision `at`, in order. */
+export async function listOutbox({ etcd, layout }: Context, at: number, signal?: AbortSignal): Promise<OutboxRef[]> {
+  const refs: OutboxRef[] = [];
+  for await (const page of etcd.pages(under(layout.outbox), { rev: at, keysOnly: true }, { signal })) {
+    for (const { key, rev } of page) {
+      const [lane = '', sequence] = key.slice(layout.outbox.length).split('/');
+      refs.push({ batch: batchId(lane, Number(sequence)), rev });
+    }
+  }
+  return refs.sort((a, b) => a.rev - b.rev);
+}
+
+export async function* readOutbox(
+  { etcd, layout }: Context,
+  refs: readonly OutboxRef[],
+  at: number,
+  signal?: AbortSignal,
+): AsyncGenerator<OutboxEntry> {
+  for (let start = 0; start < refs.length; start += ENTRIES_PER_READ) {
+    const gets = refs
+      .slice(start, start + ENTRIES_PER_READ)
+      .map(({ batch }) => ({ get: outboxKey(layout, batch), rev: at }));
+    for (const kv of (await etcd.read(gets, { signal })).results.flatMap(({ kvs }) => kvs)) {
+      const entry = await decodeOutbox(kv.value).catch((cause: unknown) => {
+        throw new AnnalsError('CORRUPT', `The outbox entry ${kv.key} is damaged. Delete it to go on without it.`, {
+          cause,
+        });
+      });
+      yield { rev: kv.rev, ...entry };
+    }
+  }
+}

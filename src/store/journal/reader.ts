@@ -1,0 +1,232 @@
+import { AnnalsError, hasCode } from '../../errors/index.ts';
+import { backoff, pause } from '../abort.ts';
+import type { Stored } from '../codec/envelope.ts';
+import type { Context } from '../context.ts';
+import type { Position } from '../cursor.ts';
+import { checkWhole, HistoryGoneError, timelineEnded } from '../errors.ts';
+import { isFault, isTransient } from '../etcd/errors.ts';
+import type { ReadOptions } from '../options.ts';
+import { type Log, type LogView, Overtaken, segmentsBetween, untilUnovertaken } from './log.ts';
+import { listOutbox } from './outbox.ts';
+import { isEmpty, progress, type Revision } from './revision.ts';
+import { detached, type Segment } from './segment.ts';
+import { everything, type Interest } from './summary.ts';
+import type { Tail } from './tail.ts';
+
+/** Which changes a reader wants. */
+export interface Scope {
+  interest: Interest;
+  wanted: (path: string) => boolean;
+}
+
+export const wholeJournal: Scope = { interest: everything, wanted: () => true };
+
+function narrowed(revisions: Revision[], { wanted }: Scope): Revision[] {
+  return revisions.map((revision) => ({ ...revision, changes: revision.changes.filter(({ path }) => wanted(path)) }));
+}
+
+function checkRetained({ state: { horizon } }: LogView, rev: number): void {
+  if (rev < horizon.rev) throw new HistoryGoneError(rev, horizon.rev, new Date(horizon.clock).toISOString());
+}
+
+/** Reads history as one sequence, wherever it lies: in segments, in etcd's own history, or in the outbox. */
+export class JournalReader {
+  readonly log: Log;
+  readonly #context: Context;
+  readonly #tail: Tail;
+
+  constructor(context: Context, log: Log, tail: Tail) {
+    this.#context = context;
+    this.log = log;
+    this.#tail = tail;
+  }
+
+  /** The position that `rev` or `at` names, or else the present. */
+  async resolve({ rev, at, signal }: ReadOptions): Promise<{ position: Position; view: LogView }> {
+    checkWhole('rev', rev);
+    if (at !== undefined && !(at instanceof Date && Number.isFinite(at.getTime()))) {
+      throw new AnnalsError('INVALID', 'A time must be a valid Date.');
+    }
+    if (at && rev !== undefined) throw new AnnalsError('INVALID', 'Give either rev or at, not both.');
+    return untilUnovertaken(async () => {
+      const view = await this.log.view(signal);
+      const wanted = at ? await this.#revisionAt(view, at, signal) : (rev ?? view.now.rev);
+      if (wanted > view.now.rev) {
+        throw new AnnalsError('INVALID', `Revision ${wanted} is in the future: the registry is at ${view.now.rev}.`);
+      }
+      return { position: await this.#positionAt(view, wanted, signal), view };
+    });
+  }
+
+  /** Refuses a position that is past retention or from another timeline. */
+  verify(position: Position, signal?: AbortSignal): Promise<LogView> {
+    return untilUnovertaken(async () => {
+      const view = await this.log.view(signal);
+      if (position.rev > view.now.rev) throw timelineEnded(position.rev);
+      const { batch } = await this.#positionAt(view, position.rev, signal);
+      if (batch !== position.batch) throw timelineEnded(position.rev);
+      return view;
+    });
+  }
+
+  /** The revisions after `from`, in order, up to and ending with `through`. */
+  async *read(from: Position, through: number, scope: Scope, signal?: AbortSignal): AsyncGenerator<Revision[]> {
+    let position = from;
+    let mayWrite = !this.#context.settings.readOnly;
+    let compacted = false;
+    for (let failures = 0; position.rev < through;) {
+      const view = await this.verify(position, signal);
+      if (through > view.now.rev) throw timelineEnded(through);
+      try {
+        let source: AsyncIterable<Revision[]>;
+        if (position.rev < view.sealed.rev) source = this.#sealed(view, position, through, scope, signal);
+        else if (!compacted) source = this.#tail.read(view, position, through, signal);
+        else if (!mayWrite) source = this.#tail.deduce(view, position, through, signal);
+        else {
+          await this.#tail.seal(through, signal).catch((error: unknown) => {
+            if (!hasCode(error, 'FORBIDDEN', 'NO_SPACE')) throw error;
+            mayWrite = false;
+          });
+          continue;
+        }
+        const unsealed = position.rev >= view.sealed.rev;
+        for await (const revisions of source) {
+          yield unsealed ? narrowed(revisions, scope) : revisions;
+          position = revisions.at(-1) ?? position;
+          failures = 0;
+        }
+      } catch (error) {
+        if (isFault(error, 'compacted')) compacted = true;
+        else if (!(error instanceof Overtaken) && !isTransient(error)) throw error;
+        if (++failures > 20) throw error;
+        if (failures > 1) await pause(backoff(failures, 5, 200), signal);
+      }
+    }
+  }
+
+  /** The same revisions as {@link read} gives, newest first, and without the empty ones. */
+  async *readBackwards(after: number, through: number, scope: Scope, signal?: AbortSignal): AsyncGenerator<Revision[]> {
+    for (let end = through; end > after;) {
+      const view = await this.log.view(signal);
+      checkRetained(view, after);
+      if (end > view.sealed.rev) {
+        const start = Math.max(after, view.sealed.rev);
+        const { position } = await this.resolve({ rev: start, signal });
+        const tail: Revision[] = [];
+        for await (const revisions of this.read(position, end, scope, signal)) {
+          for (const revision of revisions) if (!isEmpty(revision)) tail.push(revision);
+        }
+        yield tail.reverse();
+        end = start;
+        continue;
+      }
+      try {
+        const summaries = segmentsBetween(view, after, end, scope.interest).reverse();
+        const read = async (segment: Segment): Promise<[number, Revision[]]> => [
+          segment.span.after,
+          await within(segment, after, end, scope),
+        ];
+        for await (const [start, revisions] of this.log.each(summaries, read, signal)) {
+          yield revisions.reverse();
+          end = start;
+        }
+        return;
+      } catch (error) {
+        if (!(error instanceof Overtaken)) throw error;
+      }
+    }
+  }
+
+  /**
+   * For each wanted record that changed after `from`, up to `through`: what it was at `from`. Laid over the state at
+   * `through`, that gives the state at `from`. It stops early once it has `enough` records.
+   */
+  async undo(
+    from: Position,
+    through: number,
+    { interest, wanted }: Scope,
+    { enough = Infinity, signal }: { enough?: number; signal?: AbortSignal | undefined },
+  ): Promise<Map<string, Stored | undefined>> {
+    const before = new Map<string, Stored | undefined>();
+    const scope = { interest, wanted: (path: string): boolean => !before.has(path) && wanted(path) };
+    for await (const revisions of this.read(from, through, scope, signal)) {
+      for (const { changes } of revisions) {
+        for (const { path, previous } of changes) if (!before.has(path)) before.set(path, detached(previous));
+      }
+      if (before.size >= enough) break;
+    }
+    return before;
+  }
+
+  async *#sealed(
+    view: LogView,
+    from: Position,
+    through: number,
+    scope: Scope,
+    signal?: AbortSignal,
+  ): AsyncGenerator<Revision[]> {
+    const end = Math.min(through, view.sealed.rev);
+    const summaries = segmentsBetween(view, from.rev, end, scope.interest);
+    let last = from;
+    for await (const revisions of this.log.each(
+      summaries,
+      (segment) => within(segment, from.rev, end, scope),
+      signal,
+    )) {
+      if (revisions.length > 0) yield revisions;
+      last = revisions.at(-1) ?? last;
+    }
+    if (last.rev < end) yield [progress(await this.#positionAt(view, end, signal))];
+  }
+
+  async #positionAt(view: LogView, rev: number, signal?: AbortSignal): Promise<Position> {
+    checkRetained(view, rev);
+    const { state, sealed, segments } = view;
+    if (rev >= view.headRev) return { rev, batch: view.now.batch };
+    if (rev >= state.last && rev <= sealed.rev) return { rev, batch: sealed.batch };
+    if (rev === state.horizon.rev) return { rev, batch: state.horizon.batch };
+    const batch = rev >= state.floor ? await this.#tail.batchAt(rev) : undefined;
+    if (batch !== undefined) return { rev, batch };
+    if (rev > sealed.rev) {
+      const refs = await listOutbox(this.#context, view.now.rev, signal).catch((error: unknown) => {
+        throw isFault(error, 'compacted') ? new Overtaken() : error;
+      });
+      return { rev, batch: refs.findLast((ref) => ref.rev <= rev && ref.rev > sealed.rev)?.batch ?? sealed.batch };
+    }
+    const summary = segmentsBetween(view, rev - 1, rev, everything)[0]!;
+    if (rev === summary.through) return { rev, batch: summary.batch };
+    const found = (await this.log.open(summary, signal)).outline().findLast((revision) => revision.rev <= rev);
+    const earlier = summary.after > state.horizon.rev ? segments[segments.indexOf(summary) - 1] : state.horizon;
+    return { rev, batch: (found ?? earlier)?.batch ?? '' };
+  }
+
+  /**
+   * The revision just before the first one whose clock is past `at`. That is always a state that existed, and a later
+   * time never gives an earlier one, however writers' clocks differ.
+   */
+  async #revisionAt(view: LogView, at: Date, signal?: AbortSignal): Promise<number> {
+    const { horizon } = view.state;
+    const time = at.getTime();
+    if (horizon.rev > 0 && time < horizon.clock) {
+      throw new HistoryGoneError(at, horizon.rev, new Date(horizon.clock).toISOString());
+    }
+    const summary = view.segments.find(({ through, lastClock }) => through > horizon.rev && lastClock > time);
+    if (summary) {
+      segmentsBetween(view, summary.after - 1, summary.through, everything);
+      return (await this.log.open(summary, signal)).outline().find(({ clock }) => clock > time)!.rev - 1;
+    }
+    segmentsBetween(view, view.state.last - 1, view.state.last, everything);
+    if (time >= Date.now()) return view.now.rev;
+    for await (const revisions of this.read(view.sealed, view.now.rev, wholeJournal, signal)) {
+      const first = revisions.find((revision) => revision.clock > time && !isEmpty(revision));
+      if (first) return first.rev - 1;
+    }
+    return view.now.rev;
+  }
+}
+
+async function within(segment: Segment, after: number, through: number, { wanted }: Scope): Promise<Revision[]> {
+  if (!segment.concerns(wanted)) return [];
+  const revisions = await segment.revisions(wanted);
+  return revisions.filter((revision) => revision.rev > after && revision.rev <= through && !isEmpty(revision));
+}

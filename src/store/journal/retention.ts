@@ -1,0 +1,50 @@
+import { AnnalsError } from '../../errors/index.ts';
+import type { LogView } from './log.ts';
+import type { SegmentFacts } from './summary.ts';
+
+/** How much history is kept. Whichever limit is passed first applies. */
+export interface Retention {
+  /** Seconds. */
+  maxAge: number;
+  /** Bytes as stored, compressed. The base, which holds only current records, does not count. */
+  maxBytes: number;
+}
+
+/** The note that holds it. */
+export const RETENTION = 'retention';
+
+/** An eighth of etcd's default quota. */
+export const defaultRetention: Retention = { maxAge: 7 * 86_400, maxBytes: 256 * 2 ** 20 };
+
+export function checkRetention(retention: Retention): void {
+  for (const [name, value] of Object.entries(retention)) {
+    if (!Object.hasOwn(defaultRetention, name) || !(Number.isFinite(value) && value > 0)) {
+      throw new AnnalsError(
+        'INVALID',
+        `Retention takes maxAge and maxBytes, each above 0, not ${name}: ${String(value)}.`,
+      );
+    }
+  }
+}
+
+/** Bytes that these segments take in etcd, with the large values that they refer to. */
+export function storedBytes(segments: readonly SegmentFacts[]): number {
+  const chunks = new Map(segments.flatMap((segment) => Object.entries(segment.chunks)));
+  return [...segments.map(({ bytes }) => bytes), ...chunks.values()].reduce((sum, bytes) => sum + bytes, 0);
+}
+
+export function historyOf({ segments, state }: LogView): readonly SegmentFacts[] {
+  return segments.filter(({ through }) => through > state.horizon.rev);
+}
+
+/** The revision to trim through in order to keep at most `bytes`. */
+export function cutForBytes(view: LogView, bytes: number): number {
+  const counted = new Set<string>();
+  let total = 0;
+  for (const segment of historyOf(view).toReversed()) {
+    total += segment.bytes;
+    for (const [id, size] of Object.entries(segment.chunks)) if (counted.size < counted.add(id).size) total += size;
+    if (total > bytes) return segment.through;
+  }
+  return 0;
+}

@@ -1,0 +1,142 @@
+import { brotliDecompressSync, crc32 } from 'node:zlib';
+import { chunkRefOf, type Stored } from '../codec/envelope.ts';
+import { jsonBytes } from '../etcd/types.ts';
+import type { Gap } from '../events.ts';
+import { compress, decompress, frame, unframe } from './frame.ts';
+import type { Change, Revision } from './revision.ts';
+import { type SegmentFacts, type Summary, termsOf } from './summary.ts';
+
+/** Before compression. Larger segments compress little better, and make a read of one record slower. */
+export const SEGMENT_BYTES = 2 ** 20;
+
+/** `previous` is the record that this segment last gave for the path. */
+const AS_BEFORE = 1;
+
+type Version = [length: number, rev: number, createRev: number, leased: number];
+type ChangeRow = [
+  path: string,
+  record: Version | 0,
+  previous: Version | 0 | 1,
+  extra?: Pick<Change, 'stamp' | 'inferred'>,
+];
+type RevisionRow = [rev: number, batch: string, own: number, time: string, clock: number, ChangeRow[], gaps?: Gap[]];
+
+/** The revisions that a segment covers. */
+export type Span = Pick<SegmentFacts, 'after' | 'through' | 'batch'>;
+
+export interface EncodedSegment {
+  summary: Summary;
+  bytes: Buffer;
+}
+
+/**
+ * A segment needs nothing else to be read: it holds each change's previous value too. The table of changes and the
+ * values are compressed apart, so that asking which records changed costs little.
+ */
+export async function encodeSegment(span: Span, revisions: readonly Revision[]): Promise<EncodedSegment> {
+  const bodies: Buffer[] = [];
+  const latest = new Map<string, Stored | undefined>();
+  const chunks: Record<string, number> = {};
+  let changeCount = 0;
+  const version = (stored: Stored | undefined): Version | 0 => {
+    if (!stored) return 0;
+    bodies.push(stored.bytes);
+    const ref = chunkRefOf(stored.bytes);
+    if (ref) chunks[ref.id] = ref.bytes;
+    return [stored.bytes.length, stored.rev, stored.createRev, +stored.leased];
+  };
+  const changeRow = ({ path, record, previous, stamp, inferred }: Change): ChangeRow => {
+    const asBefore = previous !== undefined && latest.get(path)?.rev === previous.rev;
+    const row: ChangeRow = [path, version(record), asBefore ? AS_BEFORE : version(previous)];
+    if (stamp ?? inferred) row.push({ stamp, inferred });
+    latest.set(path, record);
+    changeCount++;
+    return row;
+  };
+  const rows = revisions.map(({ rev, batch, own, time, clock, changes, gaps }) => {
+    const row: RevisionRow = [rev, batch, +own, time, clock, changes.map(changeRow)];
+    if (gaps) row.push(gaps);
+    return row;
+  });
+  const [table, values] = [jsonBytes({ span, rows }), Buffer.concat(bodies)];
+  const bytes = frame(...(await Promise.all([compress(table), compress(values)])));
+  const summary: Summary = {
+    ...span,
+    firstClock: revisions[0]?.clock ?? 0,
+    lastClock: revisions.at(-1)?.clock ?? 0,
+    changes: changeCount,
+    bytes: bytes.length,
+    rawBytes: table.length + values.length,
+    crc: crc32(bytes),
+    chunks,
+    terms: termsOf(revisions),
+  };
+  return { summary, bytes };
+}
+
+/** A revision's facts without its values. */
+export interface Outline extends Pick<Revision, 'rev' | 'batch' | 'clock'> {
+  changes: { path: string; deleted: boolean }[];
+}
+
+/** A stored segment whose checksum has been verified. */
+export class Segment {
+  readonly span: Span;
+  readonly #rows: RevisionRow[];
+  readonly #values: Buffer;
+  readonly #sizeHint: number | undefined;
+
+  constructor(bytes: Buffer, rawBytes?: number) {
+    const [table, values] = unframe(bytes);
+    const { span, rows } = JSON.parse(brotliDecompressSync(table).toString()) as { span: Span; rows: RevisionRow[] };
+    this.span = span;
+    this.#rows = rows;
+    this.#values = values;
+    this.#sizeHint = rawBytes;
+  }
+
+  outline(): Outline[] {
+    return this.#rows.map(([rev, batch, , , clock, changes]) => ({
+      rev,
+      batch,
+      clock,
+      changes: changes.map(([path, record]) => ({ path, deleted: record === 0 })),
+    }));
+  }
+
+  /** Whether it has a gap, or a change that is `wanted`. */
+  concerns(wanted: (path: string) => boolean): boolean {
+    return this.#rows.some((row) => row[6] !== undefined || row[5].some(([path]) => wanted(path)));
+  }
+
+  /** Its revisions, with only the changes that are `wanted`. Their bytes share one buffer: copy what you keep. */
+  async revisions(wanted?: (path: string) => boolean): Promise<Revision[]> {
+    const values = await decompress(this.#values, this.#sizeHint);
+    const latest = new Map<string, Stored | undefined>();
+    let offset = 0;
+    const stored = (path: string, version: Version | 0): Stored | undefined => {
+      if (version === 0) return undefined;
+      const bytes = values.subarray(offset, (offset += version[0]));
+      return { path, bytes, rev: version[1], createRev: version[2], leased: version[3] === 1 };
+    };
+    return this.#rows.map(([rev, batch, own, time, clock, rows, gaps]) => {
+      const changes: Change[] = [];
+      for (const [path, recordRow, previousRow, extra] of rows) {
+        if (wanted && !wanted(path)) {
+          offset += (recordRow ? recordRow[0] : 0) + (typeof previousRow === 'number' ? 0 : previousRow[0]);
+          continue;
+        }
+        const record = stored(path, recordRow);
+        const previous = previousRow === AS_BEFORE ? latest.get(path) : stored(path, previousRow);
+        latest.set(path, record);
+        changes.push({ path, record, previous, stamp: extra?.stamp, inferred: extra?.inferred });
+      }
+      return { rev, batch, own: own === 1, time, clock, changes, gaps };
+    });
+  }
+}
+
+/** A copy that does not keep a whole segment in memory. */
+export function detached(stored: Stored | undefined): Stored | undefined {
+  return stored && { ...stored, bytes: Buffer.from(stored.bytes) };
+}

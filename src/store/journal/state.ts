@@ -1,0 +1,22 @@
+/** How far the journal is sealed and trimmed. Every edit of the journal compares and rewrites it. */
+export interface JournalState {
+  /** Segments hold every change up to this revision. Nothing is ever inserted at or below it. */
+  completeThrough: number;
+  /** The last batch at or before `completeThrough`. */
+  batch: string;
+  /** The journal's clock at `completeThrough`, in milliseconds since 1970. */
+  clock: number;
+  /** Where the last segment ends. */
+  last: number;
+  /** History up to here is trimmed away. The state as of this revision can still be read. */
+  horizon: { rev: number; batch: string; clock: number };
+  /** Before this revision etcd's own history is not to be served, as it has purged values or lacks imported ones. */
+  floor: number;
+  /** The XOR of the segments' checksums, by which a cached list of them is known to be current. */
+  digest: number;
+}
+
+export function emptyState(rev: number): JournalState {
+  const horizon = { rev: 0, batch: '', clock: 0 };
+  return { completeThrough: rev, batch: '', clock: 0, last: 0, horizon, floor: 0, digest: 0 };
+}

@@ -1,0 +1,80 @@
+import { AnnalsError } from '../../errors/index.ts';
+import type { Etcd } from '../etcd/client.ts';
+import { ATTEMPT_MS } from '../etcd/client.ts';
+import { grantLease, renewLease, revokeLease } from '../etcd/leases.ts';
+import { checkTtl } from '../write/intent.ts';
+
+/** etcd raises shorter TTLs to this. */
+const SHORTEST_TTL = 2;
+const DEFAULT_TTL = 10;
+/** Leaving must not hang on an etcd that is gone: the lease runs out by itself. */
+export const LEAVE_MS = 1500;
+
+export function sessionTtl(ttl = DEFAULT_TTL): number {
+  checkTtl(ttl);
+  return Math.max(SHORTEST_TTL, Math.ceil(ttl));
+}
+
+/** A lease of its own, and the knowledge of how long it is certain to last. */
+export class Session {
+  readonly lease: string;
+  readonly ttl: number;
+  readonly #etcd: Etcd;
+  readonly #onDoubt: (reason: AnnalsError) => void;
+  #timer: NodeJS.Timeout | undefined;
+  #ended = false;
+
+  /** `onDoubt` is called as soon as the lease may have run out, which is before etcd can have let it. */
+  static async open(
+    etcd: Etcd,
+    ttl: number,
+    onDoubt: (reason: AnnalsError) => void,
+    signal?: AbortSignal,
+  ): Promise<Session> {
+    const asked = performance.now();
+    const session = new Session(etcd, await grantLease(etcd, ttl, { signal }), ttl, onDoubt);
+    session.#certainFrom(asked);
+    return session;
+  }
+
+  private constructor(etcd: Etcd, lease: string, ttl: number, onDoubt: (reason: AnnalsError) => void) {
+    this.#etcd = etcd;
+    this.lease = lease;
+    this.ttl = ttl;
+    this.#onDoubt = onDoubt;
+  }
+
+  /** Milliseconds between renewals. */
+  get interval(): number {
+    return Math.min(this.ttl * 250, 10_000);
+  }
+
+  /** One try. False if the lease has ended. */
+  async renew(): Promise<boolean> {
+    const asked = performance.now();
+    const alive = await renewLease(this.#etcd, this.lease, Math.min(ATTEMPT_MS, Math.max(1000, this.ttl * 333)));
+    if (alive) this.#certainFrom(asked);
+    return alive;
+  }
+
+  /** Stops watching the time, and leaves the lease to run out. */
+  abandon(): void {
+    this.#ended = true;
+    clearTimeout(this.#timer);
+  }
+
+  async revoke(): Promise<void> {
+    this.abandon();
+    await revokeLease(this.#etcd, this.lease, { timeout: LEAVE_MS }).catch(() => {});
+  }
+
+  #certainFrom(asked: number): void {
+    clearTimeout(this.#timer);
+    if (this.#ended) return;
+    const doubt = (): void =>
+      this.#onDoubt(
+        new AnnalsError('UNAVAILABLE', `etcd has not confirmed the lease for ${this.ttl} s: it may have run out.`),
+      );
+    this.#timer = setTimeout(doubt, Math.min(2 ** 31 - 1, asked + this.ttl * 950 - performance.now()));
+  }
+}

@@ -1,0 +1,54 @@
+import { AnnalsError } from '../../errors/index.ts';
+
+type Labels = Readonly<Record<string, unknown>>;
+type Requirement = (labels: Labels) => boolean;
+
+const LONGEST_SELECTOR = 16_384;
+const TOKEN = /!=|==|[=!<>(),]|[^\s=!<>(),]+/g;
+const NAME = '[A-Za-z0-9](?:[\\w.-]{0,61}[A-Za-z0-9])?';
+const KEY = new RegExp(`^(?:[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?/)?${NAME}$`);
+const VALUE = new RegExp(`^(?:${NAME})?$`);
+const INTEGER = /^-?\d+$/;
+
+/** Compiles a Kubernetes label selector: `a=b`, `a!=b`, `a in (b,c)`, `a notin (b)`, `a`, `!a`, `a>1`, `a<2`. */
+export function parseLabelSelector(text: string): Requirement {
+  if (text.length > LONGEST_SELECTOR) {
+    throw new AnnalsError('TOO_LARGE', `A label selector may have ${LONGEST_SELECTOR} characters.`);
+  }
+  const tokens = (text.match(TOKEN) ?? []).reverse();
+  const fail = (expected: string): never => {
+    const found = tokens.length > 0 ? JSON.stringify(tokens.at(-1)) : 'its end';
+    throw new AnnalsError('INVALID', `The label selector ${JSON.stringify(text)} needs ${expected} at ${found}.`);
+  };
+  const take = (...wanted: string[]): string | undefined =>
+    wanted.includes(tokens.at(-1)!) ? tokens.pop() : undefined;
+  const word = (pattern: RegExp, expected: string): string =>
+    pattern.test(tokens.at(-1) ?? '') ? tokens.pop()! : fail(expected);
+  const value = (): string => ([undefined, ',', ')'].includes(tokens.at(-1)) ? '' : word(VALUE, 'a label value'));
+  const valueSet = (): string[] => {
+    if (!take('(')) fail('"("');
+    const values = [value()];
+    while (take(',')) values.push(value());
+    return take(')') ? values : fail('")"');
+  };
+
+  const requirement = (): Requirement => {
+    const negated = take('!') !== undefined;
+    const key = word(KEY, 'a label name');
+    const operator = negated ? undefined : take('=', '==', '!=', 'in', 'notin', '>', '<');
+    if (!operator) return (labels) => Object.hasOwn(labels, key) !== negated;
+    if (operator === '>' || operator === '<') {
+      const bound = Number(word(INTEGER, 'a whole number'));
+      const sign = operator === '>' ? 1 : -1;
+      return (labels) => INTEGER.test(String(labels[key])) && Math.sign(Number(labels[key]) - bound) === sign;
+    }
+    const values: unknown[] = operator.endsWith('in') ? valueSet() : [value()];
+    const wanted = operator !== '!=' && operator !== 'notin';
+    return (labels) => values.includes(labels[key]) === wanted;
+  };
+
+  const requirements = tokens.length > 0 ? [requirement()] : [];
+  while (take(',')) requirements.push(requirement());
+  if (tokens.length > 0) fail('an operator or a comma');
+  return (labels) => requirements.every((holds) => holds(labels));
+}

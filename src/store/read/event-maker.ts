@@ -1,0 +1,178 @@
+import type { Definition } from '../../keys/index.ts';
+import { nameOf } from '../../keys/path.ts';
+import { addProvenance, type Codec, type Decoded } from '../codec/codec.ts';
+import { chunkRefOf, type Meta, type Stored } from '../codec/envelope.ts';
+import { deepFreeze } from '../codec/json.ts';
+import type { Context } from '../context.ts';
+import { formatCursor, orderOf, type Position } from '../cursor.ts';
+import type { Cause, Event, Gap, GapMarker, StreamEvent } from '../events.ts';
+import type { Change, Revision } from '../journal/revision.ts';
+import type { Selector } from '../query/selector.ts';
+import type { Predicate } from '../query/where.ts';
+
+type Draft = { -readonly [Field in keyof Event]: Event[Field] };
+
+/** What the subscribers of one process have decoded, so that each record is parsed once. */
+const decodedOnce = new WeakMap<Stored, Map<Definition, Decoded>>();
+
+/** Where an event stands within its revision. Gaps come last. */
+export function placeOf(event: StreamEvent, index: number): string {
+  return event.type === 'gap' ? `2${String(index).padStart(8, '0')}` : orderOf(event.type === 'delete', event.key);
+}
+
+/**
+ * Passes revisions on once all that their events need is at hand: collections that are new, and large values. A few
+ * small references may stand for gigabytes, so a portion ends after each revision that has any.
+ */
+export async function* inPortions(
+  { codec, catalog }: Context,
+  source: AsyncIterable<Revision[]>,
+  signal?: AbortSignal,
+): AsyncGenerator<Revision[]> {
+  for await (const revisions of source) {
+    if (revisions.some(({ changes }) => changes.some(({ path }) => !catalog.definitionOf(path))))
+      await catalog.refresh();
+    let portion: Revision[] = [];
+    for (const revision of revisions) {
+      if (!revision.changes.some(({ record, previous }) => isChunked(record) || isChunked(previous))) {
+        portion.push(revision);
+        continue;
+      }
+      // Copies take the values, so that they are let go with the portion.
+      const changes = revision.changes.map((change) => ({
+        ...change,
+        record: change.record && { ...change.record },
+        previous: change.previous && { ...change.previous },
+      }));
+      await codec.fetchChunks(
+        changes.flatMap(({ record, previous }) => [record, previous]),
+        signal,
+      );
+      yield [...portion, { ...revision, changes }];
+      portion = [];
+    }
+    if (portion.length > 0) yield portion;
+  }
+}
+
+function isChunked(stored: Stored | undefined): boolean {
+  return stored !== undefined && chunkRefOf(stored.bytes) !== undefined;
+}
+
+/**
+ * Turns revisions into the events that one selection sees. A record that comes into view, by a move or by meeting the
+ * query, is a create; one that goes out of view is a delete.
+ */
+export class EventMaker {
+  readonly #codec: Codec;
+  readonly #selector: Selector;
+  readonly #query: Predicate | undefined;
+  readonly #shared: boolean;
+
+  /** With `shared`, events and values are frozen, as several subscribers hold the same ones. */
+  constructor({ codec }: Context, selector: Selector, query: Predicate | undefined, shared: boolean) {
+    this.#codec = codec;
+    this.#selector = selector;
+    this.#query = query;
+    this.#shared = shared;
+  }
+
+  eventsOf(revision: Revision): StreamEvent[] {
+    const events: StreamEvent[] = [];
+    for (const change of revision.changes) {
+      const event = this.#eventOf(change, revision);
+      if (event) events.push(event);
+    }
+    if (events.length > 1) events.sort(inOrder);
+    for (const gap of revision.gaps ?? []) events.push(...this.gapMarkers([gap], revision, false));
+    const whole = formatCursor({ rev: revision.rev, batch: revision.batch });
+    events.forEach((event, index) => {
+      const cursor =
+        index === events.length - 1
+          ? whole
+          : formatCursor({ rev: revision.rev, batch: revision.batch, inside: placeOf(event, index) });
+      (event as { cursor: string }).cursor = cursor;
+      if (this.#shared) Object.freeze(event);
+    });
+    return events;
+  }
+
+  /** A record of the state at `position`, as the create that a watch begins with. */
+  stateEvent(stored: Stored, { rev, batch }: Position): StreamEvent | undefined {
+    const change = { path: stored.path, record: stored, previous: undefined };
+    const event = this.#eventOf(change, { rev: stored.rev, own: undefined, time: new Date().toISOString() });
+    return event && Object.freeze({ ...event, cursor: formatCursor({ rev, batch, listed: stored.path }) });
+  }
+
+  /** The gaps that concern the selection, each cut down to the paths that do. */
+  gapMarkers(gaps: readonly Gap[], { rev, batch }: Position, frozen = this.#shared): GapMarker[] {
+    return gaps.flatMap((gap) => {
+      const paths = gap.paths.filter((path) => this.#selector.touches(path));
+      const marker: GapMarker = { type: 'gap', ...gap, paths, rev, cursor: formatCursor({ rev, batch }) };
+      return paths.length === 0 ? [] : [frozen ? deepFreeze(marker) : marker];
+    });
+  }
+
+  #eventOf(change: Change, revision: { rev: number; own: boolean | undefined; time: string }): StreamEvent | undefined {
+    const { path, record, previous } = change;
+    const match = this.#selector.match(path);
+    if (!match) return undefined;
+    const isVisible = (decoded: Decoded | undefined): decoded is Decoded =>
+      decoded !== undefined &&
+      (match.aliases || decoded.meta.aliasOf === undefined) &&
+      (!this.#query || decoded.invalid !== undefined || this.#query(decoded.value));
+    const now = record && this.#decode(record, match.definition);
+    const before = previous && this.#decode(previous, match.definition);
+    const is = isVisible(now);
+    // A batch may have deleted a record that came from outside unseen.
+    const was = isVisible(before) || (!record && !previous);
+    if (!is && !was) return undefined;
+
+    const own = revision.own ?? now?.meta.time !== undefined;
+    const stamp: Meta = own ? (now?.meta ?? change.stamp ?? {}) : {};
+    const { rev } = revision;
+    const time = stamp.time ?? revision.time;
+    if (is && now.invalid) return { type: 'invalid', ...now.invalid, rev, cursor: '', time, actor: stamp.actor };
+
+    const outside: Cause = !record && previous?.leased ? 'expiry' : 'outside';
+    const event: Draft = {
+      type: !is ? 'delete' : was ? 'update' : 'create',
+      key: path,
+      name: nameOf(path),
+      rev,
+      createRev: (record ?? previous)?.createRev ?? 0,
+      cursor: '',
+      time,
+      actor: stamp.actor,
+      cause: own ? (stamp.cause ?? 'write') : outside,
+    };
+    if (is) event.value = now.value;
+    if (was) event.previous = before?.value;
+    const shown = is ? now : before;
+    const facts = { ...stamp, owner: shown?.meta.owner, aliasOf: shown?.meta.aliasOf };
+    addProvenance(event, facts, now?.encrypted === true || before?.encrypted === true);
+    if (is && stamp.ttl !== undefined) event.ttl = stamp.ttl;
+    if (stamp.movedFrom !== undefined) event.movedFrom = stamp.movedFrom;
+    if (stamp.movedTo !== undefined) event.movedTo = stamp.movedTo;
+    const interval = change.inferred ?? stamp.inferred;
+    if (interval) Object.assign(event, { inferred: true, interval: Object.freeze({ ...interval }) });
+    return event as Event;
+  }
+
+  #decode(stored: Stored, definition: Definition): Decoded {
+    if (!this.#shared) return this.#codec.decode(stored, definition);
+    let known = decodedOnce.get(stored);
+    if (!known) decodedOnce.set(stored, (known = new Map()));
+    let decoded = known.get(definition);
+    if (!decoded) {
+      known.set(definition, (decoded = this.#codec.decode(stored, definition)));
+      deepFreeze(decoded.value);
+    }
+    return decoded;
+  }
+}
+
+function inOrder(a: StreamEvent, b: StreamEvent): number {
+  const [first, second] = [a, b] as [Event, Event];
+  return Number(second.type === 'delete') - Number(first.type === 'delete') || (first.key < second.key ? -1 : 1);
+}

@@ -1,0 +1,125 @@
+import { AnnalsError } from '../../errors/index.ts';
+import type { Selection } from '../../keys/index.ts';
+import type { Context } from '../context.ts';
+import { type Cursor, parseCursor, type Position } from '../cursor.ts';
+import { checkWhole } from '../errors.ts';
+import { isChange, type StreamEvent } from '../events.ts';
+import type { JournalReader } from '../journal/reader.ts';
+import type { HistoryOptions } from '../options.ts';
+import { Selector } from '../query/selector.ts';
+import { compileQuery } from '../query/where.ts';
+import { EventMaker, inPortions, placeOf } from './event-maker.ts';
+import { openGaps, readStaleness } from './freshness.ts';
+import { scopeOf } from './snapshot.ts';
+
+/** Only records of these collections move. */
+const MOVABLE = /^(pod|deployment)\//;
+
+/** The position from which to read in order to continue just past `cursor`. */
+export async function resumeFrom(journal: JournalReader, cursor: Cursor, signal?: AbortSignal): Promise<Position> {
+  await journal.verify(cursor, signal);
+  if (cursor.inside === undefined) return { rev: cursor.rev, batch: cursor.batch };
+  return (await journal.resolve({ rev: cursor.rev - 1, signal })).position;
+}
+
+/** Those of a revision's events that come after `cursor`. */
+export function past(events: readonly StreamEvent[], cursor: Cursor | undefined): readonly StreamEvent[] {
+  const inside = events[0]?.rev === cursor?.rev ? cursor?.inside : undefined;
+  return inside === undefined ? events : events.filter((event, index) => placeOf(event, index) > inside);
+}
+
+/** Those of a revision's events that come before `cursor`, newest first. */
+function short(events: StreamEvent[], cursor: Cursor | undefined): StreamEvent[] {
+  if (!cursor || events[0]?.rev !== cursor.rev) return events.reverse();
+  const { inside } = cursor;
+  return events
+    .filter((event, index) =>
+      inside === undefined ? event.cursor !== events.at(-1)!.cursor : placeOf(event, index) < inside,
+    )
+    .reverse();
+}
+
+/** The past changes of a selection. */
+export class History {
+  readonly #context: Context;
+  readonly #journal: JournalReader;
+
+  constructor(context: Context, journal: JournalReader) {
+    this.#context = context;
+    this.#journal = journal;
+  }
+
+  async *read(selection: Selection, options: HistoryOptions): AsyncGenerator<StreamEvent> {
+    const { limit = Infinity, reverse, until, signal } = options;
+    checkWhole('limit', options.limit, 1);
+    const query = compileQuery(options);
+    const cursor = options.after === undefined ? undefined : parseCursor(options.after);
+    if (cursor?.listed !== undefined) {
+      throw new AnnalsError(
+        'INVALID',
+        'That cursor is inside a listing of state. Pass the cursor of a change or a list.',
+      );
+    }
+    let selector = await Selector.of(this.#context, selection);
+    const { from, through } = await this.#span(options, cursor);
+    if (options.follow !== false) selector = await this.#following(selector, signal);
+    const maker = new EventMaker(this.#context, selector, query, false);
+
+    // A mirror that is down has recorded nothing, which must not read as "nothing changed".
+    const gaps = openGaps(await readStaleness(this.#context, { signal })).filter(
+      (gap) => until === undefined || (until instanceof Date && gap.from <= until.toISOString()),
+    );
+    const open = reverse && cursor ? [] : maker.gapMarkers(gaps, through);
+    if (reverse) yield* open;
+    let remaining = limit;
+    const source = reverse
+      ? this.#journal.readBackwards(from.rev, through.rev, scopeOf(selector), signal)
+      : this.#journal.read(from, through.rev, scopeOf(selector), signal);
+    for await (const revisions of inPortions(this.#context, source, signal)) {
+      for (const revision of revisions) {
+        const events = maker.eventsOf(revision);
+        for (const event of reverse ? short(events, cursor) : past(events, cursor)) {
+          yield event;
+          if (--remaining === 0) return;
+        }
+      }
+    }
+    if (!reverse) yield* open;
+  }
+
+  async #span(options: HistoryOptions, cursor: Cursor | undefined): Promise<{ from: Position; through: Position }> {
+    const { since, until, reverse, signal } = options;
+    const { now, state } = await this.#journal.log.view(signal);
+    const resolve = async (point: number | Date): Promise<Position> => {
+      const at = typeof point === 'number' ? { rev: Math.min(point, now.rev) } : { at: point };
+      return (await this.#journal.resolve({ ...at, signal })).position;
+    };
+    const resumed = cursor && (await resumeFrom(this.#journal, cursor, signal));
+    let through = until === undefined ? now : await resolve(until);
+    if (cursor && reverse && cursor.rev < through.rev) through = cursor;
+    let from: Position = state.horizon;
+    if (resumed && !reverse) from = resumed;
+    // A change made at the very time given counts as made since then.
+    else if (since !== undefined) from = await resolve(since instanceof Date ? new Date(since.getTime() - 1) : since);
+    return { from, through: through.rev < from.rev ? from : through };
+  }
+
+  /** For one record that has moved, a selector of all the homes that it has had. */
+  async #following(selector: Selector, signal: AbortSignal | undefined): Promise<Selector> {
+    const path = selector.onlyPath;
+    if (path === undefined || !MOVABLE.test(path)) return selector;
+    const paths = new Set([path]);
+    const { now, state } = await this.#journal.log.view(signal);
+    for (let known = 0; known < paths.size;) {
+      const latest = selector.at([...paths].slice(known));
+      const maker = new EventMaker(this.#context, latest, undefined, false);
+      known = paths.size;
+      for await (const revisions of this.#journal.read(state.horizon, now.rev, scopeOf(latest), signal)) {
+        for (const event of revisions.flatMap((revision) => maker.eventsOf(revision)).filter(isChange)) {
+          for (const moved of [event.movedFrom, event.movedTo]) if (moved !== undefined) paths.add(moved);
+        }
+      }
+    }
+    return paths.size === 1 ? selector : selector.at([...paths]);
+  }
+}

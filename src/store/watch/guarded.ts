@@ -1,0 +1,51 @@
+import { Observable, type Observer, type Operator, type Subscription } from 'rxjs';
+import { messageOf } from '../../errors/index.ts';
+import type { Logger } from '../options.ts';
+
+/**
+ * An Observable, and every one piped from it, whose subscriber's exception ends only that subscription and goes to its
+ * `error` callback, or else to the log. RxJS would rethrow it on a timer, which ends the process and every other subscriber.
+ */
+export class Guarded<T> extends Observable<T> {
+  readonly #logger: Logger;
+
+  constructor(logger: Logger, subscribe?: ConstructorParameters<typeof Observable<T>>[0]) {
+    super(subscribe);
+    this.#logger = logger;
+  }
+
+  /** @internal */
+  override lift<R>(operator?: Operator<T, R>): Observable<R> {
+    return Object.assign(new Guarded<R>(this.#logger), { source: this, operator });
+  }
+
+  override subscribe(
+    observerOrNext?: Partial<Observer<T>> | ((value: T) => void) | null,
+    error?: ((error: unknown) => void) | null,
+    complete?: (() => void) | null,
+  ): Subscription {
+    // Operators and subjects deal with exceptions themselves.
+    if (observerOrNext && 'unsubscribe' in observerOrNext) return super.subscribe(observerOrNext as Observer<T>);
+    const observer: Partial<Observer<T>> =
+      observerOrNext && typeof observerOrNext === 'object'
+        ? observerOrNext
+        : { next: observerOrNext ?? undefined, error: error ?? undefined, complete: complete ?? undefined };
+    const guard = new Observable<T>((subscriber) => {
+      const next = (value: T): void => {
+        try {
+          if (!subscriber.closed) observer.next?.(value);
+        } catch (thrown) {
+          if (observer.error) return subscriber.error(thrown);
+          this.#logger.error({ error: messageOf(thrown) }, 'A subscriber threw, and was unsubscribed');
+          subscriber.unsubscribe();
+        }
+      };
+      return super.subscribe({
+        next,
+        error: (failure) => subscriber.error(failure),
+        complete: () => subscriber.complete(),
+      });
+    });
+    return guard.subscribe({ error: observer.error?.bind(observer), complete: observer.complete?.bind(observer) });
+  }
+}

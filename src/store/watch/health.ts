@@ -1,0 +1,53 @@
+import { Observable, ReplaySubject, share } from 'rxjs';
+import { messageOf } from '../../errors/index.ts';
+import { childOf, onAbort, pause } from '../abort.ts';
+import type { Context } from '../context.ts';
+import { ATTEMPT_MS } from '../etcd/client.ts';
+import type { Staleness } from '../events.ts';
+import { readStaleness } from '../read/freshness.ts';
+
+const PROBE_EVERY_MS = 1500;
+const PROBE_AGAIN_MS = 250;
+
+/** Whether what this process sees is current. */
+export interface ConnectionStatus {
+  /** `stale`: etcd is not answering, so watches and views may be behind. */
+  state: 'live' | 'stale';
+  since: string;
+  reason?: string;
+  /** Mirrored collections whose mirror is behind or dead, as last learnt. */
+  stale: Staleness[];
+}
+
+/**
+ * Probes etcd while anyone listens. A probe that fails gives up the connection, which is also what moves watches off a
+ * member that has gone silent.
+ */
+export function monitorHealth(context: Context): Observable<ConnectionStatus> {
+  const { etcd, closing } = context;
+  return new Observable<ConnectionStatus>((subscriber) => {
+    const stop = childOf(closing);
+    let last: ConnectionStatus | undefined;
+    const report = (state: ConnectionStatus['state'], stale: Staleness[], reason?: string): void => {
+      if (last?.state === state && JSON.stringify(last.stale) === JSON.stringify(stale)) return;
+      const since = last?.state === state ? last.since : new Date().toISOString();
+      subscriber.next((last = { state, since, ...(reason && { reason }), stale }));
+    };
+    const failed = (error: unknown): void => {
+      if (!stop.signal.aborted) report('stale', last?.stale ?? [], messageOf(error));
+    };
+    const probe = async (): Promise<void> => {
+      while (!stop.signal.aborted) {
+        await readStaleness(context, { timeout: ATTEMPT_MS, signal: stop.signal }).then(
+          (stale) => report('live', stale),
+          failed,
+        );
+        await pause(last?.state === 'live' ? PROBE_EVERY_MS : PROBE_AGAIN_MS, stop.signal);
+      }
+    };
+    subscriber.add(etcd.faults$.subscribe(failed));
+    subscriber.add(() => stop.abort());
+    onAbort(stop.signal, () => subscriber.complete());
+    void probe();
+  }).pipe(share({ connector: () => new ReplaySubject(1) }));
+}

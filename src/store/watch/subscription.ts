@@ -1,0 +1,232 @@
+import type { Observable } from 'rxjs';
+import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
+import type { Selection } from '../../keys/index.ts';
+import { backoff, onAbort, pause } from '../abort.ts';
+import type { Context } from '../context.ts';
+import { type Cursor, formatCursor, parseCursor, type Position } from '../cursor.ts';
+import { checkWhole } from '../errors.ts';
+import { isTransient } from '../etcd/errors.ts';
+import type { Staleness, StateEvent, StreamEvent } from '../events.ts';
+import type { JournalReader } from '../journal/reader.ts';
+import type { Revision } from '../journal/revision.ts';
+import type { WatchOptions } from '../options.ts';
+import { Selector } from '../query/selector.ts';
+import { compileQuery, type Predicate } from '../query/where.ts';
+import { EventMaker, inPortions } from '../read/event-maker.ts';
+import { openGaps } from '../read/freshness.ts';
+import { past, resumeFrom } from '../read/history.ts';
+import { scopeOf, type Snapshots } from '../read/snapshot.ts';
+import type { ConnectionStatus } from './health.ts';
+import type { Hub } from './hub.ts';
+import type { Upstream } from './upstream.ts';
+
+/** What all subscriptions of a connection draw on. */
+export interface Sources {
+  context: Context;
+  journal: JournalReader;
+  snapshots: Snapshots;
+  hub: Hub;
+  status$: Observable<ConnectionStatus>;
+}
+
+/** Where a subscription delivers. */
+export interface Sink {
+  /** One revision's events, or a page of state, or a marker. Nothing more comes until a returned promise settles. */
+  events(events: readonly StateEvent[]): void | Promise<void>;
+  /** Its starting point is fixed: whatever is written from now on will be delivered. */
+  ready(): void;
+  /** All events up to here have been delivered. */
+  progress?(position: Position): void;
+}
+
+/** Each revision's events by selection, so that subscribers with the same one are handed the same objects. */
+const madeOnce = new WeakMap<Revision, Map<string, StreamEvent[]>>();
+
+/** One subscriber's way through state, journal and live feed. It holds a position, never a queue. */
+export class Subscription {
+  readonly #sources: Sources;
+  readonly #options: WatchOptions;
+  readonly #sink: Sink;
+  readonly #signal: AbortSignal;
+  #selector!: Selector;
+  #maker!: EventMaker;
+  #identity: string | undefined;
+  /** Where it stands, once that is known. */
+  #cursor: Cursor | undefined;
+  #upstream: Upstream | undefined;
+  #wanted = 0;
+  #isReady = false;
+  #stale: readonly Staleness[] = [];
+  #newlyStale: Staleness[] = [];
+
+  constructor(sources: Sources, options: WatchOptions, sink: Sink, signal: AbortSignal) {
+    this.#sources = sources;
+    this.#options = options;
+    this.#sink = sink;
+    this.#signal = signal;
+  }
+
+  /** Makes `progress` reach `rev` even if no selected record changes by then. */
+  advanceTo(rev: number): void {
+    this.#wanted = Math.max(this.#wanted, rev);
+    this.#upstream?.advanceTo(rev);
+  }
+
+  /** Delivers until the signal aborts, and then rejects with its reason. */
+  async run(selection: Selection): Promise<never> {
+    const { context, status$ } = this.#sources;
+    const { after, rev, initial, aliases } = this.#options;
+    checkWhole('rev', rev);
+    if (rev !== undefined && (after !== undefined || initial)) {
+      throw new AnnalsError('INVALID', 'rev cannot be combined with after or initial. Give one starting point.');
+    }
+    const query: Predicate | undefined = compileQuery(this.#options);
+    this.#cursor = after === undefined ? undefined : parseCursor(after);
+    this.#selector = await Selector.of(context, selection, aliases);
+    this.#maker = new EventMaker(context, this.#selector, query, true);
+    this.#identity = query ? undefined : this.#selector.identity;
+    const health = status$.subscribe(({ stale }) => this.#noticeStale(stale));
+    const release = onAbort(this.#signal, () => this.#upstream?.wake());
+    try {
+      for (let failures = 0; ;) {
+        await this.#follow().catch((error: unknown) => this.#recoverFrom(error, failures++));
+      }
+    } finally {
+      release();
+      health.unsubscribe();
+    }
+  }
+
+  async #recoverFrom(error: unknown, failures: number): Promise<void> {
+    this.#signal.throwIfAborted();
+    if (isTransient(error) && this.#isReady) return pause(backoff(failures), this.#signal);
+    if (!this.#options.initial || !hasCode(error, 'HISTORY_GONE', 'TIMELINE_ENDED')) throw error;
+    for (let tries = 0; ; tries++) {
+      try {
+        this.#cursor = { ...(await this.#sources.journal.log.now(this.#signal)), listed: '' };
+        break;
+      } catch (failure) {
+        if (!isTransient(failure)) throw failure;
+        await pause(backoff(tries), this.#signal);
+      }
+    }
+    const { rev } = this.#cursor;
+    await this.#sink.events([
+      Object.freeze({ type: 'reset', rev, cursor: formatCursor(this.#cursor), reason: messageOf(error) }),
+    ]);
+  }
+
+  async #follow(): Promise<never> {
+    const { journal, hub } = this.#sources;
+    const signal = this.#signal;
+    const { rev, initial } = this.#options;
+    let position: Position;
+    let sealed = 0;
+    if (this.#cursor) {
+      position = await resumeFrom(journal, this.#cursor, signal);
+      sealed = (await journal.log.view(signal)).sealed.rev;
+    } else if (rev === undefined) {
+      position = await journal.log.now(signal);
+      this.#cursor = initial ? { ...position, listed: '' } : position;
+    } else {
+      const resolved = await journal.resolve({ rev, signal });
+      [this.#cursor, position, sealed] = [resolved.position, resolved.position, resolved.view.sealed.rev];
+    }
+    if (!this.#isReady) this.#sink.ready();
+    this.#isReady = true;
+    if (this.#cursor.listed !== undefined) await this.#deliverState(position, this.#cursor.listed);
+
+    // The journal replays far faster than etcd catches a watch up.
+    const range = this.#selector.cover;
+    if (position.rev < sealed && !hub.find(range)) position = await this.#replay(position, sealed);
+    const upstream = (this.#upstream = hub.join(range, position));
+    try {
+      upstream.advanceTo(this.#wanted);
+      return await this.#followLive(upstream, position);
+    } finally {
+      this.#upstream = undefined;
+      hub.leave(upstream);
+    }
+  }
+
+  async #followLive(upstream: Upstream, start: Position): Promise<never> {
+    for (let position = start; ;) {
+      this.#signal.throwIfAborted();
+      if (position.rev < upstream.oldest.rev) position = await this.#replay(position, upstream.oldest.rev);
+      else if (position.rev < upstream.newest.rev) {
+        const { newest } = upstream;
+        for (const revision of upstream.after(position.rev)) {
+          const delivering = this.#deliver(revision);
+          if (delivering) await delivering;
+        }
+        this.#reach((position = newest));
+      } else if (upstream.failure !== undefined) {
+        // Its position may be older than ours, so its verdict need not hold for us.
+        if (position.rev === upstream.newest.rev) throw upstream.failure;
+        return await this.#follow();
+      } else if (this.#newlyStale.length > 0) {
+        const markers = this.#maker.gapMarkers(openGaps(this.#newlyStale.splice(0)), position);
+        if (markers.length > 0) await this.#sink.events(markers);
+      } else await upstream.changed();
+    }
+  }
+
+  async #deliverState(position: Position, after: string): Promise<void> {
+    const snapshot = await this.#sources.snapshots.open(this.#selector, { signal: this.#signal }, position);
+    for await (const page of snapshot.pages(after)) {
+      const events = page.flatMap((stored) => this.#maker.stateEvent(stored, position) ?? []);
+      if (events.length > 0) await this.#sink.events(events);
+      if (page.length > 0) this.#cursor = { ...position, listed: page.at(-1)!.path };
+    }
+    await this.#sink.events([Object.freeze({ type: 'synced', rev: position.rev, cursor: formatCursor(position) })]);
+    this.#reach(position);
+  }
+
+  async #replay(from: Position, through: number): Promise<Position> {
+    const { context, journal } = this.#sources;
+    // Collections defined since the watch began must be among those that the index is asked for.
+    await journal.log.view(this.#signal);
+    let position = from;
+    const source = journal.read(from, through, scopeOf(this.#selector), this.#signal);
+    for await (const revisions of inPortions(context, source, this.#signal)) {
+      for (const revision of revisions) {
+        await this.#deliver(revision);
+        this.#reach((position = { rev: revision.rev, batch: revision.batch }));
+      }
+    }
+    return position;
+  }
+
+  #deliver(revision: Revision): void | Promise<void> {
+    const events = past(this.#eventsOf(revision), this.#cursor);
+    if (events.length === 0) return undefined;
+    this.#signal.throwIfAborted();
+    this.#sources.context.meter.count('events', events.length);
+    return this.#sink.events(events);
+  }
+
+  #eventsOf(revision: Revision): StreamEvent[] {
+    if (this.#identity === undefined) return this.#maker.eventsOf(revision);
+    let made = madeOnce.get(revision);
+    if (!made) madeOnce.set(revision, (made = new Map()));
+    let events = made.get(this.#identity);
+    if (!events) made.set(this.#identity, (events = this.#maker.eventsOf(revision)));
+    return events;
+  }
+
+  #reach(position: Position): void {
+    this.#cursor = position;
+    this.#sink.progress?.(position);
+  }
+
+  #noticeStale(stale: readonly Staleness[]): void {
+    const isIn =
+      (list: readonly Staleness[]) =>
+      (one: Staleness): boolean =>
+        list.some(({ collection }) => collection === one.collection);
+    const unreported = isIn(this.#newlyStale);
+    this.#newlyStale = stale.filter((one) => unreported(one) || !isIn(this.#stale)(one));
+    this.#stale = stale;
+    if (this.#newlyStale.length > 0) this.#upstream?.wake();
+  }
+}

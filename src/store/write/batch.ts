@@ -1,0 +1,75 @@
+import { setTime } from '../codec/envelope.ts';
+import { type Check, jsonBytes, type Op } from '../etcd/types.ts';
+import { encodeOutbox, outboxKey, type OutboxWrite } from '../journal/outbox.ts';
+import type { Head } from '../journal/revision.ts';
+import type { Layout } from '../layout.ts';
+import type { Proposal } from './proposal.ts';
+
+/** etcd allows 128 of each. The lane takes a check and a put; head, outbox and gap a put each. */
+const MOST_CHECKS = 127;
+const MOST_WRITES = 124;
+const MOST_BYTES = 1_300_000;
+
+/** Proposals that go out as one transaction. None reads or writes a key that another writes. */
+export class Batch<Member extends { proposal: Proposal; size: number }> {
+  readonly members: Member[] = [];
+  /** By key. Members that check the same thing, such as a fence, share the check. */
+  readonly checks = new Map<string, Check[]>();
+  readonly written = new Set<string>();
+  #checkCount = 0;
+  #bytes = 0;
+
+  /** Whether it is not too full for `member`. The first always fits: etcd is then the judge. */
+  hasRoom({ proposal, size }: Member): boolean {
+    if (this.members.length === 0) return true;
+    if (this.#bytes + size > MOST_BYTES || this.written.size + proposal.writes.length > MOST_WRITES) return false;
+    return this.#checkCount + proposal.checks.filter((check) => !this.#has(check)).length <= MOST_CHECKS;
+  }
+
+  /** Checks see the state before the transaction, so two members that touch one key could both pass and both commit. */
+  clashes({ proposal: { checks, writes } }: Member): boolean {
+    return (
+      writes.some(({ key }) => this.written.has(key) || this.checks.has(key)) ||
+      checks.some(({ key }) => this.written.has(key))
+    );
+  }
+
+  add(member: Member): void {
+    this.members.push(member);
+    this.#bytes += member.size;
+    for (const { key } of member.proposal.writes) this.written.add(key);
+    for (const check of member.proposal.checks) {
+      if (this.#has(check)) continue;
+      this.checks.set(check.key, [...(this.checks.get(check.key) ?? []), check]);
+      this.#checkCount++;
+    }
+  }
+
+  /** The members' writes in order, then, if any is a record's or a gap, head and the outbox entry. */
+  ops(layout: Layout, batch: string, time: string): Op[] {
+    const ops: Op[] = [];
+    const journalled: OutboxWrite[] = [];
+    const head: Head = { batch, time };
+    for (const { proposal } of this.members) {
+      if (proposal.gaps.length > 0) head.gaps = [...(head.gaps ?? []), ...proposal.gaps];
+      for (const { key, path, value, lease, stamp, fresh = false } of proposal.writes) {
+        // Only the previous version can tell when a record that is put blindly was created.
+        ops.push(value ? { put: key, value, lease, previous: path !== undefined && !fresh } : { delete: key });
+        if (path === undefined) continue;
+        if (value) setTime(value, time);
+        else (head.deletes ??= {})[path] = stamp ?? {};
+        journalled.push({ path, bytes: value, leased: Boolean(lease), fresh });
+      }
+    }
+    if (head.gaps) ops.push({ put: layout.gap, value: Buffer.from(batch) });
+    if (head.gaps ?? journalled.length > 0) {
+      ops.push({ put: layout.head, value: jsonBytes(head) });
+      ops.push({ put: outboxKey(layout, batch), value: encodeOutbox(head, journalled) });
+    }
+    return ops;
+  }
+
+  #has(check: Check): boolean {
+    return this.checks.get(check.key)?.some(({ is, value }) => is === check.is && value === check.value) ?? false;
+  }
+}

@@ -1,0 +1,134 @@
+import { AnnalsError } from '../../errors/index.ts';
+import type { Key } from '../../keys/index.ts';
+import { parsePath } from '../../keys/path.ts';
+import { abortable, backoff, pause } from '../abort.ts';
+import { invalidError } from '../codec/codec.ts';
+import { keepUnknown } from '../codec/json.ts';
+import type { Context } from '../context.ts';
+import { ConflictError, notFound } from '../errors.ts';
+import type { Entry } from '../events.ts';
+import type { WriteOptions } from '../options.ts';
+import { readCurrent } from '../read/current.ts';
+import { checkConditions, type Intent, intentOf, type Verb } from './intent.ts';
+import type { Writer } from './writer.ts';
+
+/** Changes to one record. */
+export class Changes {
+  readonly #context: Context;
+  readonly #writer: Writer;
+
+  constructor(context: Context, writer: Writer) {
+    this.#context = context;
+    this.#writer = writer;
+  }
+
+  /** With `lease`, the result is undefined if that lease has ended. So it is for a forced delete that finds nothing. */
+  async write(
+    verb: Verb,
+    target: Key | string,
+    value: unknown,
+    options: WriteOptions,
+    lease?: string,
+  ): Promise<Entry | undefined> {
+    const { codec } = this.#context;
+    const started = performance.now();
+    const { fence, signal } = options;
+    const prepare = (key: Key): Intent => {
+      const intent = intentOf(
+        this.#context,
+        verb,
+        key,
+        verb === 'delete' ? undefined : codec.validate(key, value),
+        options,
+      );
+      intent.lease = lease;
+      return intent;
+    };
+    const { path, key } = this.#locate(target);
+    const intent = key instanceof Promise ? undefined : prepare(key);
+    const landed = await this.#writer.locks.run([path], signal, async () =>
+      this.#writer.commit({ intents: [intent ?? prepare(await key)], fence, signal, started }),
+    );
+    return landed?.entries[0];
+  }
+
+  /** Reads, maps and writes under compare-and-set, again while others get in between. */
+  async update(
+    target: Key | string,
+    change: (value: unknown) => unknown,
+    options: WriteOptions,
+    renew = false,
+  ): Promise<Entry> {
+    const { settings } = this.#context;
+    checkConditions(options);
+    const { path, key } = this.#locate(target);
+    const called = performance.now();
+    return this.#writer.locks.run([path], options.signal, async () => {
+      const started = performance.now();
+      for (let tries = 0; ; tries++) {
+        const entry = await this.#updateOnce(await key, change, options, renew, called);
+        if (entry) return entry;
+        if (performance.now() - started > settings.timeout) {
+          throw new AnnalsError('CONFLICT', `${path} kept changing until the time was up. Try again.`);
+        }
+        await pause(backoff(tries, 2, 100), options.signal);
+      }
+    });
+  }
+
+  async #updateOnce(
+    key: Key,
+    change: (value: unknown) => unknown,
+    options: WriteOptions,
+    renew: boolean,
+    started: number,
+  ): Promise<Entry | undefined> {
+    const { codec } = this.#context;
+    const { rev, force, fence, signal } = options;
+    const { check, kv, stored } = await readCurrent(
+      this.#context,
+      this.#context.layout.keyOf(key.path),
+      undefined,
+      signal,
+    );
+    if (!stored && !force) throw rev ? new ConflictError(key.path, rev, 0) : notFound(key.path);
+    if (stored && rev !== undefined && rev !== stored.rev) throw new ConflictError(key.path, rev, stored.rev);
+    const current = stored && codec.decode(stored, key.definition);
+    if (current?.invalid) throw invalidError(current.invalid);
+    const ttl = options.ttl ?? current?.meta.ttl;
+    if (renew && ttl === undefined)
+      throw new AnnalsError('INVALID', `${key.path} has no TTL to extend. Pass ttl to give it one.`);
+
+    // `change` may alter what it is given, so it gets a copy.
+    const value = codec.validate(key, await this.#inTime(key, change(structuredClone(current?.value)), signal));
+    const whole = current && !key.definition.verbatim ? keepUnknown(current.raw, current.value, value) : value;
+    const encrypt = options.encrypt ?? (current?.encrypted || undefined);
+    const intent = intentOf(this.#context, 'put', key, whole, { ...options, rev: undefined, ttl, encrypt });
+    if (!renew && options.ttl === undefined) intent.lease = kv?.lease;
+    // A stored descriptor knows no upgrades, so the value is still of the version that it was read in.
+    if (current && key.definition.described) intent.meta.version = current.meta.version;
+    const entry = (await this.#writer.commit({ intents: [intent], reads: [check], fence, signal, started }))
+      ?.entries[0];
+    return entry && { ...entry, value };
+  }
+
+  /** Other writes to the key wait for `change`, so one that awaits such a write would wait for ever. */
+  async #inTime(key: Key, result: unknown, signal: AbortSignal | undefined): Promise<unknown> {
+    if (!(result instanceof Promise)) return result;
+    const { timeout } = this.#context.settings;
+    let timer: NodeJS.Timeout | undefined;
+    const late = new Promise((_, reject) => {
+      const message = `The update of ${key.path} did not return in ${timeout} ms. It must not await a write to that key.`;
+      timer = setTimeout(() => reject(new AnnalsError('TIMEOUT', message)), timeout);
+    });
+    return abortable(Promise.race([result, late]), signal).finally(() => clearTimeout(timer));
+  }
+
+  /** The path is known at once, so that calls keep their order even while the catalog is being read. */
+  #locate(target: Key | string): { path: string; key: Key | Promise<Key> } {
+    const key = this.#context.catalog.keyOf(target);
+    if (!(key instanceof Promise)) return { path: key.path, key };
+    key.catch(() => {});
+    return { path: parsePath(target as string).join('/'), key };
+  }
+}

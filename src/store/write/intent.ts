@@ -1,0 +1,82 @@
+import { AnnalsError } from '../../errors/index.ts';
+import type { Key } from '../../keys/index.ts';
+import type { Encoded } from '../codec/codec.ts';
+import { type Meta, stampOf } from '../codec/envelope.ts';
+import type { Context } from '../context.ts';
+import { checkWhole } from '../errors.ts';
+import type { Check } from '../etcd/types.ts';
+import { limits } from '../limits.ts';
+import type { Attribution, Conditions, Fence, Keeping } from '../options.ts';
+
+export type Verb = 'create' | 'replace' | 'put' | 'delete';
+export type IntentOptions = Attribution & Conditions & Keeping;
+
+/** A change to one record that has passed every check which needs no etcd. */
+export interface Intent {
+  key: Key;
+  /** Absent for a delete. */
+  encoded: Encoded | undefined;
+  meta: Meta;
+  /** What must be true of the record. With `ifPresent`, a delete is simply left out when there is none. */
+  expect: 'absent' | 'present' | 'ifPresent' | number | undefined;
+  /** A lease of its own, or the one that the record has, in place of a shared one for `meta.ttl`. */
+  lease?: string | undefined;
+}
+
+const EXPECTATIONS = { create: 'absent', replace: 'present', delete: 'present', put: undefined } as const;
+
+export function checkConditions({ rev, force }: Conditions): void {
+  checkWhole('rev', rev);
+  if (force && rev !== undefined) {
+    throw new AnnalsError('INVALID', 'force waives the check that rev asks for. Give one of them, not both.');
+  }
+}
+
+export function checkTtl(ttl: number | undefined): void {
+  if (ttl === undefined) return;
+  if (!(typeof ttl === 'number' && ttl > 0)) {
+    throw new AnnalsError('INVALID', `ttl must be a number of seconds above 0, not ${String(ttl)}.`);
+  }
+  if (ttl > limits.ttl) throw new AnnalsError('TOO_LARGE', `ttl may be at most ${limits.ttl} seconds.`);
+}
+
+function checkText(name: string, text: unknown): void {
+  if (text !== undefined && typeof text !== 'string') throw new AnnalsError('INVALID', `${name} must be a string.`);
+  if (text && text.length > limits.textLength) {
+    throw new AnnalsError('TOO_LARGE', `${name} may have ${limits.textLength} characters, and has ${text.length}.`);
+  }
+}
+
+/** `value` must have been validated. It is serialized here, so later changes to it are not stored. */
+export function intentOf(
+  { codec, settings }: Context,
+  verb: Verb,
+  key: Key,
+  value: unknown,
+  options: IntentOptions,
+): Intent {
+  const { rev, force, ttl, origin, encrypt = key.definition.encrypted } = options;
+  checkConditions(options);
+  checkTtl(ttl);
+  const meta: Meta = stampOf(options, settings.actor);
+  checkText('actor', meta.actor);
+  checkText('reason', meta.reason);
+  if (verb === 'create' ? Boolean(rev) : verb !== 'put' && rev === 0) {
+    throw new AnnalsError(
+      'INVALID',
+      `${verb} cannot succeed with rev ${rev}, since rev 0 means that the record is absent.`,
+    );
+  }
+  if (verb === 'delete') return { key, encoded: undefined, meta, expect: rev ?? (force ? 'ifPresent' : 'present') };
+  if (key.definition.encrypted && !encrypt && !origin?.owner) {
+    throw new AnnalsError('INVALID', `${key.path} is in an encrypted collection, so encrypt cannot be turned off.`);
+  }
+  if (ttl !== undefined) meta.ttl = ttl;
+  if (key.definition.version > 1) meta.version = key.definition.version;
+  const expect = rev ?? (force ? undefined : EXPECTATIONS[verb]);
+  return { key, encoded: codec.encode(key.path, value, encrypt), meta, expect };
+}
+
+export function fenceCheck({ key, lease }: Fence): Check {
+  return { key, is: 'lease', value: lease };
+}

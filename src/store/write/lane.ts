@@ -1,0 +1,109 @@
+import { randomBytes } from 'node:crypto';
+import { AnnalsError } from '../../errors/index.ts';
+import { backoff, pause } from '../abort.ts';
+import type { Context } from '../context.ts';
+import { ATTEMPT_MS } from '../etcd/client.ts';
+import { isFault } from '../etcd/errors.ts';
+import { type Check, type Found, holds, type Op } from '../etcd/types.ts';
+import { batchId } from '../journal/outbox.ts';
+
+export type LaneResult =
+  /** `results` is absent when the reply was lost. */
+  | { status: 'committed'; rev: number; results?: Found[] }
+  /** A check failed. `results` are the reads that were asked for. */
+  | { status: 'refused'; results: Found[] }
+  /** It has not been applied, and never will be. */
+  | { status: 'void'; error?: unknown };
+
+export function outcomeUnknown(cause: unknown): AnnalsError {
+  return new AnnalsError(
+    'OUTCOME_UNKNOWN',
+    'The write was sent, but etcd did not say whether it was applied. Read the record to find out before you repeat it.',
+    { cause },
+  );
+}
+
+/**
+ * One in-flight slot. Each batch compares the version of the lane's key and stores its own id there, so it can be
+ * applied only once, and after a lost reply the key tells whether it was.
+ */
+export class Lane {
+  /** Why the batch in flight is in doubt, while it is. */
+  doubt: unknown;
+  readonly #context: Context;
+  #id = '';
+  #sequence = 0;
+  #timeout = ATTEMPT_MS;
+
+  constructor(context: Context) {
+    this.#context = context;
+    this.#renew();
+  }
+
+  /** The id of the next batch. */
+  get batch(): string {
+    return batchId(this.#id, this.#sequence);
+  }
+
+  /** Sends a batch once. Throws only etcd's definite refusals, and OUTCOME_UNKNOWN. */
+  async send(checks: Check[], ops: Op[], readOnFailure: string[]): Promise<LaneResult> {
+    const { etcd, layout } = this.#context;
+    const key = layout.lanes + this.#id;
+    const turn: Check = { key, is: 'version', value: this.#sequence };
+    try {
+      const failure = [...readOnFailure, key].map((get) => ({ get, keysOnly: true }));
+      const success = [...ops, { put: key, value: Buffer.from(this.batch) }];
+      const { succeeded, rev, results } = await etcd.txnOnce(
+        { checks: [turn, ...checks], success, failure },
+        this.#timeout,
+      );
+      this.#timeout = ATTEMPT_MS;
+      if (succeeded) {
+        this.#sequence++;
+        return { status: 'committed', rev, results };
+      }
+      if (holds(turn, results.pop()!.kvs[0])) return { status: 'refused', results };
+      // The lane was collected, or etcd was restored. Its ids must not be used twice.
+      this.#renew();
+      return { status: 'void' };
+    } catch (error) {
+      if (isFault(error, 'unsent')) return { status: 'void', error };
+      if (!isFault(error, 'uncertain')) throw error;
+      // On a slow etcd, a deadline that never grew would void every try.
+      this.#timeout = Math.min(this.#timeout * 2, Math.max(ATTEMPT_MS, this.#context.settings.timeout));
+      this.doubt = error;
+      return await this.#settle(turn, error).finally(() => (this.doubt = undefined));
+    }
+  }
+
+  /** Takes the batch's turn from it. Then it either has been applied, or can no longer be, however late it arrives. */
+  async #settle(turn: Check, error: unknown): Promise<LaneResult> {
+    const { etcd, closing } = this.#context;
+    const txn = {
+      checks: [turn],
+      success: [{ put: turn.key, value: Buffer.from('void') }],
+      failure: [{ get: turn.key }],
+    };
+    for (let tries = 0; ; tries++) {
+      const reply = await etcd.txn(txn).catch(() => undefined);
+      if (!reply) {
+        if (closing.aborted) throw outcomeUnknown(error);
+        await pause(backoff(tries), closing);
+        continue;
+      }
+      const found = reply.results[0]!.kvs[0];
+      if (!reply.succeeded && found?.version !== this.#sequence + 1) {
+        this.#renew();
+        throw outcomeUnknown(error);
+      }
+      const applied = found?.value.toString() === this.batch;
+      this.#sequence++;
+      return applied ? { status: 'committed', rev: found.rev } : { status: 'void', error };
+    }
+  }
+
+  #renew(): void {
+    this.#id = randomBytes(8).toString('hex');
+    this.#sequence = 0;
+  }
+}

@@ -1,0 +1,46 @@
+import { ahead } from '../abort.ts';
+import type { Etcd } from '../etcd/client.ts';
+import { grantLease } from '../etcd/leases.ts';
+
+/** Covers the time between choosing a lease and committing under it. */
+const MARGIN_SECONDS = 0.25;
+const MOST_REMEMBERED = 512;
+
+interface Shared {
+  /** It cannot expire before this, in seconds by `performance.now()`. */
+  expires: number;
+  id: Promise<string>;
+}
+
+/** How much longer than its TTL a record may live, so that it can share a lease. */
+function slackFor(ttl: number): number {
+  return Math.max(1, Math.ceil(ttl / 20));
+}
+
+/** Leases for `ttl`: granted with some slack, shared by all records that expire within it, and never renewed. */
+export class SharedLeases {
+  readonly #etcd: Etcd;
+  #leases: Shared[] = [];
+
+  constructor(etcd: Etcd) {
+    this.#etcd = etcd;
+  }
+
+  for(ttl: number): Promise<string> {
+    const now = performance.now() / 1000;
+    const seconds = Math.ceil(ttl) + slackFor(ttl);
+    const fitting = this.#leases.findLast(
+      ({ expires }) => expires >= now + ttl + MARGIN_SECONDS && expires <= now + seconds,
+    );
+    if (fitting) return fitting.id;
+    const lease = { expires: now + seconds, id: ahead(grantLease(this.#etcd, seconds)) };
+    lease.id.catch(() => (this.#leases = this.#leases.filter((other) => other !== lease)));
+    this.#leases = [...this.#leases.filter(({ expires }) => expires > now).slice(-MOST_REMEMBERED), lease];
+    return lease.id;
+  }
+
+  /** After one turned out to be gone: someone revoked it, or etcd was restored. */
+  forget(): void {
+    this.#leases = [];
+  }
+}

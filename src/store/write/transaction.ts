@@ -1,0 +1,208 @@
+import { AnnalsError } from '../../errors/index.ts';
+import type { Key } from '../../keys/index.ts';
+import { abortable, backoff, pause } from '../abort.ts';
+import { parseOwn } from '../catalog/format.ts';
+import { entryOf } from '../codec/codec.ts';
+import type { Context } from '../context.ts';
+import { alreadyExists, ConflictError, notFound } from '../errors.ts';
+import { isFault } from '../etcd/errors.ts';
+import type { Check } from '../etcd/types.ts';
+import type { Entry, Gap } from '../events.ts';
+import { limits } from '../limits.ts';
+import type { Attribution, Conditions, Keeping, TransactionOptions } from '../options.ts';
+import { type Current, entryFrom, readCurrent } from '../read/current.ts';
+import { type Intent, type IntentOptions, intentOf, type Verb } from './intent.ts';
+import { noteWrite } from './note.ts';
+import type { Write } from './proposal.ts';
+import type { Landed, Writer } from './writer.ts';
+
+/** What a write inside a transaction takes. */
+export interface StepOptions extends Attribution, Conditions, Keeping {}
+
+/**
+ * Reads see one revision, and the transaction's own writes. Writes are collected, and land together when the function
+ * returns, if nothing that it read has changed.
+ */
+export interface Transaction {
+  get<T = unknown>(key: Key<T, unknown> | string): Promise<Entry<T> | undefined>;
+  create<Input = unknown>(key: Key<unknown, Input> | string, value: NoInfer<Input>, options?: StepOptions): void;
+  replace<Input = unknown>(key: Key<unknown, Input> | string, value: NoInfer<Input>, options?: StepOptions): void;
+  put<Input = unknown>(key: Key<unknown, Input> | string, value: NoInfer<Input>, options?: StepOptions): void;
+  delete(key: Key | string, options?: Attribution & Conditions): void;
+  /** Reads a note. The transaction is retried if that changes. */
+  getNote<T = unknown>(name: string): Promise<T | undefined>;
+  /** Sets a note, or with `undefined` removes it. */
+  note(name: string, value: unknown): void;
+  /** Records that changes may be missing. It reaches watchers and history as a `gap` marker. */
+  gap(gap: Gap): void;
+}
+
+function tooLarge(what: string): AnnalsError {
+  return new AnnalsError('TOO_LARGE', `A transaction may ${what}. Split it, or use deleteAll.`);
+}
+
+/** One run of a transaction's function. */
+class Attempt implements Transaction {
+  readonly #context: Context;
+  readonly #options: TransactionOptions;
+  readonly #reads = new Map<string, Promise<Current>>();
+  readonly #intents = new Map<string, Intent>();
+  readonly #notes = new Map<string, Write>();
+  readonly #gaps: Gap[] = [];
+  readonly #touched = new Set<string>();
+  #snapshot: Promise<number> | undefined;
+  #bytes = 0;
+  #over = false;
+
+  constructor(context: Context, options: TransactionOptions) {
+    this.#context = context;
+    this.#options = options;
+  }
+
+  async get<T>(target: Key<T, unknown> | string): Promise<Entry<T> | undefined> {
+    const key = await this.#context.catalog.keyOf(target);
+    const { stored } = await this.#read(this.#context.layout.keyOf(key.path));
+    const own = this.#intents.get(key.path);
+    if (!own) return entryFrom(this.#context, stored, key.definition) as Entry<T> | undefined;
+    const place = { path: key.path, rev: stored?.rev ?? 0, createRev: stored?.createRev ?? 0 };
+    return own.encoded && (entryOf(place, { ...own.encoded, meta: own.meta }) as Entry<T>);
+  }
+
+  create(key: Key | string, value: unknown, options?: StepOptions): void {
+    this.#write('create', key, value, options);
+  }
+
+  replace(key: Key | string, value: unknown, options?: StepOptions): void {
+    this.#write('replace', key, value, options);
+  }
+
+  put(key: Key | string, value: unknown, options?: StepOptions): void {
+    this.#write('put', key, value, options);
+  }
+
+  delete(key: Key | string, options?: StepOptions): void {
+    this.#write('delete', key, undefined, options);
+  }
+
+  async getNote<T>(name: string): Promise<T | undefined> {
+    const key = this.#context.layout.notes + name;
+    const own = this.#notes.get(key);
+    if (own) return own.value && (JSON.parse(own.value.toString()) as T);
+    const { kv } = await this.#read(key);
+    return kv && parseOwn<T>(kv);
+  }
+
+  note(name: string, value: unknown): void {
+    const write = noteWrite(this.#context.layout, name, value);
+    this.#touch(write.key);
+    this.#notes.set(write.key, write);
+  }
+
+  gap(gap: Gap): void {
+    this.#touch(this.#context.layout.gap);
+    this.#gaps.push({ actor: this.#options.actor ?? this.#context.settings.actor, ...gap });
+  }
+
+  /** Undefined if something that was read has changed. */
+  async commit(writer: Writer, started: number): Promise<Landed | undefined> {
+    this.#over = true;
+    const { layout } = this.#context;
+    const { fence, signal } = this.#options;
+    const [intents, notes, gaps] = [[...this.#intents.values()], [...this.#notes.values()], this.#gaps];
+    // All reads were of one revision, so with nothing to write they are consistent as they stand.
+    if (intents.length + notes.length + gaps.length === 0) return { rev: 0, entries: [] };
+    return writer.locks.run([...this.#intents.keys(), ...this.#notes.keys()], signal, async () => {
+      const reads: Check[] = [];
+      for (const read of this.#reads.values()) {
+        const { check, stored } = await read;
+        reads.push(check);
+        const intent = this.#intents.get(layout.pathOf(check.key));
+        if (intent) settle(intent, stored?.rev ?? 0);
+      }
+      return writer.commit({ intents, reads, notes, gaps, fence, signal, started });
+    });
+  }
+
+  #read(key: string): Promise<Current> {
+    this.#touch(key);
+    let read = this.#reads.get(key);
+    if (!read) {
+      const at = (rev?: number): Promise<Current> => readCurrent(this.#context, key, rev, this.#options.signal);
+      read = this.#snapshot ? this.#snapshot.then(at) : at();
+      this.#snapshot ??= read.then(({ rev }) => rev);
+      this.#snapshot.catch(() => {});
+      this.#reads.set(key, read);
+    }
+    return read;
+  }
+
+  #write(verb: Verb, target: Key | string, value: unknown, options: IntentOptions = {}): void {
+    const { catalog, codec, layout } = this.#context;
+    const key = catalog.keyOf(target);
+    if (key instanceof Promise) {
+      key.catch(() => {});
+      throw new AnnalsError(
+        'INVALID',
+        `No collection is known for ${String(target)}. Pass \`await registry.key(path)\`.`,
+      );
+    }
+    this.#touch(layout.keyOf(key.path));
+    const { actor, reason, origin } = this.#options;
+    const valid = verb === 'delete' ? undefined : codec.validate(key, value);
+    const intent = intentOf(this.#context, verb, key, valid, { actor, reason, origin, ...options });
+    const earlier = this.#intents.get(key.path);
+    this.#bytes += (intent.encoded?.body.length ?? 0) - (earlier?.encoded?.body.length ?? 0);
+    if (this.#bytes > limits.transactionBytes) throw tooLarge(`write ${limits.transactionBytes} bytes`);
+    if (earlier) {
+      // The later write is judged against the earlier one, and the earlier one's condition against etcd.
+      if (intent.expect === 'absent' && earlier.encoded) throw alreadyExists(key.path);
+      if (intent.expect === 'present' && !earlier.encoded) throw notFound(key.path);
+      if (typeof intent.expect !== 'number') intent.expect = earlier.expect;
+      if (intent.expect === (intent.encoded ? 'ifPresent' : undefined))
+        intent.expect = intent.encoded ? undefined : 'ifPresent';
+    }
+    this.#intents.set(key.path, intent);
+  }
+
+  #touch(key: string): void {
+    if (this.#over) throw new AnnalsError('INVALID', 'This transaction is over. Await everything inside its function.');
+    if (this.#touched.add(key).size > limits.transactionKeys) throw tooLarge(`touch ${limits.transactionKeys} keys`);
+  }
+}
+
+/** Judges an intent against the version that the transaction read, which the commit checks anyway. */
+function settle(intent: Intent, rev: number): void {
+  const { expect, key } = intent;
+  if (expect === 'absent' && rev > 0) throw alreadyExists(key.path);
+  if (expect === 'present' && rev === 0) throw notFound(key.path);
+  if (typeof expect === 'number' && expect !== rev) throw new ConflictError(key.path, expect, rev);
+  intent.expect = rev === 0 ? 'absent' : 'present';
+}
+
+export async function transact<R>(
+  context: Context,
+  writer: Writer,
+  work: (tx: Transaction) => R | Promise<R>,
+  options: TransactionOptions,
+): Promise<R> {
+  const { signal, onCommit } = options;
+  const started = performance.now();
+  for (let tries = 0; ; tries++) {
+    signal?.throwIfAborted();
+    const attempt = new Attempt(context, options);
+    try {
+      const returned = work(attempt);
+      // A function that does not wait commits in call order with the writes around it.
+      const result = returned instanceof Promise ? await abortable(returned, signal) : returned;
+      const landed = await attempt.commit(writer, started);
+      if (landed?.rev) onCommit?.(landed.rev);
+      if (landed) return result;
+    } catch (error) {
+      if (!isFault(error, 'compacted')) throw error;
+    }
+    if (tries > 3 && performance.now() - started > context.settings.timeout) {
+      throw new AnnalsError('CONFLICT', 'What the transaction read kept changing until the time was up. Try again.');
+    }
+    await pause(backoff(tries, 2, 250), signal);
+  }
+}
