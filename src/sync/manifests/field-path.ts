@@ -3,10 +3,14 @@ import { isMap, isNode, isScalar, isSeq, parseDocument } from 'yaml';
 /** The way from a document's root to one of its values. */
 export type FieldPath = readonly (string | number)[];
 
+/** `.name`, `[0]`, or `["a.b/c"]`. */
+export function formatStep(step: string | number): string {
+  return /^[A-Za-z_][\w-]*$/.test(`${step}`) ? `.${step}` : `[${JSON.stringify(step)}]`;
+}
+
 /** `spec.ports[0].port`, or `metadata.labels["app.kubernetes.io/name"]`. */
 export function formatPath(path: FieldPath): string {
-  const steps = path.map((step) => (/^[A-Za-z_][\w-]*$/.test(`${step}`) ? `.${step}` : `[${JSON.stringify(step)}]`));
-  return steps.join('').replace(/^\./, '');
+  return path.map(formatStep).join('').replace(/^\./, '');
 }
 
 /**

@@ -1,0 +1,45 @@
+import { AnnalsError } from '../../errors/index.ts';
+import type { ClientSet } from '../../k8s/index.ts';
+import type { Registry } from '../../store/index.ts';
+import { bindCluster } from '../cluster-binding.ts';
+import { Manifest, toManifests } from '../manifests/manifest.ts';
+import { publish } from './publish.ts';
+import { readRelease } from './releases.ts';
+import { checkSetName, inTurn } from './run.ts';
+import { toTargets } from './targets.ts';
+import type { ApplyOptions, ApplyResult } from './types.ts';
+
+function manifestsOf({ manifests, set, prune, allowEmpty }: ApplyOptions): Manifest[] {
+  const all = manifests.flatMap((each, at) =>
+    each instanceof Manifest
+      ? each
+      : toManifests([{ value: JSON.parse(JSON.stringify(each ?? null)) }], `manifests[${at}]`),
+  );
+  if (all.length > 0 || allowEmpty) return all;
+  const advice = `To remove all of ${set} from the cluster, pass --allow-empty and --prune.`;
+  throw new AnnalsError(prune ? 'REFUSED' : 'INVALID', `The input is empty: it holds no objects. ${advice}`);
+}
+
+/**
+ * Stores `manifests` as the next release of a set, and applies them server-side.
+ *
+ * It rejects, with nothing written, for faulty input or the wrong cluster. An object that the cluster refuses does not
+ * make it reject: the others are applied, and the result's `ok` is false. Applies of one set take turns.
+ */
+export async function apply(registry: Registry, clients: ClientSet, options: ApplyOptions): Promise<ApplyResult> {
+  const { set, dryRun, signal } = options;
+  checkSetName(set);
+  if (options.namespace && !/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(options.namespace)) {
+    throw new AnnalsError('INVALID', `${JSON.stringify(options.namespace)} cannot be the name of a namespace.`);
+  }
+  const manifests = manifestsOf(options);
+  await bindCluster(registry, clients, { checkOnly: dryRun, signal });
+  return inTurn(registry, clients, options, async (run) => {
+    const previous = await readRelease(registry, set, { signal });
+    // Forgetting the namespace once must not move the whole set, and prune it from where it was.
+    const namespace = options.namespace || previous?.namespace || clients.dynamic().defaultNamespace;
+    const targets = await toTargets(run, manifests, namespace);
+    const spare = (): string | undefined => (options.prune ? undefined : 'it has left the set; --prune deletes it');
+    return publish(run, { targets, previous, namespace, spare });
+  });
+}

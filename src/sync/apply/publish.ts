@@ -1,0 +1,106 @@
+import { Convergence } from './converge.ts';
+import { describe, identityOf, idOf } from './identity.ts';
+import { kept, prune, type Pruning } from './prune.ts';
+import { type Member, type Release, saveRelease, storeRelease } from './releases.ts';
+import type { Run } from './run.ts';
+import type { Target } from './targets.ts';
+import type { ApplyResult, ObjectResult } from './types.ts';
+import { awaitReady } from './waiting.ts';
+
+/** A release that is yet to be made. */
+export interface Proposal {
+  targets: readonly Target[];
+  previous: Release | undefined;
+  namespace: string;
+  rollbackTo?: number;
+  /** Why a leftover is not to be pruned this time, or nothing if it may be. */
+  spare: (member: Member) => string | undefined;
+}
+
+function draftOf({ targets, previous, namespace, rollbackTo }: Proposal): Release {
+  const earlier = previous ? [...previous.objects, ...previous.leftovers] : [];
+  const known = new Map(earlier.map((member) => [identityOf(member), member]));
+  const objects = targets.map((target) => withUid(idOf(target), known.get(identityOf(target))?.uid));
+  for (const target of targets) known.delete(identityOf(target));
+  const release = (previous?.release ?? 0) + 1;
+  const leftovers = [...known.values()];
+  return {
+    release,
+    status: 'applying',
+    since: release,
+    storedAt: 0,
+    ...(rollbackTo && { rollbackTo }),
+    namespace,
+    objects,
+    leftovers,
+  };
+}
+
+function withUid(member: Member, uid: string | undefined): Member {
+  return uid ? { ...member, uid } : member;
+}
+
+/** The release, with the UIDs that applying has shown. */
+export function withOutcomes(release: Release, results: Iterable<ObjectResult>): Release {
+  const byIdentity = new Map([...results].map((result) => [identityOf(result), result]));
+  const objects = release.objects.map((member) => withUid(member, byIdentity.get(identityOf(member))?.uid));
+  // A withheld Secret's new values show only in the cluster.
+  const differs = objects.some((member) => member.withheld && byIdentity.get(identityOf(member))?.changes?.length);
+  return { ...release, objects, since: differs ? release.release : release.since };
+}
+
+function warnOfWithheld({ onProgress }: Run, { objects }: Release, targets: readonly Target[]): void {
+  const withheld = objects.filter((member, at) => member.withheld && targets[at]?.object).map(describe);
+  if (withheld.length === 0) return;
+  const message =
+    `With no keyring, the values of ${withheld.join(', ')} are applied but not stored, so rollback and reconcile ` +
+    'will leave them alone. `annals keygen` makes a key.';
+  onProgress?.({ type: 'warning', message });
+}
+
+async function settleLeftovers(run: Run, release: Release, spare: Proposal['spare'], ok: boolean): Promise<Pruning[]> {
+  const spared: Pruning[] = [];
+  const candidates: Member[] = [];
+  for (const member of release.leftovers) {
+    // What failed may be the successor of what would be deleted.
+    const reason = spare(member) ?? (ok ? undefined : 'nothing is pruned while another object fails');
+    if (!reason) candidates.push(member);
+    // Without a UID it was most likely never created, and is not worth a line each time.
+    else spared.push(member.uid ? kept(member, reason) : { member, settled: false });
+  }
+  const prunings = [...(candidates.length > 0 ? await prune(run, release, candidates) : []), ...spared];
+  for (const { result } of prunings) if (result) run.onProgress?.({ type: 'object', result });
+  return prunings;
+}
+
+/** Makes a release: checks it, stores it, applies it, waits for it, prunes after it, and records how that went. */
+export async function publish(run: Run, proposal: Proposal): Promise<ApplyResult> {
+  const { set, dryRun = false } = run;
+  const { targets, previous, rollbackTo } = proposal;
+  let release = draftOf(proposal);
+  const convergence = new Convergence(run, targets, release.release);
+  await convergence.plan();
+  if (!dryRun) release = await storeRelease(run, release, targets, previous);
+  warnOfWithheld(run, release, targets);
+
+  const conclude = async (ok: boolean): Promise<void> => {
+    const outcome = withOutcomes(release, convergence.results.values());
+    if (!dryRun) await saveRelease({ ...run, signal: undefined }, { ...outcome, status: ok ? 'applied' : 'failed' });
+  };
+  const isOk = (results: ObjectResult[]): boolean => results.every(({ error }) => !error);
+  let objects: ObjectResult[];
+  try {
+    await convergence.apply();
+    objects = targets.flatMap((target) => convergence.results.get(target) ?? []);
+    if (run.wait && !dryRun && isOk(objects)) await awaitReady(run, objects);
+    const prunings = await settleLeftovers(run, withOutcomes(release, objects), proposal.spare, isOk(objects));
+    release = { ...release, leftovers: prunings.filter(({ settled }) => !settled).map(({ member }) => member) };
+    objects = [...objects, ...prunings.flatMap(({ result }) => result ?? [])];
+  } catch (error) {
+    // If this write fails too, the release stays `applying`, and the first error is the one to report.
+    await conclude(false).catch(() => {});
+    throw error;
+  }
+  await conclude(isOk(objects));
+  return { set, release: release.release, ...(rollbackTo && { rollbackTo }), dryRun, ok: isOk(objects), objects };
+}

@@ -1,0 +1,151 @@
+import { AnnalsError, hasCode } from '../../errors/index.ts';
+import { type ClientSet, isTransient } from '../../k8s/index.ts';
+import { sleep } from '../../k8s/timing.ts';
+import type { Registry } from '../../store/index.ts';
+import { bindCluster } from '../cluster-binding.ts';
+import { Convergence } from './converge.ts';
+import { failureOf } from './failures.ts';
+import { idOf } from './identity.ts';
+import { mapConcurrently } from './order.ts';
+import { planObject } from './plan.ts';
+import { withOutcomes } from './publish.ts';
+import { loadTargets, noSuchSet, readRelease, readSets, saveRelease } from './releases.ts';
+import { checkSetName, inTurn, type Run } from './run.ts';
+import { LEFT_ALONE } from './secrets.ts';
+import type { Target } from './targets.ts';
+import type { FieldChange, ObjectFailure, ObjectId, ReleaseOptions } from './types.ts';
+
+/** What `reconcile` takes. */
+export interface ReconcileOptions extends Pick<ReleaseOptions, 'timeout' | 'reason' | 'actor' | 'signal'> {
+  /** Default: every stored set. */
+  sets?: readonly string[];
+  /** Undo the drift, taking each drifted field back from whoever changed it. */
+  fix?: boolean;
+}
+
+/** How one object compares with its stored manifest. */
+export interface ObjectDrift extends ObjectId {
+  /** `unknown`: it could not be compared, and `error` says why. `skipped`: a Secret whose values are not at hand. */
+  state: 'in-sync' | 'drifted' | 'missing' | 'skipped' | 'unknown';
+  /** `before` is what the cluster has, `after` what the set wants. */
+  changes?: FieldChange[];
+  fixed?: true;
+  note?: string;
+  error?: ObjectFailure;
+}
+
+/** How the cluster compares with one set. */
+export interface SetDrift {
+  set: string;
+  release: number;
+  objects: ObjectDrift[];
+  /** The set's manifests could not be read. */
+  error?: ObjectFailure;
+}
+
+/** What `reconcile` returns. */
+export interface ReconcileResult {
+  /** Everything could be compared, and no drift remains. */
+  ok: boolean;
+  sets: SetDrift[];
+}
+
+async function compare(run: Run, target: Target, release: number): Promise<ObjectDrift> {
+  const { object } = target;
+  const id = idOf(target);
+  if (!object) return { ...id, state: 'skipped', note: LEFT_ALONE };
+  try {
+    const { action, changes } = await planObject(run, { ...target, object }, release);
+    if (action === 'created') return { ...id, state: 'missing' };
+    return changes.length > 0 ? { ...id, state: 'drifted', changes } : { ...id, state: 'in-sync' };
+  } catch (error) {
+    // Its namespace or its CRD has gone too.
+    if (hasCode(error, 'NOT_FOUND')) return { ...id, state: 'missing', note: error.message };
+    return { ...id, state: 'unknown', error: failureOf(target, error, run.signal) };
+  }
+}
+
+function hasDrifted({ state }: ObjectDrift): boolean {
+  return state === 'drifted' || state === 'missing';
+}
+
+async function reconcileSet(run: Run): Promise<SetDrift> {
+  const { registry, set, signal } = run;
+  const current = await readRelease(registry, set, { signal });
+  if (!current) throw noSuchSet(set);
+  const { release } = current;
+  let targets: Target[];
+  try {
+    targets = await loadTargets(run, current);
+  } catch (error) {
+    if (!hasCode(error, 'HISTORY_GONE', 'CORRUPT', 'INVALID')) throw error;
+    return { set, release, objects: [], error: { code: error.code, message: error.message } };
+  }
+  const found = await mapConcurrently(targets, async (target) => ({
+    target,
+    drift: await compare(run, target, release),
+  }));
+  if (run.dryRun) return { set, release, objects: found.map(({ drift }) => drift) };
+
+  const drifted = found.filter(({ drift }) => hasDrifted(drift)).map(({ target }) => target);
+  const convergence = new Convergence(run, drifted, release);
+  await convergence.plan();
+  await convergence.apply();
+  const results = [...convergence.results.values()];
+  // Pruning goes by UID, and what was created anew has another.
+  if (results.some(({ action }) => action === 'created')) await saveRelease(run, withOutcomes(current, results));
+  const objects = found.map(({ target, drift }): ObjectDrift => {
+    const result = convergence.results.get(target);
+    if (!result) return drift;
+    return result.error ? { ...drift, error: result.error } : { ...drift, note: undefined, fixed: true };
+  });
+  return { set, release, objects };
+}
+
+/**
+ * Compares the cluster with the stored sets. Drift is a missing object, or a field of a manifest that has another
+ * value; fields that others have added are none. It writes nothing without `fix`, and never deletes or makes a release.
+ */
+export async function reconcile(
+  registry: Registry,
+  clients: ClientSet,
+  options: ReconcileOptions = {},
+): Promise<ReconcileResult> {
+  const { signal, fix } = options;
+  options.sets?.forEach(checkSetName);
+  await bindCluster(registry, clients, { checkOnly: true, signal });
+  const sets: SetDrift[] = [];
+  for (const set of options.sets ?? (await readSets(registry, signal)).keys()) {
+    const settings = { ...options, set, forceConflicts: true };
+    const seen = await inTurn(registry, clients, { ...settings, dryRun: true }, reconcileSet);
+    // It looks again in its own turn, so that it never undoes an apply that is under way.
+    sets.push(fix && seen.objects.some(hasDrifted) ? await inTurn(registry, clients, settings, reconcileSet) : seen);
+  }
+  const settled = (drift: ObjectDrift): boolean => !drift.error && (!hasDrifted(drift) || drift.fixed === true);
+  return { ok: sets.every(({ error, objects }) => !error && objects.every(settled)), sets };
+}
+
+/**
+ * Reconciles again and again, `interval` milliseconds apart (default 30,000), until the signal aborts or the consumer
+ * stops. A round that fails for want of etcd or the cluster is yielded as its error, and the next one is tried.
+ */
+export async function* reconcileContinuously(
+  registry: Registry,
+  clients: ClientSet,
+  options: ReconcileOptions & { interval?: number } = {},
+): AsyncGenerator<ReconcileResult | AnnalsError> {
+  const { interval = 30_000, signal } = options;
+  if (!(interval > 0)) throw new AnnalsError('INVALID', 'The interval between two rounds must be more than zero.');
+  try {
+    for (;;) {
+      yield await reconcile(registry, clients, options).catch((error: unknown) =>
+        isTransient(error) || hasCode(error, 'FENCED', 'OUTCOME_UNKNOWN')
+          ? (error as AnnalsError)
+          : Promise.reject(error),
+      );
+      await sleep(interval, signal);
+    }
+  } catch (error) {
+    if (!signal?.aborted) throw error;
+  }
+}

@@ -1,0 +1,80 @@
+import { AnnalsError, hasCode } from '../../errors/index.ts';
+import type { ClientSet } from '../../k8s/index.ts';
+import type { ReadOptions, Registry } from '../../store/index.ts';
+import { bindCluster } from '../cluster-binding.ts';
+import { identityOf } from './identity.ts';
+import { publish } from './publish.ts';
+import { listReleases, loadTargets, type Member, noSuchSet, readRelease, type Release } from './releases.ts';
+import { checkSetName, inTurn, type Run } from './run.ts';
+import { LEFT_ALONE } from './secrets.ts';
+import type { ApplyResult, ReleaseOptions } from './types.ts';
+
+/** What `rollback` takes. */
+export interface RollbackOptions extends ReleaseOptions {
+  /**
+   * A release by its number, or the one that was current at a revision or a time. A bare number is whichever of the
+   * first two it can be, and is refused if it can be both. Default: the latest release with other manifests than now.
+   */
+  to?: number | { release: number } | { rev: number } | { at: Date };
+  /** Delete what the set has gained since then. Default true. */
+  prune?: boolean;
+}
+
+async function byNumber({ registry, set, signal }: Run, wanted: number, current: Release): Promise<Release> {
+  if (!Number.isInteger(wanted) || wanted < 1 || wanted > current.release) {
+    throw new AnnalsError('NOT_FOUND', `The set ${set} has no release ${wanted}. Its latest is ${current.release}.`);
+  }
+  for await (const { value } of listReleases(registry, set, { signal })) {
+    if (value.release === wanted) return value;
+  }
+  throw new AnnalsError('HISTORY_GONE', `Release ${wanted} of ${set} is past retention. Apply its manifests anew.`);
+}
+
+async function byPoint({ registry, set, signal }: Run, point: ReadOptions): Promise<Release> {
+  const found = await readRelease(registry, set, { ...point, signal });
+  if (found) return found;
+  const when = point.at?.toISOString() ?? `revision ${point.rev}`;
+  throw new AnnalsError('NOT_FOUND', `The set ${set} had no release at ${when}.`);
+}
+
+async function byEither(run: Run, number: number, current: Release): Promise<Release> {
+  if (number > current.release) return byPoint(run, { rev: number });
+  const then = await byPoint(run, { rev: number }).catch((error: unknown) =>
+    hasCode(error, 'NOT_FOUND', 'HISTORY_GONE', 'INVALID') ? undefined : Promise.reject(error),
+  );
+  if (!then || then.release === number) return byNumber(run, number, current);
+  throw new AnnalsError(
+    'INVALID',
+    `${number} is both a release of ${run.set} and a revision, at which release ${then.release} was current. ` +
+      `Say --release ${number} or --release ${then.release}.`,
+  );
+}
+
+function findRelease(run: Run, to: RollbackOptions['to'], current: Release): Promise<Release> {
+  if (typeof to === 'number') return byEither(run, to, current);
+  if (to) return 'release' in to ? byNumber(run, to.release, current) : byPoint(run, to);
+  if (current.since > 1) return byNumber(run, current.since - 1, current);
+  throw new AnnalsError('NOT_FOUND', `The set ${run.set} has no earlier release with other manifests to return to.`);
+}
+
+/** Applies an earlier release's manifests again, as a new release. It reports and fails as `apply` does. */
+export async function rollback(registry: Registry, clients: ClientSet, options: RollbackOptions): Promise<ApplyResult> {
+  const { set, signal, prune = true } = options;
+  checkSetName(set);
+  await bindCluster(registry, clients, { checkOnly: true, signal });
+  return inTurn(registry, clients, options, async (run) => {
+    const previous = await readRelease(registry, set, { signal });
+    if (!previous) throw noSuchSet(set);
+    const found = await findRelease(run, options.to, previous);
+    const { release, namespace, leftovers } = found;
+    const targets = await loadTargets(run, found);
+    const leftThen = new Set(leftovers.map(identityOf));
+    const spare = (member: Member): string | undefined => {
+      // Rolling forward again could not bring it back.
+      if (member.withheld) return LEFT_ALONE;
+      if (leftThen.has(identityOf(member))) return `release ${release} had left it in place`;
+      return prune ? undefined : `release ${release} does not hold it`;
+    };
+    return publish(run, { targets, previous, namespace, rollbackTo: release, spare });
+  });
+}

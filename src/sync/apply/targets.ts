@@ -1,0 +1,82 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { ClientSet, RestMapping } from '../../k8s/index.ts';
+import { InputError, type InputProblem } from '../manifests/input-error.ts';
+import type { Manifest, NamedObject } from '../manifests/manifest.ts';
+import { STAMP_PREFIX } from './attribution.ts';
+import { describe, groupKind, identityOf, idOf, isCrd, isSecret, kindDefinedBy } from './identity.ts';
+import type { Run } from './run.ts';
+import { foldStringData, LAST_APPLIED } from './secrets.ts';
+import type { ObjectId } from './types.ts';
+
+/** An object as a set wants it. */
+export interface Target extends ObjectId {
+  /** Absent for a Secret whose values were not stored, or cannot be decrypted. */
+  object?: NamedObject;
+  /** Where it was written, if it comes from the input rather than the registry. */
+  source?: Manifest;
+}
+
+/** What `kubectl get -o yaml` adds to a manifest. Applying these would fail, or pin the manifest to one moment. */
+const SET_BY_SERVER = new Set([
+  'creationTimestamp',
+  'deletionGracePeriodSeconds',
+  'deletionTimestamp',
+  'generation',
+  'managedFields',
+  'namespace',
+  'resourceVersion',
+  'selfLink',
+  'uid',
+]);
+
+function normalize(written: NamedObject, namespace: string | undefined): NamedObject {
+  const { annotations, ...rest } = written.metadata;
+  const kept = Object.entries(annotations ?? {}).filter(
+    ([name]) => name !== LAST_APPLIED && !name.startsWith(STAMP_PREFIX),
+  );
+  const metadata = {
+    ...Object.fromEntries(Object.entries(rest).filter(([field]) => !SET_BY_SERVER.has(field))),
+    name: rest.name,
+    ...(namespace && { namespace }),
+    ...(kept.length > 0 && { annotations: Object.fromEntries(kept) }),
+  };
+  const object = { ...written, metadata };
+  return isSecret(object) ? foldStringData(object) : object;
+}
+
+/** How the cluster serves each kind now, at its preferred version. */
+export async function servedKinds(clients: ClientSet, signal?: AbortSignal): Promise<Map<string, RestMapping>> {
+  clients.restMapper().reset();
+  const mappings = (await clients.restMapper().all({ signal })).reverse();
+  return new Map(mappings.map((each) => [each.group ? `${each.kind}.${each.group}` : each.kind, each]));
+}
+
+/** Gives each manifest its namespace and its stored form. An object that is given twice must be the same both times. */
+export async function toTargets(run: Run, manifests: readonly Manifest[], namespace: string): Promise<Target[]> {
+  const served = await servedKinds(run.clients, run.signal);
+  const crds = manifests.map(({ object }) => object).filter(isCrd);
+  const defined = new Map(crds.map((crd) => [kindDefinedBy(crd), (crd.spec as { scope?: string } | undefined)?.scope]));
+  const targets = new Map<string, Required<Pick<Target, 'object' | 'source'>> & Target>();
+  const problems: InputProblem[] = [];
+  for (const source of manifests) {
+    const { apiVersion, kind, metadata } = source.object;
+    const type = groupKind(source.object);
+    const namespaced = served.get(type)?.namespaced ?? defined.get(type) !== 'Cluster';
+    const id = idOf({
+      apiVersion,
+      kind,
+      name: metadata.name,
+      namespace: namespaced ? metadata.namespace || namespace : '',
+    });
+    const object = normalize(source.object, id.namespace);
+    const earlier = targets.get(identityOf(id));
+    if (!earlier) targets.set(identityOf(id), { ...id, object, source });
+    else if (!isDeepStrictEqual(earlier.object, object)) {
+      const { file, line } = earlier.source.problem([], '');
+      const message = `${describe(id)} is also defined, differently, at ${file}${line ? `:${line}` : ''}. Keep one.`;
+      problems.push(source.problem(['metadata', 'name'], message));
+    }
+  }
+  if (problems.length > 0) throw new InputError(problems);
+  return [...targets.values()];
+}

@@ -1,0 +1,26 @@
+export { apply } from './apply/apply.ts';
+export {
+  type ObjectDrift,
+  reconcile,
+  reconcileContinuously,
+  type ReconcileOptions,
+  type ReconcileResult,
+  type SetDrift,
+} from './apply/reconcile.ts';
+export { listReleases, type Release } from './apply/releases.ts';
+export { rollback, type RollbackOptions } from './apply/rollback.ts';
+export type {
+  Action,
+  ApplyOptions,
+  ApplyProgress,
+  ApplyResult,
+  FieldChange,
+  FieldConflict,
+  ObjectFailure,
+  ObjectId,
+  ObjectResult,
+} from './apply/types.ts';
+export { WrongClusterError } from './cluster-binding.ts';
+export { InputError, type InputProblem } from './manifests/input-error.ts';
+export { type Manifest, parseManifests } from './manifests/manifest.ts';
+export { readManifests, type ReadManifestsOptions } from './manifests/read.ts';

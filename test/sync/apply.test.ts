@@ -1,0 +1,612 @@
+import { randomBytes } from 'node:crypto';
+import { readFile } from 'node:fs/promises';
+import { type ControlPlane, startControlPlane, startEtcd } from 'annals/testing';
+import { afterAll, test as base, beforeAll, describe, expect } from 'vitest';
+import { type ClientSet, createClientSet } from '../../src/k8s/index.ts';
+import { connect } from '../../src/store/index.ts';
+import { prunedBy, releaseOf } from '../../src/sync/apply/attribution.ts';
+import { bindCluster } from '../../src/sync/cluster-binding.ts';
+import {
+  apply,
+  listReleases,
+  parseManifests,
+  readManifests,
+  reconcile,
+  reconcileContinuously,
+  rollback,
+} from '../../src/sync/index.ts';
+import { hasSamples, sample } from '../support/samples.ts';
+import {
+  actions,
+  configMap,
+  crd,
+  deployment,
+  job,
+  namespaceNamed,
+  secret,
+  service,
+  widget,
+  yaml,
+} from './apply/fixtures.ts';
+
+let etcd: Awaited<ReturnType<typeof startEtcd>>;
+let cluster: ControlPlane;
+let clients: ClientSet;
+
+beforeAll(async () => {
+  [etcd, cluster] = await Promise.all([
+    startEtcd(),
+    startControlPlane({ controllerManager: false, kubeletStandIn: false }),
+  ]);
+  clients = await createClientSet({ kubeconfig: cluster.kubeconfig });
+});
+
+afterAll(async () => {
+  clients?.close();
+  await Promise.all([etcd?.stop(), cluster?.stop()]);
+});
+
+/** A prefix and a namespace of the test's own. */
+async function createWorld(id: string) {
+  const namespace = `world${id.replaceAll('_', '-')}`;
+  const open = (options = {}) => connect({ endpoints: etcd.endpoints, prefix: `/${namespace}`, ...options });
+  const registry = await open();
+  await clients.dynamic().resource('ns').create(namespaceNamed(namespace));
+  const api = (type: string) => clients.dynamic().resource<any>(type, namespace);
+  const send = (objects: object[] | string, options = {}, through = registry) => {
+    const manifests = parseManifests(typeof objects === 'string' ? objects : yaml(...objects), 'app.yaml');
+    return apply(through, clients, { set: 'app', namespace, manifests, ...options });
+  };
+  const back = (options = {}, through = registry) => rollback(through, clients, { set: 'app', ...options });
+  const configs = async () => (await api('cm').list()).items.map(({ metadata }) => metadata.name);
+  const history = () => collect(registry.history('manifest'));
+  return { namespace, open, registry, api, send, back, configs, history };
+}
+
+const test = base.extend<{ world: Awaited<ReturnType<typeof createWorld>> }>({
+  world: async ({ task }, use) => {
+    const world = await createWorld(task.id);
+    await use(world);
+    await world.registry.close();
+  },
+});
+
+async function collect<T>(items: AsyncIterable<T>) {
+  const all: T[] = [];
+  for await (const item of items) all.push(item);
+  return all;
+}
+
+const keyring = () => randomBytes(32).toString('base64');
+const base64 = (text: string) => Buffer.from(text).toString('base64');
+
+describe('apply', () => {
+  test('creates, leaves alone and configures, with a release for each', async ({ world }) => {
+    const { send, api, registry, namespace } = world;
+    expect(actions(await send([deployment(), service('web')]))).toEqual({
+      'Deployment/web': 'created',
+      'Service/web': 'created',
+    });
+    const created = await api('deploy').get('web');
+    expect(actions(await send([deployment(), service('web')]))).toEqual({
+      'Deployment/web': 'unchanged',
+      'Service/web': 'unchanged',
+    });
+    expect(await api('deploy').get('web')).toEqual(created);
+
+    const third = await send([deployment({}, 'web:2'), service('web')], { reason: 'upgrade' });
+    expect(third).toMatchObject({ release: 3, ok: true, objects: [{ action: 'configured' }, { action: 'unchanged' }] });
+    expect(third.objects[0].changes).toEqual([
+      { field: 'spec.template.spec.containers[name=web].image', before: 'web:1', after: 'web:2' },
+    ]);
+    expect(await registry.get(`manifest/object/app/Deployment.apps/${namespace}/web`)).toMatchObject({
+      release: 'app#3',
+      value: deployment({}, 'web:2'),
+    });
+    expect(await collect(listReleases(registry, 'app'))).toMatchObject([
+      { reason: 'upgrade', value: { release: 3, status: 'applied' } },
+      { value: { release: 2 } },
+      { value: { release: 1 } },
+    ]);
+  });
+
+  test('takes an instance, a 300 KB CRD and their Namespace in that order', async ({ world: { send } }) => {
+    const group = 'large.example.com';
+    const definition = crd(group, { size: { type: 'integer', description: 'Large. '.repeat(44_000) } });
+    const objects = [widget(group), definition, namespaceNamed('large')];
+    const all = async (options = {}) => Object.values(actions(await send(objects, { namespace: 'large', ...options })));
+    expect(await all({ dryRun: true })).toEqual(['created', 'created', 'created']);
+    expect(await all()).toEqual(['created', 'created', 'created']);
+    expect(await all()).toEqual(['unchanged', 'unchanged', 'unchanged']);
+  });
+
+  test('upgrades a CRD with its instance, and refuses a breaking change', async ({ world: { send, api } }) => {
+    const group = 'upgrade.example.com';
+    await send([crd(group), widget(group)]);
+    const grown = [
+      crd(group, { size: { type: 'integer' }, colour: { type: 'string' } }),
+      widget(group, { colour: 'red' }),
+    ];
+    expect(Object.values(actions(await send(grown, { dryRun: true })))).toEqual(['configured', 'configured']);
+    expect(Object.values(actions(await send(grown)))).toEqual(['configured', 'configured']);
+    expect((await api(`widgets.${group}`).get('one')).spec).toEqual({ colour: 'red' });
+
+    for (const dryRun of [true, false]) {
+      const [{ error }] = (await send([crd(group)], { dryRun })).objects;
+      expect(error).toMatchObject({ code: 'REFUSED', message: expect.stringContaining('spec.colour') });
+    }
+    expect((await send([crd(group)], { allowBreakingChanges: true })).objects[0].action).toBe('configured');
+  });
+
+  test('reports each failure with its line, and applies the rest', async ({ world: { send, registry } }) => {
+    const budget = { apiVersion: 'policy/v1beta1', kind: 'PodDisruptionBudget', metadata: { name: 'old' } };
+    const result = await send([budget, service('bad', 99_999), configMap('good')]);
+    expect(result).toMatchObject({
+      ok: false,
+      objects: [{ action: 'failed' }, { action: 'failed' }, { action: 'created' }],
+    });
+    expect(result.objects[0].error?.message).toMatch(/^app.yaml:1: .*policy\/v1beta1.*Use policy\/v1 instead/);
+    expect(result.objects[1].error?.message).toMatch(/^app.yaml:14: .*spec.ports\[0\].port/);
+    expect((await registry.get('manifest/set/app'))?.value).toMatchObject({ status: 'failed' });
+  });
+
+  test.for([
+    ['an unknown field', yaml(deployment({ replicaz: 2 })), 'app.yaml:13: spec.replicaz: Deployment has no such field'],
+    ['a quoted number', yaml(deployment({ replicas: '2' })), 'app.yaml:13: spec.replicas: This must be a number'],
+    [
+      'an unquoted yes',
+      `${yaml(deployment())}          env:\n            - name: DEBUG\n              value: yes`,
+      'app.yaml:26: spec.template.spec.containers[0].env[0].value: This must be text',
+    ],
+    [
+      'an object given twice',
+      yaml(configMap('first', { colour: 'blue' })),
+      /app.yaml:11: .* differently, at app.yaml:1\./,
+    ],
+  ] as const)('writes nothing for %s', async ([, text, message], { world: { send, configs, history } }) => {
+    const input = `${yaml(configMap('first'))}---\n${text}`;
+    await expect(send(input)).rejects.toThrow(message);
+    await expect(send(input, { namespace: 'not-yet-there' })).rejects.toThrow(message);
+    expect([await configs(), await history()]).toEqual([[], []]);
+  });
+
+  test('a dry run writes nothing', async ({ world: { send, api, history } }) => {
+    await send([configMap('a'), configMap('b')]);
+    const before = [(await api('cm').list()).items, await history()];
+    const preview = await send([configMap('a', { shade: 'dark' }), configMap('c')], { dryRun: true, prune: true });
+    expect(actions(preview)).toEqual({
+      'ConfigMap/a': 'configured',
+      'ConfigMap/c': 'created',
+      'ConfigMap/b': 'pruned',
+    });
+    expect(preview.objects[0].changes).toEqual([
+      { field: 'data.colour', before: 'red' },
+      { field: 'data.shade', after: 'dark' },
+    ]);
+    expect([(await api('cm').list()).items, await history()]).toEqual(before);
+  });
+
+  test('does not fight the autoscaler', async ({ world: { send, api } }) => {
+    const replicas = async () => (await api('deploy').get('web')).spec.replicas;
+    const scale = () =>
+      api('deploy').patch('web', { spec: { replicas: 7 } }, { subresource: 'scale', fieldManager: 'hpa' });
+    await send([deployment({ replicas: 2 })]);
+    const preview = await send([deployment()], { dryRun: true });
+    expect(preview.objects[0].changes).toEqual([{ field: 'spec.replicas', before: 2, after: 1 }]);
+
+    await scale();
+    expect((await send([deployment({ replicas: 2 })])).objects[0].error).toMatchObject({
+      code: 'CONFLICT',
+      message: expect.stringContaining('spec.replicas is owned by "hpa"'),
+      conflicts: [{ field: 'spec.replicas', manager: 'hpa' }],
+    });
+    expect((await send([deployment()])).ok).toBe(true);
+    expect(await replicas()).toBe(7);
+    await send([deployment({ replicas: 2 })], { forceConflicts: true });
+    expect(await replicas()).toBe(2);
+  });
+
+  test('takes what kubectl get prints, and plain objects', async ({ world: { send, api, registry, namespace } }) => {
+    await send([configMap('a')]);
+    const exported = await api('cm').get('a');
+    expect(actions(await apply(registry, clients, { set: 'app', manifests: [exported] }))).toEqual({
+      'ConfigMap/a': 'unchanged',
+    });
+    await api('cm').delete('a');
+    expect(actions(await send([exported], { namespace }))).toEqual({ 'ConfigMap/a': 'created' });
+  });
+
+  test('applies several megabytes', async ({ world: { send } }) => {
+    const large = Array.from({ length: 4 }, (_, n) =>
+      configMap(`large-${n}`, { bytes: randomBytes(700_000).toString('base64') }),
+    );
+    const objects = [...large, ...Array.from({ length: 150 }, (_, n) => configMap(`small-${n}`))];
+    expect(new Set(Object.values(actions(await send(objects))))).toEqual(new Set(['created']));
+    expect(new Set(Object.values(actions(await send(objects))))).toEqual(new Set(['unchanged']));
+  });
+
+  test('racing applies take turns', async ({ world: { send, api } }) => {
+    const results = await Promise.all(['a', 'b', 'c'].map((colour) => send([configMap('a', { colour })])));
+    const releases = results.map(({ release }) => release);
+    expect(releases.toSorted((a, b) => a - b)).toEqual([1, 2, 3]);
+    expect((await api('cm').get('a')).data.colour).toBe('abc'[releases.indexOf(3)]);
+  });
+
+  test('a set that was only half stored is not current', async ({ world: { send, api, registry, namespace } }) => {
+    await send([configMap('a'), configMap('b')]);
+    await registry.put(`manifest/object/app/ConfigMap/${namespace}/a`, configMap('a', { colour: 'half' }));
+    await api('cm').delete('b');
+    await reconcile(registry, clients, { fix: true });
+    expect((await api('cm').get('a')).data).toEqual({ colour: 'red' });
+    const { ok, sets } = await reconcile(registry, clients);
+    expect([ok, sets[0].objects.length]).toEqual([true, 2]);
+  });
+
+  test('an aborted apply is recorded as failed, and what it created can be pruned', async ({
+    world: { send, registry, configs },
+  }) => {
+    const stop = new AbortController();
+    const onProgress = ({ type }: { type: string }) => type === 'object' && stop.abort(new Error('Stopped.'));
+    await expect(send([configMap('a'), deployment()], { onProgress, signal: stop.signal })).rejects.toThrow('Stopped.');
+    expect((await registry.get('manifest/set/app'))?.value).toMatchObject({ status: 'failed' });
+    await send([configMap('b')], { prune: true });
+    expect(await configs()).toEqual(['b']);
+  });
+
+  test('the release behind a change can be read off the object', async ({ world: { send, api, registry } }) => {
+    await send([configMap('a')]);
+    const first = await api('cm').get('a');
+    await send([configMap('a')]);
+    await send([configMap('a', { colour: 'blue' })]);
+    const third = await api('cm').get('a');
+    const edited = await api('cm').patch('a', { data: { extra: 'x' } });
+    const restamped = await api('cm').patch('a', { metadata: { annotations: first.metadata.annotations } });
+    const copy = await api('cm').create(configMap('copy', {}, { annotations: first.metadata.annotations }));
+    const changes = [[first], [third, first], [edited, third], [restamped, edited], [copy]];
+    expect(changes.map(([now, then]) => releaseOf(now, then))).toEqual([
+      'app#1',
+      'app#3',
+      undefined,
+      undefined,
+      undefined,
+    ]);
+
+    await send([configMap('b')]);
+    const b = await api('cm').get('b');
+    await send([configMap('c')], { prune: true });
+    expect([await prunedBy(registry, b), await prunedBy(registry, copy)]).toEqual(['app#5', undefined]);
+  });
+});
+
+describe('wait', () => {
+  const whenWaiting = (action: () => Promise<unknown>) => {
+    const seen: string[] = [];
+    const onProgress = (progress: any) => {
+      if (progress.type === 'waiting' && !progress.met && seen.push(progress.message) === 1) void action();
+    };
+    return { seen, options: { wait: true, onProgress } };
+  };
+
+  test('ends when all is ready', async ({ world: { send, api } }) => {
+    const status = { observedGeneration: 1, replicas: 1, updatedReplicas: 1, readyReplicas: 1, availableReplicas: 1 };
+    const { seen, options } = whenWaiting(() => api('deploy').patch('web', { status }, { subresource: 'status' }));
+    expect(await send([deployment(), configMap('a')], options)).toMatchObject({
+      ok: true,
+      objects: [{ ready: true }, { ready: true }],
+    });
+    expect(seen).toEqual(['its controller has not seen it yet']);
+  });
+
+  test('stops at a failure, and then prunes nothing', async ({ world: { send, api, configs } }) => {
+    await send([configMap('old')]);
+    const conditions = ['FailureTarget', 'Failed'].map((type) => ({
+      type,
+      status: 'True',
+      reason: 'BackoffLimitExceeded',
+    }));
+    const status = { startTime: new Date().toISOString(), conditions };
+    const { options } = whenWaiting(() => api('job').patch('migrate', { status }, { subresource: 'status' }));
+    const { ok, objects } = await send([job('migrate'), deployment()], { ...options, prune: true });
+    expect(objects[0].error?.message).toContain('BackoffLimitExceeded');
+    expect([ok, objects[1].ready, await configs()]).toEqual([false, false, ['old']]);
+  });
+
+  test('times out with what it last saw', async ({ world: { send } }) => {
+    const { objects } = await send([deployment()], { wait: true, timeout: 0 });
+    expect(objects[0].error).toMatchObject({ code: 'TIMEOUT', message: expect.stringContaining('has not seen it') });
+  });
+});
+
+describe('prune', () => {
+  const prune = { prune: true };
+
+  test('deletes what left the set, even several releases ago', async ({ world: { send, configs, registry } }) => {
+    await send([configMap('a'), configMap('b')]);
+    expect(actions(await send([configMap('a')]))['ConfigMap/b']).toBe('kept');
+    expect(actions(await send([configMap('a')], prune))['ConfigMap/b']).toBe('pruned');
+    expect(await configs()).toEqual(['a']);
+    expect((await registry.list('manifest/object/app')).items).toHaveLength(1);
+  });
+
+  test('spares a copy of its marks, and an object that moved to another set', async ({ world: { send, api } }) => {
+    await send([configMap('stays'), configMap('moves')]);
+    const moved = await api('cm').get('moves');
+    const { labels, annotations } = moved.metadata;
+    const copy = await api('svc').create({ ...service('other'), metadata: { name: 'other', labels, annotations } });
+    expect(actions(await send([configMap('stays')], { ...prune, dryRun: true }))['ConfigMap/moves']).toBe('pruned');
+
+    expect((await send([configMap('moves')], { set: 'b' })).ok).toBe(true);
+    expect((await send([configMap('stays')], prune)).objects[1]).toMatchObject({
+      action: 'kept',
+      note: 'the set b applies it now',
+    });
+    expect(await api('cm').get('moves')).toMatchObject({ metadata: { uid: moved.metadata.uid }, data: moved.data });
+    expect(await api('svc').get('other')).toEqual(copy);
+    expect((await send([configMap('moves', { colour: 'blue' })], { set: 'b' })).ok).toBe(true);
+  });
+
+  test('spares what another set holds but could not apply', async ({ world: { send, configs } }) => {
+    await send([configMap('stays'), configMap('moves')]);
+    const { objects } = await send([configMap('moves', { colour: 'blue' })], { set: 'b' });
+    expect(objects[0].error?.message).toContain('data.colour is owned by the set app');
+    await send([configMap('stays')], prune);
+    expect(await configs()).toEqual(['moves', 'stays']);
+  });
+
+  test('spares what was recreated, replaced or adopted, but not what was only edited', async ({
+    world: { send, api, configs },
+  }) => {
+    const names = ['adopted', 'controlled', 'recreated', 'replaced', 'taken'];
+    await send([...names, 'edited', 'injected', 'gone'].map((name) => configMap(name)));
+    const { annotations } = (await api('cm').get('recreated')).metadata;
+    await api('cm').delete('gone');
+    await api('cm').delete('recreated');
+    await api('cm').apply(configMap('recreated', undefined, { annotations }), { fieldManager: 'annals/app' });
+    await api('cm').replace(configMap('replaced'));
+    await api('cm').apply(configMap('adopted'), { fieldManager: 'flux' });
+    await api('cm').apply(configMap('taken', { colour: 'blue' }), { fieldManager: 'flux', force: true });
+    const owner = { apiVersion: 'v1', kind: 'Pod', name: 'operator', uid: 'c0ffee', controller: true };
+    await api('cm').patch('controlled', { metadata: { ownerReferences: [owner] } });
+    await api('cm').patch('edited', { data: { colour: 'blue' } });
+    await api('cm').apply(configMap('injected', { ca: 'x' }), { fieldManager: 'injector' });
+    expect((await send([service('web')], prune)).ok).toBe(true);
+    expect(await configs()).toEqual(names);
+  });
+
+  test('takes a further flag for a Namespace or a CRD, and spares one that the set still uses', async ({ world }) => {
+    const { send, api, namespace } = world;
+    const group = 'pruned.example.com';
+    const name = `CustomResourceDefinition/widgets.${group}`;
+    await send([namespaceNamed(namespace), namespaceNamed('spare'), crd(group), widget(group)]);
+    const flags = { ...prune, pruneCrds: true, pruneNamespaces: true };
+    expect(actions(await send([widget(group)], { ...flags, dryRun: true }))).toMatchObject({
+      [`Namespace/${namespace}`]: 'kept',
+      'Namespace/spare': 'pruned',
+      [name]: 'kept',
+    });
+    expect(actions(await send([configMap('a')], prune))).toMatchObject({
+      'Namespace/spare': 'kept',
+      [name]: 'kept',
+      'Widget/one': 'pruned',
+    });
+    expect(actions(await send([configMap('a')], { ...prune, pruneCrds: true }))).toMatchObject({
+      'Namespace/spare': 'kept',
+      [name]: 'pruned',
+    });
+    expect(await api('crd').find(`widgets.${group}`)).toBeUndefined();
+  });
+
+  test('refuses an empty input, unless told otherwise', async ({ world: { send, configs } }) => {
+    await send([configMap('a')]);
+    await expect(send('---\n# nothing\n', prune)).rejects.toMatchObject({ code: 'REFUSED' });
+    expect(await configs()).toEqual(['a']);
+    await send('', { ...prune, allowEmpty: true });
+    expect(await configs()).toEqual([]);
+  });
+
+  test('keeps to the namespace that the set used last', async ({ world: { send } }) => {
+    await send([configMap('a')]);
+    expect(actions(await send([configMap('a')], { ...prune, namespace: undefined }))).toEqual({
+      'ConfigMap/a': 'unchanged',
+    });
+  });
+
+  test('waits for finalizers, and remembers a deletion that hangs', async ({ world: { send, api, configs } }) => {
+    await send([configMap('a'), configMap('held', {}, { finalizers: ['example.com/hold'] })]);
+    const { objects } = await send([configMap('a')], { ...prune, timeout: 0 });
+    expect(objects[1]).toMatchObject({
+      action: 'failed',
+      error: { message: expect.stringContaining('example.com/hold') },
+    });
+    const onProgress = ({ type, met }: any) => {
+      if (type === 'waiting' && !met) void api('cm').patch('held', { metadata: { finalizers: null } });
+    };
+    expect(actions(await send([configMap('a')], { ...prune, onProgress }))['ConfigMap/held']).toBe('pruned');
+    expect(await configs()).toEqual(['a']);
+  });
+});
+
+describe('rollback', () => {
+  test('returns to the last release that differed, as a new one', async ({ world: { send, back, api, configs } }) => {
+    await send([configMap('a'), configMap('dropped')]);
+    await expect(back()).rejects.toThrow('no earlier release');
+    const second = [configMap('a', { colour: 'blue' }), configMap('added')];
+    await send(second, { prune: true });
+    await send(second);
+    const result = await back();
+    expect(result).toMatchObject({ release: 4, rollbackTo: 1, ok: true });
+    expect(actions(result)).toEqual({
+      'ConfigMap/a': 'configured',
+      'ConfigMap/dropped': 'created',
+      'ConfigMap/added': 'pruned',
+    });
+    expect([await configs(), (await api('cm').get('a')).data]).toEqual([['a', 'dropped'], { colour: 'red' }]);
+  });
+
+  test('finds a release by number, revision or time, after etcd has compacted', async ({
+    world: { send, back, registry },
+  }) => {
+    await send([configMap('a')]);
+    await send([configMap('a', { colour: 'blue' })]);
+    const { rev, time } = (await registry.get('manifest/set/app'))!;
+    await send([configMap('a', { colour: 'green' })]);
+    await registry.journal.flush();
+    await etcd.etcdctl('compact', String((await registry.list('manifest')).rev));
+    for (const to of [2, rev, { release: 2 }, { rev }, { at: new Date(time!) }]) {
+      expect((await back({ to, dryRun: true })).objects[0].changes).toEqual([
+        { field: 'data.colour', before: 'green', after: 'blue' },
+      ]);
+    }
+    await expect(back({ to: { release: 9 } })).rejects.toThrow('no release 9');
+    await expect(back({ set: 'other' })).rejects.toThrow('no set named other');
+  });
+});
+
+test('the release before the latest outlives retention', async ({ world: { send, back, api, registry } }) => {
+  await send([configMap('a', { colour: 'white' })]);
+  await send([configMap('a'), configMap('b')]);
+  await registry.put('test/later', 1);
+  await registry.journal.trim(await registry.journal.flush());
+  expect((await reconcile(registry, clients)).ok).toBe(true);
+  await send([configMap('a', { colour: 'blue' }), configMap('b')]);
+  expect(await back()).toMatchObject({ rollbackTo: 2, ok: true });
+  expect((await api('cm').get('a')).data).toEqual({ colour: 'red' });
+  await expect(back({ to: { release: 1 } })).rejects.toMatchObject({ code: 'HISTORY_GONE' });
+});
+
+describe('reconcile', () => {
+  test('reports drift, and undoes it only with fix', async ({ world: { send, api, registry, configs } }) => {
+    await send([configMap('edited'), configMap('deleted'), configMap('extended')]);
+    await api('cm').patch('edited', { data: { colour: 'blue' } });
+    await api('cm').patch('extended', { data: { extra: 'x' } });
+    await api('cm').delete('deleted');
+    const drift = [
+      { state: 'drifted', changes: [{ field: 'data.colour', before: 'blue', after: 'red' }] },
+      { state: 'missing' },
+      { state: 'in-sync' },
+    ];
+    expect(await reconcile(registry, clients)).toMatchObject({ ok: false, sets: [{ objects: drift }] });
+    expect(await reconcile(registry, clients, { fix: true })).toMatchObject({
+      ok: true,
+      sets: [{ release: 1, objects: drift }],
+    });
+    expect((await reconcile(registry, clients)).ok).toBe(true);
+    expect((await api('cm').get('extended')).data.extra).toBe('x');
+    await send([configMap('edited')], { prune: true });
+    expect(await configs()).toEqual(['edited']);
+  });
+
+  test('goes on until it is stopped', async ({ world: { send, api, registry } }) => {
+    await send([configMap('a')]);
+    const stop = new AbortController();
+    const states: string[] = [];
+    for await (const round of reconcileContinuously(registry, clients, {
+      fix: true,
+      interval: 1,
+      signal: stop.signal,
+    })) {
+      if (round instanceof Error) throw round;
+      if (states.push(round.sets[0].objects[0].state) === 1) await api('cm').delete('a');
+      if (states.length === 3) stop.abort();
+    }
+    expect(states).toEqual(['in-sync', 'missing', 'in-sync']);
+  });
+});
+
+describe('a Secret', () => {
+  async function expectHidden(world: Awaited<ReturnType<typeof createWorld>>, ...reports: unknown[]) {
+    const raw = await etcd.etcdctl('get', '--prefix', `/${world.namespace}/`);
+    const text = JSON.stringify([raw, await world.history(), reports]);
+    expect(text).toContain('manifest/object/app/Secret');
+    for (const value of ['hunter1', 'hunter2']) {
+      expect(text).not.toContain(value);
+      expect(text).not.toContain(base64(value).slice(0, 8));
+    }
+  }
+
+  test('is applied but not stored without a key, and then left alone', async ({ world }) => {
+    const { send, back, api, registry } = world;
+    const progress: unknown[] = [];
+    const onProgress = (each: unknown) => progress.push(each);
+    const annotations = {
+      'kubectl.kubernetes.io/last-applied-configuration': JSON.stringify(secret({ password: 'hunter1' })),
+    };
+    await send([configMap('a')]);
+    await send([{ ...secret({ password: 'hunter1' }), metadata: { name: 'db', annotations } }], { onProgress });
+    const changed = await send([secret({ password: 'hunter2' })], { onProgress });
+    expect(changed.objects[0].changes).toEqual([{ field: 'data.password', before: '(withheld)', after: '(withheld)' }]);
+    expect(progress).toContainEqual({ type: 'warning', message: expect.stringContaining('applied but not stored') });
+
+    const leftAlone = { kind: 'Secret', note: expect.stringContaining('left alone') };
+    expect((await reconcile(registry, clients, { fix: true })).sets[0].objects).toMatchObject([leftAlone]);
+    expect(await back()).toMatchObject({ rollbackTo: 2, objects: [leftAlone, {}] });
+    expect((await back({ to: { release: 1 } })).objects).toMatchObject([{}, leftAlone]);
+    expect((await api('secret').get('db')).data).toEqual({ password: base64('hunter2') });
+    await expectHidden(world, progress, changed);
+  });
+
+  test('is stored encrypted with a key, and rolled back', async ({ world }) => {
+    const { send, back, api } = world;
+    await using keyed = await world.open({ keyring: keyring() });
+    await send([secret({ password: 'hunter1' })], {}, keyed);
+    await send([secret({ password: 'hunter2', token: 'hunter2' })], {}, keyed);
+    expect((await back({ dryRun: true })).objects[0].action).toBe('skipped');
+    const result = await back({}, keyed);
+    expect((await api('secret').get('db')).data).toEqual({ password: base64('hunter1') });
+    expect((await send([secret({ password: 'hunter1' })], {}, keyed)).objects[0].action).toBe('unchanged');
+    await api('secret').patch('db', { stringData: { password: 'hunter2' } });
+    const drift = await reconcile(keyed, clients);
+    expect(drift.sets[0].objects[0].state).toBe('drifted');
+    await expectHidden(world, result, drift);
+  });
+});
+
+test('apply, rollback and reconcile refuse another cluster', async ({ world: { send, back, registry, configs } }) => {
+  await send([configMap('a')]);
+  expect(await registry.notes.get('cluster/binding')).toEqual(await bindCluster(registry, clients));
+  await registry.notes.set('cluster/binding', { uid: 'another', server: 'https://127.0.0.1:1' });
+  for (const call of [
+    () => send([configMap('b')]),
+    () => send([configMap('b')], { dryRun: true }),
+    back,
+    () => reconcile(registry, clients),
+  ]) {
+    await expect(call()).rejects.toMatchObject({ code: 'REFUSED', bound: { uid: 'another' } });
+  }
+  expect(await configs()).toEqual(['a']);
+});
+
+describe('kubectl diff finds nothing, and a second apply changes nothing, for', () => {
+  async function expectSettled(world: Awaited<ReturnType<typeof createWorld>>, text: string, flags: string[] = []) {
+    expect(new Set(Object.values(actions(await world.send(text))))).toEqual(new Set(['created']));
+    const diff = ['diff', '--server-side', ...flags, '-n', world.namespace, '-f', '-'];
+    expect(await cluster.kubectl(diff, { input: text })).toBe('');
+    expect(new Set(Object.values(actions(await world.send(text))))).toEqual(new Set(['unchanged']));
+  }
+
+  test('a small application', ({ world }) =>
+    expectSettled(world, yaml(deployment(), service('web'), secret({ password: 'x' }), configMap('a'), job('once'))));
+
+  test.skipIf(!hasSamples).for(['guestbook-all-in-one', 'online-boutique', 'cockroachdb-statefulset'])(
+    '%s',
+    async (name, { world }) => {
+      const text = await readFile(sample(`${name}.yaml`), 'utf8');
+      // The server fills in defaults inside a StatefulSet's volumeClaimTemplates, which it owns as one value. Any manager
+      // but the first therefore conflicts with its own manifest, and kubectl would stop there instead of comparing.
+      const flags = text.includes('volumeClaimTemplates') ? ['--force-conflicts'] : [];
+      await expectSettled(world, text.replace('policy/v1beta1', 'policy/v1'), flags);
+    },
+  );
+});
+
+test.skipIf(!hasSamples)(
+  "CockroachDB's outdated budget gets a clear message",
+  async ({ world: { registry, namespace } }) => {
+    const manifests = await readManifests(sample('cockroachdb-statefulset.yaml'));
+    const { objects } = await apply(registry, clients, { set: 'db', namespace, manifests });
+    expect(objects.map(({ action }) => action)).toEqual(['created', 'created', 'failed', 'created']);
+    expect(objects[2].error?.message).toMatch(
+      /statefulset.yaml:\d+: .*PodDisruptionBudget in policy\/v1beta1. Use policy\/v1 instead/,
+    );
+  },
+);
