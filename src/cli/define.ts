@@ -1,0 +1,72 @@
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { messageOf } from '../errors/index.ts';
+import { parseDuration, parsePoint, type Point } from '../store/query/time.ts';
+import { Exit } from './exit.ts';
+import { type GlobalOptions, Invocation } from './invocation.ts';
+import { commandName } from './terminal/text.ts';
+
+// What the files in commands/ declare commands with. They all load on every start, so they import nothing heavy.
+
+/** A command's implementation. It gets its options, then its arguments, and may return an exit code. */
+export type Action = (cli: Invocation, options: never, ...args: never[]) => Promise<number | void>;
+
+let exitCode: number = Exit.done;
+
+/** The exit code of the action that ran. Commander passes no result on. */
+export function exitCodeOfAction(): number {
+  return exitCode;
+}
+
+/** For `command.action`: loads the implementation only when the command is chosen. */
+export function lazily(load: () => Promise<Action>): (this: Command) => Promise<void> {
+  return async function () {
+    const cli = new Invocation(this.optsWithGlobals<GlobalOptions>());
+    exitCode = await cli.run(async () => {
+      const action = await load();
+      return action(cli, this.opts() as never, ...(this.processedArgs as never[]));
+    });
+  };
+}
+
+/** For `addHelpText('after', …)`: what each example does, by its arguments. */
+export function examples(list: Readonly<Record<string, string>>): string {
+  const lines = Object.entries(list).map(([args, what]) => `  # ${what}\n  ${commandName()} ${args}`);
+  return `\nExamples:\n${lines.join('\n\n')}`;
+}
+
+/** `--reason`, which every command that writes takes. */
+export function reasonOption(): Option {
+  return new Option('--reason <text>', 'why, for the history');
+}
+
+/** Makes an option's parser, whose errors are reported with the option's name. */
+export function parser<T>(parse: (text: string) => T): (text: string) => T {
+  return (text) => {
+    try {
+      return parse(text);
+    } catch (error) {
+      throw new InvalidArgumentError(messageOf(error));
+    }
+  };
+}
+
+/** Parses a revision, a duration before now, a time of day or a date. */
+export const point: (text: string) => Point = parser((text) => parsePoint(text));
+
+/** Parses a duration into milliseconds. A bare number is seconds. */
+export const duration: (text: string) => number = parser((text) =>
+  parseDuration(/^\d+(\.\d+)?$/.test(text) ? `${text}s` : text),
+);
+
+/** Parses a whole number from `least`. */
+export function wholeNumber(least = 0): (text: string) => number {
+  return (text) => {
+    if (/^\d{1,15}$/.test(text) && Number(text) >= least) return Number(text);
+    throw new InvalidArgumentError(`Give a whole number from ${least}.`);
+  };
+}
+
+/** Collects an option that may be given several times. */
+export function repeated(value: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, value];
+}

@@ -1,0 +1,145 @@
+import { findRunningDev, type RunningDev } from '../local/dev/running.ts';
+import type { ConnectOptions, Registry } from '../store/index.ts';
+import { Exit, Interruption, report, usageError } from './exit.ts';
+import type { Format } from './terminal/formats.ts';
+import { note, onOutputFailure, warn } from './terminal/output.ts';
+import { type ColorMode, setColorMode } from './terminal/paint.ts';
+import { commandName, shellWord } from './terminal/text.ts';
+
+const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+/** npm repeats the terminal's Ctrl-C at once. Only a later signal means that the user will not wait. */
+const ECHO_MS = 2000;
+
+/** The options that every command takes, before or after its name. */
+export interface GlobalOptions {
+  endpoints?: string;
+  prefix?: string;
+  kubeconfig?: string;
+  context?: string;
+  output?: Format;
+  actor?: string;
+  requireFresh?: boolean;
+  color?: ColorMode;
+}
+
+/** One run of one command: its settings, its signal, and what must be released when it ends. */
+export class Invocation {
+  readonly globals: GlobalOptions;
+  readonly #stopping = new AbortController();
+  /** Aborted by Ctrl-C, SIGTERM, SIGHUP or a closed pipe. A command that runs until then returns normally. */
+  readonly signal: AbortSignal = this.#stopping.signal;
+  readonly #releases: (() => unknown)[] = [];
+  #dev: Promise<RunningDev | undefined> | undefined;
+
+  constructor(globals: GlobalOptions) {
+    this.globals = globals;
+  }
+
+  /** Runs a command's work, reports its failure, releases what it holds, and returns the exit code. */
+  async run(work: () => Promise<number | void>): Promise<number> {
+    setColorMode(this.globals.color ?? 'auto');
+    this.#listen();
+    let code: number;
+    try {
+      code = (await work()) ?? Exit.done;
+    } catch (error) {
+      code = report(this.signal.aborted ? this.signal.reason : error);
+    }
+    for (const release of this.#releases.toReversed()) {
+      try {
+        await release();
+      } catch (error) {
+        code ||= report(error);
+      }
+    }
+    return code;
+  }
+
+  /** Has `release` run when the command ends, however it does, before whatever was deferred earlier. */
+  defer(release: () => unknown): void {
+    this.#releases.push(release);
+  }
+
+  /** The format that `-o` chose among those that this command has. The first is the default. */
+  format<const F extends Format>(...supported: [F, ...F[]]): F {
+    const { output = supported[0] } = this.globals;
+    const found = supported.find((format) => format === output);
+    if (!found) throw usageError(`This command has no -o ${output}. Choose from ${supported.join(', ')}.`);
+    return found;
+  }
+
+  /** Where the registry is: by flag, else by environment, else as a running `annals dev` has it. */
+  async target(): Promise<{ endpoints: string; prefix: string | undefined; actor: string | undefined }> {
+    const dev = await this.#runningDev();
+    const endpoints = this.#namedEndpoints() ?? dev?.endpoints.join(',');
+    const { context, actor, prefix = process.env.ANNALS_PREFIX || dev?.prefix } = this.globals;
+    if (endpoints !== undefined) return { endpoints, prefix, actor };
+    const start = `${commandName()} dev${context === undefined ? '' : ` --context ${shellWord(context)}`}`;
+    throw usageError(`No registry is named. Pass --endpoints, set ANNALS_ENDPOINTS, or start one with: ${start}`);
+  }
+
+  /** Connects to the registry until the command ends. Its warnings go to standard error. */
+  async connect(options: ConnectOptions = {}): Promise<Registry> {
+    const target = options.endpoints ? { actor: this.globals.actor, prefix: this.globals.prefix } : await this.target();
+    const { connect } = await import('../store/registry.ts');
+    const registry = await connect({ logger, ...target, ...options });
+    this.defer(() => registry.close());
+    this.signal.throwIfAborted();
+    return registry;
+  }
+
+  /** Says on standard error which registry is about to be changed. */
+  async nameTarget(registry: Registry): Promise<void> {
+    const { endpoints } = await this.target();
+    note(`Registry ${registry.prefix} at ${endpoints}${(await this.#runningDev()) ? ' (annals dev)' : ''}`);
+  }
+
+  /** Where the cluster is, for `createClientSet`: by flag, else by KUBECONFIG, else as a running `annals dev` has it. */
+  async cluster(): Promise<{ kubeconfig: string | undefined; context: string | undefined }> {
+    const { kubeconfig, context } = this.globals;
+    const named = kubeconfig ?? (process.env.KUBECONFIG || undefined);
+    const dev = await this.#runningDev();
+    if (!dev || (named !== undefined && named !== dev.kubeconfig)) return { kubeconfig, context };
+    return { kubeconfig: dev.kubeconfig, context: dev.context };
+  }
+
+  #namedEndpoints(): string | undefined {
+    return this.globals.endpoints ?? (process.env.ANNALS_ENDPOINTS || undefined);
+  }
+
+  /** A user who names a registry does not mean a running `annals dev`, nor its cluster. */
+  async #runningDev(): Promise<RunningDev | undefined> {
+    if (this.#namedEndpoints() !== undefined) return undefined;
+    return (this.#dev ??= findRunningDev({ context: this.globals.context }));
+  }
+
+  #listen(): void {
+    let first: number | undefined;
+    for (const name of SIGNALS) {
+      process.on(name, () => {
+        const interruption = new Interruption(name);
+        first ??= performance.now();
+        if (performance.now() - first > ECHO_MS) process.exit(interruption.exitCode);
+        this.#stopping.abort(interruption);
+      });
+    }
+    onOutputFailure((error) => this.#stopping.abort(error ?? new Interruption('SIGPIPE')));
+    process.on('uncaughtException', (error) => process.exit(report(error)));
+  }
+}
+
+function logLine(facts: object, message: string): string {
+  const details = Object.entries(facts).filter(([, value]) => value !== undefined);
+  return [message, ...details.map(([name, value]) => `${name}=${String(value)}`)].join(' ');
+}
+
+function debug(facts: object, message: string): void {
+  if (process.env.ANNALS_DEBUG) note(logLine(facts, message));
+}
+
+const logger: NonNullable<ConnectOptions['logger']> = {
+  debug,
+  info: debug,
+  warn: (facts, message) => warn(logLine(facts, message)),
+  error: (facts, message) => warn(logLine(facts, message)),
+};

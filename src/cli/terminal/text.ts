@@ -1,0 +1,43 @@
+/** Control characters, line separators, and the marks that reorder text. */
+const UNSAFE = /[\p{Cc}\u2028\u2029\u202A-\u202E\u2066-\u2069]/gu;
+const SHORT_ESCAPES: Readonly<Record<string, string>> = { '\n': '\\n', '\r': '\\r', '\t': '\\t' };
+
+function escape(character: string): string {
+  return SHORT_ESCAPES[character] ?? `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+}
+
+/** Users' text as one line that cannot steer a terminal. The escapes are JSON's, so JSON stays equal to itself. */
+export function safe(text: string): string {
+  return text.replace(UNSAFE, escape);
+}
+
+/** As {@link safe}, but line feeds stay. */
+export function safeLines(text: string): string {
+  return text.replace(UNSAFE, (character) => (character === '\n' ? character : escape(character)));
+}
+
+/** At most `length` characters of `text`, ending in an ellipsis if some were cut. */
+export function clip(text: string, length: number): string {
+  return text.length <= length ? text : `${text.slice(0, length - 1).replace(/[\uD800-\uDBFF]$/, '')}…`;
+}
+
+/** A number with its noun, as in `1 record` and `1,200 records`. */
+export function count(amount: number, noun: string, plural = `${noun}s`): string {
+  return `${String(amount).replace(/\B(?=(\d{3})+$)/g, ',')} ${amount === 1 ? noun : plural}`;
+}
+
+/** A size for people, as in `1.5 MiB`. */
+export function formatBytes(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  return `${Number((bytes / 1024 ** power).toFixed(1))} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
+}
+
+/** `text` as one word of a POSIX shell command. */
+export function shellWord(text: string): string {
+  return /^[\w./:=@%+,-][\w./:=@%+,~-]*$/.test(text) ? text : `'${text.replaceAll("'", String.raw`'\''`)}'`;
+}
+
+/** How the user runs this program, for the commands that it suggests. */
+export function commandName(): string {
+  return process.env.ANNALS_COMMAND || 'annals';
+}

@@ -1,0 +1,42 @@
+const UNITS = [
+  ['d', 86_400],
+  ['h', 3600],
+  ['m', 60],
+  ['s', 1],
+] as const;
+
+/** A time in the local zone, as in `2026-03-01 14:05:09`. It can be typed back as a point in time. */
+export function formatTime(time: string | Date): string {
+  const date = new Date(time);
+  if (Number.isNaN(date.getTime())) return String(time);
+  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace('T', ' ');
+}
+
+/** The local zone's offset at a time, as in `UTC` or `UTC+01:00`. */
+export function formatZone(time: string | Date = new Date()): string {
+  const minutes = -new Date(time).getTimezoneOffset();
+  if (!minutes) return 'UTC';
+  return `UTC${minutes < 0 ? '-' : '+'}${new Date(Math.abs(minutes) * 60_000).toISOString().slice(11, 16)}`;
+}
+
+/** A local time with its zone. */
+export function formatInstant(time: string | Date): string {
+  return `${formatTime(time)} ${formatZone(time)}`;
+}
+
+/** Milliseconds in their largest unit or two, as in `45s`, `3m12s` or `12d`. */
+export function formatDuration(milliseconds: number): string {
+  const seconds = Math.max(0, Math.floor(milliseconds / 1000));
+  const index = UNITS.findIndex(([, size]) => seconds >= size);
+  const [unit, next] = [UNITS[index], UNITS[index + 1]];
+  if (!unit) return '0s';
+  const whole = Math.floor(seconds / unit[1]);
+  const rest = next && whole < 10 ? Math.floor((seconds % unit[1]) / next[1]) : 0;
+  return `${whole}${unit[0]}${rest > 0 ? `${rest}${next?.[0]}` : ''}`;
+}
+
+/** How long before `now` something happened. */
+export function formatAge(time: string | null | undefined, now: number = Date.now()): string | undefined {
+  const then = Date.parse(time ?? '');
+  return Number.isNaN(then) ? undefined : formatDuration(now - then);
+}
