@@ -1,0 +1,66 @@
+import { describe } from '../../../sync/apply/identity.ts';
+import type { FieldChange, ObjectFailure, ObjectId } from '../../../sync/apply/types.ts';
+import { print } from '../../terminal/output.ts';
+import { paint, type Style } from '../../terminal/paint.ts';
+import { clip, safe } from '../../terminal/text.ts';
+
+const LONGEST_VALUE = 400;
+const MOST_LINES = 200;
+
+const STYLES: Readonly<Record<string, Style>> = {
+  created: 'green',
+  fixed: 'green',
+  configured: 'cyan',
+  pruned: 'yellow',
+  drifted: 'yellow',
+  missing: 'yellow',
+  failed: 'red',
+  unknown: 'red',
+};
+
+/** What is said of one object. */
+interface Finding extends ObjectId {
+  note?: string;
+  changes?: FieldChange[];
+  error?: ObjectFailure;
+}
+
+function printLines(sign: string, style: Style, lines: string[]): void {
+  for (const line of lines.slice(0, MOST_LINES))
+    print(paint(style, `      ${sign} ${safe(clip(line, LONGEST_VALUE))}`));
+  if (lines.length > MOST_LINES) print(`      ${sign} … and ${lines.length - MOST_LINES} more lines`);
+}
+
+/** Of a file in a ConfigMap, only the stretch from the first line that differs to the last. */
+function printTextChange(field: string, before: string[], after: string[]): void {
+  const shortest = Math.min(before.length, after.length);
+  let [head, tail] = [0, 0];
+  while (head < shortest && before[head] === after[head]) head++;
+  while (head + tail < shortest && before.at(-1 - tail) === after.at(-1 - tail)) tail++;
+  print(`  ~ ${safe(field)}, from line ${head + 1}:`);
+  printLines('-', 'red', before.slice(head, before.length - tail));
+  printLines('+', 'green', after.slice(head, after.length - tail));
+}
+
+function printChange({ field, before, after }: FieldChange): void {
+  const show = (value: unknown): string => clip(JSON.stringify(value), LONGEST_VALUE);
+  if (before === undefined) print(paint('green', safe(`  + ${field}: ${show(after)}`)));
+  else if (after === undefined) print(paint('red', safe(`  - ${field}: ${show(before)}`)));
+  else if (typeof before === 'string' && typeof after === 'string' && (before + after).includes('\n')) {
+    printTextChange(field, before.split('\n'), after.split('\n'));
+  } else print(safe(`  ~ ${field}: ${show(before)} -> ${show(after)}`));
+}
+
+/** Prints an object's line, and under it the changed fields and the error. */
+export function printFinding(word: string, finding: Finding): void {
+  const { note, changes = [], error } = finding;
+  print(`${safe(describe(finding))} ${paint(STYLES[word], word)}${note ? safe(` (${note})`) : ''}`);
+  changes.forEach(printChange);
+  for (const line of error?.message.split('\n') ?? []) print(`  ${safe(line)}`);
+}
+
+/** `2 created, 1 unchanged`. */
+export function tally(words: readonly string[]): string {
+  const counted = [...new Set(words)].map((word) => `${words.filter((other) => other === word).length} ${word}`);
+  return counted.join(', ') || 'no objects';
+}

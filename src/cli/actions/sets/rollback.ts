@@ -1,0 +1,46 @@
+import type { Point } from '../../../store/query/time.ts';
+import { listReleases, noSuchSet } from '../../../sync/apply/releases.ts';
+import { rollback as rollbackSet, type RollbackOptions } from '../../../sync/apply/rollback.ts';
+import type { Invocation } from '../../invocation.ts';
+import { printItems } from '../../terminal/items.ts';
+import { printTable } from '../../terminal/table.ts';
+import { formatTime, formatZone } from '../../terminal/time.ts';
+import { type ReleaseFlags, runRelease } from './release.ts';
+
+interface Options extends ReleaseFlags {
+  to?: Point;
+  release?: number;
+  list?: boolean;
+  prune: boolean;
+}
+
+async function list(cli: Invocation, set: string): Promise<void> {
+  const format = cli.format('table', 'json', 'jsonl', 'yaml');
+  const registry = await cli.connect({ readOnly: true });
+  const items = [];
+  for await (const { value, ...facts } of listReleases(registry, set, { signal: cli.signal })) {
+    const { release, status, rollbackTo, objects } = value;
+    items.push({ release, status, rollbackTo, objects: objects.length, ...facts });
+  }
+  if (items.length === 0) throw noSuchSet(set);
+  if (format !== 'table') return printItems(format, items);
+  printTable(
+    ['RELEASE', `TIME (${formatZone()})`, 'STATUS', 'OBJECTS', 'ACTOR', 'REASON'],
+    items.map(({ release, time, status, rollbackTo, objects, actor, reason }) => {
+      const state = rollbackTo ? `${status} (rollback to ${rollbackTo})` : status;
+      return [release, time && formatTime(time), state, objects, actor, reason];
+    }),
+  );
+}
+
+function targetOf({ release, to }: Options): RollbackOptions['to'] {
+  if (release !== undefined) return { release };
+  return to?.at ? { at: to.at } : to?.rev;
+}
+
+export async function rollback(cli: Invocation, options: Options, set: string): Promise<number | void> {
+  if (options.list) return list(cli, set);
+  return runRelease(cli, options, (registry, clients, shared) =>
+    rollbackSet(registry, clients, { ...shared, set, to: targetOf(options), prune: options.prune }),
+  );
+}
