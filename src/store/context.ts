@@ -3,6 +3,7 @@ import type { Chores } from './chores.ts';
 import type { Codec } from './codec/codec.ts';
 import type { Etcd } from './etcd/client.ts';
 import type { PointReads } from './etcd/point-reads.ts';
+import type { OwnCommits } from './journal/own-commits.ts';
 import type { Layout } from './layout.ts';
 import type { Meter } from './meter.ts';
 import type { Logger } from './options.ts';
@@ -17,6 +18,7 @@ export interface Context {
   readonly catalog: Catalog;
   readonly codec: Codec;
   readonly chores: Chores;
+  readonly ownCommits: OwnCommits;
   readonly logger: Logger;
   readonly meter: Meter;
   /** Aborts when `close` is called. */

@@ -11,6 +11,7 @@ import { PointReads } from './etcd/point-reads.ts';
 import { Journal } from './journal/journal.ts';
 import { Keeper } from './journal/keeper.ts';
 import { Log } from './journal/log.ts';
+import { OwnCommits } from './journal/own-commits.ts';
 import { JournalReader } from './journal/reader.ts';
 import { Tail } from './journal/tail.ts';
 import { Layout } from './layout.ts';
@@ -70,7 +71,7 @@ export class Engine {
     }
     const closing = new AbortController();
     const codec = new Codec(etcd, layout, catalog, keyring);
-    const shared = { settings, etcd, layout, catalog, codec, logger, meter };
+    const shared = { settings, etcd, layout, catalog, codec, logger, meter, ownCommits: new OwnCommits() };
     return new Engine(
       { ...shared, points: new PointReads(etcd), chores: new Chores(), closing: closing.signal },
       closing,

@@ -27,7 +27,7 @@ export interface Get {
 export type Op =
   | Get
   | { put: string; value: Buffer; lease?: string; previous?: boolean }
-  | { delete: string; end?: string };
+  | { delete: string; end?: string; previous?: boolean };
 
 /** A condition on one key. An absent key has revision and version 0. */
 export type Check =
@@ -42,7 +42,7 @@ export interface Txn {
   failure?: readonly Op[];
 }
 
-/** What a get found, or what a put with `previous` replaced. */
+/** What a get found, or what a put or delete with `previous` replaced. */
 export interface Found {
   kvs: Kv[];
   more: boolean;

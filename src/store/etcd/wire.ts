@@ -22,7 +22,11 @@ export interface RawRange extends RawHeader {
 
 export interface RawTxn extends RawHeader {
   succeeded: boolean;
-  responses: { response_range?: RawRange; response_put?: { prev_kv: RawKv | null } }[];
+  responses: {
+    response_range?: RawRange;
+    response_put?: { prev_kv: RawKv | null };
+    response_delete_range?: { prev_kvs: RawKv[] };
+  }[];
 }
 
 const NOTHING: Found = { kvs: [], more: false, count: 0 };
@@ -60,10 +64,13 @@ export class Wire {
   }
 
   reply(raw: RawTxn): Reply {
-    const results = raw.responses.map(({ response_range: range, response_put: put }) => {
-      if (range) return this.found(range);
-      return put?.prev_kv ? { kvs: [this.kv(put.prev_kv)], more: false, count: 1 } : NOTHING;
-    });
+    const results = raw.responses.map(
+      ({ response_range: range, response_put: put, response_delete_range: removal }) => {
+        if (range) return this.found(range);
+        const previous = put?.prev_kv ?? removal?.prev_kvs[0];
+        return previous ? { kvs: [this.kv(previous)], more: false, count: 1 } : NOTHING;
+      },
+    );
     return { succeeded: raw.succeeded, rev: this.revision(raw.header.revision), results };
   }
 
@@ -92,7 +99,9 @@ export class Wire {
       const lease = op.lease || undefined;
       return { request_put: { key: keyBytes(op.put), value: op.value, lease, prev_kv: op.previous } };
     }
-    return { request_delete_range: { key: keyBytes(op.delete), range_end: op.end && keyBytes(op.end) } };
+    return {
+      request_delete_range: { key: keyBytes(op.delete), range_end: op.end && keyBytes(op.end), prev_kv: op.previous },
+    };
   }
 
   #compare(check: Check): object {

@@ -1,11 +1,12 @@
 import { hasCode, messageOf } from '../../errors/index.ts';
 import { backoff, pause } from '../abort.ts';
 import type { Context } from '../context.ts';
+import type { Position } from '../cursor.ts';
 import { isFault } from '../etcd/errors.ts';
 import { type Check, getRange, under } from '../etcd/types.ts';
 import type { Notes } from '../notes.ts';
 import { fenceCheck } from '../write/intent.ts';
-import { feed } from './feed.ts';
+import { type Fed, feed } from './feed.ts';
 import type { Journal } from './journal.ts';
 import { type Log, Overtaken } from './log.ts';
 import { Sealer } from './sealer.ts';
@@ -16,6 +17,8 @@ const LONG_LIVED_MS = 1000;
 const SEAL_AFTER_MS = 2000;
 /** On an etcd that others write to, the journal's end is moved up this often, to stay ahead of compaction. */
 const ADVANCE_EVERY_MS = 30_000;
+/** How long the next revision may take to be known as this process's own, before etcd is asked what it was. */
+const OWN_PATIENCE_MS = 100;
 const CHORES_EVERY_MS = 5000;
 /** With no keeper, a short-lived writer that finds this many batches in the outbox seals them before it leaves. */
 const BACKLOG = 100;
@@ -94,7 +97,7 @@ export class Keeper {
     const sealer = new Sealer(this.#context, this.#log, view, fence);
     let advanced = performance.now();
     try {
-      for await (const { revisions, flush } of feed(this.#context, view.sealed, { patience: 500, signal })) {
+      for await (const { revisions, flush } of this.#everythingAfter(view.sealed, signal)) {
         await sealer.add(revisions);
         if (flush || sealer.waited >= SEAL_AFTER_MS) await sealer.seal();
         else if (performance.now() - advanced >= ADVANCE_EVERY_MS) {
@@ -104,10 +107,36 @@ export class Keeper {
         }
       }
     } catch (error) {
-      // What was seen live is better than anything deduced later.
+      // What was seen live is better than anything deduced later, so a keeper that has resigned to close seals it too.
+      if (this.#context.closing.aborted) sealer.fence = undefined;
       if (sealer.waited > 0 && !(error instanceof Overtaken) && !hasCode(error, 'TIMELINE_ENDED')) await sealer.seal();
       if (!isFault(error, 'compacted')) throw error;
       await this.#tail.sealCompacted(view, error.compactRev, fence, signal);
+    }
+  }
+
+  /** From a watch, but for the stretches in which this process writes alone and so knows every revision already. */
+  async *#everythingAfter(start: Position, signal: AbortSignal): AsyncGenerator<Fed> {
+    const { ownCommits } = this.#context;
+    ownCommits.collecting = true;
+    try {
+      for (let position = start; ;) {
+        for await (const fed of feed(this.#context, position, { patience: 500, signal })) {
+          position = fed.revisions.at(-1) ?? position;
+          yield fed;
+          if (ownCommits.aloneBefore(position.rev)) break;
+        }
+        for (
+          let fed;
+          !signal.aborted && (fed = await ownCommits.after(position, OWN_PATIENCE_MS)).revisions.length > 0;
+        ) {
+          position = fed.revisions.at(-1)!;
+          yield fed;
+        }
+      }
+    } finally {
+      ownCommits.collecting = false;
+      ownCommits.clear();
     }
   }
 }

@@ -4,10 +4,11 @@ import { parseOwn } from '../catalog/format.ts';
 import { piecesOf, readPieces } from '../codec/chunks.ts';
 import type { Context } from '../context.ts';
 import type { Position } from '../cursor.ts';
+import { isFault } from '../etcd/errors.ts';
 import { type Check, holds, jsonBytes, type Kv, type Op, under } from '../etcd/types.ts';
 import { type Layout, padded } from '../layout.ts';
 import type { Head } from './revision.ts';
-import { type EncodedSegment, Segment } from './segment.ts';
+import { damaged, type EncodedSegment, Segment } from './segment.ts';
 import { emptyState, type JournalState } from './state.ts';
 import { decodeSummary, encodeSummary, type Interest, type SegmentFacts, type Summary } from './summary.ts';
 
@@ -40,14 +41,6 @@ export class Overtaken extends AnnalsError {
   }
 }
 
-export function damaged({ after, through }: Pick<SegmentFacts, 'after' | 'through'>): AnnalsError {
-  return new AnnalsError(
-    'CORRUPT',
-    `The journal segment ${padded(through)} (revisions ${after + 1} to ${through}) is damaged or missing. ` +
-      'Run `annals verify --repair`.',
-  );
-}
-
 export function segmentFolder(layout: Layout, { through, crc }: Pick<SegmentFacts, 'through' | 'crc'>): string {
   return `${layout.segments}${padded(through)}-${crc.toString(16)}/`;
 }
@@ -66,7 +59,6 @@ export class Log {
   readonly #context: Context;
   readonly #view = shareRuns(() => this.#read());
   #segments: readonly Summary[] = [];
-  #segmentsAt = 0;
 
   constructor(context: Context) {
     this.#context = context;
@@ -86,11 +78,22 @@ export class Log {
     return (await catalog.notice(format.kv)) ? this.now(signal) : { rev: head.rev, batch: batchOf(head.kv) };
   }
 
+  /** The last batch at or before `rev`, if etcd still has that revision. */
+  async batchAt(rev: number): Promise<string | undefined> {
+    const { points, layout } = this.#context;
+    try {
+      return batchOf((await points.get({ get: layout.head, rev })).kv);
+    } catch (error) {
+      if (isFault(error, 'compacted')) return undefined;
+      throw error;
+    }
+  }
+
   /** Fails with {@link Overtaken} if the segment has been replaced since it was listed. */
   async open(summary: Summary, signal?: AbortSignal): Promise<Segment> {
     const { etcd, layout } = this.#context;
     const bytes = await readPieces(etcd, segmentFolder(layout, summary), summary.crc, { signal });
-    if (bytes) return new Segment(bytes, summary.rawBytes);
+    if (bytes) return new Segment(bytes, summary);
     throw includes(await this.view(signal), summary) ? damaged(summary) : new Overtaken();
   }
 
@@ -112,17 +115,18 @@ export class Log {
   /**
    * Applies the edit that `plan` makes of a fresh view, planning again if the journal changed meanwhile. `plan` throws
    * {@link Overtaken} when its premise no longer holds. With `fence`, nothing lands once that check fails.
+   * Returns the journal as the edit left it. Given back as `known`, that saves the next edit its reads.
    */
-  async edit(plan: (view: LogView) => Edit | Promise<Edit>, fence?: Check): Promise<void> {
-    const { etcd, layout } = this.#context;
-    for (;;) {
-      const view = await this.view();
+  async edit(plan: (view: LogView) => Edit | Promise<Edit>, fence?: Check, known?: LogView): Promise<LogView> {
+    const { etcd, layout, ownCommits } = this.#context;
+    for (let view = known ?? (await this.view()); ; view = await this.view()) {
       if (view.stateRev === 0) throw new Overtaken();
       const { state, remove = [], add = [], also = [] } = await plan(view);
       if (!remove.every((summary) => includes(view, summary))) throw new Overtaken();
       const added = add.map(({ summary }) => summary);
       const next: JournalState = {
         ...view.state,
+        completeThrough: view.sealed.rev,
         ...state,
         digest: digestOf([...remove, ...added], view.state.digest),
       };
@@ -141,9 +145,15 @@ export class Log {
         for (const piece of pieces) await etcd.txn({ checks: guard, success: [piece] });
       }
       const reply = await etcd.txn({ checks: guard, success: ops, failure: fence && [{ get: fence.key }] });
-      if (reply.succeeded) return;
-      if (fence && !holds(fence, reply.results[0]!.kvs[0]))
-        throw new AnnalsError('FENCED', 'Another keeper took over.');
+      if (reply.succeeded) {
+        ownCommits.add(reply.rev);
+        const kept = view.segments.filter((summary) => !remove.some(({ through }) => through === summary.through));
+        const segments = [...kept, ...added].sort((a, b) => a.through - b.through);
+        return { ...view, stateRev: reply.rev, state: next, segments };
+      }
+      if (fence && !holds(fence, reply.results[0]!.kvs[0])) {
+        throw new AnnalsError('FENCED', 'The journal was not changed: the leadership that asked for it has ended.');
+      }
     }
   }
 
@@ -154,15 +164,14 @@ export class Log {
     if (await catalog.notice(format)) return this.#read();
     const state = stored ? parseOwn<JournalState>(stored) : emptyState(rev);
     const stateRev = stored?.rev ?? 0;
-    if (digestOf(this.#segments) !== state.digest) {
-      // Sealing only changes the end of the list. After anything else it is read whole.
-      let segments = await this.#list(this.#segments);
-      if (digestOf(segments) !== state.digest) segments = await this.#list([]);
-      this.#segments = segments;
-      const unchanged = digestOf(segments) === state.digest || this.#segmentsAt === stateRev;
-      this.#segmentsAt = stateRev;
-      // A digest that still differs with no edit in between means damage, which readers report where they meet it.
-      if (!unchanged) return this.#read();
+    try {
+      // Sealing only changes the end of the list. After anything else it is read whole. A digest that differs even then
+      // means damage, which readers report where they meet it.
+      if (digestOf(this.#segments) !== state.digest) this.#segments = await this.#list(this.#segments, rev);
+      if (digestOf(this.#segments) !== state.digest) this.#segments = await this.#list([], rev);
+    } catch (error) {
+      if (!isFault(error, 'compacted')) throw error;
+      return this.#read();
     }
     // The edit that sealed is no change itself, so if it came next, its revision is sealed too.
     const through = stateRev === state.completeThrough + 1 ? stateRev : state.completeThrough;
@@ -176,12 +185,13 @@ export class Log {
     };
   }
 
-  async #list(known: readonly Summary[]): Promise<Summary[]> {
+  async #list(known: readonly Summary[], rev: number): Promise<Summary[]> {
     const { etcd, layout } = this.#context;
     const range = { ...under(layout.index), start: layout.index + padded(known.at(-1)?.through ?? 0) };
     const fresh: Summary[] = [];
-    for await (const page of etcd.pages(range, {}))
+    for await (const page of etcd.pages(range, { rev })) {
       fresh.push(...page.flatMap(({ value }) => decodeSummary(value) ?? []));
+    }
     return [...known.filter(({ through }) => through <= (fresh[0]?.after ?? Infinity)), ...fresh];
   }
 }

@@ -1,7 +1,8 @@
+import { hasCode } from '../../errors/index.ts';
 import type { Context } from '../context.ts';
 import type { Position } from '../cursor.ts';
 import type { Check } from '../etcd/types.ts';
-import { type Log, type LogView, Overtaken } from './log.ts';
+import { type Edit, type Log, type LogView, Overtaken } from './log.ts';
 import { clearOutbox, laneOf } from './outbox.ts';
 import { isEmpty, type Revision, weightOf } from './revision.ts';
 import { encodeSegment, SEGMENT_BYTES } from './segment.ts';
@@ -15,10 +16,12 @@ export const MOST_MERGED = 24;
 export class Sealer {
   /** The last revision taken in. */
   position: Position;
+  /** Nothing is sealed once this fails. */
+  fence: Check | undefined;
   readonly #context: Context;
   readonly #log: Log;
-  readonly #fence: Check | undefined;
-  #completeThrough: number;
+  /** Where the last segment ends, unless another process has added one. */
+  #last: number;
   #pending: Revision[] = [];
   #weight = 0;
   #oldest = 0;
@@ -28,9 +31,9 @@ export class Sealer {
   constructor(context: Context, log: Log, view: LogView, fence?: Check) {
     this.#context = context;
     this.#log = log;
-    this.#fence = fence;
+    this.fence = fence;
     this.position = view.sealed;
-    this.#completeThrough = view.state.completeThrough;
+    this.#last = view.state.last;
   }
 
   /** Milliseconds for which a change has been waiting to be sealed. */
@@ -54,11 +57,12 @@ export class Sealer {
   async seal(): Promise<void> {
     const { rev: through, batch } = this.position;
     const pending = this.#pending;
-    await this.#log.edit(async (view) => {
-      if (view.state.completeThrough !== this.#completeThrough || view.now.rev < through) throw new Overtaken();
+    const { completeThrough } = this.#view.state;
+    const plan = async (view: LogView): Promise<Edit> => {
+      if (!(await this.#continues(view))) throw new Overtaken();
       let { clock } = view.state;
       for (const revision of pending) clock = revision.clock = Math.max(clock, revision.clock);
-      const state = { completeThrough: through, batch, clock };
+      const state = { completeThrough: Math.max(through, view.sealed.rev), batch, clock };
       if (pending.length === 0) return { state };
       const { merged, earlier } = await this.#mergeable(view);
       const span = { after: merged[0]?.after ?? view.state.last, through, batch };
@@ -68,15 +72,22 @@ export class Sealer {
         add: [await encodeSegment(span, [...earlier, ...pending])],
         also: Array.from(this.#lanes.values(), (last) => clearOutbox(this.#context.layout, last)),
       };
-    }, this.#fence);
+    }, this.fence);
     this.#context.meter.count(
       'sealed_changes',
       pending.reduce((sum, { changes }) => sum + changes.length, 0),
     );
-    this.#completeThrough = through;
+    if (pending.length > 0) this.#last = through;
     this.#pending = [];
     this.#weight = 0;
     this.#lanes.clear();
+  }
+
+  /** Whether what was taken in follows on from the journal's end, and etcd has not been restored to before it. */
+  async #continues({ state, sealed, now }: LogView): Promise<boolean> {
+    const { rev, batch } = this.position;
+    if (state.last !== this.#last || sealed.rev >= (this.#pending[0]?.rev ?? Infinity) || now.rev < rev) return false;
+    return batch === now.batch || batch === ((await this.#log.batchAt(rev)) ?? batch);
   }
 
   /** The small segments at the journal's end, once there are enough of them to be worth rewriting as one. */
@@ -96,8 +107,7 @@ export class Sealer {
       return { merged, earlier: read.flat() };
     } catch (error) {
       // A damaged segment is for its readers to report. It must not stop new history from being sealed.
-      if (error instanceof Overtaken || (error as { code?: string }).code === 'CORRUPT')
-        return { merged: [], earlier: [] };
+      if (error instanceof Overtaken || hasCode(error, 'CORRUPT')) return { merged: [], earlier: [] };
       throw error;
     }
   }

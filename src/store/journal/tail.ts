@@ -1,11 +1,12 @@
 import { hasCode } from '../../errors/index.ts';
-import { pause } from '../abort.ts';
+import { backoff, pause } from '../abort.ts';
 import type { Context } from '../context.ts';
 import type { Position } from '../cursor.ts';
-import { isFault } from '../etcd/errors.ts';
+import { timelineEnded } from '../errors.ts';
+import { isFault, isTransient, unavailable } from '../etcd/errors.ts';
 import type { Check } from '../etcd/types.ts';
 import { feed } from './feed.ts';
-import { batchOf, type Log, type LogView, Overtaken } from './log.ts';
+import { type Log, type LogView, Overtaken } from './log.ts';
 import { recover } from './recover.ts';
 import { progress, type Revision } from './revision.ts';
 import { Sealer } from './sealer.ts';
@@ -14,6 +15,14 @@ import { Sealer } from './sealer.ts';
 export const KEEPER = 'keeper';
 /** How long a keeper that was asked to seal is given, before the asker does it. */
 const KEEPER_PATIENCE_MS = 3000;
+/** Tries at sealing that may fail in a row while the journal gets no further. */
+const MOST_FAILURES = 20;
+const UNRECORDED = 'etcd was compacted past the sealed journal, and this reader may not record what it deduced';
+
+/** The last revision at which the keeper's range is known to have changed. */
+function lastKnown({ headRev, stateRev }: LogView): number {
+  return Math.max(headRev, stateRev);
+}
 
 /** The revisions that are not sealed yet: reading them, and sealing them on demand. */
 export class Tail {
@@ -28,7 +37,7 @@ export class Tail {
   /** The revisions after `from`, up to and ending with `through`, from etcd's own history. May fail as `compacted`. */
   async *read(view: LogView, from: Position, through: number, signal?: AbortSignal): AsyncGenerator<Revision[]> {
     // etcd says how far a watch has come only along with an event, so the watch must start at or before a known one.
-    const known = Math.max(view.headRev, view.stateRev);
+    const known = lastKnown(view);
     const start = from.rev <= known ? from : { rev: known, batch: view.now.batch };
     let position = from;
     for await (const fed of feed(this.#context, start, { signal, patience: this.#context.settings.timeout })) {
@@ -38,26 +47,29 @@ export class Tail {
       if (done && position.rev < through) revisions.push(progress({ rev: through, batch: position.batch }));
       if (revisions.length > 0) yield revisions;
       if (done) return;
-      // Silence can only mean a connection that has stalled, which a fresh view will find out.
-      if (fed.revisions.length === 0) throw new Overtaken();
+      if (fed.revisions.length > 0) continue;
+      throw unavailable('uncertain', this.#context.etcd.connection.endpoint, 'a watch of its history went silent');
     }
   }
 
   /** Makes sure that the journal is sealed up to `through`, by asking the keeper or else by doing its work. */
   async seal(through: number, signal?: AbortSignal): Promise<void> {
-    const { etcd, layout } = this.#context;
     let view = await this.#log.view(signal);
     if (view.sealed.rev >= through) return;
+    const { etcd, layout } = this.#context;
     const checks: Check[] = [{ key: layout.notes + KEEPER, is: 'present' }];
     const asked = await etcd.txn({ checks, success: [{ put: layout.flush, value: Buffer.alloc(0) }] }, { signal });
-    let deadline = asked.succeeded ? performance.now() + KEEPER_PATIENCE_MS : 0;
-    for (let tries = 0; ; tries++) {
+    view = asked.succeeded ? await this.#awaitKeeper(view, through, signal) : await this.#log.view(signal);
+    for (let failures = 0; view.sealed.rev < through;) {
       const before = view.sealed.rev;
+      await this.#sealOnce(view, signal).catch(async (error: unknown) => {
+        const passing = error instanceof Overtaken || isTransient(error) || isFault(error, 'compacted');
+        if (!(passing || hasCode(error, 'TIMELINE_ENDED')) || ++failures > MOST_FAILURES) throw error;
+        await pause(backoff(failures, 2, 200), signal);
+      });
       view = await this.#log.view(signal);
-      if (view.sealed.rev >= through) return;
-      if (deadline > 0 && view.sealed.rev > before) deadline = performance.now() + KEEPER_PATIENCE_MS;
-      if (performance.now() < deadline) await pause(Math.min(100, 5 * 2 ** tries), signal);
-      else await this.#sealOnce(view, signal);
+      if (view.now.rev < through) throw timelineEnded(through);
+      if (view.sealed.rev > before) failures = 0;
     }
   }
 
@@ -77,52 +89,50 @@ export class Tail {
     await sealer.seal();
   }
 
-  /** The revisions after `from`, up to `through`, deduced but not recorded, for a reader that may not write. */
-  async *deduce(view: LogView, from: Position, through: number, signal?: AbortSignal): AsyncGenerator<Revision[]> {
-    const { revisions, uncertain } = await recover(this.#context, this.#log, view, view.now.rev, signal);
-    let position = from;
+  /**
+   * Revisions after `from`, up to `through` at most, deduced but not recorded, for a reader that may not write. It stops
+   * at `compactRev` if {@link read} can go on from there. A gap ends what is uncertain.
+   */
+  async *deduce(
+    view: LogView,
+    from: Position,
+    through: number,
+    compactRev = 0,
+    signal?: AbortSignal,
+  ): AsyncGenerator<Revision[]> {
+    const deduceTo = from.rev < compactRev && compactRev <= lastKnown(view) ? compactRev : view.now.rev;
+    const { revisions, uncertain } = await recover(this.#context, this.#log, view, deduceTo, signal);
+    const end = Math.min(through, deduceTo);
+    let last = progress({ rev: end, batch: from.batch });
     for await (const revision of revisions) {
-      if (revision.rev > through) break;
+      if (revision.rev > end) break;
       if (revision.rev <= from.rev) continue;
-      position = revision;
-      if (revision.rev < through || !uncertain) yield [revision];
+      last = revision.rev === end ? revision : progress({ rev: end, batch: revision.batch });
+      if (revision.rev < end) yield [revision];
     }
-    const last =
-      position !== from && position.rev === through ? (position as Revision) : progress({ ...position, rev: through });
-    const reason = 'etcd was compacted while no keeper ran, and this reader may not record what it deduced';
-    if (uncertain) yield [{ ...last, gaps: [...(last.gaps ?? []), { paths: [''], ...uncertain, reason }] }];
-    else if (position.rev < through) yield [last];
+    if (uncertain) last.gaps = [...(last.gaps ?? []), { paths: [''], ...uncertain, reason: UNRECORDED }];
+    yield [last];
   }
 
-  /** The last batch at or before `rev`, if etcd still has that revision. */
-  async batchAt(rev: number): Promise<string | undefined> {
-    try {
-      return batchOf((await this.#context.points.get({ get: this.#context.layout.head, rev })).kv);
-    } catch (error) {
-      if (isFault(error, 'compacted')) return undefined;
-      throw error;
+  /** Waits until the journal is sealed up to `through`, or the keeper has made no headway for a while. */
+  async #awaitKeeper(start: LogView, through: number, signal?: AbortSignal): Promise<LogView> {
+    let { rev } = start.sealed;
+    for (let tries = 0, since = performance.now(); ; tries++) {
+      await pause(Math.min(100, 5 * 2 ** tries), signal);
+      const view = await this.#log.view(signal);
+      if (view.sealed.rev > rev) [rev, since] = [view.sealed.rev, performance.now()];
+      if (rev >= through || performance.now() - since > KEEPER_PATIENCE_MS) return view;
     }
   }
 
   async #sealOnce(view: LogView, signal?: AbortSignal): Promise<void> {
     const sealer = new Sealer(this.#context, this.#log, view);
     try {
-      try {
-        for await (const revisions of this.read(view, view.sealed, view.now.rev, signal)) await sealer.add(revisions);
-        await sealer.seal();
-      } catch (error) {
-        if (!isFault(error, 'compacted')) throw error;
-        await this.sealCompacted(view, error.compactRev, undefined, signal);
-      }
+      for await (const revisions of this.read(view, view.sealed, view.now.rev, signal)) await sealer.add(revisions);
+      await sealer.seal();
     } catch (error) {
-      // The caller looks again, and with etcd really gone that fails for good.
-      if (
-        !(error instanceof Overtaken) &&
-        !isFault(error, 'compacted', 'uncertain') &&
-        !hasCode(error, 'TIMELINE_ENDED')
-      ) {
-        throw error;
-      }
+      if (!isFault(error, 'compacted') || error.compactRev === undefined) throw error;
+      await this.sealCompacted(view, error.compactRev, undefined, signal);
     }
   }
 }

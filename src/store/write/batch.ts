@@ -1,7 +1,8 @@
+import type { Codec } from '../codec/codec.ts';
 import { setTime } from '../codec/envelope.ts';
-import { type Check, jsonBytes, type Op } from '../etcd/types.ts';
+import { type Check, type Found, jsonBytes, type Op } from '../etcd/types.ts';
 import { encodeOutbox, outboxKey, type OutboxWrite } from '../journal/outbox.ts';
-import type { Head } from '../journal/revision.ts';
+import { type Change, dateRevisions, type Head, type Revision } from '../journal/revision.ts';
 import type { Layout } from '../layout.ts';
 import type { Proposal } from './proposal.ts';
 
@@ -18,6 +19,8 @@ export class Batch<Member extends { proposal: Proposal; size: number }> {
   readonly written = new Set<string>();
   #checkCount = 0;
   #bytes = 0;
+  /** As last sent, if it changes a record or records a gap. */
+  #head: Head | undefined;
 
   /** Whether it is not too full for `member`. The first always fits: etcd is then the judge. */
   hasRoom({ proposal, size }: Member): boolean {
@@ -53,8 +56,9 @@ export class Batch<Member extends { proposal: Proposal; size: number }> {
     for (const { proposal } of this.members) {
       if (proposal.gaps.length > 0) head.gaps = [...(head.gaps ?? []), ...proposal.gaps];
       for (const { key, path, value, lease, stamp, fresh = false } of proposal.writes) {
-        // Only the previous version can tell when a record that is put blindly was created.
-        ops.push(value ? { put: key, value, lease, previous: path !== undefined && !fresh } : { delete: key });
+        // The previous version tells when a record was created, and spares a keeper in this process its watch.
+        const previous = path !== undefined && !fresh;
+        ops.push(value ? { put: key, value, lease, previous } : { delete: key, previous });
         if (path === undefined) continue;
         if (value) setTime(value, time);
         else (head.deletes ??= {})[path] = stamp ?? {};
@@ -63,10 +67,36 @@ export class Batch<Member extends { proposal: Proposal; size: number }> {
     }
     if (head.gaps) ops.push({ put: layout.gap, value: Buffer.from(batch) });
     if (head.gaps ?? journalled.length > 0) {
+      this.#head = head;
       ops.push({ put: layout.head, value: jsonBytes(head) });
       ops.push({ put: outboxKey(layout, batch), value: encodeOutbox(head, journalled) });
     }
     return ops;
+  }
+
+  /** What a watch would say of this batch, given etcd's reply to {@link ops}. Undefined for mere bookkeeping. */
+  asRevision(codec: Codec, rev: number, results: readonly Found[]): Revision | undefined {
+    if (!this.#head) return undefined;
+    const changes: Change[] = [];
+    let index = 0;
+    for (const { proposal } of this.members) {
+      for (const { path, value, lease, stamp } of proposal.writes) {
+        const replaced = results[index++]!.kvs[0];
+        if (path === undefined) continue;
+        const record = value && {
+          path,
+          bytes: value,
+          rev,
+          createRev: replaced?.createRev ?? rev,
+          leased: Boolean(lease),
+        };
+        changes.push({ path, record, previous: replaced && codec.stored(replaced), stamp });
+      }
+    }
+    const { batch, time, gaps } = this.#head;
+    const revision = { rev, batch, own: true, time, clock: 0, changes, gaps };
+    dateRevisions([revision]);
+    return revision;
   }
 
   #has(check: Check): boolean {

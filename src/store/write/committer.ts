@@ -127,7 +127,7 @@ export class Committer {
   }
 
   async #send(lane: Lane, batch: Batch<Member>): Promise<void> {
-    const { etcd, layout, meter } = this.#context;
+    const { etcd, layout, meter, codec, ownCommits } = this.#context;
     const { members } = batch;
     if (!etcd.connection.proven) return this.#prove();
     const [time, started] = [new Date().toISOString(), performance.now()];
@@ -151,6 +151,8 @@ export class Committer {
       return;
     }
     const { rev } = result;
+    if (result.results && ownCommits.collecting)
+      ownCommits.add(rev, { revision: batch.asRevision(codec, rev, result.results) });
     const results = result.results ?? (await this.#readBack(members, rev));
     let index = 0;
     for (const { proposal, finish } of members) {

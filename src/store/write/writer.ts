@@ -206,9 +206,10 @@ export class Writer {
     const entries = plans.map(({ intent: { key, encoded, meta, expect }, seen }) => {
       if (!encoded && (seen ?? expect) === 0) return undefined;
       const stored = { path: key.path, rev, createRev: createRevs[written++]! };
+      meta.time = time;
       return entryOf(stored, {
         value: encoded?.value,
-        meta: { ...meta, time },
+        meta,
         encrypted: encoded?.encrypted ?? false,
       });
     });

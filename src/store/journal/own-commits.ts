@@ -1,0 +1,83 @@
+import type { Position } from '../cursor.ts';
+import { progress, type Revision, weightOf } from './revision.ts';
+
+/** A process counts as writing alone when this many revisions in a row were its own, within a second. */
+const RUN = 8;
+const RUN_MS = 1000;
+/** Past this the keeper has fallen behind, and reads what it missed from etcd. */
+const MOST_BYTES = 32 * 2 ** 20;
+
+interface Commit {
+  /** Absent for bookkeeping. */
+  revision: Revision | undefined;
+  flush: boolean;
+  bytes: number;
+  at: number;
+}
+
+/**
+ * The revisions that this process made while it is keeper. As long as they follow one another with no number missing,
+ * nothing else can have happened, and the keeper need not have etcd send the same writes back to it through a watch.
+ */
+export class OwnCommits {
+  /** Only while it is set is anything kept. */
+  collecting = false;
+  readonly #commits = new Map<number, Commit>();
+  #bytes = 0;
+  #wake: (() => void) | undefined;
+
+  /** Notes that this process made revision `rev`: a batch, a request to seal, or other bookkeeping. */
+  add(rev: number, { revision, flush = false }: { revision?: Revision | undefined; flush?: boolean } = {}): void {
+    if (!this.collecting) return;
+    if (this.#bytes > MOST_BYTES) this.clear();
+    const bytes = revision ? weightOf(revision) : 100;
+    this.#commits.set(rev, { revision, flush, bytes, at: performance.now() });
+    this.#bytes += bytes;
+    this.#wake?.();
+  }
+
+  /** Whether this process was writing alone just before `rev`, whose own reply may still be on its way. */
+  aloneBefore(rev: number): boolean {
+    this.#forget(rev - RUN - 2);
+    for (let back = 2; back < RUN + 2; back++) {
+      if (performance.now() - (this.#commits.get(rev - back)?.at ?? -Infinity) > RUN_MS) return false;
+    }
+    return true;
+  }
+
+  /** The revisions that directly follow `position`. None if the next is not known within `patience` milliseconds. */
+  async after(position: Position, patience: number): Promise<{ revisions: Revision[]; flush: boolean }> {
+    if (!this.#commits.has(position.rev + 1)) {
+      await new Promise<void>((resolve) => {
+        const timer = setTimeout(resolve, patience);
+        this.#wake = () => {
+          if (!this.#commits.has(position.rev + 1)) return;
+          clearTimeout(timer);
+          resolve();
+        };
+      });
+      this.#wake = undefined;
+    }
+    const revisions: Revision[] = [];
+    let flush = false;
+    for (let last = position, commit; (commit = this.#commits.get(last.rev + 1));) {
+      revisions.push((last = commit.revision ?? progress({ rev: last.rev + 1, batch: last.batch })) as Revision);
+      flush ||= commit.flush;
+    }
+    this.#forget(position.rev + revisions.length);
+    return { revisions, flush };
+  }
+
+  clear(): void {
+    this.#commits.clear();
+    this.#bytes = 0;
+  }
+
+  #forget(through: number): void {
+    for (const [rev, { bytes }] of this.#commits) {
+      if (rev > through) continue;
+      this.#commits.delete(rev);
+      this.#bytes -= bytes;
+    }
+  }
+}
