@@ -1,7 +1,8 @@
 import { Subject } from 'rxjs';
 import { hasCode } from '../../errors/index.ts';
-import { ahead, backoff, pause } from '../abort.ts';
+import { backoff, pause } from '../abort.ts';
 import { closed } from '../errors.ts';
+import { ahead } from '../promises.ts';
 import { type Attempt, Connection, type Security, type Service } from './connection.ts';
 import { type EtcdError, isFault, isTransient } from './errors.ts';
 import { type Found, type Get, getRange, type Kv, type Range, type Reply, type Txn } from './types.ts';

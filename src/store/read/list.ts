@@ -1,12 +1,12 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
-import { ahead } from '../abort.ts';
 import { entryOf } from '../codec/codec.ts';
 import type { Context } from '../context.ts';
 import { formatCursor, parseCursor } from '../cursor.ts';
 import { checkWhole } from '../errors.ts';
 import type { Entry, ListResult, ListSummary } from '../events.ts';
 import type { ListOptions, ScanOptions } from '../options.ts';
+import { ahead } from '../promises.ts';
 import { Selector } from '../query/selector.ts';
 import { compileQuery } from '../query/where.ts';
 import { readStaleness } from './freshness.ts';

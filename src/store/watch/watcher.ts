@@ -1,8 +1,9 @@
 import type { Subscriber } from 'rxjs';
 import type { Selection } from '../../keys/index.ts';
-import { childOf, deferred, type Deferred, onAbort } from '../abort.ts';
+import { childOf, onAbort } from '../abort.ts';
 import type { StateEvent } from '../events.ts';
 import type { WatchOptions } from '../options.ts';
+import { deferred, type Deferred } from '../promises.ts';
 import { Guarded } from './guarded.ts';
 import { type Sink, type Sources, Subscription } from './subscription.ts';
 

@@ -1,6 +1,6 @@
-import { ahead } from '../abort.ts';
 import type { Etcd } from '../etcd/client.ts';
 import { grantLease } from '../etcd/leases.ts';
+import { ahead } from '../promises.ts';
 
 /** Covers the time between choosing a lease and committing under it. */
 const MARGIN_SECONDS = 0.25;
