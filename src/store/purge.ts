@@ -1,14 +1,14 @@
 import type { Key } from '../keys/index.ts';
 import type { Engine } from './engine.ts';
-import { untilUnovertaken } from './journal/log.ts';
 import { purgeSegments } from './journal/purge.ts';
 import type { ChangeOptions } from './options.ts';
+import { fenceCheck } from './write/intent.ts';
 import { transact } from './write/transaction.ts';
 
 /** What a purge did, and could not do. */
 export interface PurgeReport {
   key: string;
-  /** How many past values it removed. */
+  /** How many past values it removed, those under the record's former homes and aliases included. */
   purged: number;
   /** The record still exists, and its current value stays. Delete it first to purge that too. */
   currentKept: boolean;
@@ -28,11 +28,13 @@ export async function purge(engine: Engine, { path }: Key, options: ChangeOption
   await care.flush({ signal });
   let purged = 0;
   if ((await journal.log.view(signal)).stateRev > 0) {
-    purged = await untilUnovertaken(() => purgeSegments({ context, log: journal.log, signal }, path));
+    const fence = options.fence && fenceCheck(options.fence);
+    const { paths, values } = await purgeSegments({ context, log: journal.log, fence, signal }, path);
+    purged = values;
     const { state, segments } = await journal.log.view(signal);
     const from = new Date(state.horizon.clock || (segments[0]?.firstClock ?? Date.now())).toISOString();
     const gap = {
-      paths: [path],
+      paths,
       from,
       to: new Date().toISOString(),
       reason: `past values were purged${reason ? `: ${reason}` : ''}`,

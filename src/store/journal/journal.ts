@@ -137,7 +137,7 @@ export class Journal {
     const [view, { maxAge, maxBytes }] = await Promise.all([this.#log.view(signal), this.retention({ signal })]);
     if (view.stateRev === 0) return;
     const history = historyOf(view);
-    const oldest = history.find(({ changes }) => changes > 0)?.firstClock ?? Infinity;
+    const oldest = history.find(({ firstClock }) => firstClock > 0)?.firstClock ?? Infinity;
     let cut = storedBytes(history) > maxBytes ? cutForBytes(view, maxBytes * (1 - slack)) : 0;
     if (oldest < Date.now() - maxAge * 1000 * (1 + slack)) {
       const { position } = await this.#reader.resolve({ at: new Date(Date.now() - maxAge * 1000), signal });
@@ -151,7 +151,7 @@ export class Journal {
     return untilUnovertaken(async () => {
       // Trimming asks etcd which records were current at the journal's end, so that must be a revision it still has.
       const { sealed } = await this.#log.view(editor.signal);
-      if ((await this.#tail.batchAt(sealed.rev)) === undefined) await this.flush(editor);
+      if ((await this.#log.batchAt(sealed.rev)) === undefined) await this.flush(editor);
       await trim(editor, Math.min(cut, sealed.rev));
     });
   }

@@ -1,6 +1,6 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { Context } from '../context.ts';
-import { jsonBytes, type Op, under } from '../etcd/types.ts';
+import { jsonBytes, type Kv, type Op, under } from '../etcd/types.ts';
 import { type Layout, padded } from '../layout.ts';
 import { compressQuickly, decompress, frame, unframe } from './frame.ts';
 import type { Head } from './revision.ts';
@@ -59,17 +59,24 @@ export function encodeOutbox(head: Head, writes: readonly OutboxWrite[]): Buffer
   return Buffer.concat([Buffer.of(compressed ? BROTLI : PLAIN), compressed ? compressQuickly(framed) : framed]);
 }
 
-async function decodeOutbox(bytes: Buffer): Promise<Omit<OutboxEntry, 'rev'>> {
-  const [header, bodies] = unframe(bytes[0] === BROTLI ? await decompress(bytes.subarray(1)) : bytes.subarray(1));
-  const [head, rows] = JSON.parse(header.toString()) as [Head, Row[]];
-  let offset = 0;
-  const writes = rows.map(([path, length, leased, fresh]) => ({
-    path,
-    bytes: length < 0 ? undefined : bodies.subarray(offset, (offset += length)),
-    leased: leased === 1,
-    fresh: fresh === 1,
-  }));
-  return { head, writes };
+/** Fails with `CORRUPT`, naming the key. */
+export async function decodeOutbox({ key, value, rev }: Pick<Kv, 'key' | 'value' | 'rev'>): Promise<OutboxEntry> {
+  try {
+    const [header, bodies] = unframe(value[0] === BROTLI ? await decompress(value.subarray(1)) : value.subarray(1));
+    const [head, rows] = JSON.parse(header.toString()) as [Head, Row[]];
+    let offset = 0;
+    const writes = rows.map(([path, length, leased, fresh]) => ({
+      path,
+      bytes: length < 0 ? undefined : bodies.subarray(offset, (offset += length)),
+      leased: leased === 1,
+      fresh: fresh === 1,
+    }));
+    if (offset !== bodies.length || typeof head.batch !== 'string') throw new RangeError('It is not whole.');
+    return { rev, head, writes };
+  } catch (cause) {
+    const remedy = 'Delete it with etcdctl, and its changes will be inferred from the records.';
+    throw new AnnalsError('CORRUPT', `The outbox entry ${key} is damaged. ${remedy}`, { cause });
+  }
 }
 
 /** The batches that were unsealed at revision `at`, in order. */
@@ -94,13 +101,7 @@ export async function* readOutbox(
     const gets = refs
       .slice(start, start + ENTRIES_PER_READ)
       .map(({ batch }) => ({ get: outboxKey(layout, batch), rev: at }));
-    for (const kv of (await etcd.read(gets, { signal })).results.flatMap(({ kvs }) => kvs)) {
-      const entry = await decodeOutbox(kv.value).catch((cause: unknown) => {
-        throw new AnnalsError('CORRUPT', `The outbox entry ${kv.key} is damaged. Delete it to go on without it.`, {
-          cause,
-        });
-      });
-      yield { rev: kv.rev, ...entry };
-    }
+    const { results } = await etcd.read(gets, { signal });
+    for (const { kvs } of results) yield await decodeOutbox(kvs[0]!);
   }
 }

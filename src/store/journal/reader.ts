@@ -4,14 +4,17 @@ import type { Stored } from '../codec/envelope.ts';
 import type { Context } from '../context.ts';
 import type { Position } from '../cursor.ts';
 import { checkWhole, HistoryGoneError, timelineEnded } from '../errors.ts';
-import { isFault, isTransient } from '../etcd/errors.ts';
+import { type EtcdError, isFault, isTransient } from '../etcd/errors.ts';
 import type { ReadOptions } from '../options.ts';
 import { type Log, type LogView, Overtaken, segmentsBetween, untilUnovertaken } from './log.ts';
 import { listOutbox } from './outbox.ts';
-import { isEmpty, progress, type Revision } from './revision.ts';
+import { isEmpty, progress, type Revision, weightOf } from './revision.ts';
 import { detached, type Segment } from './segment.ts';
 import { everything, type Interest } from './summary.ts';
 import type { Tail } from './tail.ts';
+
+/** Of unsealed revisions, held in order to give them newest first. */
+const REVERSE_BYTES = 32 * 2 ** 20;
 
 /** Which changes a reader wants. */
 export interface Scope {
@@ -73,15 +76,15 @@ export class JournalReader {
   async *read(from: Position, through: number, scope: Scope, signal?: AbortSignal): AsyncGenerator<Revision[]> {
     let position = from;
     let mayWrite = !this.#context.settings.readOnly;
-    let compacted = false;
+    let compaction: EtcdError | undefined;
     for (let failures = 0; position.rev < through;) {
       const view = await this.verify(position, signal);
       if (through > view.now.rev) throw timelineEnded(through);
       try {
         let source: AsyncIterable<Revision[]>;
         if (position.rev < view.sealed.rev) source = this.#sealed(view, position, through, scope, signal);
-        else if (!compacted) source = this.#tail.read(view, position, through, signal);
-        else if (!mayWrite) source = this.#tail.deduce(view, position, through, signal);
+        else if (!compaction) source = this.#tail.read(view, position, through, signal);
+        else if (!mayWrite) source = this.#tail.deduce(view, position, through, compaction.compactRev, signal);
         else {
           await this.#tail.seal(through, signal).catch((error: unknown) => {
             if (!hasCode(error, 'FORBIDDEN', 'NO_SPACE')) throw error;
@@ -95,8 +98,9 @@ export class JournalReader {
           position = revisions.at(-1) ?? position;
           failures = 0;
         }
+        compaction = undefined;
       } catch (error) {
-        if (isFault(error, 'compacted')) compacted = true;
+        if (isFault(error, 'compacted')) compaction = error;
         else if (!(error instanceof Overtaken) && !isTransient(error)) throw error;
         if (++failures > 20) throw error;
         if (failures > 1) await pause(backoff(failures, 5, 200), signal);
@@ -110,13 +114,8 @@ export class JournalReader {
       const view = await this.log.view(signal);
       checkRetained(view, after);
       if (end > view.sealed.rev) {
-        const start = Math.max(after, view.sealed.rev);
-        const { position } = await this.resolve({ rev: start, signal });
-        const tail: Revision[] = [];
-        for await (const revisions of this.read(position, end, scope, signal)) {
-          for (const revision of revisions) if (!isEmpty(revision)) tail.push(revision);
-        }
-        yield tail.reverse();
+        const { start, revisions } = await this.#newest(Math.max(after, view.sealed.rev), end, scope, signal);
+        yield revisions.reverse();
         end = start;
         continue;
       }
@@ -158,6 +157,30 @@ export class JournalReader {
     return before;
   }
 
+  /** The last of the revisions after `after`, up to `through`, as many as may be held. They are all after `start`. */
+  async #newest(
+    after: number,
+    through: number,
+    scope: Scope,
+    signal?: AbortSignal,
+  ): Promise<{ start: number; revisions: Revision[] }> {
+    const { position } = await this.resolve({ rev: after, signal });
+    const revisions: Revision[] = [];
+    let [start, bytes] = [after, 0];
+    for await (const portion of this.read(position, through, scope, signal)) {
+      for (const revision of portion.filter((one) => !isEmpty(one))) {
+        if (bytes > REVERSE_BYTES) {
+          const dropped = revisions.splice(0, Math.ceil(revisions.length / 2));
+          bytes -= dropped.reduce((sum, one) => sum + weightOf(one), 0);
+          start = dropped.at(-1)!.rev;
+        }
+        revisions.push(revision);
+        bytes += weightOf(revision);
+      }
+    }
+    return { start, revisions };
+  }
+
   async *#sealed(
     view: LogView,
     from: Position,
@@ -185,7 +208,7 @@ export class JournalReader {
     if (rev >= view.headRev) return { rev, batch: view.now.batch };
     if (rev >= state.last && rev <= sealed.rev) return { rev, batch: sealed.batch };
     if (rev === state.horizon.rev) return { rev, batch: state.horizon.batch };
-    const batch = rev >= state.floor ? await this.#tail.batchAt(rev) : undefined;
+    const batch = rev >= state.floor ? await this.log.batchAt(rev) : undefined;
     if (batch !== undefined) return { rev, batch };
     if (rev > sealed.rev) {
       const refs = await listOutbox(this.#context, view.now.rev, signal).catch((error: unknown) => {
@@ -207,6 +230,7 @@ export class JournalReader {
   async #revisionAt(view: LogView, at: Date, signal?: AbortSignal): Promise<number> {
     const { horizon } = view.state;
     const time = at.getTime();
+    if (time > Date.now()) return view.now.rev;
     if (horizon.rev > 0 && time < horizon.clock) {
       throw new HistoryGoneError(at, horizon.rev, new Date(horizon.clock).toISOString());
     }
@@ -216,7 +240,6 @@ export class JournalReader {
       return (await this.log.open(summary, signal)).outline().find(({ clock }) => clock > time)!.rev - 1;
     }
     segmentsBetween(view, view.state.last - 1, view.state.last, everything);
-    if (time >= Date.now()) return view.now.rev;
     for await (const revisions of this.read(view.sealed, view.now.rev, wholeJournal, signal)) {
       const first = revisions.find((revision) => revision.clock > time && !isEmpty(revision));
       if (first) return first.rev - 1;

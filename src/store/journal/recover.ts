@@ -1,20 +1,14 @@
 import type { Stored } from '../codec/envelope.ts';
 import type { Context } from '../context.ts';
-import type { Kv } from '../etcd/types.ts';
+import type { Position } from '../cursor.ts';
+import { compacted } from '../etcd/errors.ts';
 import type { Interval } from '../events.ts';
+import { type Deduced, Detective, readVersions } from './deduce.ts';
 import { foldRecords, foldRevisions } from './fold.ts';
 import type { Log, LogView } from './log.ts';
-import { listOutbox, type OutboxEntry, type OutboxRef, readOutbox } from './outbox.ts';
+import { listOutbox, type OutboxEntry, readOutbox } from './outbox.ts';
 import { type Change, dateRevisions, progress, type Revision } from './revision.ts';
-
-/** A change that no batch made. A delete has no `record`. */
-interface Deduced {
-  rev: number;
-  path: string;
-  record?: Stored;
-  /** The last revision at which it had surely not happened yet. */
-  after: number;
-}
+import { Stretch } from './stretch.ts';
 
 export interface Recovery {
   /** Ends with the revision that was asked for. */
@@ -34,193 +28,96 @@ export async function recover(
   through: number,
   signal?: AbortSignal,
 ): Promise<Recovery> {
-  const { sealed } = view;
-  const refs = (await listOutbox(context, view.now.rev, signal)).filter(
-    ({ rev }) => rev > sealed.rev && rev <= through,
-  );
-  const entries = (): AsyncIterable<OutboxEntry> => readOutbox(context, refs, view.now.rev, signal);
-  const holes = new Holes(refs, view, through);
-  const uncertain = holes.lastUpTo(through) > sealed.rev;
+  // Asked of etcd, as the outbox lacks an entry that was damaged and deleted.
+  const batch = await log.batchAt(through);
+  if (batch === undefined) throw compacted();
+  const stretch = new Stretch(view, through, await listOutbox(context, view.now.rev, signal));
+  const entries = (): AsyncIterable<OutboxEntry> => readOutbox(context, stretch.batches, view.now.rev, signal);
+  let detective: Detective | undefined;
+  if (stretch.lastHole(through) !== undefined) {
+    const actual = await readVersions(context, through, signal);
+    detective = new Detective(stretch, await foldRevisions(log, view, signal), actual);
+  }
 
-  const detective = uncertain ? await Detective.start(context, log, view, through, holes, signal) : undefined;
+  // The outbox may not fit in memory, so it is read twice: to learn what changed, and to replay it.
   const paths = new Set<string>();
-  const times = new Timeline(view);
   for await (const entry of entries()) {
-    times.note(entry);
-    for (const write of entry.writes) {
-      paths.add(write.path);
-      detective?.follow(write.path, entry.rev, write.bytes !== undefined, write.fresh);
-    }
+    stretch.note(entry);
+    detective?.follow(entry);
+    for (const { path } of entry.writes) paths.add(path);
   }
-  const deduced = (await detective?.conclude()) ?? [];
+  const deduced = (await detective?.conclude(context)) ?? [];
   for (const { path } of deduced) paths.add(path);
-  const records = await foldRecords(log, view, paths, signal);
-
-  const change = (path: string, record: Stored | undefined): Change => {
-    const previous = records.get(path);
-    records.set(path, record);
-    return { path, record, previous };
+  const replay = new Replay(view.sealed, stretch, await foldRecords(log, view, paths, signal), deduced, detective);
+  return {
+    revisions: replay.revisions(entries(), { rev: through, batch }),
+    uncertain: detective && stretch.interval(stretch.after, through),
   };
-  async function* revisions(): AsyncGenerator<Revision> {
-    let position = sealed;
-    let next = 0;
-    function* deducedBefore(end: number): Generator<Revision> {
-      while (next < deduced.length && deduced[next]!.rev < end) {
-        const { rev } = deduced[next]!;
-        const time = times.notBefore(rev);
-        const changes: Change[] = [];
-        for (; deduced[next]?.rev === rev; next++) {
-          const { path, record, after } = deduced[next]!;
-          changes.push({ ...change(path, record), inferred: { from: times.notAfter(after), to: time } });
-        }
-        position = { rev, batch: position.batch };
-        yield { ...position, own: false, time, clock: Math.min(Date.parse(time), Date.now()), changes };
-      }
-    }
-    for await (const { rev, head, writes } of entries()) {
-      yield* deducedBefore(rev);
-      const changes = writes.map(({ path, bytes, leased }): Change => {
-        const createRev = records.get(path)?.createRev ?? detective?.createRevOf(path, rev) ?? rev;
-        return { ...change(path, bytes && { path, bytes, rev, createRev, leased }), stamp: head.deletes?.[path] };
-      });
-      position = { rev, batch: head.batch };
-      const revision = { ...position, own: true, time: head.time, clock: 0, changes, gaps: head.gaps };
-      dateRevisions([revision]);
-      yield revision;
-    }
-    yield* deducedBefore(Infinity);
-    if (position.rev < through) yield progress({ rev: through, batch: position.batch });
-  }
-  const interval = { from: times.notAfter(sealed.rev), to: times.notBefore(through) };
-  return { revisions: revisions(), uncertain: uncertain ? interval : undefined };
 }
 
-/** The revisions that are not known to be ours. Only these can hold an expiry or an outside edit. */
-class Holes {
-  /** For each revision of ours, the last hole before it. */
-  readonly #before = new Map<number, number>();
+/** Merges batches and deduced changes into revisions, giving each change its previous value. */
+class Replay {
+  #position: Position;
+  readonly #stretch: Stretch;
+  readonly #records: Map<string, Stored | undefined>;
+  /** What is still to come, the next one last. */
+  readonly #deduced: Deduced[];
+  readonly #detective: Detective | undefined;
 
-  constructor(refs: readonly OutboxRef[], { stateRev }: LogView, through: number) {
-    const ours = [...refs.map(({ rev }) => rev), stateRev].filter((rev) => rev <= through).sort((a, b) => a - b);
-    for (const rev of ours) this.#before.set(rev, this.lastUpTo(rev - 1));
-  }
-
-  lastUpTo(rev: number): number {
-    return this.#before.get(rev) ?? rev;
-  }
-}
-
-/** Bounds the time of a revision by the batches around it. */
-class Timeline {
-  readonly #revs: number[];
-  readonly #times: string[];
-
-  constructor({ state }: LogView) {
-    this.#revs = [0];
-    this.#times = [new Date(state.clock).toISOString()];
-  }
-
-  note({ rev, head }: OutboxEntry): void {
-    this.#revs.push(rev);
-    this.#times.push(head.time);
-  }
-
-  notAfter(rev: number): string {
-    return this.#times[this.#firstPast(rev) - 1]!;
-  }
-
-  notBefore(rev: number): string {
-    return this.#times[this.#firstPast(rev - 1)] ?? new Date().toISOString();
-  }
-
-  #firstPast(rev: number): number {
-    let [low, high] = [0, this.#revs.length];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if (this.#revs[middle]! > rev) high = middle;
-      else low = middle + 1;
-    }
-    return low;
-  }
-}
-
-/**
- * Deduces what no batch did. An edit that is still there has its true revision. A delete takes the latest revision at
- * which it can have happened, so that no consumer resumes past it without having seen it.
- */
-class Detective {
-  readonly #context: Context;
-  readonly #holes: Holes;
-  readonly #sealed: number;
-  readonly #through: number;
-  /** Each record's revision as the journal, and the batches followed so far, have it. */
-  readonly #expected: Map<string, number>;
-  readonly #actual: Map<string, Pick<Kv, 'rev' | 'createRev'>>;
-  readonly #deduced: Deduced[] = [];
-
-  static async start(
-    context: Context,
-    log: Log,
-    view: LogView,
-    through: number,
-    holes: Holes,
-    signal?: AbortSignal,
-  ): Promise<Detective> {
-    const { etcd, layout } = context;
-    const actual = new Map<string, Pick<Kv, 'rev' | 'createRev'>>();
-    for await (const page of etcd.pages(layout.records, { rev: through, keysOnly: true }, { signal })) {
-      for (const { key, rev, createRev } of page) actual.set(layout.pathOf(key), { rev, createRev });
-    }
-    return new Detective(context, holes, view.sealed.rev, through, await foldRevisions(log, view, signal), actual);
-  }
-
-  private constructor(
-    context: Context,
-    holes: Holes,
-    sealed: number,
-    through: number,
-    expected: Map<string, number>,
-    actual: Map<string, Pick<Kv, 'rev' | 'createRev'>>,
+  constructor(
+    start: Position,
+    stretch: Stretch,
+    records: Map<string, Stored | undefined>,
+    deduced: readonly Deduced[],
+    detective: Detective | undefined,
   ) {
-    this.#context = context;
-    this.#holes = holes;
-    this.#sealed = sealed;
-    this.#through = through;
-    this.#expected = expected;
-    this.#actual = actual;
+    this.#position = start;
+    this.#stretch = stretch;
+    this.#records = records;
+    this.#deduced = deduced.toReversed();
+    this.#detective = detective;
   }
 
-  /** Takes in the next write, in order. One that created a record which we thought present reveals a delete. */
-  follow(path: string, rev: number, isPut: boolean, fresh: boolean): void {
-    const created = this.createRevOf(path, rev) ?? (fresh ? rev : 0);
-    if (isPut && created > this.#sealed) this.#deduceDelete(path, created - 1);
-    if (isPut) this.#expected.set(path, rev);
-    else this.#expected.delete(path);
-  }
-
-  /** When the record that a put at `rev` belongs to was created, if it is still there to ask. */
-  createRevOf(path: string, rev: number): number | undefined {
-    const createRev = this.#actual.get(path)?.createRev;
-    return createRev !== undefined && createRev <= rev ? createRev : undefined;
-  }
-
-  async conclude(): Promise<Deduced[]> {
-    const { points, layout, codec } = this.#context;
-    const edited: Promise<void>[] = [];
-    for (const [path, { rev }] of this.#actual) {
-      if (rev <= this.#sealed || this.#expected.get(path) === rev) continue;
-      this.follow(path, rev, true, false);
-      const read = points.get({ get: layout.keyOf(path), rev: this.#through });
-      edited.push(read.then(({ kv }) => void this.#deduced.push({ rev, path, record: codec.stored(kv!), after: rev })));
+  async *revisions(entries: AsyncIterable<OutboxEntry>, end: Position): AsyncGenerator<Revision> {
+    for await (const entry of entries) {
+      yield* this.#deducedBefore(entry.rev);
+      yield this.#batch(entry);
     }
-    await Promise.all(edited);
-    for (const path of this.#expected.keys()) if (!this.#actual.has(path)) this.#deduceDelete(path, this.#through);
-    return this.#deduced.sort((a, b) => a.rev - b.rev);
+    yield* this.#deducedBefore(end.rev);
+    if (this.#position.rev === end.rev) return;
+    this.#position = end;
+    yield this.#deduced.length > 0 ? this.#inferred(end.rev) : progress(end);
   }
 
-  #deduceDelete(path: string, latest: number): void {
-    const after = this.#expected.get(path);
-    const rev = this.#holes.lastUpTo(latest);
-    if (after !== undefined && rev > Math.max(after, this.#sealed)) this.#deduced.push({ rev, path, after });
+  *#deducedBefore(end: number): Generator<Revision> {
+    for (let next; (next = this.#deduced.at(-1)) && next.rev < end;) yield this.#inferred(next.rev);
+  }
+
+  #inferred(rev: number): Revision {
+    const { to: time } = this.#stretch.interval(rev, rev);
+    const changes: Change[] = [];
+    while (this.#deduced.at(-1)?.rev === rev) {
+      const { path, record, after } = this.#deduced.pop()!;
+      changes.push({ ...this.#change(path, record), inferred: { ...this.#stretch.interval(after, rev), to: time } });
+    }
+    this.#position = { rev, batch: this.#position.batch };
+    return { ...this.#position, own: false, time, clock: Date.parse(time), changes };
+  }
+
+  #batch({ rev, head, writes }: OutboxEntry): Revision {
+    const changes = writes.map(({ path, bytes, leased }): Change => {
+      const createRev = this.#records.get(path)?.createRev ?? this.#detective?.createRevOf(path, rev) ?? rev;
+      return { ...this.#change(path, bytes && { path, bytes, rev, createRev, leased }), stamp: head.deletes?.[path] };
+    });
+    this.#position = { rev, batch: head.batch };
+    const revision = { ...this.#position, own: true, time: head.time, clock: 0, changes, gaps: head.gaps };
+    dateRevisions([revision]);
+    return revision;
+  }
+
+  #change(path: string, record: Stored | undefined): Change {
+    const previous = this.#records.get(path);
+    this.#records.set(path, record);
+    return { path, record, previous };
   }
 }

@@ -1,6 +1,6 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { LogView } from './log.ts';
-import type { SegmentFacts } from './summary.ts';
+import type { Summary } from './summary.ts';
 
 /** How much history is kept. Whichever limit is passed first applies. */
 export interface Retention {
@@ -27,13 +27,16 @@ export function checkRetention(retention: Retention): void {
   }
 }
 
-/** Bytes that these segments take in etcd, with the large values that they refer to. */
-export function storedBytes(segments: readonly SegmentFacts[]): number {
+/** Bytes that these segments take in etcd, with their index and the large values that they refer to. */
+export function storedBytes(segments: readonly Summary[]): number {
   const chunks = new Map(segments.flatMap((segment) => Object.entries(segment.chunks)));
-  return [...segments.map(({ bytes }) => bytes), ...chunks.values()].reduce((sum, bytes) => sum + bytes, 0);
+  return [...segments.map(({ bytes, terms }) => bytes + terms.length), ...chunks.values()].reduce(
+    (sum, bytes) => sum + bytes,
+    0,
+  );
 }
 
-export function historyOf({ segments, state }: LogView): readonly SegmentFacts[] {
+export function historyOf({ segments, state }: LogView): readonly Summary[] {
   return segments.filter(({ through }) => through > state.horizon.rev);
 }
 
@@ -42,7 +45,7 @@ export function cutForBytes(view: LogView, bytes: number): number {
   const counted = new Set<string>();
   let total = 0;
   for (const segment of historyOf(view).toReversed()) {
-    total += segment.bytes;
+    total += segment.bytes + segment.terms.length;
     for (const [id, size] of Object.entries(segment.chunks)) if (counted.size < counted.add(id).size) total += size;
     if (total > bytes) return segment.through;
   }

@@ -1,7 +1,9 @@
 import { brotliDecompressSync, crc32 } from 'node:zlib';
+import { AnnalsError } from '../../errors/index.ts';
 import { chunkRefOf, type Stored } from '../codec/envelope.ts';
 import { jsonBytes } from '../etcd/types.ts';
 import type { Gap } from '../events.ts';
+import { padded } from '../layout.ts';
 import { compress, decompress, frame, unframe } from './frame.ts';
 import type { Change, Revision } from './revision.ts';
 import { type SegmentFacts, type Summary, termsOf } from './summary.ts';
@@ -74,25 +76,44 @@ export async function encodeSegment(span: Span, revisions: readonly Revision[]):
   return { summary, bytes };
 }
 
+export function damaged({ after, through }: Pick<Span, 'after' | 'through'>, cause?: unknown): AnnalsError {
+  return new AnnalsError(
+    'CORRUPT',
+    `The journal segment ${padded(through)} (revisions ${after + 1} to ${through}) is damaged or missing. ` +
+      'Run `annals verify --repair`.',
+    { cause },
+  );
+}
+
 /** A revision's facts without its values. */
 export interface Outline extends Pick<Revision, 'rev' | 'batch' | 'clock'> {
   changes: { path: string; deleted: boolean }[];
 }
 
-/** A stored segment whose checksum has been verified. */
+/** The bytes of values that a row stands for. */
+function lengthOf([, record, previous]: ChangeRow): number {
+  return (record ? record[0] : 0) + (typeof previous === 'number' ? 0 : previous[0]);
+}
+
+/** A stored segment. Whatever is malformed in it fails as {@link damaged}. */
 export class Segment {
   readonly span: Span;
   readonly #rows: RevisionRow[];
   readonly #values: Buffer;
-  readonly #sizeHint: number | undefined;
+  readonly #valueBytes: number = 0;
 
-  constructor(bytes: Buffer, rawBytes?: number) {
-    const [table, values] = unframe(bytes);
-    const { span, rows } = JSON.parse(brotliDecompressSync(table).toString()) as { span: Span; rows: RevisionRow[] };
-    this.span = span;
-    this.#rows = rows;
-    this.#values = values;
-    this.#sizeHint = rawBytes;
+  constructor(bytes: Buffer, { after, through, batch, rawBytes }: Span & Pick<SegmentFacts, 'rawBytes'>) {
+    this.span = { after, through, batch };
+    try {
+      const [packed, values] = unframe(bytes);
+      const table = brotliDecompressSync(packed, { maxOutputLength: rawBytes });
+      this.#rows = (JSON.parse(table.toString()) as { rows: RevisionRow[] }).rows;
+      this.#values = values;
+      for (const row of this.#rows) for (const change of row[5]) this.#valueBytes += lengthOf(change);
+      if (table.length + this.#valueBytes !== rawBytes) throw new RangeError('Its size is not that of its summary.');
+    } catch (error) {
+      throw damaged(this.span, error);
+    }
   }
 
   outline(): Outline[] {
@@ -111,7 +132,8 @@ export class Segment {
 
   /** Its revisions, with only the changes that are `wanted`. Their bytes share one buffer: copy what you keep. */
   async revisions(wanted?: (path: string) => boolean): Promise<Revision[]> {
-    const values = await decompress(this.#values, this.#sizeHint);
+    const values = await decompress(this.#values, this.#valueBytes).catch(() => undefined);
+    if (values?.length !== this.#valueBytes) throw damaged(this.span);
     const latest = new Map<string, Stored | undefined>();
     let offset = 0;
     const stored = (path: string, version: Version | 0): Stored | undefined => {
@@ -121,9 +143,10 @@ export class Segment {
     };
     return this.#rows.map(([rev, batch, own, time, clock, rows, gaps]) => {
       const changes: Change[] = [];
-      for (const [path, recordRow, previousRow, extra] of rows) {
+      for (const row of rows) {
+        const [path, recordRow, previousRow, extra] = row;
         if (wanted && !wanted(path)) {
-          offset += (recordRow ? recordRow[0] : 0) + (typeof previousRow === 'number' ? 0 : previousRow[0]);
+          offset += lengthOf(row);
           continue;
         }
         const record = stored(path, recordRow);

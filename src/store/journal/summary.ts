@@ -81,6 +81,12 @@ export function encodeSummary({ terms, ...facts }: Summary): Buffer {
 /** Undefined if damaged. */
 export function decodeSummary(bytes: Buffer): Summary | undefined {
   if (bytes.length < 8 || crc32(bytes.subarray(0, -4)) !== bytes.readUInt32BE(bytes.length - 4)) return undefined;
-  const [facts, terms] = unframe(bytes.subarray(0, -4));
-  return { ...(JSON.parse(facts.toString()) as SegmentFacts), terms: Buffer.from(terms) };
+  try {
+    const [header, terms] = unframe(bytes.subarray(0, -4));
+    const facts = JSON.parse(header.toString()) as SegmentFacts;
+    const isWhole = facts.after < facts.through && typeof facts.chunks === 'object' && terms.length % 4 === 0;
+    return isWhole ? { ...facts, terms: Buffer.from(terms) } : undefined;
+  } catch {
+    return undefined;
+  }
 }

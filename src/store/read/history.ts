@@ -99,8 +99,10 @@ export class History {
     if (cursor && reverse && cursor.rev < through.rev) through = cursor;
     let from: Position = state.horizon;
     if (resumed && !reverse) from = resumed;
-    // A change made at the very time given counts as made since then.
-    else if (since !== undefined) from = await resolve(since instanceof Date ? new Date(since.getTime() - 1) : since);
+    else if (since instanceof Date) {
+      // A change made at the very time given counts as made since then. The oldest time available starts the history.
+      if (since.getTime() !== state.horizon.clock) from = await resolve(new Date(since.getTime() - 1));
+    } else if (since !== undefined) from = await resolve(since);
     return { from, through: through.rev < from.rev ? from : through };
   }
 

@@ -7,6 +7,7 @@ import { type Cursor, formatCursor, parseCursor, type Position } from '../cursor
 import { checkWhole } from '../errors.ts';
 import { isTransient } from '../etcd/errors.ts';
 import type { Staleness, StateEvent, StreamEvent } from '../events.ts';
+import type { LogView } from '../journal/log.ts';
 import type { JournalReader } from '../journal/reader.ts';
 import type { Revision } from '../journal/revision.ts';
 import type { WatchOptions } from '../options.ts';
@@ -34,7 +35,7 @@ export interface Sink {
   /** One revision's events, or a page of state, or a marker. Nothing more comes until a returned promise settles. */
   events(events: readonly StateEvent[]): void | Promise<void>;
   /** Its starting point is fixed: whatever is written from now on will be delivered. */
-  ready(): void;
+  ready?(): void;
   /** All events up to here have been delivered. */
   progress?(position: Position): void;
 }
@@ -106,10 +107,12 @@ export class Subscription {
         this.#cursor = { ...(await this.#sources.journal.log.now(this.#signal)), listed: '' };
         break;
       } catch (failure) {
-        if (!isTransient(failure)) throw failure;
+        if (!isTransient(failure) || !this.#isReady) throw failure;
         await pause(backoff(tries), this.#signal);
       }
     }
+    // One who iterates may await `ready` before taking the first event.
+    this.#becomeReady();
     const { rev } = this.#cursor;
     await this.#sink.events([
       Object.freeze({ type: 'reset', rev, cursor: formatCursor(this.#cursor), reason: messageOf(error) }),
@@ -121,24 +124,24 @@ export class Subscription {
     const signal = this.#signal;
     const { rev, initial } = this.#options;
     let position: Position;
-    let sealed = 0;
+    let view: LogView | undefined;
     if (this.#cursor) {
       position = await resumeFrom(journal, this.#cursor, signal);
-      sealed = (await journal.log.view(signal)).sealed.rev;
+      view = await journal.log.view(signal);
     } else if (rev === undefined) {
       position = await journal.log.now(signal);
       this.#cursor = initial ? { ...position, listed: '' } : position;
     } else {
-      const resolved = await journal.resolve({ rev, signal });
-      [this.#cursor, position, sealed] = [resolved.position, resolved.position, resolved.view.sealed.rev];
+      ({ position, view } = await journal.resolve({ rev, signal }));
+      this.#cursor = position;
     }
-    if (!this.#isReady) this.#sink.ready();
-    this.#isReady = true;
+    this.#becomeReady();
     if (this.#cursor.listed !== undefined) await this.#deliverState(position, this.#cursor.listed);
 
-    // The journal replays far faster than etcd catches a watch up.
+    // The journal replays far faster than etcd catches a watch up. Below its floor, an upstream may hold purged values.
     const range = this.#selector.cover;
-    if (position.rev < sealed && !hub.find(range)) position = await this.#replay(position, sealed);
+    const replayTo = (hub.find(range) ? view?.state.floor : view?.sealed.rev) ?? 0;
+    if (position.rev < replayTo) position = await this.#replay(position, replayTo);
     const upstream = (this.#upstream = hub.join(range, position));
     try {
       upstream.advanceTo(this.#wanted);
@@ -164,7 +167,8 @@ export class Subscription {
         // Its position may be older than ours, so its verdict need not hold for us.
         if (position.rev === upstream.newest.rev) throw upstream.failure;
         return await this.#follow();
-      } else if (this.#newlyStale.length > 0) {
+      } else if (this.#newlyStale.length > 0 && this.#cursor?.inside === undefined) {
+        // Not from inside a revision: the marker's cursor would then lie before events that were delivered.
         const markers = this.#maker.gapMarkers(openGaps(this.#newlyStale.splice(0)), position);
         if (markers.length > 0) await this.#sink.events(markers);
       } else await upstream.changed();
@@ -178,7 +182,8 @@ export class Subscription {
       if (events.length > 0) await this.#sink.events(events);
       if (page.length > 0) this.#cursor = { ...position, listed: page.at(-1)!.path };
     }
-    await this.#sink.events([Object.freeze({ type: 'synced', rev: position.rev, cursor: formatCursor(position) })]);
+    const synced = Object.freeze({ type: 'synced', rev: position.rev, cursor: formatCursor(position) });
+    if (this.#options.initial) await this.#sink.events([synced]);
     this.#reach(position);
   }
 
@@ -212,6 +217,11 @@ export class Subscription {
     let events = made.get(this.#identity);
     if (!events) made.set(this.#identity, (events = this.#maker.eventsOf(revision)));
     return events;
+  }
+
+  #becomeReady(): void {
+    if (!this.#isReady) this.#sink.ready?.();
+    this.#isReady = true;
   }
 
   #reach(position: Position): void {
