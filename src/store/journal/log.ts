@@ -150,7 +150,7 @@ export class Log {
         ownCommits.add(reply.rev);
         const kept = view.segments.filter((summary) => !remove.some(({ through }) => through === summary.through));
         const segments = [...kept, ...added].sort((a, b) => a.through - b.through);
-        return { ...view, stateRev: reply.rev, state: next, segments };
+        return { ...view, stateRev: reply.rev, state: next, sealed: sealedBy(next, reply.rev), segments };
       }
       if (fence && !holds(fence, reply.results[0]!.kvs[0])) {
         throw new AnnalsError('FENCED', 'The journal was not changed: the leadership that asked for it has ended.');
@@ -174,14 +174,12 @@ export class Log {
       if (!isFault(error, 'compacted')) throw error;
       return this.#read();
     }
-    // The edit that sealed is no change itself, so if it came next, its revision is sealed too.
-    const through = stateRev === state.completeThrough + 1 ? stateRev : state.completeThrough;
     return {
       now: { rev, batch: batchOf(head) },
       headRev: head?.rev ?? 0,
       stateRev,
       state,
-      sealed: { rev: through, batch: state.batch },
+      sealed: sealedBy(state, stateRev),
       segments: this.#segments,
     };
   }
@@ -195,6 +193,11 @@ export class Log {
     }
     return [...known.filter(({ through }) => through <= (fresh[0]?.after ?? Infinity)), ...fresh];
   }
+}
+
+/** An edit of the journal is no change itself, so if it came right after what is sealed, its revision is sealed too. */
+function sealedBy({ completeThrough, batch }: JournalState, stateRev: number): Position {
+  return { rev: stateRev === completeThrough + 1 ? stateRev : completeThrough, batch };
 }
 
 function includes({ segments }: LogView, { through, crc }: SegmentFacts): boolean {

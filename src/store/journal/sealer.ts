@@ -1,6 +1,7 @@
 import { hasCode } from '../../errors/index.ts';
 import type { Context } from '../context.ts';
 import type { Position } from '../cursor.ts';
+import { isFault } from '../etcd/errors.ts';
 import type { Check } from '../etcd/types.ts';
 import { type Edit, type Log, type LogView, Overtaken } from './log.ts';
 import { clearOutbox, laneOf } from './outbox.ts';
@@ -20,8 +21,8 @@ export class Sealer {
   fence: Check | undefined;
   readonly #context: Context;
   readonly #log: Log;
-  /** Where the last segment ends, unless another process has added one. */
-  #last: number;
+  /** The journal as this sealer last saw or left it. */
+  #view: LogView;
   #pending: Revision[] = [];
   #weight = 0;
   #oldest = 0;
@@ -33,7 +34,7 @@ export class Sealer {
     this.#log = log;
     this.fence = fence;
     this.position = view.sealed;
-    this.#last = view.state.last;
+    this.#view = view;
   }
 
   /** Milliseconds for which a change has been waiting to be sealed. */
@@ -57,7 +58,6 @@ export class Sealer {
   async seal(): Promise<void> {
     const { rev: through, batch } = this.position;
     const pending = this.#pending;
-    const { completeThrough } = this.#view.state;
     const plan = async (view: LogView): Promise<Edit> => {
       if (!(await this.#continues(view))) throw new Overtaken();
       let { clock } = view.state;
@@ -72,22 +72,27 @@ export class Sealer {
         add: [await encodeSegment(span, [...earlier, ...pending])],
         also: Array.from(this.#lanes.values(), (last) => clearOutbox(this.#context.layout, last)),
       };
-    }, this.fence);
+    };
+    this.#view = await this.#log.edit(plan, this.fence, this.#view);
     this.#context.meter.count(
       'sealed_changes',
       pending.reduce((sum, { changes }) => sum + changes.length, 0),
     );
-    if (pending.length > 0) this.#last = through;
     this.#pending = [];
     this.#weight = 0;
     this.#lanes.clear();
   }
 
   /** Whether what was taken in follows on from the journal's end, and etcd has not been restored to before it. */
-  async #continues({ state, sealed, now }: LogView): Promise<boolean> {
+  async #continues({ state, sealed }: LogView): Promise<boolean> {
+    if (state.last !== this.#view.state.last || sealed.rev >= (this.#pending[0]?.rev ?? Infinity)) return false;
     const { rev, batch } = this.position;
-    if (state.last !== this.#last || sealed.rev >= (this.#pending[0]?.rev ?? Infinity) || now.rev < rev) return false;
-    return batch === now.batch || batch === ((await this.#log.batchAt(rev)) ?? batch);
+    try {
+      return batch === ((await this.#log.batchAt(rev)) ?? batch);
+    } catch (error) {
+      if (isFault(error, 'future')) return false;
+      throw error;
+    }
   }
 
   /** The small segments at the journal's end, once there are enough of them to be worth rewriting as one. */
