@@ -545,6 +545,16 @@ describe('a Secret', () => {
     await expectHidden(world, progress, changed);
   });
 
+  test('stays hidden when its kind or version is mistyped', async ({ world }) => {
+    const meant = { ...secret({ password: 'hunter1' }), metadata: { name: 'db', annotations: { copy: 'hunter2' } } };
+    const result = await world.send([
+      { ...meant, apiVersion: 'core/v1' },
+      { ...meant, kind: 'secret' },
+    ]);
+    expect(result.objects).toMatchObject([{ action: 'failed' }, { action: 'failed' }]);
+    await expectHidden(world, result);
+  });
+
   test('is stored encrypted with a key, and rolled back', async ({ world }) => {
     const { send, back, api } = world;
     await using keyed = await world.open({ keyring: keyring() });

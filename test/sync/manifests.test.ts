@@ -140,6 +140,9 @@ describe('refuses', () => {
     ['infinity', thing('  a: [.inf]'), ':6: spec.a[0]: JSON has no infinity'],
     ['an alias of itself', thing('  a: &a [*a]'), 'contains itself'],
     ['plain text', 'Error: chart not found\n---\nhello', ':3: This is not a Kubernetes object'],
+    ['a Markdown fence', `\`\`\`yaml\n${config('a')}\`\`\``, ':1: This is a Markdown fence'],
+    ['a comment in JSON', '// app\n{\n"kind": "Pod"\n}', ':1: Neither YAML nor JSON has // comments'],
+    ['a no-break space', config('a').replace('kind: ', 'kind:\u00A0'), ':2: This line has a no-break space'],
     ['cut-off JSON', '{"kind":"List","items":[\n', 'This is not YAML or JSON'],
   ])('%s', (_, text, message) => expect(() => objects(text)).toThrow(message));
 

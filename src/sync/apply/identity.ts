@@ -30,7 +30,6 @@ export function recordKey(set: string, id: ObjectId): Key {
   return collection.manifest.object.key(set, groupKind(id), id.namespace ?? NONE, id.name);
 }
 
-export const isSecret = (id: Typed): boolean => groupKind(id) === 'Secret';
 export const isNamespace = (id: Typed): boolean => groupKind(id) === 'Namespace';
 export const isCrd = (id: Typed): boolean => groupKind(id) === 'CustomResourceDefinition.apiextensions.k8s.io';
 

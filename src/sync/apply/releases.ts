@@ -10,8 +10,9 @@ import {
   type Registry,
 } from '../../store/index.ts';
 import type { NamedObject } from '../manifests/manifest.ts';
+import { isSecret } from '../manifests/validate.ts';
 import { releaseName } from './attribution.ts';
-import { identityOf, idOf, isSecret, recordKey } from './identity.ts';
+import { identityOf, idOf, recordKey } from './identity.ts';
 import { mapConcurrently } from './order.ts';
 import { checkSetName, type Run } from './run.ts';
 import { withoutValues } from './secrets.ts';

@@ -17,9 +17,15 @@ export function foldStringData({ stringData, ...secret }: NamedObject): NamedObj
   return { ...secret, data: { ...(secret.data as object | undefined), ...Object.fromEntries(encoded) } };
 }
 
-/** A Secret as it is stored when there is no key to encrypt it with. */
-export function withoutValues({ data: _data, ...secret }: NamedObject): NamedObject {
-  return secret;
+/** A Secret as it is stored when there is no key to encrypt it with. Other tools repeat values in annotations. */
+export function withoutValues({
+  apiVersion,
+  kind,
+  type,
+  metadata: { name, namespace, labels },
+}: NamedObject): NamedObject {
+  const metadata = { name, ...(namespace && { namespace }), ...(labels && { labels }) };
+  return { apiVersion, kind, metadata, ...(type !== undefined && { type }) };
 }
 
 /** A change to a Secret, as it may be shown. Controllers repeat values in annotations too. */

@@ -1,6 +1,6 @@
 import { loadAll, YAMLException } from 'js-yaml';
 import { budgetFor, expand, type Refuse } from './expand.ts';
-import { countLines, type FieldPath, formatPath, linesBefore } from './field-path.ts';
+import { countLines, type FieldPath, formatPath, lineFinder } from './field-path.ts';
 import { InputError } from './input-error.ts';
 import { kubectlSchema } from './scalars.ts';
 
@@ -22,6 +22,13 @@ const ADVICE: [reason: RegExp, message: string][] = [
   // These reasons quote the input, which may be a password.
   [/alias/, 'This alias has no anchor earlier in its document. If it is text, put it in quotes.'],
   [/\btag\b/, 'This tag is unknown, or does not fit its value. If it is text, put it in quotes.'],
+];
+
+/** What a parser stumbles over only some lines later, with a reason that would not name it. */
+const CULPRITS: [pattern: RegExp, message: string][] = [
+  [/^```/m, 'This is a Markdown fence. Remove it.'],
+  [/^ *\/\//m, 'Neither YAML nor JSON has // comments. Remove it, or write it with #.'],
+  [/^[ -]*(?:[\w./-]+:)?\u00A0/m, 'This line has a no-break space, as copied from a web page. Type a plain one.'],
 ];
 
 /** Where each of a stream of JSON objects begins, as `jq` prints them. Any other text is one piece. */
@@ -61,6 +68,12 @@ function load(text: string, file: string, firstLine: number): unknown[] {
   } catch (error) {
     if (!(error instanceof YAMLException)) throw error;
     const { reason, mark } = error;
+    for (const [pattern, message] of CULPRITS) {
+      const at = text.search(pattern);
+      if (at >= 0 && at <= mark.position) {
+        throw new InputError([{ file, line: firstLine + countLines(text.slice(0, at)), message }]);
+      }
+    }
     const message = ADVICE.find(([pattern]) => pattern.test(reason))?.[1] ?? `This is not YAML or JSON: ${reason}.`;
     const field = /^[\s-]*"?([\w./-]+)"?:(?:\s|$)/.exec(text.split('\n')[mark.line] ?? '')?.[1];
     throw new InputError([{ file, line: firstLine + mark.line, field, message }]);
@@ -80,7 +93,8 @@ export function parseDocuments(text: string, file: string): Document[] {
     const firstLine = nextLine;
     nextLine += countLines(piece);
     const line = firstLine + countLines(piece.slice(0, Math.max(0, piece.search(CONTENT))));
-    const lineOf = (path: FieldPath): number => firstLine + linesBefore(piece, path);
+    const lineInPiece = lineFinder(piece);
+    const lineOf = (path: FieldPath): number => firstLine + lineInPiece(path) - 1;
     const refuse: Refuse = (path, message, code) => {
       throw new InputError([{ file, line: lineOf(path), field: formatPath(path), message }], code);
     };

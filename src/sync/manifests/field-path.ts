@@ -1,4 +1,7 @@
-import { isMap, isNode, isScalar, isSeq, parseDocument } from 'yaml';
+import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from 'yaml';
+
+/** In a longer document, finding a field would take more memory than its line is worth. */
+const LONGEST_LOCATED = 8 * 2 ** 20;
 
 /** The way from a document's root to one of its values. */
 export type FieldPath = readonly (string | number)[];
@@ -14,20 +17,26 @@ export function formatPath(path: FieldPath): string {
 }
 
 /**
- * How many lines of a document's text lie before a field, or before as much of its path as is there. This parses the
- * text again, with positions and slowly, so it is for errors only.
+ * Gives the line of a field in a document's text, from 1, or of as much of its path as is there. The first call parses
+ * the text again, with positions and slowly, so this is for errors only.
  */
-export function linesBefore(text: string, path: FieldPath): number {
-  let node: unknown = parseDocument(text, { schema: 'failsafe', uniqueKeys: false }).contents;
-  let marker = node;
-  for (const step of path) {
-    const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && key.value === step) : undefined;
-    const item = isSeq(node) && typeof step === 'number' ? node.items[step] : undefined;
-    if (!pair && !item) break;
-    marker = pair?.key ?? item;
-    node = pair?.value ?? item;
-  }
-  return countLines(text.slice(0, isNode(marker) ? (marker.range?.[0] ?? 0) : 0));
+export function lineFinder(text: string): (path: FieldPath) => number {
+  const lineCounter = new LineCounter();
+  let root: unknown;
+  return (path) => {
+    if (text.length > LONGEST_LOCATED) return 1;
+    root ??= parseDocument(text, { schema: 'failsafe', uniqueKeys: false, prettyErrors: false, lineCounter }).contents;
+    let node = root;
+    let marker = node;
+    for (const step of path) {
+      const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && key.value === step) : undefined;
+      const item = isSeq(node) && typeof step === 'number' ? node.items[step] : undefined;
+      if (!pair && !item) break;
+      marker = pair?.key ?? item;
+      node = pair?.value ?? item;
+    }
+    return isNode(marker) && marker.range ? lineCounter.linePos(marker.range[0]).line : 1;
+  };
 }
 
 /** How many line ends `text` has. */

@@ -4,9 +4,6 @@ import { type FieldPath, formatPath } from './field-path.ts';
 import { InputError, type InputProblem } from './input-error.ts';
 import { faultsOf } from './validate.ts';
 
-/** Past this many faults, lines are those of the documents: finding a field's own is slow. */
-const MOST_LOCATED = 20;
-
 /** A Kubernetes object that has a name. */
 export type NamedObject = KubeObject & { metadata: { name: string } };
 
@@ -53,14 +50,11 @@ function* unwrap(value: unknown, path: FieldPath = []): Generator<[value: unknow
 export function toManifests(documents: readonly Source[], file: string): Manifest[] {
   const manifests: Manifest[] = [];
   const problems: InputProblem[] = [];
-  for (const { value, line, lineOf } of documents) {
+  for (const { value, lineOf } of documents) {
     for (const [object, base] of unwrap(value)) {
       const manifest = new Manifest(object as NamedObject, file, lineOf && ((path) => lineOf([...base, ...path])));
       manifests.push(manifest);
-      for (const [path, message] of faultsOf(object)) {
-        const locate = problems.length < MOST_LOCATED;
-        problems.push(locate ? manifest.problem(path, message) : { file, line, field: formatPath(path), message });
-      }
+      for (const [path, message] of faultsOf(object)) problems.push(manifest.problem(path, message));
     }
   }
   if (problems.length > 0) throw new InputError(problems);

@@ -7,6 +7,12 @@ const BASE64 = /^[A-Za-z0-9+/]*={0,2}$/;
 const UNADDRESSABLE = /^\.\.?$|[/%\p{Cc}\p{Cs}]/u;
 const LONGEST_NAME = 512;
 
+/** Whether this is a Secret, or was meant to be one: a mistyped kind or version must not expose its values. */
+export function isSecret({ apiVersion, kind }: { apiVersion: unknown; kind: unknown }): boolean {
+  const isCustom = typeof apiVersion === 'string' && /\..*\//.test(apiVersion);
+  return !isCustom && typeof kind === 'string' && /^secrets?$/i.test(kind);
+}
+
 /** Never quotes the value, which may be secret. */
 function notText(value: unknown): string {
   if (typeof value === 'object') return `This must be text, not a ${Array.isArray(value) ? 'list' : 'mapping'}.`;
@@ -57,5 +63,5 @@ export function* faultsOf(object: unknown): Generator<Fault> {
   yield* nameFaults(metadata.namespace, ['metadata', 'namespace']);
   yield* textMapFaults(metadata.labels, ['metadata', 'labels']);
   yield* textMapFaults(metadata.annotations, ['metadata', 'annotations']);
-  if (apiVersion === 'v1' && kind === 'Secret') yield* secretFaults(object);
+  if (isSecret({ apiVersion, kind })) yield* secretFaults(object);
 }
