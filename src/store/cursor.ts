@@ -29,17 +29,15 @@ export function formatCursor({ rev, batch, inside, listed }: Cursor): string {
 }
 
 export function parseCursor(text: string): Cursor {
-  const match = typeof text === 'string' ? CURSOR.exec(text) : null;
-  if (!match) {
-    const shown = JSON.stringify(String(text).slice(0, 80));
-    throw new AnnalsError('INVALID', `${shown} is not a cursor. Pass the cursor of an event or a list, unchanged.`);
-  }
-  const [, rev, batch = '', kind, place = ''] = match;
+  const [, rev, batch = '', kind, place = ''] = (typeof text === 'string' && CURSOR.exec(text)) || [];
   const decoded = Buffer.from(place, 'base64url').toString('latin1');
-  return {
+  const cursor = {
     rev: Number(rev),
     batch,
     ...(kind === 'i' && { inside: decoded }),
     ...(kind === 's' && { listed: decoded }),
   };
+  if (rev !== undefined && formatCursor(cursor) === text) return cursor;
+  const shown = JSON.stringify(String(text).slice(0, 80));
+  throw new AnnalsError('INVALID', `${shown} is not a cursor. Pass the cursor of an event or a list, unchanged.`);
 }

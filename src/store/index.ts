@@ -1,6 +1,13 @@
+export type { CompactOptions, CompactReport } from './admin/compact.ts';
+export type { EtcdStatus, RegistryStatus } from './admin/status.ts';
 export type { CollectionInfo } from './catalog/catalog.ts';
 export { generateKey } from './codec/keyring.ts';
+export type { ConsumerFailure, StartingPoint } from './consume/bookmark.ts';
+export type { ConsumeOptions, Consumer, Delivery, Handler } from './consume/consumer.ts';
+export type { Fold, Output, Projection, ProjectOptions } from './consume/projection.ts';
+export type { ConsumerStatus, Lag } from './consume/status.ts';
 export { ConflictError, HistoryGoneError } from './errors.ts';
+export type { Alarm, MemberStatus } from './etcd/maintenance.ts';
 export type * from './events.ts';
 export { isChange } from './events.ts';
 export type { Journal, JournalStatus } from './journal/journal.ts';
@@ -13,6 +20,12 @@ export type { RegisterOptions, Registration, RegistrationState } from './presenc
 export type { PurgeReport } from './purge.ts';
 export type { Scan } from './read/list.ts';
 export { connect, type Deletion, type LeaderOptions, type Registry } from './registry.ts';
+export type { Indexer, IndexKey, ViewChange, ViewEntry } from './view/table.ts';
+export type { View, ViewOptions } from './view/view.ts';
+export type { Point } from './travel/between.ts';
+export type { Diff, Difference, DiffOptions } from './travel/diff.ts';
+export type { PatchOperation } from './travel/patch.ts';
+export type { Restoration, RestoreOptions } from './travel/restore.ts';
 export type { ConnectionStatus } from './watch/health.ts';
 export type { Watcher } from './watch/watcher.ts';
 export type { StepOptions, Transaction } from './write/transaction.ts';

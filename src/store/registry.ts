@@ -1,8 +1,13 @@
 import { hostname } from 'node:os';
 import type { Observable } from 'rxjs';
 import type { Key, Selection, ValueOf } from '../keys/index.ts';
-import { onAbort } from './abort.ts';
+import { abortable, onAbort } from './abort.ts';
+import type { CompactOptions, CompactReport } from './admin/compact.ts';
+import type { RegistryStatus } from './admin/status.ts';
 import { type CollectionInfo, isBuiltIn } from './catalog/catalog.ts';
+import { consume, type ConsumeOptions, type Consumer, type Handler } from './consume/consumer.ts';
+import { type Fold, project, type Projection, type ProjectOptions } from './consume/projection.ts';
+import { type ConsumerStatus, consumerStatuses, removeConsumer } from './consume/status.ts';
 import { formatCursor } from './cursor.ts';
 import { deleteAll, deleteOne } from './delete.ts';
 import { Engine } from './engine.ts';
@@ -32,6 +37,9 @@ import { Selector } from './query/selector.ts';
 import { readStaleness } from './read/freshness.ts';
 import { get } from './read/get.ts';
 import { list, type Scan, scan } from './read/list.ts';
+import type { Diff, DiffOptions } from './travel/diff.ts';
+import type { Restoration, RestoreOptions } from './travel/restore.ts';
+import { View, type ViewOptions } from './view/view.ts';
 import { Guarded } from './watch/guarded.ts';
 import type { ConnectionStatus } from './watch/health.ts';
 import { Watcher } from './watch/watcher.ts';
@@ -185,12 +193,65 @@ export class Registry implements AsyncDisposable {
     return Watcher.of(this.engine, selection, options as WatchOptions);
   }
 
+  /** A live copy of the selection in memory, with synchronous reads. Resolves once it holds the current state. */
+  async view<S extends Selection, Index extends string = never>(
+    selection: S,
+    options: ViewOptions<ValueOf<S>, Index> = {},
+  ): Promise<View<ValueOf<S>, Index>> {
+    return (await View.open(this.engine, selection, options as ViewOptions)) as View<ValueOf<S>, Index>;
+  }
+
+  /** Hands each event to `handler` at least once and in order, in one replica at a time, from a stored cursor. */
+  async consume<S extends Selection>(
+    name: string,
+    selection: S,
+    handler: Handler<ValueOf<S>>,
+    options: ConsumeOptions<ValueOf<S>> = {},
+  ): Promise<Consumer> {
+    return consume(this.engine, name, selection, handler as Handler, options as ConsumeOptions);
+  }
+
+  /** Folds the selection's events into other records. Output and cursor commit together, so each counts exactly once. */
+  async project<S extends Selection>(
+    name: string,
+    selection: S,
+    fold: Fold<ValueOf<S>>,
+    options: ProjectOptions<ValueOf<S>>,
+  ): Promise<Projection> {
+    return project(this.engine, name, selection, fold as Fold, options as ProjectOptions);
+  }
+
+  /** Each consumer and projection, with its lag and what it is stuck on. */
+  async consumers(options: CallOptions = {}): Promise<ConsumerStatus[]> {
+    return consumerStatuses(this.engine, options);
+  }
+
+  /** Forgets the cursor of a consumer or projection that no longer runs. A projection's output stays. */
+  async removeConsumer(name: string, options: CallOptions = {}): Promise<void> {
+    return removeConsumer(this.engine, name, options);
+  }
+
   /** The selection's past changes, oldest first. */
   history<S extends Selection>(
     selection: S,
     options: HistoryOptions<ValueOf<S>> = {},
   ): AsyncIterable<StreamEvent<ValueOf<S>>> {
     return this.engine.history.read(selection, options as HistoryOptions) as AsyncIterable<StreamEvent<ValueOf<S>>>;
+  }
+
+  /** The records added, removed and changed between two points, field by field. */
+  async diff<S extends Selection>(selection: S, options: DiffOptions<ValueOf<S>>): Promise<Diff<ValueOf<S>>> {
+    const { diff } = await import('./travel/diff.ts');
+    return (await diff(this.engine, selection, options as DiffOptions)) as Diff<ValueOf<S>>;
+  }
+
+  /**
+   * Returns the selected records to an earlier point, as new events, a hundred to a revision. It fails with `CONFLICT`
+   * rather than overwrite a write made meanwhile, and can be run again. Mirrored records are `REFUSED`.
+   */
+  async restore<S extends Selection>(selection: S, options: RestoreOptions): Promise<Restoration<ValueOf<S>>> {
+    const { restore } = await import('./travel/restore.ts');
+    return (await restore(this.engine, selection, options)) as Restoration<ValueOf<S>>;
   }
 
   /** Removes a record's past values from all that the registry serves, and records that as a `gap`. */
@@ -205,7 +266,7 @@ export class Registry implements AsyncDisposable {
     options: RegisterOptions = {},
   ): Promise<Registration<Input>> {
     const { context, changes } = this.engine;
-    return LiveRegistration.start(context, changes, await this.key(key), value, options);
+    return LiveRegistration.start(context, changes, await this.key(key, options), value, options);
   }
 
   /** Waits until this process is the one holder of a key, usually `key.process(kind, hostname, pid, true)`. */
@@ -214,7 +275,7 @@ export class Registry implements AsyncDisposable {
     options: LeaderOptions<NoInfer<Input>> = {},
   ): Promise<Leadership> {
     const { context, changes } = this.engine;
-    const seat = await this.key(key);
+    const seat = await this.key(key, options);
     const value = context.codec.validate(seat, options.value ?? { hostname: hostname(), pid: process.pid });
     const take = ({ lease, ttl }: Session): Promise<unknown> => changes.write('create', seat, value, { ttl }, lease);
     const leave = (fence: Fence, signal: AbortSignal): Promise<unknown> =>
@@ -233,14 +294,14 @@ export class Registry implements AsyncDisposable {
   }
 
   /** The key that a full path names, in a built-in or a stored collection. */
-  async key(path: Key | string): Promise<Key> {
-    return this.engine.context.catalog.keyOf(path);
+  async key(path: Key | string, { signal }: CallOptions = {}): Promise<Key> {
+    return abortable(Promise.resolve(this.engine.context.catalog.keyOf(path)), signal);
   }
 
   /** The built-in collections, and those that users have written to. */
-  async collections(): Promise<CollectionInfo[]> {
+  async collections({ signal }: CallOptions = {}): Promise<CollectionInfo[]> {
     const { catalog } = this.engine.context;
-    await catalog.refresh();
+    await abortable(catalog.refresh(), signal);
     return catalog.definitions
       .map((definition) => {
         const { root, segments, version, encrypted } = definition;
@@ -260,6 +321,19 @@ export class Registry implements AsyncDisposable {
     const { context } = this.engine;
     const [selector, stale] = await Promise.all([Selector.of(context, selection), readStaleness(context, { signal })]);
     return stale.filter(({ collection }) => selector.touches(collection));
+  }
+
+  /** The state of etcd, the journal, the mirror and the consumers, with warnings. It works on a full etcd too. */
+  async status(options: CallOptions = {}): Promise<RegistryStatus> {
+    return (await import('./admin/status.ts')).status(this.engine, options);
+  }
+
+  /**
+   * Seals the journal, compacts and defragments all of etcd, and clears its NOSPACE alarm. If etcd is full and the
+   * journal is the cause, it drops the oldest history, unless told to `keepHistory`.
+   */
+  async compact(options: CompactOptions = {}): Promise<CompactReport> {
+    return (await import('./admin/compact.ts')).compact(this.engine, options);
   }
 
   /** Ends watches, registrations and leaderships, lets pending writes finish, and disconnects. The process can then exit. */

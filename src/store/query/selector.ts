@@ -168,6 +168,13 @@ export class Selector {
     );
   }
 
+  /** Whether a record could be in both, counting the collections that only `other` knows. */
+  overlaps(other: Selector): boolean {
+    const given = other.#parts.flatMap(({ definition }) => definition ?? []);
+    const own = this.#parts.flatMap((part) => (part.definition ? [] : given.map((known) => narrow(part, known))));
+    return [...this.patterns, ...own].some((pattern) => pattern !== undefined && other.touches(pattern.join('/')));
+  }
+
   #rangeOf(pattern: readonly string[], exact: boolean): Range {
     const stem = fixedStart(pattern).join('/');
     if (stem === '') return { ...this.#layout.records };

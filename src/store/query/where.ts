@@ -5,14 +5,16 @@ import { parseLabelSelector } from './labels.ts';
 
 export type Predicate = (value: unknown) => boolean;
 
-const STEP = /\.?(?:\["([^"]*)"\]|\[(\d+)\]|([^.[\]=!<>\s]+))/y;
-const COMPARISON = /^\s*(==|!=|>=|<=|=|>|<)(.*)$/s;
+const LONGEST_CONDITION = 16_384;
+const STEP = /\.?(?:\["([^"]*)"\]|\['([^']*)'\]|\[(\d+)\]|([^.[\]=!<>,\s]+))/y;
+/** An operator, and an operand that is quoted or else ends at a comma. One that starts like an operator is a typo. */
+const COMPARISON = /^\s*(==|!=|>=|<=|=|>|<)\s*(?:"([^"]*)"|'([^']*)'|([^,=<>~"'\s][^,]*)?)/;
 
 function malformed(condition: string): AnnalsError {
   return new AnnalsError(
     'INVALID',
     `${JSON.stringify(condition)} is not a condition. Write FIELD=VALUE, with != > >= < <=, or FIELD or !FIELD, ` +
-      'as in status.phase=Running or metadata.labels["app.kubernetes.io/name"]=web.',
+      'as in status.phase=Running or metadata.labels["app.kubernetes.io/name"]=web. Quote a value that holds a comma.',
   );
 }
 
@@ -21,8 +23,8 @@ function parseField(text: string): { steps: string[]; rest: string } {
   const steps: string[] = [];
   let end = 0;
   STEP.lastIndex = 0;
-  for (let match; (match = STEP.exec(text)); end = STEP.lastIndex) steps.push(match[1] ?? match[2] ?? match[3]!);
-  if (steps.length === 0) throw malformed(text);
+  for (let match; (match = STEP.exec(text)); end = STEP.lastIndex)
+    steps.push(match[1] ?? match[2] ?? match[3] ?? match[4]!);
   return { steps, rest: text.slice(end) };
 }
 
@@ -40,7 +42,7 @@ function valuesAt(value: unknown, steps: readonly string[]): unknown[] {
 
 /** Negative, zero or positive as `found` sorts against the typed operand; NaN if they cannot be compared. */
 function compare(found: unknown, operand: string): number {
-  if (typeof found === 'number') return operand === '' ? NaN : found - Number(operand);
+  if (typeof found === 'number') return operand.trim() === '' ? NaN : found - Number(operand);
   if (typeof found === 'string') return found === operand ? 0 : found < operand ? -1 : 1;
   return JSON.stringify(found) === operand ? 0 : NaN;
 }
@@ -52,33 +54,70 @@ const ORDERS: Record<string, (order: number) => boolean> = {
   '<=': (order) => order <= 0,
 };
 
-function parseCondition(condition: string): Predicate {
-  const text = condition.trim();
-  const negated = text.startsWith('!');
-  const { steps, rest } = parseField(negated ? text.slice(1) : text);
-  if (rest === '') return (value) => valuesAt(value, steps).length > 0 !== negated;
-  const [, operator, typed] = COMPARISON.exec(rest) ?? [];
-  if (negated || operator === undefined || typed === undefined) throw malformed(condition);
-  const operand = typed.trim().replace(/^"(.*)"$/s, '$1');
+function comparison(steps: readonly string[], operator: string, operand: string): Predicate {
   const holds = ORDERS[operator] ?? ((order: number): boolean => order === 0);
-  return (value) =>
+  const anyHolds: Predicate = (value) =>
     valuesAt(value, steps)
       .flat()
-      .some((found) => holds(compare(found, operand))) !==
-    (operator === '!=');
+      .some((found) => holds(compare(found, operand)));
+  return operator === '!=' ? (value) => !anyHolds(value) : anyHolds;
+}
+
+/** Conditions with commas between them, as in a Kubernetes field selector. */
+function parseConditions(text: string): Predicate[] {
+  if (typeof text !== 'string') throw misshapen('where');
+  if (text.length > LONGEST_CONDITION) {
+    throw new AnnalsError('TOO_LARGE', `A condition may have ${LONGEST_CONDITION} characters.`);
+  }
+  const predicates: Predicate[] = [];
+  for (let left = text.trim(); ; left = left.slice(1).trim()) {
+    const negated = left.startsWith('!');
+    const { steps, rest } = parseField(negated ? left.slice(1) : left);
+    const [whole = '', operator, doubleQuoted, singleQuoted, bare = ''] = (!negated && COMPARISON.exec(rest)) || [];
+    left = rest.slice(whole.length).trim();
+    if (steps.length === 0 || !(left === '' || left.startsWith(','))) throw malformed(text);
+    if (operator) predicates.push(comparison(steps, operator, doubleQuoted ?? singleQuoted ?? bare.trim()));
+    else predicates.push((value) => valuesAt(value, steps).length > 0 !== negated);
+    if (left === '') return predicates;
+  }
+}
+
+/** A query that is misread as matching everything would make `deleteAll` delete everything. */
+function misshapen(option: 'where' | 'labels'): AnnalsError {
+  const shapes = {
+    where: "text such as 'spec.replicas=2', a list of such, { 'spec.replicas': 2 }, or a function that is not async",
+    labels: "a selector such as 'app=web', or { app: 'web' }",
+  };
+  return new AnnalsError('INVALID', `${option} must be ${shapes[option]}.`);
 }
 
 function wherePredicates(where: Where): Predicate[] {
-  if (typeof where === 'function') return [where];
-  if (typeof where === 'string' || Array.isArray(where)) return [where as string | string[]].flat().map(parseCondition);
+  if (typeof where === 'string' || Array.isArray(where))
+    return [where as string | string[]].flat().flatMap(parseConditions);
+  if (typeof where === 'function') {
+    const checked: Predicate = (value) => {
+      const verdict: unknown = where(value);
+      if (verdict instanceof Promise) throw misshapen('where');
+      return Boolean(verdict);
+    };
+    return [checked];
+  }
+  if (!isPlain(where)) throw misshapen('where');
   return Object.entries(where).map(([field, wanted]) => {
     const { steps, rest } = parseField(field);
-    if (rest !== '') throw malformed(field);
+    if (steps.length === 0 || rest !== '') throw malformed(field);
+    if (wanted !== null && !['string', 'number', 'boolean'].includes(typeof wanted)) throw misshapen('where');
     return (value) => valuesAt(value, steps).flat().includes(wanted);
   });
 }
 
+function isPlain(value: unknown): boolean {
+  return Object.prototype.toString.call(value) === '[object Object]';
+}
+
 function labelPredicate(selector: NonNullable<QueryOptions['labels']>): Predicate {
+  const isMap = isPlain(selector) && Object.values(selector).every((text) => typeof text === 'string');
+  if (typeof selector !== 'string' && !isMap) throw misshapen('labels');
   const matches =
     typeof selector === 'string'
       ? parseLabelSelector(selector)

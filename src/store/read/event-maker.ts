@@ -109,6 +109,7 @@ export class EventMaker {
     return gaps.flatMap((gap) => {
       const paths = gap.paths.filter((path) => this.#selector.touches(path));
       const marker: GapMarker = { type: 'gap', ...gap, paths, rev, cursor: formatCursor({ rev, batch }) };
+      if (this.#shared) Object.freeze(paths);
       return paths.length === 0 ? [] : [frozen ? deepFreeze(marker) : marker];
     });
   }

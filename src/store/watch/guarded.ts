@@ -1,10 +1,13 @@
 import { Observable, type Observer, type Operator, type Subscription } from 'rxjs';
-import { messageOf } from '../../errors/index.ts';
+import { AnnalsError, messageOf } from '../../errors/index.ts';
 import type { Logger } from '../options.ts';
+
+const THREW = 'A subscriber threw, and was unsubscribed';
 
 /**
  * An Observable, and every one piped from it, whose subscriber's exception ends only that subscription and goes to its
- * `error` callback, or else to the log. RxJS would rethrow it on a timer, which ends the process and every other subscriber.
+ * `error` callback, or else to the log and a process warning. RxJS would rethrow it on a timer, which ends the process
+ * and every other subscriber. The stream's own failure, if nobody handles it, is left to do just that.
  */
 export class Guarded<T> extends Observable<T> {
   readonly #logger: Logger;
@@ -31,18 +34,24 @@ export class Guarded<T> extends Observable<T> {
         ? observerOrNext
         : { next: observerOrNext ?? undefined, error: error ?? undefined, complete: complete ?? undefined };
     const guard = new Observable<T>((subscriber) => {
+      const blame = (thrown: unknown): void => {
+        if (observer.error && !subscriber.closed) return subscriber.error(thrown);
+        this.#logger.error({ error: messageOf(thrown) }, THREW);
+        // The logger is silent by default, and a subscriber must not vanish without a trace.
+        process.emitWarning(`${THREW}. Give it an error callback to learn why.`, 'AnnalsWarning');
+        subscriber.unsubscribe();
+      };
       const next = (value: T): void => {
         try {
-          if (!subscriber.closed) observer.next?.(value);
+          const result: unknown = subscriber.closed ? undefined : observer.next?.(value);
+          if (result instanceof Promise) result.catch(blame);
         } catch (thrown) {
-          if (observer.error) return subscriber.error(thrown);
-          this.#logger.error({ error: messageOf(thrown) }, 'A subscriber threw, and was unsubscribed');
-          subscriber.unsubscribe();
+          blame(thrown);
         }
       };
       return super.subscribe({
         next,
-        error: (failure) => subscriber.error(failure),
+        error: (failure) => (failure instanceof AnnalsError ? subscriber.error(failure) : blame(failure)),
         complete: () => subscriber.complete(),
       });
     });

@@ -1,6 +1,7 @@
 import { Observable, ReplaySubject, share } from 'rxjs';
 import { messageOf } from '../../errors/index.ts';
 import { childOf, onAbort, pause } from '../abort.ts';
+import { deepFreeze } from '../codec/json.ts';
 import type { Context } from '../context.ts';
 import { ATTEMPT_MS } from '../etcd/client.ts';
 import type { Staleness } from '../events.ts';
@@ -31,7 +32,7 @@ export function monitorHealth(context: Context): Observable<ConnectionStatus> {
     const report = (state: ConnectionStatus['state'], stale: Staleness[], reason?: string): void => {
       if (last?.state === state && JSON.stringify(last.stale) === JSON.stringify(stale)) return;
       const since = last?.state === state ? last.since : new Date().toISOString();
-      subscriber.next((last = { state, since, ...(reason && { reason }), stale }));
+      subscriber.next((last = deepFreeze({ state, since, ...(reason && { reason }), stale })));
     };
     const failed = (error: unknown): void => {
       if (!stop.signal.aborted) report('stale', last?.stale ?? [], messageOf(error));

@@ -1,4 +1,4 @@
-import { backoff, childOf, pause } from '../abort.ts';
+import { backoff, childOf, onAbort, pause } from '../abort.ts';
 import type { Context } from '../context.ts';
 import type { Position } from '../cursor.ts';
 import { isFault, isTransient } from '../etcd/errors.ts';
@@ -38,6 +38,9 @@ export class Upstream {
     this.range = range;
     this.oldest = this.newest = start;
     this.#stop = childOf(context.closing);
+    // Reads of the journal retry by themselves, so a fault does not always surface here.
+    const faults = context.etcd.faults$.subscribe(() => (this.interrupted = true));
+    onAbort(this.#stop.signal, () => faults.unsubscribe());
     this.#run().catch((error: unknown) => {
       this.failure = error;
       this.#stop.abort();
@@ -112,8 +115,10 @@ export class Upstream {
   }
 
   async *#fromJournal(signal: AbortSignal): AsyncGenerator<Revision[]> {
+    const wanted = this.#wanted;
     const { now } = await this.#journal.verify(this.newest, signal);
-    this.#wanted = Math.min(this.#wanted, now.rev);
+    // A revision that had not happened when it was asked for is not waited for.
+    if (this.#wanted === wanted) this.#wanted = Math.min(wanted, now.rev);
     yield* this.#journal.read(this.newest, now.rev, this.#scope(), signal);
   }
 

@@ -1,0 +1,211 @@
+import { firstValueFrom, type Observable, Subject } from 'rxjs';
+import { AnnalsError, messageOf } from '../../errors/index.ts';
+import type { Key, Selection } from '../../keys/index.ts';
+import { parsePath } from '../../keys/path.ts';
+import { abortable, backoff, childOf, onAbort, pause } from '../abort.ts';
+import { checkWhole } from '../errors.ts';
+import type { InvalidRecord, Staleness, StateEvent } from '../events.ts';
+import type { CallOptions, QueryOptions } from '../options.ts';
+import { deferred } from '../promises.ts';
+import { Selector } from '../query/selector.ts';
+import { Guarded } from '../watch/guarded.ts';
+import { type Sink, type Sources, Subscription } from '../watch/subscription.ts';
+import { type Indexer, type IndexKey, Table, type ViewChange, type ViewEntry } from './table.ts';
+
+/** A write within the selection arrives by itself. Only after this long is the journal asked about one outside it. */
+const ARRIVAL_MS = 50;
+
+/** What `view` takes. Aborting the signal closes the view. */
+export interface ViewOptions<T = unknown, Index extends string = string> extends CallOptions, QueryOptions<T> {
+  /** Secondary indexes, by the names that `by` takes. */
+  indexes?: Readonly<Record<Index, Indexer<T>>>;
+  /** Include aliases even where the selection does not fix the Service. */
+  aliases?: boolean;
+}
+
+function notReached(rev: number, wanted: number): AnnalsError {
+  return new AnnalsError(
+    'TIMEOUT',
+    `The view is at revision ${rev}, and did not reach ${wanted} in time. ` +
+      'Check that etcd answers, and that the revision is from this registry.',
+  );
+}
+
+/** A live copy of a selection in memory. Its reads are synchronous, and always show the whole of one revision. */
+export class View<T = unknown, Index extends string = string> implements Disposable {
+  /** Each difference, sent once the view shows all of its revision. It completes when the view is closed. */
+  readonly changes$: Observable<ViewChange<T>>;
+  readonly #sources: Sources;
+  readonly #options: ViewOptions;
+  readonly #life: AbortController;
+  readonly #changes = new Subject<ViewChange>();
+  readonly #loaded = deferred();
+  readonly #waiters = new Set<() => void>();
+  #table: Table;
+  /** The state being read, which takes the place of `#table` at `synced`. */
+  #loading: Table | undefined;
+  #subscription: Subscription | undefined;
+  #rev = 0;
+  #connected = true;
+  #stale: readonly Staleness[] = [];
+
+  /** @internal */
+  static async open(sources: Sources, selection: Selection, options: ViewOptions): Promise<View> {
+    const view = new View(sources, options);
+    const { signal } = view.#life;
+    try {
+      const selector = await abortable(Selector.of(sources.context, selection), signal);
+      const health = sources.status$.subscribe(({ state, stale }) => {
+        view.#connected = state === 'live';
+        view.#stale = Object.freeze(stale.filter(({ collection }) => selector.touches(collection)));
+      });
+      onAbort(signal, () => health.unsubscribe());
+      view.#follow(selection).catch(view.#loaded.reject);
+      await abortable(Promise.all([view.#loaded.promise, firstValueFrom(sources.status$)]), signal);
+      return view;
+    } catch (error) {
+      view.close();
+      throw error;
+    }
+  }
+
+  private constructor(sources: Sources, options: ViewOptions) {
+    const { logger, closing } = sources.context;
+    this.#sources = sources;
+    this.#options = options;
+    this.#table = this.#emptyTable();
+    this.#life = childOf(closing, options.signal);
+    this.changes$ = new Guarded(logger, (subscriber) =>
+      (this.#changes as Subject<ViewChange<T>>).subscribe(subscriber),
+    );
+    onAbort(this.#life.signal, () => this.#changes.complete());
+  }
+
+  /** The revision that it shows. */
+  get rev(): number {
+    return this.#rev;
+  }
+
+  /** `stale` while it may be behind: etcd is not answering, the state is being read again, or the view is closed. */
+  get state(): 'live' | 'stale' {
+    return this.#connected && !this.#loading && !this.#life.signal.aborted ? 'live' : 'stale';
+  }
+
+  /** The mirrored collections in the selection whose mirror is behind or dead. */
+  get stale(): readonly Staleness[] {
+    return this.#stale;
+  }
+
+  /** The selected records that cannot be read, whether or not the view holds an older value of them. */
+  get invalid(): InvalidRecord[] {
+    return this.#table.invalid;
+  }
+
+  get size(): number {
+    return this.#table.size;
+  }
+
+  get(key: Key<T, unknown> | string): ViewEntry<T> | undefined {
+    const entry =
+      typeof key === 'string'
+        ? (this.#table.get(key) ?? this.#table.get(parsePath(key).join('/')))
+        : this.#table.get(key.path);
+    return entry as ViewEntry<T> | undefined;
+  }
+
+  /** All entries, in path order. */
+  list(): readonly ViewEntry<T>[] {
+    return this.#table.list() as readonly ViewEntry<T>[];
+  }
+
+  /** The entries that an index files under `key`, in path order. */
+  by(index: Index, key: IndexKey): ViewEntry<T>[] {
+    return this.#table.by(index, key) as ViewEntry<T>[];
+  }
+
+  /**
+   * Resolves once the view shows a write, or a revision, or with neither, all that was written before the call. The
+   * write need not be within the selection. Fails with `TIMEOUT` after the connection's `timeout`.
+   */
+  async seen(write?: { rev: number } | number, options: CallOptions = {}): Promise<void> {
+    const { context, journal } = this.#sources;
+    const given = typeof write === 'object' ? write.rev : write;
+    checkWhole('rev', given);
+    const waiting = childOf(this.#life.signal, options.signal);
+    const { signal } = waiting;
+    try {
+      const rev = given ?? (await journal.log.now(signal)).rev;
+      const deadline = performance.now() + context.settings.timeout;
+      const hasArrived = (): boolean => !this.#loading && this.#rev >= rev;
+      const check = (): void => (hasArrived() ? waiting.abort() : undefined);
+      this.#waiters.add(check);
+      onAbort(signal, () => this.#waiters.delete(check));
+      for (let tries = 0; !hasArrived(); tries++) {
+        signal.throwIfAborted();
+        if (performance.now() > deadline) throw notReached(this.#rev, rev);
+        if (tries > 0) this.#subscription?.advanceTo(rev);
+        await pause(backoff(tries, 2 * ARRIVAL_MS), signal);
+      }
+    } finally {
+      waiting.abort();
+    }
+  }
+
+  /** Stops following. Reads go on giving what it last held. */
+  close(): void {
+    this.#life.abort(new AnnalsError('CLOSED', 'The view is closed. Open another.'));
+  }
+
+  [Symbol.dispose](): void {
+    this.close();
+  }
+
+  /** Once loaded, a view outlives any failure: it keeps what it has, as stale, and reads the state again. */
+  async #follow(selection: Selection): Promise<void> {
+    const { signal } = this.#life;
+    const { labels, where, aliases } = this.#options;
+    const sink: Sink = { events: (events) => this.#take(events), progress: ({ rev }) => this.#reach(rev) };
+    for (let failures = 0; !signal.aborted; failures++) {
+      this.#loading = this.#emptyTable();
+      this.#subscription = new Subscription(this.#sources, { labels, where, aliases, initial: true }, sink, signal);
+      const error: unknown = await this.#subscription.run(selection).catch((failure: unknown) => failure);
+      if (signal.aborted) return;
+      if (this.#rev === 0) throw error;
+      this.#loading = this.#emptyTable();
+      this.#sources.context.logger.error({ error: messageOf(error) }, 'A view failed, and is stale until it reloads');
+      await pause(backoff(failures, 250, 10_000), signal);
+    }
+  }
+
+  #take(events: readonly StateEvent[]): void {
+    let changes: ViewChange[] = [];
+    for (const event of events) {
+      if (event.type === 'gap') continue;
+      if (event.type === 'reset') this.#loading = this.#emptyTable();
+      else if (event.type === 'synced') changes = this.#swap(event.rev);
+      else if (this.#loading) this.#loading.apply(event);
+      else {
+        const change = this.#table.apply(event);
+        if (change) changes.push(change);
+        this.#rev = event.rev;
+      }
+    }
+    for (const change of changes) this.#changes.next(Object.freeze(change));
+  }
+
+  #swap(rev: number): ViewChange[] {
+    const changes = this.#rev === 0 ? [] : this.#loading!.succeed(this.#table);
+    [this.#table, this.#loading, this.#rev] = [this.#loading!, undefined, rev];
+    this.#loaded.resolve();
+    return changes;
+  }
+
+  #reach(rev: number): void {
+    this.#rev = rev;
+    for (const check of this.#waiters) check();
+  }
+
+  #emptyTable(): Table {
+    return new Table(this.#options.indexes ?? {});
+  }
+}
