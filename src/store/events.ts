@@ -98,6 +98,8 @@ export interface Gap {
   to?: string;
   reason: string;
   actor?: string;
+  /** The journal's own record of the interval was destroyed, so no earlier state can be worked out across it. */
+  lost?: true;
 }
 
 /** Changes in this interval may be missing. */

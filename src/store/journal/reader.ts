@@ -8,7 +8,7 @@ import { type EtcdError, isFault, isTransient } from '../etcd/errors.ts';
 import type { ReadOptions } from '../options.ts';
 import { type Log, type LogView, Overtaken, segmentsBetween, untilUnovertaken } from './log.ts';
 import { listOutbox } from './outbox.ts';
-import { isEmpty, progress, type Revision, weightOf } from './revision.ts';
+import { isEmpty, progress, refuseLost, type Revision, weightOf } from './revision.ts';
 import { detached, type Segment } from './segment.ts';
 import { everything, type Interest } from './summary.ts';
 import type { Tail } from './tail.ts';
@@ -149,8 +149,9 @@ export class JournalReader {
     const before = new Map<string, Stored | undefined>();
     const scope = { interest, wanted: (path: string): boolean => !before.has(path) && wanted(path) };
     for await (const revisions of this.read(from, through, scope, signal)) {
-      for (const { changes } of revisions) {
-        for (const { path, previous } of changes) if (!before.has(path)) before.set(path, detached(previous));
+      for (const revision of revisions) {
+        if (before.size < enough) refuseLost(revision);
+        for (const { path, previous } of revision.changes) if (!before.has(path)) before.set(path, detached(previous));
       }
       if (before.size >= enough) break;
     }

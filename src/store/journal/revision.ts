@@ -1,3 +1,4 @@
+import { AnnalsError } from '../../errors/index.ts';
 import type { Stamp, Stored } from '../codec/envelope.ts';
 import type { Position } from '../cursor.ts';
 import type { Gap, Interval } from '../events.ts';
@@ -38,6 +39,13 @@ export function progress({ rev, batch }: Position): Revision {
 
 export function isEmpty({ changes, gaps }: Revision): boolean {
   return changes.length === 0 && !gaps;
+}
+
+/** Refuses to work out a state across history that was destroyed, as it might be one that never existed. */
+export function refuseLost({ rev, gaps }: Revision): void {
+  const lost = gaps?.find((gap) => gap.lost);
+  if (!lost) return;
+  throw new AnnalsError('HISTORY_GONE', `No state before revision ${rev} can be told: ${lost.reason}. Start there.`);
 }
 
 /** Roughly the memory that a revision holds. */

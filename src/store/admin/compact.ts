@@ -1,0 +1,185 @@
+import { AnnalsError, hasCode } from '../../errors/index.ts';
+import type { Engine } from '../engine.ts';
+import { Maintenance } from '../etcd/maintenance.ts';
+import type { LogView } from '../journal/log.ts';
+import type { CallOptions } from '../options.ts';
+import { planShedding, recordShedding } from './shed.ts';
+import { CRAMPED, fullest } from './status.ts';
+
+/** History is dropped from a full etcd only if that frees this share of it. Else the journal is not the cause. */
+const WORTHWHILE = 0.25;
+const WAYS_OUT = "Delete keys that are not needed, or raise etcd's --quota-backend-bytes, and compact again.";
+
+/** What `compact` takes. */
+export interface CompactOptions extends CallOptions {
+  /** If only dropping the oldest history would make room in a full etcd, fail with `NO_SPACE` instead. */
+  keepHistory?: boolean;
+  /** Told each step as it begins. */
+  onProgress?: (step: string) => void;
+}
+
+/** What `compact` did. */
+export interface CompactReport {
+  /** etcd's own history now begins here. */
+  rev: number;
+  /** The size of the fullest member's file. */
+  bytesBefore: number;
+  bytesAfter: number;
+  /** The members' names. */
+  defragmented: string[];
+  alarmCleared: boolean;
+  /** Set if the journal had filled etcd, and its history up to this revision was dropped. */
+  historyDroppedThrough?: number;
+  warnings: string[];
+}
+
+export async function compact(engine: Engine, options: CompactOptions): Promise<CompactReport> {
+  if (engine.context.settings.readOnly) throw new AnnalsError('FORBIDDEN', 'A read-only connection cannot compact.');
+  try {
+    return await new Compaction(engine, options).run();
+  } catch (cause) {
+    if (!hasCode(cause, 'FORBIDDEN')) throw cause;
+    throw new AnnalsError('FORBIDDEN', "Compacting concerns all of etcd. Run it as a user with etcd's root role.", {
+      cause,
+    });
+  }
+}
+
+class Compaction {
+  readonly #engine: Engine;
+  readonly #options: CompactOptions;
+  readonly #maintenance: Maintenance;
+  readonly #warnings = new Set<string>();
+  readonly #report = { rev: 0, bytesAfter: 0, defragmented: [] as string[], alarmCleared: false };
+  #historyDroppedThrough: number | undefined;
+  #quotaUse = 0;
+
+  constructor(engine: Engine, options: CompactOptions) {
+    this.#engine = engine;
+    this.#options = options;
+    this.#maintenance = new Maintenance(engine.context, options.signal);
+  }
+
+  async run(): Promise<CompactReport> {
+    const { dbBytes: bytesBefore = 0 } = fullest(await this.#maintenance.members());
+    const full = (await this.#maintenance.alarms()).some(({ alarm }) => alarm === 'NOSPACE');
+    if (!full && (await this.#seal())) await this.#reclaim('sealed');
+    else await this.#rescue();
+    if (this.#quotaUse >= CRAMPED) this.#warnings.add(`etcd is still over ${CRAMPED * 100}% of its quota. ${WAYS_OUT}`);
+    const historyDroppedThrough = this.#historyDroppedThrough;
+    return {
+      ...this.#report,
+      bytesBefore,
+      ...(historyDroppedThrough !== undefined && { historyDroppedThrough }),
+      warnings: [...this.#warnings],
+    };
+  }
+
+  /** A full etcd cannot be sealed into, so room is made first, by steps that each cost more than the one before. */
+  async #rescue(): Promise<void> {
+    await this.#reclaim('sealed');
+    let sealed = await this.#sealInRounds();
+    const view = await this.#view();
+    if (!sealed && view.sealed.rev < view.now.rev) {
+      this.#warnings.add(
+        'etcd was too full to seal first. Every write is kept, but expiries and outside edits that were not sealed ' +
+          'yet are deduced, and marked inferred.',
+      );
+      await this.#reclaim('now');
+      sealed = await this.#sealInRounds('now');
+    }
+    if (sealed && this.#quotaUse < CRAMPED) return;
+    if (await this.#shed(sealed && this.#quotaUse < 1)) sealed = await this.#sealInRounds('now');
+    if (!sealed || this.#quotaUse >= 1) {
+      throw new AnnalsError(
+        'NO_SPACE',
+        `etcd is still full, and this registry's history is not the cause. ${WAYS_OUT}`,
+      );
+    }
+  }
+
+  /** Sealing takes room before compaction gives back the outbox's, so it may need several rounds. */
+  async #sealInRounds(upTo: 'sealed' | 'now' = 'sealed'): Promise<boolean> {
+    for (;;) {
+      const before = (await this.#view()).sealed.rev;
+      const sealed = await this.#seal();
+      if (!sealed && (await this.#view()).sealed.rev === before) return false;
+      await this.#reclaim(upTo === 'now' && !sealed ? 'now' : 'sealed');
+      if (sealed) return true;
+    }
+  }
+
+  /** False if etcd is too full. */
+  async #seal(): Promise<boolean> {
+    const { signal, onProgress } = this.#options;
+    onProgress?.('Sealing the journal');
+    try {
+      await this.#engine.care.flush({ signal });
+      // The first cleared the outbox in revisions of its own, which compaction has to pass to free that space.
+      await this.#engine.care.flush({ signal });
+      return true;
+    } catch (error) {
+      if (hasCode(error, 'NO_SPACE')) return false;
+      throw error;
+    }
+  }
+
+  async #shed(writable: boolean): Promise<boolean> {
+    const { keepHistory, signal, onProgress } = this.#options;
+    const shedding = await planShedding(this.#engine, this.#report.bytesAfter * WORTHWHILE, signal);
+    if (!shedding || (keepHistory && writable)) return false;
+    const { rev, clock } = shedding.horizon;
+    const history = `history up to revision ${rev} (${new Date(clock).toISOString()})`;
+    if (keepHistory) {
+      throw new AnnalsError(
+        'NO_SPACE',
+        `The journal fills etcd. Raise etcd's --quota-backend-bytes, or let compact drop the ${history}. ` +
+          '`annals export` can save it first.',
+      );
+    }
+    onProgress?.(`Dropping the ${history}`);
+    // From the first delete until the horizon is moved the journal is damaged, so no signal may stop this.
+    const unstoppable = new Maintenance(this.#engine.context);
+    await unstoppable.deleteUnder(shedding.folders);
+    await this.#reclaim('now', unstoppable);
+    await recordShedding(this.#engine, shedding);
+    this.#historyDroppedThrough = rev;
+    this.#warnings.add(
+      `The journal had filled etcd, so the ${history} was dropped. Lower \`annals retention\` or raise etcd's quota.`,
+    );
+    return true;
+  }
+
+  /** Compacts, defragments one member after another, and clears the alarm. */
+  async #reclaim(upTo: 'sealed' | 'now', maintenance = this.#maintenance): Promise<void> {
+    const { onProgress } = this.#options;
+    const report = this.#report;
+    const { rev } = (await this.#view())[upTo];
+    onProgress?.(`Compacting etcd to revision ${rev}`);
+    await maintenance.compact(rev);
+    report.rev = Math.max(report.rev, rev);
+    report.defragmented = [];
+    const members = await maintenance.members();
+    for (const member of members.sort((a, b) => Number(a.leader) - Number(b.leader))) {
+      if (member.error !== undefined) {
+        this.#warnings.add(`etcd member ${member.name} was not defragmented. ${member.error}`);
+        continue;
+      }
+      onProgress?.(`Defragmenting ${member.name}`);
+      await maintenance.defragment(member);
+      report.defragmented.push(member.name);
+    }
+    for (const { member, alarm } of await maintenance.alarms()) {
+      if (alarm !== 'NOSPACE') continue;
+      await maintenance.disarm(member);
+      report.alarmCleared = true;
+    }
+    const { dbBytes = 0, quotaUse = 0 } = fullest(await maintenance.members());
+    report.bytesAfter = dbBytes;
+    this.#quotaUse = quotaUse;
+  }
+
+  #view(): Promise<LogView> {
+    return this.#engine.journal.log.view();
+  }
+}

@@ -1,0 +1,80 @@
+import { AnnalsError } from '../../errors/index.ts';
+import type { Selection } from '../../keys/index.ts';
+import type { Engine } from '../engine.ts';
+import type { Gap, InvalidRecord } from '../events.ts';
+import type { CallOptions, QueryOptions } from '../options.ts';
+import { Selector } from '../query/selector.ts';
+import { compileQuery } from '../query/where.ts';
+import { openGaps, readStaleness } from '../read/freshness.ts';
+import { between, type Point, positionOf, type Touched, type Version } from './between.ts';
+import { patchBetween, type PatchOperation } from './patch.ts';
+
+/** What `diff` takes. A record that begins or ceases to meet `labels` and `where` counts as added or removed. */
+export interface DiffOptions<T = unknown> extends CallOptions, QueryOptions<T> {
+  from: Point;
+  /** Default: now. It may be earlier than `from`. */
+  to?: Point;
+}
+
+/** How one record differs between two points. */
+export interface Difference<T = unknown> {
+  type: 'added' | 'removed' | 'changed';
+  key: string;
+  before?: T;
+  after?: T;
+  /** Turns `before` into `after`. */
+  patch: PatchOperation[];
+  /** The value is stored encrypted, on either side. */
+  encrypted?: true;
+}
+
+/** How a selection differs between two revisions. */
+export interface Diff<T = unknown> {
+  from: number;
+  to: number;
+  /** In path order. A record that was changed and changed back is not among them. */
+  changes: Difference<T>[];
+  /** Records that were written in between, but cannot be read on one side, and so are not compared. */
+  invalid: InvalidRecord[];
+  /** Intervals in between in which changes may be missing. */
+  gaps: Gap[];
+}
+
+/** Undefined if both sides hold the same value. */
+export function differenceOf({ path, before, after }: Touched): Difference | undefined {
+  const patch = patchBetween(before?.value, after?.value);
+  if (patch.length === 0) return undefined;
+  return {
+    type: !before ? 'added' : after ? 'changed' : 'removed',
+    key: path,
+    ...(before && { before: before.value }),
+    ...(after && { after: after.value }),
+    patch,
+    ...((before?.encrypted || after?.encrypted) && { encrypted: true }),
+  };
+}
+
+export async function diff(engine: Engine, selection: Selection, options: DiffOptions): Promise<Diff> {
+  const { signal } = options;
+  if (options.from === undefined) throw new AnnalsError('INVALID', 'diff needs from: a revision or a Date.');
+  const query = compileQuery(options);
+  const selector = await Selector.of(engine.context, selection);
+  const from = await positionOf(engine, options.from, signal);
+  const to = await positionOf(engine, options.to, signal);
+  const { touched, gaps } = await between(engine, selector, [from, to], signal);
+  if (options.to === undefined) {
+    const stale = await readStaleness(engine.context, { signal });
+    gaps.push(...openGaps(stale.filter(({ collection }) => selector.touches(collection))));
+  }
+
+  const result: Diff = { from: from.rev, to: to.rev, changes: [], invalid: [], gaps };
+  const seen = (version: Version | undefined): Version | undefined =>
+    version && (!query || query(version.value)) ? version : undefined;
+  for (const { path, before, after } of touched) {
+    const invalid = after?.invalid ?? before?.invalid;
+    const difference = !invalid && differenceOf({ path, before: seen(before), after: seen(after) });
+    if (invalid) result.invalid.push(invalid);
+    if (difference) result.changes.push(difference);
+  }
+  return result;
+}
