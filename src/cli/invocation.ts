@@ -60,6 +60,11 @@ export class Invocation {
     this.#releases.push(release);
   }
 
+  /** For a command that runs until it is interrupted: fails if what ended it was output that could not be written. */
+  throwIfFailed(): void {
+    if (!(this.signal.reason instanceof Interruption)) this.signal.throwIfAborted();
+  }
+
   /** The format that `-o` chose among those that this command has. The first is the default. */
   format<const F extends Format>(...supported: [F, ...F[]]): F {
     const { output = supported[0] } = this.globals;

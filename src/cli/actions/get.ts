@@ -1,0 +1,68 @@
+import { AnnalsError, hasCode } from '../../errors/index.ts';
+import type { Entry, Registry } from '../../store/index.ts';
+import { usageError } from '../exit.ts';
+import type { Invocation } from '../invocation.ts';
+import { printEntry } from '../records/entries.ts';
+import { checkFreshness } from '../records/freshness.ts';
+import { type AsOf, pin, pointOf } from '../records/points.ts';
+import { type Narrowing, type Subject, subjectOf } from '../records/subject.ts';
+import { FORMATS } from '../terminal/formats.ts';
+import { commandName } from '../terminal/text.ts';
+import { formatInstant } from '../terminal/time.ts';
+
+/** How long the history is searched for what became of a record that is absent. */
+const SEARCH_MS = 2000;
+
+export async function get(cli: Invocation, options: AsOf & Narrowing, path: string, name?: string): Promise<void> {
+  const format = cli.format(...FORMATS);
+  const registry = await cli.connect();
+  const subject = await subjectOf(registry, name === undefined ? path : `${path}/${name}`, options);
+  const point = pointOf(options);
+  const { rev } = await pin(cli, registry, point);
+  const [entry] = await Promise.all([
+    find(registry, subject, { rev, signal: cli.signal }),
+    checkFreshness(cli, registry, subject.selection, point),
+  ]);
+  if (entry) return printEntry(format, entry);
+  const absence = `${subject.typed} ${rev === undefined ? 'does not exist' : `did not exist at revision ${rev}`}.`;
+  throw new AnnalsError('NOT_FOUND', absence + (await fateOf(cli, registry, subject, rev)));
+}
+
+async function find(
+  registry: Registry,
+  { selection, named, typed }: Subject,
+  options: { rev: number | undefined; signal: AbortSignal },
+): Promise<Entry | undefined> {
+  const listing = `${commandName()} list ${typed}`;
+  if (!named) {
+    const key = await registry.key(String(selection)).catch(async (error: unknown) => {
+      if (!hasCode(error, 'INVALID')) throw error;
+      // A path that is no selection either fails here, for its own reason.
+      await registry.staleness(selection);
+      throw usageError(`${error.message}\nGive a full path or KIND/NAME -n NAMESPACE, or list the records: ${listing}`);
+    });
+    if (typeof selection === 'string') return registry.get(key, options);
+  }
+  const { items, invalid } = await registry.list(selection, { ...options, limit: 2 });
+  const [first, second] = [...items, ...invalid];
+  if (second) throw usageError(`${typed} names several records. Give one of the paths from: ${listing}`);
+  return first && (items[0] ?? registry.get(first.key, options));
+}
+
+/** For a record that was deleted, when, and how to see its last value. */
+async function fateOf(cli: Invocation, registry: Registry, subject: Subject, until?: number): Promise<string> {
+  const signal = AbortSignal.any([cli.signal, AbortSignal.timeout(SEARCH_MS)]);
+  try {
+    for await (const event of registry.history(subject.selection, { until, reverse: true, signal })) {
+      if (event.type === 'gap') continue;
+      if (event.type !== 'delete') break;
+      if (event.movedTo) return ` It moved to ${event.movedTo}.`;
+      const ended = `${event.cause === 'expiry' ? 'expired' : 'was deleted'} at ${formatInstant(event.time)}`;
+      if (event.previous === undefined) return ` It ${ended}.`;
+      return ` It ${ended}. For its last value: ${commandName()} get ${subject.typed} --rev ${event.rev - 1}`;
+    }
+  } catch {
+    // The answer stands without it.
+  }
+  return '';
+}

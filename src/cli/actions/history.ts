@@ -1,0 +1,97 @@
+import { readFile, rename, writeFile } from 'node:fs/promises';
+import { AnnalsError, messageOf } from '../../errors/index.ts';
+import type { StreamEvent } from '../../store/index.ts';
+import type { Point } from '../../store/query/time.ts';
+import { usageError } from '../exit.ts';
+import type { Invocation } from '../invocation.ts';
+import { eventPrinter, isStatusUpdate } from '../records/events.ts';
+import { checkFreshness } from '../records/freshness.ts';
+import { boundOf } from '../records/points.ts';
+import { type Narrowing, subjectOf } from '../records/subject.ts';
+import { drained, finishOutput, note } from '../terminal/output.ts';
+import { Progress } from '../terminal/progress.ts';
+import { count, shellWord } from '../terminal/text.ts';
+import { formatInstant } from '../terminal/time.ts';
+
+interface HistoryFlags extends Narrowing {
+  since?: Point;
+  until?: Point;
+  after?: string;
+  cursorFile?: string;
+  reverse?: boolean;
+  limit?: number;
+  all?: boolean;
+  follow: boolean;
+}
+
+export async function history(cli: Invocation, options: HistoryFlags, path = ''): Promise<void> {
+  const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');
+  const { since, until, cursorFile, reverse, follow, limit = Infinity } = options;
+  const { signal } = cli;
+  const interval = describeInterval(since, until);
+  const after = cursorFile === undefined ? options.after : await readCursor(cursorFile);
+  const registry = await cli.connect();
+  const { selection, query } = await subjectOf(registry, path, options);
+  await checkFreshness(cli, registry, selection, until);
+  const present = cursorFile === undefined ? undefined : await registry.resolve({ signal });
+  if (since?.at ?? until?.at) note(`Changes${interval}`);
+
+  const printer = eventPrinter(format, false);
+  const folds = format === 'table' && !options.all;
+  const span = { since: since && boundOf(since), until: until && boundOf(until), after, reverse };
+  let [shown, folded] = [0, 0];
+  let last: StreamEvent | undefined;
+  using progress = new Progress('Reading history');
+  try {
+    for await (last of registry.history(selection, { ...query, ...span, follow, signal })) {
+      progress.update(`Reading history: at revision ${last.rev}`);
+      if (folds && isStatusUpdate(last)) folded++;
+      else {
+        await printer.add(last);
+        await drained();
+        if (++shown === limit) break;
+      }
+    }
+  } catch (error) {
+    // The rows read so far are still true. A JSON array is left open, so that no script takes it for the whole.
+    if (format === 'table') printer.flush?.();
+    throw error;
+  }
+  printer.flush?.();
+
+  if (folded > 0) note(`${count(folded, 'status-only update')} folded away. --all shows them.`);
+  else if (shown === 0 && format === 'table') note(`No changes${interval}.`);
+  if (last && shown === limit && !present) note(`Continue with --after ${shellWord(last.cursor)}`);
+  if (cursorFile === undefined || !present) return;
+  // Moving on to the present keeps the cursor of a quiet selection within retention.
+  const reached = last && (shown === limit || last.rev > present.rev) ? last : present;
+  await finishOutput();
+  signal.throwIfAborted();
+  await saveCursor(cursorFile, reached.cursor);
+}
+
+function describeInterval(since: Point | undefined, until: Point | undefined): string {
+  const alike = since && until && (since.at === undefined) === (until.at === undefined);
+  if (alike && boundOf(since) > boundOf(until)) throw usageError('--since is later than --until. Swap them.');
+  const name = ({ at, rev }: Point): string => (at ? formatInstant(at) : `revision ${rev}`);
+  return `${since ? ` since ${name(since)}` : ''}${until ? ` until ${name(until)}` : ''}`;
+}
+
+async function readCursor(file: string): Promise<string | undefined> {
+  try {
+    return (await readFile(file, 'utf8')).trim() || undefined;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'ENOENT') return undefined;
+    throw usageError(`The cursor file cannot be read: ${messageOf(error)}`);
+  }
+}
+
+async function saveCursor(file: string, cursor: string): Promise<void> {
+  try {
+    await writeFile(`${file}.new`, `${cursor}\n`, { flush: true });
+    await rename(`${file}.new`, file);
+  } catch (cause) {
+    const message = `The cursor was not saved, so the next run repeats these changes: ${messageOf(cause)}`;
+    throw new AnnalsError('FAILED', message, { cause });
+  }
+}

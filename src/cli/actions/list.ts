@@ -1,0 +1,58 @@
+import type { Entry, ListResult, ListSummary, Registry } from '../../store/index.ts';
+import type { Invocation } from '../invocation.ts';
+import { printEntries } from '../records/entries.ts';
+import { checkFreshness } from '../records/freshness.ts';
+import { type AsOf, pin, pointOf } from '../records/points.ts';
+import { type Narrowing, subjectOf } from '../records/subject.ts';
+import { FORMATS } from '../terminal/formats.ts';
+import { note, warn } from '../terminal/output.ts';
+import { count, shellWord } from '../terminal/text.ts';
+
+const MOST_INVALID_SHOWN = 20;
+
+interface ListFlags extends AsOf, Narrowing {
+  limit?: number;
+  after?: string;
+  aliases?: boolean;
+}
+
+interface Listing {
+  entries: AsyncIterable<Entry> | Entry[];
+  summary: () => ListSummary & Pick<ListResult, 'next'>;
+}
+
+export async function list(cli: Invocation, options: ListFlags, path = ''): Promise<void> {
+  const format = cli.format(...FORMATS);
+  const registry = await cli.connect();
+  const { selection, query, typed } = await subjectOf(registry, path, options);
+  const point = pointOf(options);
+  const { rev } = await pin(cli, registry, point);
+  await checkFreshness(cli, registry, selection, point);
+
+  const { limit, after, aliases } = options;
+  const { entries, summary } = await open(registry, selection, {
+    ...query,
+    rev,
+    limit,
+    after,
+    aliases,
+    signal: cli.signal,
+  });
+  const printed = await printEntries(format, entries, summary, point.at?.getTime() ?? Date.now());
+
+  const { invalid, next } = summary();
+  for (const { key, error } of invalid.slice(0, MOST_INVALID_SHOWN)) warn(`${key} cannot be read: ${error}`);
+  if (invalid.length > MOST_INVALID_SHOWN)
+    warn(`${count(invalid.length, 'record')} cannot be read. -o json names them.`);
+  if (next) note(`There are more. Continue with --after ${shellWord(next)}`);
+  if (printed === 0 && format === 'table') note(typed ? `No records match ${typed}.` : 'No records match.');
+}
+
+async function open(registry: Registry, ...[selection, options]: Parameters<Registry['list']>): Promise<Listing> {
+  if (options?.limit === undefined) {
+    const scan = registry.scan(selection, options);
+    return { entries: scan, summary: () => scan.summary! };
+  }
+  const { items, ...summary } = await registry.list(selection, options);
+  return { entries: items, summary: () => summary };
+}

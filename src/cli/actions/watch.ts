@@ -1,0 +1,59 @@
+import type { Registry } from '../../store/index.ts';
+import type { Invocation } from '../invocation.ts';
+import { describeGap, eventPrinter } from '../records/events.ts';
+import { reportStale } from '../records/freshness.ts';
+import { type Narrowing, subjectOf } from '../records/subject.ts';
+import { drained, note } from '../terminal/output.ts';
+import { formatInstant } from '../terminal/time.ts';
+
+interface WatchFlags extends Narrowing {
+  initial?: boolean;
+  rev?: number;
+  after?: string;
+  aliases?: boolean;
+}
+
+export async function watch(cli: Invocation, options: WatchFlags, path = ''): Promise<void> {
+  const printer = eventPrinter(cli.format('table', 'json', 'jsonl', 'yaml', 'name'), true);
+  const registry = await cli.connect();
+  const { selection, query, typed } = await subjectOf(registry, path, options);
+  const { initial, rev, after, aliases } = options;
+  const lost = followConnection(cli, registry);
+  const signal = AbortSignal.any([cli.signal, lost]);
+
+  const watcher = registry.watch(selection, { ...query, initial, rev, after, aliases, signal }).byRevision();
+  // A failure to start also ends the loop below, which reports it.
+  watcher.ready.then(
+    () => signal.aborted || note(`Watching ${typed || 'every record'}. Ctrl-C stops.`),
+    () => {},
+  );
+  for await (const events of watcher) {
+    for (const event of events) {
+      if (event.type === 'gap' && event.to === undefined) reportStale(cli, `The data is stale. ${describeGap(event)}`);
+      await printer.add(event);
+    }
+    printer.flush?.();
+    await drained();
+  }
+  lost.throwIfAborted();
+  // Being interrupted is how a watch ends, but output that could not be written is a failure.
+  cli.throwIfFailed();
+}
+
+/** Says when etcd is lost and found again. Under `--require-fresh`, losing it aborts the returned signal. */
+function followConnection(cli: Invocation, registry: Registry): AbortSignal {
+  const lost = new AbortController();
+  let wasLost = false;
+  const subscription = registry.status$.subscribe(({ state, since, reason }) => {
+    const isLost = state === 'stale';
+    try {
+      if (isLost && !wasLost) reportStale(cli, `The watch is stale since ${formatInstant(since)}: ${reason}`);
+      if (wasLost && !isLost) note('The watch is live again.');
+    } catch (error) {
+      lost.abort(error);
+    }
+    wasLost = isLost;
+  });
+  cli.defer(() => subscription.unsubscribe());
+  return lost.signal;
+}

@@ -1,0 +1,136 @@
+import { describe, expect } from 'vitest';
+import { startProxy } from '../support/proxy.ts';
+import { cellsOf, jsonLines, linesOf, mirrored, object, test } from './support.ts';
+
+const web = (replicas: number, readyReplicas: number) => ({
+  ...object('Deployment', 'web', { spec: { replicas }, status: { readyReplicas } }),
+  metadata: { name: 'web', resourceVersion: `${replicas}${readyReplicas}` },
+});
+
+describe.concurrent('history', () => {
+  test('shows a namespace on one page, with status folded away', async ({ place: { annals, registry } }) => {
+    const path = 'deployment/shop/web/web';
+    await registry.put(path, web(1, 1), mirrored('helm'));
+    await registry.put(path, web(3, 1), mirrored('kubectl-edit'));
+    await registry.put(path, web(3, 3), mirrored('kube-controller-manager'));
+    await registry.put('config/shop/a', object('ConfigMap', 'a'), { reason: 'trial' });
+    await registry.put('config/shop-2/a', object('ConfigMap', 'a'));
+    await registry.delete(path, mirrored());
+
+    const { stdout, stderr } = await annals('history -n shop --since 20m', { env: { TZ: 'Asia/Tokyo' } });
+    expect(cellsOf(stdout)[0]![0]).toBe('TIME (UTC+09:00)');
+    expect(cellsOf(stdout).map((row) => row.slice(2))).toEqual([
+      ['EVENT', 'KEY', 'BY', 'CHANGES'],
+      ['create', path, 'helm', 'ready 1/1'],
+      ['update', path, 'kubectl-edit', 'spec.replicas: 1 → 3'],
+      ['create', 'config/shop/a', 'service', 'data 0 (trial)'],
+      ['delete', path, '(cluster)'],
+    ]);
+    expect(stderr).toContain('1 status-only update folded away');
+    expect((await annals('history deploy/web -n shop --all')).stdout).toContain('ready 1/3 → 3/3');
+    expect(JSON.parse((await annals('history -n shop -o json')).stdout)).toHaveLength(5);
+  });
+
+  test("keeps a change to the status field of a user's own value", async ({ place: { annals, registry } }) => {
+    await registry.put('test/order', { status: 'paid' });
+    await registry.put('test/order', { status: 'sent' });
+    expect((await annals('history test/order')).stdout).toContain('status: "paid" → "sent"');
+  });
+
+  test('reads a span, in either direction', async ({ place: { annals, registry } }) => {
+    const revs = [];
+    for (const n of [1, 2, 3, 4]) revs.push((await registry.put('test/a', n)).rev);
+    const values = async (args: string) =>
+      jsonLines((await annals(`history -o jsonl ${args}`)).stdout).map((e) => e.value);
+    expect(await values(`--since ${revs[0]} --until ${revs[2]}`)).toEqual([2, 3]);
+    expect(await values('--reverse --limit 2')).toEqual([4, 3]);
+    expect((await annals('history --since 1m --until 1h')).code).toBe(2);
+    expect(await annals('history --since yesterday')).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('not a point in time'),
+    });
+  });
+
+  test('gives a cron job each change once, even past retention', async ({ place: { annals, registry, file } }) => {
+    const next = async (...more: string[]) =>
+      linesOf((await annals(['history', 'test', '-o', 'name', '--cursor-file', file('cursor'), ...more])).stdout);
+    await registry.transaction((tx) => ['a', 'b'].forEach((name) => tx.put(`test/${name}`, 1)));
+    expect(await next('--limit', '1')).toEqual(['test/a']);
+    expect(await next()).toEqual(['test/b']);
+    const { rev } = await registry.put('cluster/elsewhere', {});
+    expect(await next()).toEqual([]);
+    await registry.journal.trim(rev);
+    await registry.put('test/c', 1);
+    expect(await next()).toEqual(['test/c']);
+  });
+
+  test('exits 6 before the horizon', async ({ place: { annals, registry } }) => {
+    const { rev } = await registry.put('test/a', 1);
+    await registry.journal.trim((await registry.put('test/a', 2)).rev);
+    for (const args of [`history --since ${rev}`, `get test/a --rev ${rev}`, `watch --rev ${rev}`]) {
+      expect(await annals(args)).toMatchObject({ code: 6, stderr: expect.stringContaining('oldest') });
+    }
+  });
+});
+
+describe.concurrent('watch', () => {
+  test('gives state, then changes, and resumes from a cursor', async ({ place: { start, registry } }) => {
+    await registry.put('test/a', 1);
+    await using first = await start('watch test --initial -o jsonl');
+    await first.waitForLine('synced');
+    await registry.put('test/b', 2);
+    await first.waitForLine('test/b');
+    const { code, stdout } = await first.stop();
+    expect(code).toBe(0);
+    const events = jsonLines(stdout);
+    expect(events.map(({ type, key }) => key ?? type)).toEqual(['test/a', 'synced', 'test/b']);
+
+    await registry.put('test/b', 3);
+    await using second = await start(['watch', 'test', '--after', events.at(-1).cursor]);
+    await second.waitForLine('2 → 3');
+    expect(second.lines).toHaveLength(2);
+  });
+
+  test('ends quietly when its reader leaves', async ({ place: { start, registry } }) => {
+    await using watch = await start('watch test');
+    await watch.waitForLine('Watching');
+    watch.process.stdout.destroy();
+    await registry.put('test/a', 1);
+    expect(await watch.exited).toMatchObject({ code: 0, stderr: 'Watching test. Ctrl-C stops.\n' });
+  });
+
+  test('says when it has lost etcd, and misses nothing', async ({ etcd, place: { start, registry } }) => {
+    await registry.put('test/a', 1);
+    const proxy = await startProxy(etcd.endpoints[0]!);
+    try {
+      await using patient = await start(`watch test -o name --endpoints ${proxy.endpoint}`);
+      await using strict = await start(`watch test --require-fresh --endpoints ${proxy.endpoint}`);
+      await Promise.all([patient.waitForLine('Watching'), strict.waitForLine('Watching')]);
+      proxy.refuse();
+      proxy.cut();
+      await patient.waitForLine('warning: The watch is stale');
+      expect((await strict.exited).code).toBe(5);
+      await registry.put('test/b', 1);
+      proxy.resume();
+      await Promise.all([patient.waitForLine('live again'), patient.waitForLine('test/b')]);
+    } finally {
+      await proxy.close();
+    }
+  });
+});
+
+test.concurrent('purge removes past values and says what it cannot reach', async ({ place: { annals, registry } }) => {
+  await registry.put('test/a', 'hunter2');
+  await registry.put('test/a', 'clean');
+  expect((await annals('purge test/a --reason leak')).stdout).toMatch(/^Purged 1 past value of test\/a[^]*backups/);
+  const { stdout } = await annals('history test/a');
+  expect(stdout).toContain('purged: leak');
+  expect(stdout).not.toContain('hunter2');
+});
+
+test.concurrent('retention is shown and stored', async ({ place: { annals, registry } }) => {
+  expect(cellsOf((await annals('retention')).stdout)[1]).toEqual(['7d', '256 MiB']);
+  await annals('retention --max-age 36h --max-bytes 1.5GiB');
+  expect((await annals('retention --max-age 0')).code).toBe(2);
+  expect(await registry.journal.retention()).toEqual({ maxAge: 36 * 3600, maxBytes: 1.5 * 2 ** 30 });
+});
