@@ -1,0 +1,111 @@
+import { pino } from 'pino';
+import { collectDefaultMetrics, Registry as MetricsRegistry } from 'prom-client';
+import { AnnalsError, messageOf } from '../../errors/index.ts';
+import { parseTokens } from '../../gateway/access/tokens.ts';
+import { type GatewayOptions, type ListenOptions, serveGateway, type Token } from '../../gateway/index.ts';
+import { checkExposure } from '../../gateway/server.ts';
+import { onAbort } from '../../store/abort.ts';
+import type { Registry } from '../../store/index.ts';
+import { parseDocuments } from '../../sync/manifests/documents.ts';
+import { readText } from '../../sync/manifests/text.ts';
+import type { Address } from '../commands/serve.ts';
+import { usageError } from '../exit.ts';
+import type { Invocation } from '../invocation.ts';
+import { print } from '../terminal/output.ts';
+
+interface Options {
+  listen?: Address;
+  tokens?: string;
+  write?: boolean;
+  secrets?: boolean;
+  cluster?: string[];
+  allowHost?: string[];
+  allowOrigin?: string[];
+  basePath?: string;
+  tlsCert?: string;
+  tlsKey?: string;
+  maxBody: number;
+  maxStreams: number;
+  maxRequests: number;
+}
+
+export async function serve(cli: Invocation, options: Options): Promise<void> {
+  const logger = pino(
+    { level: process.env.ANNALS_DEBUG ? 'debug' : 'info', timestamp: pino.stdTimeFunctions.isoTime },
+    process.stderr,
+  );
+  const metrics = new MetricsRegistry();
+  const settings: GatewayOptions & ListenOptions = {
+    ...options.listen,
+    ...(await accessOf(options)),
+    tls: await tlsOf(options),
+    hosts: options.allowHost,
+    origins: options.allowOrigin,
+    basePath: options.basePath,
+    limits: { bodyBytes: options.maxBody, streams: options.maxStreams, requests: options.maxRequests },
+    logger,
+    metrics,
+  };
+  checkExposure(settings);
+
+  const writes = (settings.tokens ?? [settings.anonymous]).some((caller) => caller?.access === 'write');
+  const clusters: Record<string, Registry> = {};
+  for (const [name, prefix] of prefixesOf(options)) {
+    const connection = { logger: logger.child({ cluster: name }), metrics, readOnly: !writes };
+    clusters[name] = await cli.connect({ ...connection, ...(prefix && { prefix }) });
+  }
+  collectDefaultMetrics({ register: metrics });
+  const gateway = await serveGateway({ ...settings, clusters });
+  cli.defer(() => gateway.close());
+  print(
+    `Serving ${gateway.url}/ (${writes ? 'writes allowed' : 'read-only'}${settings.tokens ? ', with tokens' : ''})`,
+  );
+  await new Promise<void>((resolve) => onAbort(cli.signal, resolve));
+  logger.info({}, 'shutting down');
+}
+
+async function accessOf({
+  tokens: file,
+  write,
+  secrets,
+}: Options): Promise<Pick<GatewayOptions, 'tokens' | 'anonymous'>> {
+  if (file !== undefined) {
+    const { name, text } = await readText(file);
+    return {
+      tokens: tokensFrom(
+        name,
+        parseDocuments(text, name).flatMap(({ value }) => value),
+      ),
+    };
+  }
+  const permissions = { access: write ? 'write' : 'read', secrets } as const;
+  const token = process.env.ANNALS_TOKEN?.trim();
+  if (!token) return { anonymous: permissions };
+  return { tokens: tokensFrom('ANNALS_TOKEN', [{ name: 'token', token, ...permissions }]) };
+}
+
+function tokensFrom(source: string, list: unknown): Token[] {
+  try {
+    return parseTokens(list);
+  } catch (cause) {
+    throw new AnnalsError('INVALID', `${source}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+async function tlsOf({ tlsCert, tlsKey }: Options): Promise<ListenOptions['tls']> {
+  if (tlsCert === undefined && tlsKey === undefined) return undefined;
+  if (tlsCert === undefined || tlsKey === undefined) throw usageError('Give both --tls-cert and --tls-key.');
+  return { cert: (await readText(tlsCert)).text, key: (await readText(tlsKey)).text };
+}
+
+/** Each cluster's name and prefix. With no `--cluster`, the one that the global options name. */
+function prefixesOf({ cluster: given }: Options): Map<string, string | undefined> {
+  const prefixes = new Map<string, string | undefined>(given ? [] : [['default', undefined]]);
+  for (const text of given ?? []) {
+    const [, name, prefix] = /^([^=]+)=(.+)$/.exec(text) ?? [];
+    if (name === undefined) throw usageError(`--cluster takes NAME=PREFIX, such as prod=/annals/prod, not ${text}.`);
+    if (prefixes.has(name)) throw usageError(`--cluster names ${name} twice.`);
+    prefixes.set(name, prefix);
+  }
+  return prefixes;
+}

@@ -1,0 +1,50 @@
+import { BlockList, isIP } from 'node:net';
+import type { GatewayOptions } from '../options.ts';
+import { RequestError } from '../problem.ts';
+import { Grant } from './grant.ts';
+import { tokenLookup } from './tokens.ts';
+
+const BEARER = /^Bearer +(\S+)$/i;
+
+const loopback = new BlockList();
+loopback.addSubnet('127.0.0.0', 8);
+loopback.addAddress('::1', 'ipv6');
+
+/** Whether a host name or an address is this machine's own. */
+export function isLoopback(host: string): boolean {
+  const family = isIP(host);
+  return family === 0 ? host === 'localhost' : loopback.check(host, family === 4 ? 'ipv4' : 'ipv6');
+}
+
+/** Whether callers must prove who they are. */
+export function authenticates({ tokens, authenticate }: GatewayOptions): boolean {
+  return tokens !== undefined || authenticate !== undefined;
+}
+
+/** Finds what the sender of a request may do, or refuses it. `peer` is its address, if the server tells. */
+export type Identify = (request: Request, peer: string | undefined) => Promise<Grant>;
+
+/** The {@link Identify} that these options ask for. */
+export function identifier(options: GatewayOptions): Identify {
+  const lookUp = options.tokens && tokenLookup(options.tokens);
+  const anonymous = authenticates(options) ? undefined : new Grant({ name: 'anonymous', ...options.anonymous });
+  return async (request, peer) => {
+    if (anonymous) {
+      if (peer === undefined || isLoopback(peer)) return anonymous;
+      throw new RequestError('FORBIDDEN', 'This gateway has no tokens, so it serves only its own machine.', {});
+    }
+    const token = BEARER.exec(request.headers.get('authorization') ?? '')?.[1];
+    const known = token === undefined ? undefined : lookUp?.(token);
+    const permissions = known ? undefined : await options.authenticate?.(request);
+    const grant = known ?? (permissions && new Grant(permissions));
+    if (!grant)
+      throw unauthorized(token ? 'The token is not known.' : 'Send a token, as "Authorization: Bearer TOKEN".');
+    if (grant.expires && grant.expires.getTime() <= Date.now()) throw unauthorized('The token has expired.');
+    return grant;
+  };
+}
+
+function unauthorized(message: string): RequestError {
+  const headers = { 'www-authenticate': 'Bearer realm="annals"' };
+  return new RequestError('FORBIDDEN', message, { status: 401, field: 'Authorization', headers });
+}

@@ -1,0 +1,28 @@
+import { isFields } from '../../store/codec/json.ts';
+
+/** Field names, each leading to those wanted within it. An empty map stands for all of it. */
+type Wanted = Map<string, Wanted>;
+
+/** A function that keeps only these dotted fields of a value. A list on the way stands for each of its items. */
+export function fieldPicker(fields: readonly string[]): (value: unknown) => unknown {
+  const wanted: Wanted = new Map();
+  // Longest first, so that "spec" overrides "spec.replicas".
+  for (const field of fields.toSorted((a, b) => b.length - a.length)) {
+    let level = wanted;
+    for (const name of field.split('.')) {
+      if (!level.has(name)) level.set(name, new Map());
+      level = level.get(name) as Wanted;
+    }
+    level.clear();
+  }
+  return (value) => pick(value, wanted) ?? {};
+}
+
+function pick(value: unknown, wanted: Wanted): unknown {
+  if (wanted.size === 0) return value;
+  if (Array.isArray(value)) return value.map((item) => pick(item, wanted) ?? null);
+  if (!isFields(value)) return undefined;
+  const picked: [string, unknown][] = [];
+  for (const [name, within] of wanted) if (Object.hasOwn(value, name)) picked.push([name, pick(value[name], within)]);
+  return Object.fromEntries(picked);
+}

@@ -1,0 +1,68 @@
+import { ANY, matchesPattern, parsePath } from '../../keys/path.ts';
+import type { Permissions } from '../options.ts';
+import { RequestError } from '../problem.ts';
+
+/** Escaped segments, of which any may be a wildcard. It stands for all that lies under it. */
+export type Pattern = readonly string[];
+
+/** The pattern of what lies under both, if anything does. */
+export function intersect(a: Pattern, b: Pattern): Pattern | undefined {
+  const both: string[] = [];
+  for (let index = 0; index < Math.max(a.length, b.length); index++) {
+    const [ours = ANY, theirs = ANY] = [a[index], b[index]];
+    if (ours !== ANY && theirs !== ANY && ours !== theirs) return undefined;
+    both.push(ours === ANY ? theirs : ours);
+  }
+  return both;
+}
+
+/** A caller's permissions, ready to be asked about. */
+export class Grant {
+  readonly name: string;
+  readonly access: 'read' | 'write';
+  readonly paths: readonly string[];
+  readonly secrets: boolean;
+  readonly expires: Date | undefined;
+  /** Whether it covers every path. */
+  readonly unlimited: boolean;
+  readonly #patterns: Pattern[];
+  readonly #clusters: readonly string[] | undefined;
+
+  constructor({ name, access = 'read', paths = [''], secrets = false, clusters, expires }: Permissions) {
+    this.name = name;
+    this.access = access;
+    this.secrets = secrets;
+    this.expires = expires;
+    this.#clusters = clusters;
+    this.#patterns = paths.map((path) => (path === ANY ? [] : parsePath(path)));
+    this.paths = this.#patterns.map((pattern) => pattern.join('/'));
+    this.unlimited = this.paths.includes('');
+  }
+
+  allowsCluster(name: string): boolean {
+    return this.#clusters?.includes(name) ?? true;
+  }
+
+  /** Whether everything under `path` is covered. A wildcard in `path` is covered only by a wildcard. */
+  allows(path: string): boolean {
+    return this.unlimited || this.#patterns.some((pattern) => matchesPattern(pattern, path));
+  }
+
+  /** The covered parts of what lies under `pattern`. */
+  narrow(pattern: Pattern): Pattern[] {
+    if (this.allows(pattern.join('/'))) return [pattern];
+    return this.#patterns.map((own) => intersect(own, pattern)).filter((part) => part !== undefined);
+  }
+
+  /** Whether anything under `path` is covered. */
+  touches(path: string): boolean {
+    return this.narrow(path === '' ? [] : path.split('/')).length > 0;
+  }
+
+  /** The refusal of a path that is not covered. */
+  outside(path: string): RequestError {
+    const covered = this.paths.join(', ') || 'nothing';
+    const message = `${this.name} may not use ${path || 'this registry'}. Its permissions cover: ${covered}.`;
+    return new RequestError('FORBIDDEN', message, { field: 'path' });
+  }
+}

@@ -1,0 +1,110 @@
+import type { Definition } from '../../keys/index.ts';
+import type { Entry, Gap, InvalidRecord, Staleness, StateEvent } from '../../store/events.ts';
+import { fieldPicker } from './fields.ts';
+import type { Grant } from './grant.ts';
+
+const VALUES = ['value', 'previous', 'before', 'after'] as const;
+const LINKS = ['aliasOf', 'movedFrom', 'movedTo'] as const;
+
+type Shown = { key: string; encrypted?: true; withheld?: true; patch?: unknown[] } & {
+  [Name in (typeof VALUES)[number]]?: unknown;
+} & { [Name in (typeof LINKS)[number]]?: string };
+
+/** All that shows of a withheld Secret. Annotations stay out, since kubectl repeats the values in one. */
+const outlineOfSecret = fieldPicker([
+  'apiVersion',
+  'kind',
+  'type',
+  ...['name', 'namespace', 'uid', 'labels', 'creationTimestamp'].map((name) => `metadata.${name}`),
+]);
+
+/** What a request asks of values. */
+export interface ValueQuery {
+  fields?: readonly string[];
+  labels?: string;
+  where?: readonly string[];
+}
+
+/** Decides what a caller sees. Everything read from a registry passes through one of these on its way out. */
+export class Presenter {
+  /** Equal for presenters that show everything alike. */
+  readonly identity: string;
+  readonly #grant: Grant;
+  readonly #pick: ((value: unknown) => unknown) | undefined;
+  readonly #byLabels: boolean;
+  readonly #byValue: boolean;
+  readonly #secretRoots: string[];
+
+  /** A record of an encrypted one of `collections` is secret even in the clear, as one put straight into etcd is. */
+  constructor(grant: Grant, collections: readonly Pick<Definition, 'root' | 'encrypted'>[], query: ValueQuery = {}) {
+    const { fields, labels, where } = query;
+    this.#grant = grant;
+    this.#pick = fields && fieldPicker(fields);
+    this.#byLabels = labels !== undefined;
+    this.#byValue = where !== undefined;
+    this.#secretRoots = collections.filter(({ encrypted }) => encrypted).map(({ root }) => `${root}/`);
+    this.identity = JSON.stringify([
+      grant.paths,
+      grant.secrets,
+      fields,
+      this.#byLabels,
+      this.#byValue,
+      this.#secretRoots,
+    ]);
+  }
+
+  /** An entry, a change or a difference as the caller may see it, if at all. */
+  record<T extends Pick<Entry, 'key' | 'encrypted'>>(record: T): T | undefined {
+    const { key } = record;
+    if (!this.#grant.allows(key)) return undefined;
+    const withheld =
+      !this.#grant.secrets && (record.encrypted || this.#secretRoots.some((root) => key.startsWith(root)));
+    const outlined = key.startsWith('secret/');
+    // Whether a condition matches would tell the value, a guess at a time.
+    if (withheld && (this.#byValue || (this.#byLabels && !outlined))) return undefined;
+    if (!withheld && !this.#pick && this.#grant.unlimited) return record;
+
+    const shown: Shown = { ...record };
+    for (const name of LINKS)
+      if (shown[name] !== undefined && !this.#grant.allows(shown[name])) shown[name] = undefined;
+    for (const name of VALUES) {
+      if (shown[name] === undefined) continue;
+      if (withheld) shown[name] = outlined ? outlineOfSecret(shown[name]) : null;
+      if (this.#pick && shown[name] !== null) shown[name] = this.#pick(shown[name]);
+    }
+    if (withheld) shown.withheld = true;
+    if (withheld && shown.patch) shown.patch = [];
+    return shown as T;
+  }
+
+  /** Anything from a watch or from history as the caller may see it, if at all. */
+  event<T extends StateEvent>(event: T): T | undefined {
+    const any: StateEvent = event;
+    switch (any.type) {
+      case 'synced':
+      case 'reset':
+        return event;
+      case 'invalid':
+        return this.#grant.allows(any.key) ? event : undefined;
+      case 'gap':
+        return this.gap(any) as T | undefined;
+      default:
+        return this.record(any) as T | undefined;
+    }
+  }
+
+  invalid(records: readonly InvalidRecord[]): InvalidRecord[] {
+    return records.filter(({ key }) => this.#grant.allows(key));
+  }
+
+  stale(collections: readonly Staleness[]): Staleness[] {
+    return collections.filter(({ collection }) => this.#grant.touches(collection));
+  }
+
+  /** A gap, cut down to the paths that the caller may see. */
+  gap<T extends Gap>(gap: T): T | undefined {
+    if (this.#grant.unlimited) return gap;
+    const parts = gap.paths.flatMap((path) => this.#grant.narrow(path === '' ? [] : path.split('/')));
+    return parts.length === 0 ? undefined : { ...gap, paths: [...new Set(parts.map((part) => part.join('/')))] };
+  }
+}

@@ -1,0 +1,70 @@
+import * as z from 'zod';
+import type { Event, Gap } from '../../store/events.ts';
+import { invalid } from '../problem.ts';
+import { json, operation, readingOf } from './operation.ts';
+import { selecting, time, whole } from './parameters.ts';
+
+const MOST_BUCKETS = 2000;
+/** Counting reads every change, so it is cut off after this long. */
+const COUNTING_MS = 3000;
+
+type Counts = Record<Event['type'], number>;
+
+/** `GET /v1/activity/PATH` */
+export const activity = operation({
+  id: 'activity',
+  method: 'GET',
+  route: 'activity',
+  takes: 'selection',
+  summary: 'Count changes over time, with the gaps and releases among them.',
+  query: z.strictObject({
+    ...selecting,
+    since: time.describe('A time, or a duration ago.'),
+    until: time.optional().describe('The same. Default: now.'),
+    step: whole(1, 366 * 86_400)
+      .default(60)
+      .describe('The seconds in a bucket.'),
+  }),
+  returns: 'Activity',
+  async handle(call) {
+    const { since, until } = call.query;
+    const step = call.query.step * 1000;
+    if ((until?.getTime() ?? Date.now()) - since.getTime() > step * MOST_BUCKETS) {
+      throw invalid('step', `This makes more than ${MOST_BUCKETS} buckets. Raise it, or move since.`);
+    }
+    const { selection, presenter } = await readingOf(call);
+    const buckets = new Map<number, Counts>();
+    const releases = new Map<string, string>();
+    const gaps: Gap[] = [];
+    let countedFrom: string | undefined;
+    const deadline = performance.now() + COUNTING_MS;
+
+    // Newest first and with no start: what is cut off is the oldest, and a start beyond retention is no error.
+    const options = { reverse: true, until, signal: call.request.signal };
+    for await (const stored of call.cluster.registry.history(selection, options)) {
+      const event = presenter.event(stored);
+      if (event?.type === 'gap') {
+        const { paths, from, to, reason } = event;
+        if (to === undefined || new Date(to) >= since) gaps.unshift({ paths, from, to, reason });
+      } else if (event) {
+        const at = Date.parse(event.time);
+        if (at < since.getTime()) break;
+        if (performance.now() > deadline) {
+          countedFrom = event.time;
+          break;
+        }
+        const start = Math.floor(at / step) * step;
+        const counts = buckets.get(start) ?? { create: 0, update: 0, delete: 0 };
+        counts[event.type === 'invalid' ? 'update' : event.type] += 1;
+        buckets.set(start, counts);
+        if (event.type !== 'invalid' && event.release) releases.set(event.release, event.time);
+      }
+    }
+    return json({
+      buckets: [...buckets].sort(([a], [b]) => a - b).map(([start, counts]) => ({ time: new Date(start), ...counts })),
+      gaps,
+      releases: [...releases].map(([release, first]) => ({ release, time: first })).reverse(),
+      countedFrom,
+    });
+  },
+});

@@ -1,0 +1,115 @@
+import * as z from 'zod';
+import { formatCursor, parseCursor } from '../../store/cursor.ts';
+import type { Entry, ListSummary, StreamEvent } from '../../store/events.ts';
+import { json, operation, readingOf } from './operation.ts';
+import { aliases, asOf, cursor, exclusive, filtering, flag, point, selecting, trimming, whole } from './parameters.ts';
+
+const DEFAULT_LIMIT = 1000;
+const HIGHEST_LIMIT = 10_000;
+/** A page also ends once its JSON has this many characters. */
+const PAGE_LENGTH = 8 * 2 ** 20;
+
+const paging = {
+  limit: whole(1, HIGHEST_LIMIT).default(DEFAULT_LIMIT).describe('The most items in a page.'),
+  after: cursor.optional().describe('The `next` of the page before.'),
+};
+
+interface Page<T> {
+  /** The items, each as JSON. */
+  items: string[];
+  /** The last item, if more follow it. */
+  last?: T;
+}
+
+/**
+ * Reads one page of what `present` lets through. The store's own limit would count hidden records, and its cursor,
+ * which holds a path, could then give one of them away.
+ */
+async function readPage<T extends Entry | StreamEvent>(
+  source: AsyncIterable<T>,
+  limit: number,
+  present: (item: T) => T | undefined,
+): Promise<Page<T>> {
+  const items: string[] = [];
+  let count = 0;
+  let length = 0;
+  let last: T | undefined;
+  for await (const item of source) {
+    const shown = present(item);
+    if (shown === undefined) continue;
+    if (!isOpenGap(shown)) {
+      if (count++ === limit || length >= PAGE_LENGTH) return { items, last };
+      last = shown;
+    }
+    const text = JSON.stringify(shown);
+    items.push(text);
+    length += text.length;
+  }
+  return { items };
+}
+
+/** A gap that still lasts has no place in history, so no page may end at it. */
+function isOpenGap(item: Entry | StreamEvent): boolean {
+  return 'type' in item && item.type === 'gap' && item.to === undefined;
+}
+
+function pageResponse(items: string[], rest: object): Response {
+  const fields = JSON.stringify(rest).slice(1, -1);
+  return json(`{"items":[${items.join(',')}]${fields && `,${fields}`}}`);
+}
+
+/** `GET /v1/list/PATH` */
+export const list = operation({
+  id: 'list',
+  method: 'GET',
+  route: 'list',
+  takes: 'selection',
+  summary: 'List records in path order. All pages are of one revision.',
+  query: z
+    .strictObject({ ...selecting, ...asOf, ...filtering, ...trimming, aliases, ...paging })
+    .check(exclusive('rev', 'at')),
+  returns: 'List',
+  async handle(call) {
+    const { limit, rev, at, ...query } = call.query;
+    const { selection, presenter } = await readingOf(call);
+    // A cursor fixes the revision, so the first page's query can be repeated with it.
+    const options = { ...query, ...(query.after === undefined && { rev, at }), signal: call.request.signal };
+    const scan = call.cluster.registry.scan(selection, options);
+    const { items, last } = await readPage(scan, limit, (entry) => presenter.record(entry));
+    const summary = scan.summary as ListSummary;
+    return pageResponse(items, {
+      rev: summary.rev,
+      cursor: summary.cursor,
+      invalid: presenter.invalid(summary.invalid).filter(({ key }) => !last || key < last.key),
+      stale: presenter.stale(summary.stale),
+      next: last && formatCursor({ ...parseCursor(summary.cursor), listed: last.key }),
+    });
+  },
+});
+
+/** `GET /v1/history/PATH` */
+export const history = operation({
+  id: 'history',
+  method: 'GET',
+  route: 'history',
+  takes: 'selection',
+  summary: 'List past changes, oldest first.',
+  query: z.strictObject({
+    ...selecting,
+    since: point.optional().describe('Only changes after this revision, or from this time or duration ago.'),
+    until: point.optional().describe('Only changes up to this revision or time.'),
+    reverse: flag('Newest first.'),
+    follow: flag('For one key: also give its changes under the paths that it moved from and to. Default true.'),
+    ...filtering,
+    ...trimming,
+    ...paging,
+  }),
+  returns: 'History',
+  async handle(call) {
+    const { limit, ...query } = call.query;
+    const { selection, presenter } = await readingOf(call);
+    const events = call.cluster.registry.history(selection, { ...query, signal: call.request.signal });
+    const { items, last } = await readPage(events, limit, (event) => presenter.event(event));
+    return pageResponse(items, { next: last?.cursor });
+  },
+});

@@ -1,0 +1,142 @@
+import * as z from 'zod';
+import { AnnalsError, hasCode } from '../../errors/index.ts';
+import type { Key } from '../../keys/index.ts';
+import { notFound } from '../../store/errors.ts';
+import type { Entry } from '../../store/events.ts';
+import { limits } from '../../store/limits.ts';
+import { Presenter } from '../access/presenter.ts';
+import { permittedSelection } from '../access/selection.ts';
+import { invalid, RequestError } from '../problem.ts';
+import { readJson } from './body.ts';
+import { type Call, json, operation } from './operation.ts';
+import { asOf, blaming, changing, exclusive, trimming, whole } from './parameters.ts';
+
+/** Compression, here or in a proxy, marks a tag as weak. The revision in it stays exact. */
+const TAG = /^(?:W\/)?"?(\d{1,15})"?$/;
+
+const CONDITIONS = {
+  'If-Match': 'Only if the record is at this revision, or with * if it exists. Otherwise 412.',
+  'If-None-Match': 'With *, only if the record does not exist. Otherwise 412.',
+};
+
+async function keyOf({ pattern, grant, cluster }: Call): Promise<Key> {
+  const path = pattern.join('/');
+  if (!grant.allows(path)) throw grant.outside(path);
+  if (!grant.unlimited) permittedSelection(grant, await cluster.collections(), { patterns: [pattern] });
+  return cluster.registry.key(path);
+}
+
+async function writableKeyOf(call: Call): Promise<Key> {
+  const { name, access, secrets } = call.grant;
+  if (access !== 'write') {
+    throw new AnnalsError('FORBIDDEN', `${name} may only read. Writing takes a token with write access, or --write.`);
+  }
+  const key = await keyOf(call);
+  if (secrets || !key.definition.encrypted) return key;
+  throw new AnnalsError('FORBIDDEN', `${name} may not change ${key.path}: that takes the permission for secrets.`);
+}
+
+function entryResponse(entry: Entry, presenter: Presenter, status = 200): Response {
+  return json(presenter.record(entry) as Entry, { status, headers: { etag: `"${entry.rev}"` } });
+}
+
+interface Condition {
+  /** The header that states it, if one does. */
+  header?: keyof typeof CONDITIONS;
+  rev?: number;
+  exists?: true;
+}
+
+function conditionOf({ request, query }: Call<{ rev?: number; force?: boolean }>): Condition {
+  const [match, noneMatch] = [request.headers.get('if-match'), request.headers.get('if-none-match')];
+  if (match === null && noneMatch === null) return { rev: query.rev };
+  const header = match === null ? 'If-None-Match' : 'If-Match';
+  if (query.rev !== undefined || query.force || (match !== null && noneMatch !== null)) {
+    throw invalid(header, 'Give only one of If-Match, If-None-Match, rev and force.');
+  }
+  if (noneMatch === '*') return { header, rev: 0 };
+  if (match === '*') return { header, exists: true };
+  const rev = TAG.exec(match ?? '')?.[1];
+  if (rev !== undefined) return { header, rev: Number(rev) };
+  throw invalid(header, match === null ? 'A write takes only * here.' : 'Give one ETag, such as "42", or *.');
+}
+
+/** Reports the failure of a condition from a header as 412, as HTTP has it. */
+async function under<T>({ header }: Condition, write: () => Promise<T>): Promise<T> {
+  try {
+    return await write();
+  } catch (error) {
+    if (!header || !hasCode(error, 'CONFLICT', 'NOT_FOUND', 'ALREADY_EXISTS')) throw error;
+    throw new RequestError(error.code, error.message, { status: 412, field: header }, { cause: error });
+  }
+}
+
+/** `GET /v1/kv/PATH` */
+export const getRecord = operation({
+  id: 'get',
+  method: 'GET',
+  route: 'kv',
+  takes: 'key',
+  summary: 'Read one record. Its ETag is its revision.',
+  query: z.strictObject({ ...asOf, ...trimming }).check(exclusive('rev', 'at')),
+  headers: { 'If-None-Match': 'Answer 304 if the record is still at this revision.' },
+  returns: 'Entry',
+  async handle(call) {
+    const { request, query, grant, cluster } = call;
+    const key = await keyOf(call);
+    const entry = await cluster.registry.get(key, { rev: query.rev, at: query.at, signal: request.signal });
+    if (!entry) throw notFound(key.path);
+    const held = request.headers.get('if-none-match')?.split(',') ?? [];
+    if (held.some((tag) => TAG.exec(tag.trim())?.[1] === String(entry.rev))) {
+      return new Response(null, { status: 304, headers: { etag: `"${entry.rev}"` } });
+    }
+    return entryResponse(entry, new Presenter(grant, [key.definition], query));
+  },
+});
+
+/** `PUT /v1/kv/PATH` */
+export const putRecord = operation({
+  id: 'put',
+  method: 'PUT',
+  route: 'kv',
+  takes: 'key',
+  summary: 'Write one record. The body is its value. Answers 201 if it is new.',
+  query: z
+    .strictObject({ ...changing, ttl: whole(1, limits.ttl).optional().describe('Seconds that it lives at least.') })
+    .check(exclusive('rev', 'force')),
+  headers: CONDITIONS,
+  returns: 'Entry',
+  async handle(call) {
+    const { request, query, grant, cluster } = call;
+    const key = await writableKeyOf(call);
+    const condition = conditionOf(call);
+    const value = await readJson(request, call.limits.bodyBytes);
+    // No signal: a write goes on to a known outcome, even if its client has left.
+    const options = { ...query, rev: condition.rev, actor: grant.name };
+    const verb = condition.exists ? 'replace' : 'put';
+    const entry = await under(condition, () => blaming('body', () => cluster.registry[verb](key, value, options)));
+    return entryResponse(entry, new Presenter(grant, [key.definition]), entry.rev === entry.createRev ? 201 : 200);
+  },
+});
+
+/** `DELETE /v1/kv/PATH` */
+export const deleteRecord = operation({
+  id: 'delete',
+  method: 'DELETE',
+  route: 'kv',
+  takes: 'key',
+  summary: 'Delete one record. If there is none, answers 404, or with force 204.',
+  query: z.strictObject(changing).check(exclusive('rev', 'force')),
+  headers: { 'If-Match': CONDITIONS['If-Match'] },
+  returns: 'Deleted',
+  async handle(call) {
+    const { query, grant, cluster } = call;
+    const key = await writableKeyOf(call);
+    const condition = conditionOf(call);
+    return under(condition, async () => {
+      const deleted = await cluster.registry.delete(key, { ...query, rev: condition.rev, actor: grant.name });
+      if (!deleted && !query.force) throw notFound(key.path);
+      return deleted ? json(deleted) : new Response(null, { status: 204 });
+    });
+  },
+});

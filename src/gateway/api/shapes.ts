@@ -1,0 +1,110 @@
+import * as z from 'zod';
+
+// What responses hold, for the OpenAPI document.
+
+const text = z.string();
+const time = z.iso.datetime();
+const rev = z.int();
+const value = z.unknown().optional();
+const mark = z.literal(true).optional();
+const withheld = mark.describe('The value is secret and the caller may not read it.');
+
+const written = {
+  key: text.describe("The record's path."),
+  rev,
+  createRev: rev,
+  time: time.optional(),
+  actor: text.optional(),
+  ttl: z.number().optional(),
+  reason: text.optional(),
+  manager: text.optional(),
+  release: text.optional(),
+  owner: text.optional(),
+  aliasOf: text.optional(),
+  encrypted: mark,
+  withheld,
+};
+
+const invalidRecord = { key: text, rev, code: text, error: text };
+const gap = { paths: z.array(text), from: time, to: time.optional(), reason: text, actor: text.optional() };
+const stale = z.array(z.object({ collection: text, since: time, reason: text }));
+const freshness = { state: z.enum(['live', 'stale']), since: time.optional(), reason: text.optional(), stale };
+const next = text.optional().describe('Present if there is more. Pass it as `after`.');
+
+const Entry = z.object({ ...written, value });
+
+const Event = z.discriminatedUnion('type', [
+  z.object({
+    type: z.enum(['create', 'update', 'delete']),
+    ...written,
+    name: text,
+    cursor: text,
+    value,
+    previous: value,
+    cause: z.enum(['write', 'expiry', 'mirror', 'move', 'apply', 'outside']),
+    inferred: mark,
+    interval: z.object({ from: time, to: time }).optional(),
+    movedFrom: text.optional(),
+    movedTo: text.optional(),
+  }),
+  z.object({ type: z.literal('invalid'), ...invalidRecord, cursor: text, time, actor: text.optional() }),
+  z.object({ type: z.literal('gap'), ...gap, rev, cursor: text }),
+  z.object({ type: z.literal('synced'), rev, cursor: text }),
+  z.object({ type: z.literal('reset'), rev, cursor: text, reason: text }),
+]);
+
+/** The API's named shapes. */
+export const shapes = {
+  Entry,
+  Event,
+  Deleted: z.object({ key: text, rev }),
+  List: z.object({ items: z.array(Entry), rev, cursor: text, invalid: z.array(z.object(invalidRecord)), stale, next }),
+  History: z.object({ items: z.array(Event), next }),
+  Diff: z.object({
+    from: rev,
+    to: rev,
+    changes: z.array(
+      z.object({
+        type: z.enum(['added', 'removed', 'changed']),
+        key: text,
+        before: value,
+        after: value,
+        patch: z.array(z.object({ op: text, path: text, value })),
+        encrypted: mark,
+        withheld,
+      }),
+    ),
+    invalid: z.array(z.object(invalidRecord)),
+    gaps: z.array(z.object(gap)),
+  }),
+  Activity: z.object({
+    buckets: z.array(z.object({ time, create: z.int(), update: z.int(), delete: z.int() })),
+    gaps: z.array(z.object(gap)),
+    releases: z.array(z.object({ release: text, time })),
+    countedFrom: time.optional().describe('Set when there were too many changes: those before it are not counted.'),
+  }),
+  Heartbeat: z.object({ type: z.literal('heartbeat'), ...freshness, interval: z.int().describe('Milliseconds.') }),
+  Status: z.object({
+    ...freshness,
+    cluster: text,
+    clusters: z.array(text),
+    time,
+    rev: rev.optional(),
+    oldest: z.object({ rev, time: time.optional() }).optional(),
+    collections: z.array(
+      z.object({ root: text, segments: z.array(text), version: z.int(), encrypted: z.boolean(), builtIn: z.boolean() }),
+    ),
+    caller: z.object({ name: text, access: z.enum(['read', 'write']), paths: z.array(text), secrets: z.boolean() }),
+  }),
+  Problem: z.object({
+    title: text,
+    status: z.int(),
+    code: text,
+    detail: text,
+    field: text.optional().describe('The parameter or header at fault.'),
+    expected: rev.optional(),
+    actual: rev.optional(),
+    oldest: rev.optional(),
+    oldestTime: time.optional(),
+  }),
+};

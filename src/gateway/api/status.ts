@@ -1,0 +1,27 @@
+import * as z from 'zod';
+import { reaches } from '../access/selection.ts';
+import { json, operation } from './operation.ts';
+
+/** `GET /v1/status` */
+export const status = operation({
+  id: 'status',
+  method: 'GET',
+  route: 'status',
+  takes: 'nothing',
+  summary: "The registry's freshness, span and collections, as far as the caller may see them.",
+  query: z.strictObject({}),
+  returns: 'Status',
+  async handle({ grant, cluster, clusters, request }) {
+    const [collections, span] = await Promise.all([cluster.collections(), cluster.span(request.signal)]);
+    const { name, access, paths, secrets } = grant;
+    return json({
+      ...cluster.freshness((path) => grant.touches(path)),
+      cluster: cluster.name,
+      clusters: clusters.map((each) => each.name),
+      time: new Date(),
+      ...span,
+      collections: collections.filter((each) => grant.narrow([]).some((pattern) => reaches(pattern, each))),
+      caller: { name, access, paths, secrets },
+    });
+  },
+});

@@ -1,0 +1,35 @@
+import * as z from 'zod';
+import { parseCursor } from '../../store/cursor.ts';
+import { operation, readingOf } from './operation.ts';
+import { aliases, blaming, cursor, exclusive, filtering, flag, selecting, trimming, whole } from './parameters.ts';
+
+/** `GET /v1/watch/PATH` */
+export const watch = operation({
+  id: 'watch',
+  method: 'GET',
+  route: 'watch',
+  takes: 'selection',
+  summary: 'Stream changes as server-sent events. Those named heartbeat hold a Heartbeat; one named problem ends it.',
+  query: z
+    .strictObject({
+      ...selecting,
+      initial: flag('Begin with the current state. With a cursor, only if that cannot be continued, after a reset.'),
+      after: cursor.optional().describe('Continue from this cursor.'),
+      rev: whole(0).optional().describe('Deliver everything after this revision.'),
+      ...filtering,
+      ...trimming,
+      aliases,
+    })
+    .check(exclusive('rev', 'after'), exclusive('rev', 'initial')),
+  headers: { 'Last-Event-ID': 'Continue from this cursor, whatever `after` and `rev` say.' },
+  returns: 'Event',
+  streams: true,
+  async handle(call) {
+    const { initial, labels, where } = call.query;
+    const resumed = call.request.headers.get('last-event-id');
+    if (resumed) await blaming('Last-Event-ID', () => parseCursor(resumed));
+    const start = resumed ? { after: resumed } : { after: call.query.after, rev: call.query.rev };
+    const reading = await readingOf(call, true);
+    return call.streams.open(call, reading, { ...start, initial, labels, where, aliases: call.query.aliases });
+  },
+});

@@ -1,0 +1,113 @@
+import { distinctUntilChanged, type Observable, Subject, type Subscription } from 'rxjs';
+import { AnnalsError } from '../errors/index.ts';
+import type { CollectionInfo } from '../store/catalog/catalog.ts';
+import type { Staleness } from '../store/events.ts';
+import type { Registry } from '../store/registry.ts';
+import type { Metrics } from './metrics.ts';
+import type { GatewayOptions } from './options.ts';
+
+const NAME = /^\w[\w.-]*$/;
+
+/** Whether what a caller reads is current. */
+export interface Freshness {
+  state: 'live' | 'stale';
+  since?: string;
+  reason?: string;
+  stale: Staleness[];
+}
+
+/** The registries that the options name, checked. */
+export function registriesOf({ registry, clusters }: GatewayOptions): [string, Registry][] {
+  const named = Object.entries(clusters ?? (registry ? { default: registry } : {}));
+  if (named.length === 0 || (registry && clusters)) {
+    throw new AnnalsError('INVALID', 'A gateway needs either `registry`, or `clusters` with at least one.');
+  }
+  const [bad] = named.find(([name]) => !NAME.test(name)) ?? [];
+  if (bad === undefined) return named;
+  throw new AnnalsError(
+    'INVALID',
+    `The cluster name ${JSON.stringify(bad)} may hold only letters, digits, ".", "_" and "-".`,
+  );
+}
+
+/** One served registry, with its latest status, which all requests share. */
+export class Cluster {
+  readonly name: string;
+  readonly registry: Registry;
+  readonly #changes = new Subject<void>();
+  readonly #subscription: Subscription;
+  #status: Freshness = { state: 'live', stale: [] };
+  readonly #recent = { rev: 0, askedAt: 0 };
+  #collections: CollectionInfo[] = [];
+
+  constructor(name: string, registry: Registry, metrics: Metrics) {
+    this.name = name;
+    this.registry = registry;
+    const update = (status: Freshness): void => {
+      this.#status = status;
+      metrics.live.set({ cluster: name }, Number(status.state === 'live' && status.stale.length === 0));
+      this.#changes.next();
+    };
+    const lose = (): void =>
+      update({ state: 'stale', since: new Date().toISOString(), reason: 'The registry is closed.', stale: [] });
+    this.#subscription = registry.status$
+      .pipe(distinctUntilChanged((a, b) => JSON.stringify(a) === JSON.stringify(b)))
+      .subscribe({ next: update, error: lose, complete: lose });
+  }
+
+  /** Emits when {@link freshness} may have changed. */
+  get changes(): Observable<void> {
+    return this.#changes;
+  }
+
+  /** Whether etcd answers. */
+  get reachable(): boolean {
+    return this.#status.state === 'live';
+  }
+
+  /** The freshness of the collections that `concerns` accepts. */
+  freshness(concerns: (path: string) => boolean): Freshness {
+    const { since, reason } = this.#status;
+    const stale = this.#status.stale.filter(({ collection }) => concerns(collection));
+    if (!this.reachable) return { state: 'stale', since, reason, stale };
+    const [first] = stale.toSorted((a, b) => a.since.localeCompare(b.since));
+    if (!first) return { state: 'live', stale };
+    const what = stale.length === 1 ? first.collection : `${stale.length} collections`;
+    return { state: 'stale', since: first.since, reason: `The mirror of ${what} is stale: ${first.reason}.`, stale };
+  }
+
+  /** While etcd does not answer, those last seen. */
+  async collections(): Promise<CollectionInfo[]> {
+    if (this.reachable || this.#collections.length === 0) this.#collections = await this.registry.collections();
+    return this.#collections;
+  }
+
+  /** The current revision and the start of history, unless etcd does not answer. */
+  async span(signal: AbortSignal): Promise<{ rev?: number; oldest?: { rev: number; time?: string } }> {
+    if (!this.reachable) return {};
+    const { rev, oldest } = await this.registry.journal.status({ signal });
+    if (oldest.time !== undefined) return { rev, oldest };
+    // The journal knows its start only once something is sealed.
+    for await (const first of this.registry.history('', { limit: 1, signal })) {
+      return { rev, oldest: { ...oldest, time: first.type === 'gap' ? first.from : first.time } };
+    }
+    return { rev, oldest };
+  }
+
+  /** A revision that the registry has reached. It is read again, in the background, once it is `maxAgeMs` old. */
+  recentRev(maxAgeMs: number): number {
+    if (this.reachable && Date.now() - this.#recent.askedAt >= maxAgeMs) {
+      this.#recent.askedAt = Date.now();
+      // A failure shows in the status.
+      this.registry.resolve().then(
+        ({ rev }) => (this.#recent.rev = rev),
+        () => {},
+      );
+    }
+    return this.#recent.rev;
+  }
+
+  close(): void {
+    this.#subscription.unsubscribe();
+  }
+}

@@ -1,0 +1,71 @@
+import type { Registry as MetricsRegistry } from 'prom-client';
+import type { Logger } from '../store/options.ts';
+import type { Registry } from '../store/registry.ts';
+
+/** What a caller may do. */
+export interface Permissions {
+  /** Recorded as the actor of the caller's writes, and in the log. */
+  name: string;
+  /** Default `read`. */
+  access?: 'read' | 'write';
+  /** The paths under which the caller may see or change anything. `*` is any one segment. Default: all. */
+  paths?: readonly string[];
+  /** Whether the caller may read and write secret values. Default false. */
+  secrets?: boolean;
+  /** The names of the clusters that the caller may use. Default: all. */
+  clusters?: readonly string[];
+  /** When these permissions end. Open streams end with them. */
+  expires?: Date;
+}
+
+/** A bearer token, given as itself or as its SHA-256 in hex, and what it permits. */
+export type Token = Permissions & ({ token: string; sha256?: undefined } | { sha256: string; token?: undefined });
+
+/** What a gateway accepts. */
+export interface Limits {
+  /** Bytes of a request's body; more gives 413. */
+  bodyBytes: number;
+  /** Open watch streams; another gives 429. */
+  streams: number;
+  /** Other API requests under way; another gives 429. */
+  requests: number;
+  /** Milliseconds that a stream's client may leave data unread before it is disconnected. */
+  stallMs: number;
+}
+
+/** The {@link Limits} of a gateway that sets none. */
+export const defaultLimits: Readonly<Limits> = {
+  bodyBytes: 3 * 2 ** 20,
+  streams: 5000,
+  requests: 500,
+  stallMs: 60_000,
+};
+
+/** What `createGateway` takes. The registries stay the caller's to close. */
+export interface GatewayOptions {
+  /** The registry to serve, as the cluster `default`. */
+  registry?: Registry;
+  /** In place of `registry`: several, by name. */
+  clusters?: Readonly<Record<string, Registry>>;
+  /** With neither these nor `authenticate`, only callers on this machine are served. */
+  tokens?: readonly Token[];
+  /** Your own check of a request that has none of `tokens`, such as of a session cookie. Undefined gives 401. */
+  authenticate?: (request: Request) => Permissions | undefined | Promise<Permissions | undefined>;
+  /** What callers may do when there are no tokens. By default they read all but secret values. */
+  anonymous?: Partial<Permissions>;
+  /** Host names by which the gateway may be reached, beside `localhost` and IP addresses. `*` allows any. */
+  hosts?: readonly string[];
+  /** Other origins whose pages may call the API, such as `https://ops.example.com`. */
+  origins?: readonly string[];
+  /** A sub-path that requests arrive under, if whatever is before the gateway leaves it on. */
+  basePath?: string;
+  /** Whether to serve the page, or the folder to serve it from. Default true. */
+  dashboard?: boolean | string;
+  limits?: Partial<Limits>;
+  /** Milliseconds between a stream's heartbeats. Default 5,000. */
+  heartbeatMs?: number;
+  /** Given a line for each request. Tokens, queries and values are never logged. */
+  logger?: Logger;
+  /** The prom-client registry that `/metrics` shows. Pass the same to `connect`, to include the store's. */
+  metrics?: MetricsRegistry;
+}

@@ -1,0 +1,101 @@
+import { STATUS_CODES } from 'node:http';
+import type { ZodError } from 'zod';
+import { AnnalsError, type ErrorCode } from '../errors/index.ts';
+import { ConflictError, HistoryGoneError } from '../store/errors.ts';
+
+const STATUSES: Record<ErrorCode, number> = {
+  INVALID: 400,
+  FORBIDDEN: 403,
+  NOT_FOUND: 404,
+  ALREADY_EXISTS: 409,
+  CONFLICT: 409,
+  FENCED: 409,
+  REFUSED: 409,
+  HISTORY_GONE: 410,
+  TIMELINE_ENDED: 410,
+  TOO_LARGE: 413,
+  CORRUPT: 500,
+  FAILED: 500,
+  NO_KEY: 500,
+  UNSUPPORTED_FORMAT: 500,
+  CLOSED: 503,
+  UNAVAILABLE: 503,
+  OUTCOME_UNKNOWN: 504,
+  TIMEOUT: 504,
+  NO_SPACE: 507,
+};
+
+interface Particulars {
+  /** In place of the code's usual status. */
+  status?: number;
+  /** The parameter or header at fault. */
+  field?: string;
+  headers?: Record<string, string>;
+}
+
+/** A refusal that has more to say in HTTP than its code does. */
+export class RequestError extends AnnalsError {
+  readonly particulars: Particulars;
+
+  constructor(code: ErrorCode, message: string, particulars: Particulars, options?: ErrorOptions) {
+    super(code, message, options);
+    this.particulars = particulars;
+  }
+}
+
+/** An error as RFC 9457 has it. */
+export interface Problem {
+  title: string;
+  status: number;
+  code: ErrorCode;
+  detail: string;
+  field?: string;
+  expected?: number;
+  actual?: number;
+  oldest?: number;
+  oldestTime?: string;
+}
+
+/** What to tell a client of an error. The message of one that is not ours stays in the log. */
+export function problemOf(error: unknown): Problem {
+  if (!(error instanceof AnnalsError)) return problemOf(new AnnalsError('FAILED', 'The gateway failed. See its log.'));
+  const { status = STATUSES[error.code], field } = error instanceof RequestError ? error.particulars : {};
+  const facts = error instanceof RequestError ? error.cause : error;
+  return {
+    title: STATUS_CODES[status] ?? 'Error',
+    status,
+    code: error.code,
+    detail: error.message,
+    field,
+    ...(facts instanceof ConflictError && { expected: facts.expected, actual: facts.actual }),
+    ...(facts instanceof HistoryGoneError && { oldest: facts.oldest, oldestTime: facts.oldestTime }),
+  };
+}
+
+/** The response for an error. */
+export function problemResponse(error: unknown): Response {
+  const problem = problemOf(error);
+  const headers = {
+    'content-type': 'application/problem+json',
+    ...(error instanceof RequestError && error.particulars.headers),
+  };
+  return new Response(JSON.stringify(problem), { status: problem.status, headers });
+}
+
+/** Refuses one part of a request. */
+export function invalid(field: string, message: string): RequestError {
+  return new RequestError('INVALID', `${field}: ${message}`, { field });
+}
+
+/** The first fault that zod found, as the field's name and a message. Only names are quoted, never values. */
+export function firstIssue({ issues: [issue] }: ZodError): { field: string; message: string } {
+  const unknown = issue?.code === 'unrecognized_keys' ? issue.keys.slice(0, 1) : [];
+  const field = [...(issue?.path ?? []), ...unknown].map(String).join('.');
+  return { field, message: unknown.length > 0 ? 'This name is not known here.' : (issue?.message ?? '') };
+}
+
+/** Refuses a request for lack of room. */
+export function busy(message: string): RequestError {
+  const particulars = { status: 429, headers: { 'retry-after': '1' } };
+  return new RequestError('UNAVAILABLE', `${message} Try again shortly, or raise the limit.`, particulars);
+}

@@ -1,0 +1,129 @@
+import { once } from 'node:events';
+import { createServer, type RequestListener, type Server } from 'node:http';
+import { createServer as createSecureServer } from 'node:https';
+import type { AddressInfo, Socket } from 'node:net';
+import { getRequestListener } from '@hono/node-server';
+import { AnnalsError, messageOf } from '../errors/index.ts';
+import { authenticates, isLoopback } from './access/callers.ts';
+import { createGateway } from './gateway.ts';
+import { defaultLimits, type GatewayOptions } from './options.ts';
+import { healthRoutes, metricsResponse, type Probes } from './probes.ts';
+
+const DEFAULT_PORT = 8080;
+/** How long requests under way may take to finish at shutdown. */
+const GRACE_MS = 10_000;
+const IDLE_SWEEP_MS = 50;
+/** Sockets beyond those that the limits count: idle ones, and those being refused. */
+const SPARE_SOCKETS = 2000;
+/** Longer than the 60 s for which proxies commonly keep an idle connection, so that they close it first. */
+const SERVER_SETTINGS = { keepAliveTimeout: 65_000, headersTimeout: 20_000, requestTimeout: 60_000 };
+
+/** Where to listen. */
+export interface ListenOptions {
+  /** Default 127.0.0.1. */
+  host?: string;
+  /** Default 8080. 0 is any free port. */
+  port?: number;
+  /** PEM text. With it the server speaks HTTPS. */
+  tls?: { cert: string | Buffer; key: string | Buffer };
+  /** Aborting it closes the server. */
+  signal?: AbortSignal;
+}
+
+/** A running server. */
+export interface Listening extends AsyncDisposable {
+  /** Without a slash at the end. */
+  readonly url: string;
+  readonly port: number;
+  /** Stops accepting, ends streams, and waits up to ten seconds for requests under way. */
+  close(): Promise<void>;
+}
+
+/** Refuses an address other than loopback for a gateway that asks nobody who they are. */
+export function checkExposure(options: GatewayOptions & ListenOptions): void {
+  if (options.host === undefined || isLoopback(options.host) || authenticates(options)) return;
+  throw new AnnalsError(
+    'REFUSED',
+    `Listening on ${options.host} lets other machines in, so it needs tokens. Give --tokens FILE, or set ANNALS_TOKEN.`,
+  );
+}
+
+/** Runs a gateway on a server of its own. */
+export async function serveGateway(options: GatewayOptions & ListenOptions): Promise<Listening> {
+  checkExposure(options);
+  const { streams, requests } = { ...defaultLimits, ...options.limits };
+  const gateway = createGateway({ ...options, hosts: [...(options.hosts ?? []), ...namesIn(options.host)] });
+  const settings = { maxSockets: streams + requests + SPARE_SOCKETS, onClose: gateway.close };
+  const listening = await listen(gateway.listener, options, settings).catch((error: unknown) => {
+    gateway.close();
+    throw error;
+  });
+  return { ...listening, url: listening.url + gateway.basePath };
+}
+
+/** Serves only `/healthz`, `/readyz` and `/metrics`, to anyone, for a process such as the mirror. */
+export function serveProbes(options: Probes & ListenOptions): Promise<Listening> {
+  const app = healthRoutes(options.notReady).get('/metrics', () => metricsResponse(options.metrics));
+  const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
+  return listen((request, response) => void listener(request, response), options, { maxSockets: SPARE_SOCKETS });
+}
+
+function namesIn(host: string | undefined): string[] {
+  return host === undefined || host.includes(':') ? [] : [host];
+}
+
+function create(listener: RequestListener, tls: ListenOptions['tls']): Server {
+  if (!tls) return createServer(SERVER_SETTINGS, listener);
+  try {
+    return createSecureServer({ ...SERVER_SETTINGS, ...tls }, listener);
+  } catch (cause) {
+    const message = `The TLS certificate and key must be a matching pair in PEM form: ${messageOf(cause)}`;
+    throw new AnnalsError('INVALID', message, { cause });
+  }
+}
+
+/** Closes idle connections. Node's own call leaves those that have sent nothing yet, as browsers open in advance. */
+function idleCloser(server: Server, event: 'connection' | 'secureConnection'): () => void {
+  const sockets = new Set<Socket>();
+  server.on(event, (socket: Socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
+  return () => {
+    server.closeIdleConnections();
+    for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
+  };
+}
+
+async function listen(
+  listener: RequestListener,
+  { host = '127.0.0.1', port: wanted = DEFAULT_PORT, tls, signal }: ListenOptions,
+  { maxSockets, onClose }: { maxSockets: number; onClose?: () => void },
+): Promise<Listening> {
+  signal?.throwIfAborted();
+  const server = create(listener, tls);
+  const closeIdle = idleCloser(server, tls ? 'secureConnection' : 'connection');
+  server.maxConnections = maxSockets;
+  // After a restart, every client returns within moments.
+  await once(server.listen({ host, port: wanted, backlog: maxSockets }), 'listening').catch((cause: unknown) => {
+    const message = `Cannot listen on ${host}:${wanted} (${messageOf(cause)}). Choose another address with --listen.`;
+    throw new AnnalsError('FAILED', message, { cause });
+  });
+
+  async function shutDown(): Promise<void> {
+    signal?.removeEventListener('abort', onAbort);
+    const closed = once(server.close(), 'close');
+    onClose?.();
+    const sweep = setInterval(closeIdle, IDLE_SWEEP_MS);
+    const deadline = setTimeout(() => server.closeAllConnections(), GRACE_MS);
+    await closed;
+    clearInterval(sweep);
+    clearTimeout(deadline);
+  }
+  let closing: Promise<void> | undefined;
+  const close = (): Promise<void> => (closing ??= shutDown());
+  const onAbort = (): void => void close();
+  signal?.addEventListener('abort', onAbort);
+  if (signal?.aborted) onAbort();
+
+  const { port } = (server.address() ?? { port: wanted }) as AddressInfo;
+  const url = `${tls ? 'https' : 'http'}://${host.includes(':') ? `[${host}]` : host}:${port}`;
+  return { url, port, close, [Symbol.asyncDispose]: close };
+}

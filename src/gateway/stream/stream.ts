@@ -1,0 +1,157 @@
+import { AnnalsError, messageOf } from '../../errors/index.ts';
+import type { Selection } from '../../keys/index.ts';
+import { onAbort } from '../../store/abort.ts';
+import { formatCursor, type Position } from '../../store/cursor.ts';
+import type { StateEvent } from '../../store/events.ts';
+import type { Logger, WatchOptions } from '../../store/options.ts';
+import { deferred } from '../../store/promises.ts';
+import { Subscription, type Sink as WatchSink } from '../../store/watch/subscription.ts';
+import type { Grant } from '../access/grant.ts';
+import type { Presenter } from '../access/presenter.ts';
+import type { Cluster } from '../cluster.ts';
+import type { Metrics } from '../metrics.ts';
+import { problemOf } from '../problem.ts';
+import type { Flusher } from './flusher.ts';
+import { frame, type FrameCache } from './frames.ts';
+import { Sink } from './sink.ts';
+
+/** Moving a quiet watch on costs a read of the journal, so not every heartbeat does it. */
+const BEATS_PER_ADVANCE = 12;
+
+/** What all of a gateway's streams use. */
+export interface Shared {
+  flusher: Flusher;
+  frames: FrameCache;
+  stallMs: number;
+  heartbeatMs: number;
+  metrics: Metrics;
+  logger: Logger | undefined;
+}
+
+/** Whom a stream is for. */
+export interface Client {
+  request: Request;
+  grant: Grant;
+  cluster: Cluster;
+  disconnect: () => void;
+}
+
+/** What a stream is of. */
+export interface Subject {
+  selection: Selection;
+  presenter: Presenter;
+  touches: (path: string) => boolean;
+}
+
+/** One client's watch. It takes events only as fast as the client reads: the store catches a slow one up later. */
+export class Stream {
+  readonly #shared: Shared;
+  readonly #client: Client;
+  readonly #subject: Subject;
+  readonly #sink: Sink;
+  readonly #ended = new AbortController();
+  /** The position up to which all events have been written, unless some beyond it have been too. */
+  #reached: Position | undefined;
+
+  constructor(shared: Shared, client: Client, subject: Subject, onEnd: () => void) {
+    this.#shared = shared;
+    this.#client = client;
+    this.#subject = subject;
+    this.#sink = new Sink(shared.flusher, () => this.end());
+    this.#whenEnded(onEnd);
+    client.request.signal.addEventListener('abort', () => this.end());
+  }
+
+  /** Resolves once the starting point is fixed. */
+  async start(options: WatchOptions): Promise<ReadableStream<Uint8Array>> {
+    const { request, cluster } = this.#client;
+    const { signal } = this.#ended;
+    try {
+      request.signal.throwIfAborted();
+      const { engine } = cluster.registry;
+      this.#whenEnded(onAbort(engine.context.closing, () => this.end()));
+      // A client that loses its connection before the first event needs a cursor too, or it would miss what follows.
+      const fromNow = !options.initial && options.after === undefined && options.rev === undefined;
+      const start = fromNow ? (await cluster.registry.resolve({ signal })).cursor : undefined;
+      const ready = deferred();
+      const sink: WatchSink = {
+        ready: () => {
+          this.#beat(start);
+          this.#keepBeating(subscription);
+          ready.resolve();
+        },
+        events: (events) => this.#send(events),
+        progress: (position) => (this.#reached = position),
+      };
+      const subscription = new Subscription(engine, { ...options, after: start ?? options.after }, sink, signal);
+      const running = subscription.run(this.#subject.selection);
+      await Promise.race([ready.promise, running]);
+      running.catch((error: unknown) => this.#fail(error));
+      return this.#sink.body;
+    } catch (error) {
+      this.end();
+      throw error;
+    }
+  }
+
+  end(): void {
+    this.#ended.abort(new AnnalsError('UNAVAILABLE', 'The stream was ended. Reconnect.'));
+    this.#sink.end();
+  }
+
+  /** Returns a promise only if it must wait for the client: most events cost a thousand streams no promise. */
+  #send(events: readonly StateEvent[], from = 0): void | Promise<void> {
+    const { frames, metrics } = this.#shared;
+    this.#reached = undefined;
+    for (let index = from; index < events.length; index++) {
+      const bytes = frames.frameOf(events[index] as StateEvent, this.#subject.presenter);
+      if (!bytes) continue;
+      metrics.sent.inc();
+      if (!this.#sink.write(bytes)) return this.#sink.room().then(() => this.#send(events, index + 1));
+    }
+  }
+
+  #fail(error: unknown): void {
+    if (this.#ended.signal.aborted) return;
+    this.#shared.logger?.warn({ caller: this.#client.grant.name, error: messageOf(error) }, 'stream failed');
+    this.#sink.write(frame({ type: 'problem', ...problemOf(error) }, { name: 'problem' }));
+    this.end();
+  }
+
+  #keepBeating(subscription: Subscription): void {
+    const { cluster, grant } = this.#client;
+    const timer = setInterval(() => {
+      // The cursor of a quiet selection must move on too, or retention would overtake it.
+      subscription.advanceTo(cluster.recentRev(this.#shared.heartbeatMs * BEATS_PER_ADVANCE));
+      this.#beat(this.#reached && formatCursor(this.#reached));
+    }, this.#shared.heartbeatMs);
+    const changes = cluster.changes.subscribe(() => this.#beat());
+    // A longer delay would overflow the timer. Ending a stream early does no harm.
+    const lifetime = grant.expires && Math.min(grant.expires.getTime() - Date.now(), 2 ** 31 - 1);
+    const expiry = lifetime === undefined ? undefined : setTimeout(() => this.end(), lifetime);
+    this.#whenEnded(() => {
+      clearInterval(timer);
+      clearTimeout(expiry);
+      changes.unsubscribe();
+    });
+  }
+
+  #beat(cursor?: string): void {
+    const { cluster, grant, disconnect } = this.#client;
+    const { stallMs, heartbeatMs, metrics, logger } = this.#shared;
+    if (this.#sink.stalledFor > stallMs) {
+      metrics.stalled.inc();
+      logger?.warn({ caller: grant.name }, 'disconnected a client that stopped reading');
+      this.end();
+      return disconnect();
+    }
+    const freshness = cluster.freshness((path) => grant.touches(path) && this.#subject.touches(path));
+    this.#sink.write(
+      frame({ type: 'heartbeat', ...freshness, interval: heartbeatMs }, { name: 'heartbeat', id: cursor }),
+    );
+  }
+
+  #whenEnded(release: () => void): void {
+    onAbort(this.#ended.signal, release);
+  }
+}
