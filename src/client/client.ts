@@ -1,0 +1,136 @@
+import type { Observable } from 'rxjs';
+import { hasCode } from '../errors/index.ts';
+import type * as options from './options.ts';
+import type { Scope, Selection, Value } from './selection.ts';
+import { Transport } from './transport.ts';
+import type { Activity, Diff, Entry, ListResult, StateEvent, Status, StreamEvent } from './types.ts';
+import { createView, type View } from './view.ts';
+import { watch } from './watch.ts';
+
+const LIST_PAGE = 5000;
+const HISTORY_PAGE = 500;
+
+/**
+ * Reads one registry through a gateway. Values of built-in collections are typed by their path; for your own, name
+ * the type, as in `client.list<Flag>('flag/shop')`.
+ */
+export class Client {
+  readonly #transport: Transport;
+
+  constructor(settings: options.ClientOptions) {
+    this.#transport = new Transport(settings);
+  }
+
+  /** One record, or undefined if there is none. */
+  async get<T = never, const K extends string | Scope = string | Scope>(
+    key: K,
+    options?: options.GetOptions,
+  ): Promise<Entry<Value<T, K>> | undefined> {
+    return this.#transport.json<Entry<Value<T, K>>>({ route: 'kv', selection: key, options }).catch(absent);
+  }
+
+  /** The records of a selection, all at one revision. */
+  async list<T = never, const S extends Selection = Selection>(
+    selection: S,
+    options: options.ListOptions = {},
+  ): Promise<ListResult<Value<T, S>>> {
+    const fetchPage = (page: options.ListOptions): Promise<ListResult<Value<T, S>>> =>
+      this.#transport.json({ route: 'list', selection, options: { ...page, limit: options.limit ?? LIST_PAGE } });
+    const result = await fetchPage(options);
+    while (result.next !== undefined && options.limit === undefined) {
+      const page = await fetchPage({ ...options, rev: undefined, at: undefined, after: result.next });
+      result.items.push(...page.items);
+      result.invalid.push(...page.invalid);
+      result.next = page.next;
+    }
+    return result;
+  }
+
+  /** Past changes, oldest first. Pages are fetched as they are consumed. */
+  async *history<T = never, const S extends Selection = Selection>(
+    selection: S,
+    options: options.HistoryOptions = {},
+  ): AsyncGenerator<StreamEvent<Value<T, S>>, void> {
+    const query = { ...options };
+    let wanted = options.limit ?? Infinity;
+    while (wanted > 0) {
+      const page = await this.#transport.json<{ items: StreamEvent<Value<T, S>>[]; next?: string }>({
+        route: 'history',
+        selection,
+        options: { ...query, limit: Math.min(wanted, HISTORY_PAGE) },
+      });
+      yield* page.items;
+      if (page.next === undefined) return;
+      query.after = page.next;
+      // A gap that still lasts comes on top of the limit.
+      wanted -= page.items.filter((event) => event.type !== 'gap' || event.to !== undefined).length;
+    }
+  }
+
+  /** Changes as they happen. It reconnects by cursor, missing and repeating nothing, until a retry cannot help. */
+  watch<T = never, const S extends Selection = Selection>(
+    selection: S,
+    options?: options.WatchOptions & { initial?: false },
+  ): Observable<StreamEvent<Value<T, S>>>;
+  watch<T = never, const S extends Selection = Selection>(
+    selection: S,
+    options: options.WatchOptions,
+  ): Observable<StateEvent<Value<T, S>>>;
+  watch(selection: Selection, options: options.WatchOptions = {}): Observable<StateEvent> {
+    return watch(this.#transport, selection, options);
+  }
+
+  /** The records of a selection, kept current. */
+  view<T = never, const S extends Selection = Selection>(
+    selection: S,
+    options?: options.ViewOptions,
+  ): View<Value<T, S>> {
+    return createView((resume) => watch(this.#transport, selection, { ...options, ...resume, initial: true }));
+  }
+
+  /** How a selection differs between two points. */
+  diff<T = never, const S extends Selection = Selection>(
+    selection: S,
+    options: options.DiffOptions,
+  ): Promise<Diff<Value<T, S>>> {
+    return this.#transport.json({ route: 'diff', selection, options });
+  }
+
+  /** Counts of changes over time, with gaps and releases. */
+  activity(selection: Selection, options: options.ActivityOptions): Promise<Activity> {
+    return this.#transport.json({ route: 'activity', selection, options });
+  }
+
+  /** The registry's state and collections, and what this caller may do. */
+  status(options?: options.CallOptions): Promise<Status> {
+    return this.#transport.json({ route: 'status', options });
+  }
+
+  /** Writes one record. It is never retried. */
+  async put<T = never, const K extends string | Scope = string | Scope>(
+    key: K,
+    value: NoInfer<Value<T, K>>,
+    options?: options.PutOptions,
+  ): Promise<Entry<Value<T, K>>> {
+    const [body, headers] = [JSON.stringify(value), { 'content-type': 'application/json' }];
+    return this.#transport.json({ route: 'kv', selection: key, options, method: 'PUT', body, headers });
+  }
+
+  /** Deletes one record. Resolves to undefined if there was none. */
+  delete(key: string | Scope, options?: options.DeleteOptions): Promise<{ key: string; rev: number } | undefined> {
+    return this.#transport
+      .json<{ key: string; rev: number }>({ route: 'kv', selection: key, options, method: 'DELETE' })
+      .catch(absent);
+  }
+}
+
+/** A 404 that names a field is about the request's cluster or route, not about the record. */
+function absent(error: unknown): undefined {
+  if (hasCode(error, 'NOT_FOUND') && !(error as { field?: string }).field) return undefined;
+  throw error;
+}
+
+/** A client of the gateway at `baseUrl`. It connects only when asked for something. */
+export function createClient(settings: options.ClientOptions): Client {
+  return new Client(settings);
+}

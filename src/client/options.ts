@@ -1,0 +1,114 @@
+import type { Freshness } from './types.ts';
+
+type HeaderValues = Readonly<Record<string, string>> | Headers;
+
+/** What `createClient` takes. */
+export interface ClientOptions {
+  /** The gateway's address, with any sub-path. In a browser it may be relative. */
+  baseUrl: string | URL;
+  /** One of several clusters that the gateway serves. Default: the first that the caller may read. */
+  cluster?: string;
+  /** A function is called before every request and every reconnection, so it can renew a token. */
+  headers?: HeaderValues | (() => HeaderValues | Promise<HeaderValues>);
+  /** Whether to send cookies, as for `fetch`. */
+  credentials?: 'omit' | 'same-origin' | 'include';
+  fetch?: (url: string, init: RequestInit) => Promise<Response>;
+}
+
+/** A revision or a time. */
+export type Point = number | Date;
+
+/** What every call takes. */
+export interface CallOptions {
+  signal?: AbortSignal;
+}
+
+/** Trims values. */
+export interface FieldOptions {
+  /** Return only these parts of each value, such as `status.phase`. The value's type does not show this. */
+  fields?: readonly string[];
+}
+
+/** What `get` takes. Give at most one of `rev` and `at`. */
+export interface GetOptions extends CallOptions, FieldOptions {
+  /** Read as of this revision. */
+  rev?: number;
+  /** Read as of this time. */
+  at?: Date;
+}
+
+/** Narrows a selection by value. */
+export interface QueryOptions extends FieldOptions {
+  /** A Kubernetes label selector. */
+  labels?: string;
+  /** Conditions such as `status.phase=Running`, all of which must hold. */
+  where?: string | readonly string[];
+}
+
+/** What `view` takes. */
+export interface ViewOptions extends QueryOptions {
+  /** Include aliases even where the selection does not fix the Service. */
+  aliases?: boolean;
+}
+
+/** What `list` takes. */
+export interface ListOptions extends GetOptions, ViewOptions {
+  /** Fetch one page of at most this many. Without it, all pages are fetched. */
+  limit?: number;
+  /** The `next` of the page before. */
+  after?: string;
+}
+
+/** What `history` takes. */
+export interface HistoryOptions extends CallOptions, QueryOptions {
+  /** Only changes after this revision, or from this time on. */
+  since?: Point;
+  until?: Point;
+  /** Continue from this cursor, in the direction of reading. */
+  after?: string;
+  /** Newest first. */
+  reverse?: boolean;
+  limit?: number;
+  /** For one key: also give the changes under the paths that the record moved from and to. Default true. */
+  follow?: boolean;
+}
+
+/** What `diff` takes. */
+export interface DiffOptions extends CallOptions {
+  from: Point;
+  /** Default: now. */
+  to?: Point;
+}
+
+/** What `activity` takes. */
+export interface ActivityOptions extends CallOptions {
+  since: Date;
+  until?: Date;
+  /** The seconds in a bucket. Default 60. */
+  step?: number;
+}
+
+/** What `watch` takes. With none of `initial`, `after` and `rev` it delivers what happens once it is connected. */
+export interface WatchOptions extends CallOptions, ViewOptions {
+  /** Begin with the current state. With `after`, do so only if that cursor cannot be continued, after a `reset`. */
+  initial?: boolean;
+  /** Continue from this cursor. */
+  after?: string;
+  /** Deliver everything after this revision. */
+  rev?: number;
+  /** Called once connected, and whenever the stream turns live or stale. A lost connection is stale. */
+  onStatus?: (status: Freshness) => void;
+}
+
+/** What `delete` takes. */
+export interface DeleteOptions extends CallOptions {
+  /** Only if the entry is at this revision. 0 means absent. */
+  rev?: number;
+  reason?: string;
+}
+
+/** What `put` takes. */
+export interface PutOptions extends DeleteOptions {
+  /** Seconds that the record lives at least. */
+  ttl?: number;
+}

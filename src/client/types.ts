@@ -1,0 +1,105 @@
+import type * as stored from '../store/events.ts';
+
+export type { Cause, Gap, GapMarker, InvalidMarker, InvalidRecord, Staleness } from '../store/events.ts';
+
+interface Withholding {
+  /** The value is secret, and the caller may not read it: it is null, or for a Secret only its name and labels. */
+  withheld?: true;
+}
+
+/** A record as read or written. */
+export type Entry<T = unknown> = stored.Entry<T> & Withholding;
+
+/** A change to one record. */
+export type Event<T = unknown> = stored.Event<T> & Readonly<Withholding>;
+
+/** What `history`, and `watch` without `initial`, deliver. */
+export type StreamEvent<T = unknown> = Event<T> | stored.InvalidMarker | stored.GapMarker;
+
+/** What `watch` delivers with `initial`. */
+export type StateEvent<T = unknown> = StreamEvent<T> | stored.SyncedMarker | stored.ResetMarker;
+
+/** The records of a selection at one revision, in path order. */
+export interface ListResult<T = unknown> extends stored.ListResult<T> {
+  items: Entry<T>[];
+}
+
+/** Whether what a stream has delivered is current. */
+export interface Freshness {
+  state: 'live' | 'stale';
+  /** When it turned stale. */
+  since?: string;
+  reason?: string;
+  /** The mirrored collections whose mirror is behind or dead. */
+  stale: stored.Staleness[];
+}
+
+/** One operation of a JSON Patch. */
+export interface PatchOperation {
+  op: 'add' | 'remove' | 'replace';
+  path: string;
+  value?: unknown;
+}
+
+/** How one record differs between two points. */
+export interface Difference<T = unknown> extends Withholding {
+  type: 'added' | 'removed' | 'changed';
+  key: string;
+  before?: T;
+  after?: T;
+  patch: PatchOperation[];
+}
+
+/** How a selection differs between two revisions. */
+export interface Diff<T = unknown> {
+  from: number;
+  to: number;
+  changes: Difference<T>[];
+  /** Records that cannot be read on one side, and so are not compared. */
+  invalid: stored.InvalidRecord[];
+  /** Intervals in between in which changes may be missing. */
+  gaps: stored.Gap[];
+}
+
+/** The changes of one step of time. */
+export interface Bucket {
+  /** The step's start. */
+  time: string;
+  create: number;
+  update: number;
+  delete: number;
+}
+
+/** How much a selection changed over time. */
+export interface Activity {
+  /** Oldest first. Steps without changes are left out. */
+  buckets: Bucket[];
+  gaps: stored.Gap[];
+  /** Each release, with the time of its first change. */
+  releases: { release: string; time: string }[];
+  /** Set when there were too many changes to count: the counts before this time are missing. */
+  countedFrom?: string;
+}
+
+/** A collection that the caller may read some of. */
+export interface CollectionInfo {
+  root: string;
+  segments: string[];
+  encrypted: boolean;
+  builtIn: boolean;
+}
+
+/** A registry's state, and what the caller may do with it. */
+export interface Status extends Freshness {
+  cluster: string;
+  /** Every cluster of this gateway that the caller may read. */
+  clusters: string[];
+  /** The gateway's clock. */
+  time: string;
+  /** The current revision. Like `oldest`, absent while etcd does not answer. */
+  rev?: number;
+  /** Where retained history begins. */
+  oldest?: { rev: number; time?: string };
+  collections: CollectionInfo[];
+  caller: { name: string; access: 'read' | 'write'; paths: string[]; secrets: boolean };
+}

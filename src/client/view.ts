@@ -1,0 +1,137 @@
+import type { Observable, Subscription } from 'rxjs';
+import type { WatchOptions } from './options.ts';
+import type { Entry, Freshness, InvalidRecord, StateEvent } from './types.ts';
+
+/** Changes within this time of a notification are announced together. */
+const NOTIFY_INTERVAL_MS = 50;
+
+/** A view's contents at one moment. It never changes, and an unchanged entry is the same object in the next. */
+export interface Snapshot<T = unknown> extends Omit<Freshness, 'state'> {
+  /** `loading` until the first whole state. After `failed`, which `error` explains, nothing more arrives. */
+  state: 'loading' | 'live' | 'stale' | 'failed';
+  /** Whether `items` holds a whole state, however old. */
+  loaded: boolean;
+  /** In path order. */
+  items: readonly Entry<T>[];
+  invalid: readonly InvalidRecord[];
+  error?: Error;
+}
+
+/** A selection's records, kept current. Its functions need no `this`, and fit React's `useSyncExternalStore`. */
+export interface View<T = unknown> {
+  /** The view is connected while it has a listener, and later continues from where it stopped. */
+  subscribe: (listener: () => void) => () => void;
+  /** Returns the same object until something changes. */
+  getSnapshot: () => Snapshot<T>;
+}
+
+type Open<T> = (options: Pick<WatchOptions, 'after' | 'onStatus'>) => Observable<StateEvent<T>>;
+
+/** Folds the stream that `open` gives, which must begin with the initial state, into snapshots. */
+export function createView<T>(open: Open<T>): View<T> {
+  const listeners = new Set<{ notify: () => void }>();
+  const records = new Records<T>();
+  let snapshot: Snapshot<T> = { state: 'loading', loaded: false, items: [], invalid: [], stale: [] };
+  let freshness: Freshness | undefined;
+  let error: Error | undefined;
+  let cursor: string | undefined;
+  let connection: Subscription | undefined;
+  let timer: ReturnType<typeof setTimeout> | undefined;
+  let notifiedAt = 0;
+
+  function stateNow(): Snapshot['state'] {
+    if (error) return 'failed';
+    if (freshness?.state === 'live' && records.whole) return 'live';
+    return freshness?.state === 'stale' || snapshot.loaded ? 'stale' : 'loading';
+  }
+
+  function publish(): void {
+    clearTimeout(timer);
+    timer = undefined;
+    notifiedAt = performance.now();
+    // Half a state is never shown: during a reset the old records stay.
+    const { items, invalid } = records.whole ? records.contents() : snapshot;
+    const loaded = snapshot.loaded || records.whole;
+    snapshot = { stale: [], ...freshness, state: stateNow(), loaded, items, invalid, error };
+    for (const { notify } of listeners) notify();
+  }
+
+  function changed(): void {
+    timer ??= setTimeout(publish, Math.max(0, notifiedAt + NOTIFY_INTERVAL_MS - performance.now()));
+  }
+
+  function connect(): Subscription {
+    error = undefined;
+    const onStatus = (status: Freshness): void => {
+      freshness = status;
+      changed();
+    };
+    return open({ after: cursor, onStatus }).subscribe({
+      next(event) {
+        const wasWhole = records.whole;
+        cursor = event.cursor;
+        records.apply(event);
+        if (wasWhole || records.whole) changed();
+      },
+      error(failure: Error) {
+        error = failure;
+        changed();
+      },
+    });
+  }
+
+  function disconnect(): void {
+    connection?.unsubscribe();
+    connection = freshness = undefined;
+    if (snapshot.loaded || timer) publish();
+  }
+
+  return {
+    getSnapshot: () => snapshot,
+    subscribe(notify) {
+      const listener = { notify };
+      listeners.add(listener);
+      connection ??= connect();
+      return () => {
+        if (listeners.delete(listener) && listeners.size === 0) disconnect();
+      };
+    },
+  };
+}
+
+type Contents<T> = Pick<Snapshot<T>, 'items' | 'invalid'>;
+
+class Records<T> {
+  whole = false;
+  readonly #entries = new Map<string, Entry<T>>();
+  readonly #invalid = new Map<string, InvalidRecord>();
+  #contents: Contents<T> | undefined;
+
+  apply(event: StateEvent<T>): void {
+    if (event.type === 'gap') return;
+    this.#contents = undefined;
+    if (event.type === 'synced') {
+      this.whole = true;
+    } else if (event.type === 'reset') {
+      this.whole = false;
+      this.#entries.clear();
+      this.#invalid.clear();
+    } else if (event.type === 'invalid') {
+      this.#entries.delete(event.key);
+      this.#invalid.set(event.key, event);
+    } else {
+      this.#invalid.delete(event.key);
+      const { type: _type, previous: _previous, cursor: _cursor, ...entry } = event;
+      if (event.type === 'delete') this.#entries.delete(event.key);
+      else this.#entries.set(event.key, entry as Entry<T>);
+    }
+  }
+
+  contents(): Contents<T> {
+    // The map holds the initial state in order, so there is little left to sort.
+    return (this.#contents ??= {
+      items: [...this.#entries.values()].sort((a, b) => (a.key < b.key ? -1 : 1)),
+      invalid: [...this.#invalid.values()],
+    });
+  }
+}
