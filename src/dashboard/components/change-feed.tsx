@@ -1,0 +1,52 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Selection, StreamEvent } from '../../client/index.ts';
+import { attributionOf, summarizeEvent } from '../model/changes.ts';
+import { searchTest } from '../model/filters.ts';
+import { count } from '../model/time.ts';
+import { useHistory } from '../state/history.ts';
+import { usePage } from '../state/page.ts';
+import { pointOf } from '../state/route.ts';
+import { Events } from './change.tsx';
+import { Failure, Loading, Notice } from './notice.tsx';
+
+/** What changed up to the chosen moment, newest first. */
+export function ChangeFeed({ subject }: { subject: Selection }): VNode {
+  const { route, now } = usePage();
+  const [withRoutine, setWithRoutine] = useState(false);
+  const { at, rev } = pointOf(route);
+  const { events, error, showOlder } = useHistory(subject, rev ?? at, now);
+  if (error) return <Failure error={error} />;
+  if (!events) return <Loading />;
+
+  const found = searchTest(route.q);
+  function isShown(event: StreamEvent): boolean {
+    if (event.type === 'gap' || event.type === 'invalid') return true;
+    const { text, routine } = summarizeEvent(event);
+    const { who, why } = attributionOf(event);
+    return (withRoutine || !routine) && found(`${event.key} ${text} ${who} ${why}`.toLowerCase());
+  }
+  const shown = events.filter(isShown);
+  return (
+    <>
+      <div class="scroller">
+        {shown.length > 0 ? <Events events={shown} named /> : <Notice title="No changes to show" />}
+        {showOlder && (
+          <button class="more" onClick={showOlder}>
+            Show older changes
+          </button>
+        )}
+      </div>
+      <footer class="footer">
+        <span>
+          {shown.length} of the last {count(events.length, 'change')}
+        </span>
+        <span class="spacer" />
+        <label>
+          <input type="checkbox" checked={withRoutine} onChange={() => setWithRoutine(!withRoutine)} /> Routine status
+          updates
+        </label>
+      </footer>
+    </>
+  );
+}

@@ -1,0 +1,39 @@
+import type { VNode } from 'preact';
+import { useMemo, useState } from 'preact/hooks';
+import { type DiffLine, diffLines, toYaml } from '../model/changes.ts';
+import { count } from '../model/time.ts';
+
+const FIRST_LINES = 1000;
+const FIELD_NAME = /^[\s-]*[\w./"-]+:(?= |$)/;
+
+/** A value as YAML. */
+export function Yaml({ value }: { value: unknown }): VNode {
+  const text = useMemo(() => toYaml(value).trimEnd(), [value]);
+  return <Lines lines={text.split('\n').map((line) => ({ type: 'same', text: line }))} class="code" />;
+}
+
+/** How two values differ, as lines of YAML. Either may be absent. */
+export function YamlDiff({ before, after }: { before: unknown; after: unknown }): VNode {
+  const lines = useMemo(() => diffLines(before, after), [before, after]);
+  return lines.length > 0 ? <Lines lines={lines} class="code diff" /> : <p class="hint">No visible difference.</p>;
+}
+
+function Lines({ lines, class: className }: { lines: DiffLine[]; class: string }): VNode {
+  const [limit, setLimit] = useState(FIRST_LINES);
+  return (
+    <div class={className}>
+      {lines.slice(0, limit).map(({ type, text }, index) => {
+        const name = FIELD_NAME.exec(text.slice(0, 300))?.[0] ?? '';
+        return (
+          <div key={index} class={type}>
+            <span class="field">{name}</span>
+            {text.slice(name.length)}
+          </div>
+        );
+      })}
+      {lines.length > limit && (
+        <button onClick={() => setLimit(Infinity)}>Show {count(lines.length - limit, 'more line')}</button>
+      )}
+    </div>
+  );
+}

@@ -1,0 +1,101 @@
+import type { VNode } from 'preact';
+import { useRef } from 'preact/hooks';
+import type { CollectionInfo, Selection } from '../../client/index.ts';
+import { NONE } from '../../keys/path.ts';
+import { labelTest } from '../model/filters.ts';
+import { readable, scopeOf, TREE_KINDS } from '../model/scope.ts';
+import { useShortcut } from '../state/browser.ts';
+import { usePage } from '../state/page.ts';
+import type { Records } from '../state/records.ts';
+import { ChangeFeed } from './change-feed.tsx';
+import { Comparison } from './comparison.tsx';
+import { Notice } from './notice.tsx';
+import { Table } from './table.tsx';
+import { Tabs } from './tabs.tsx';
+
+const TREE_TABS = { pod: 'Pods', deployment: 'Workloads', service: 'Services' };
+
+interface Props {
+  kind: string;
+  /** Absent if the gateway does not list `kind`. */
+  collection: CollectionInfo | undefined;
+  records: Records;
+  subject: Selection;
+}
+
+/** The middle of the page: the chosen scope's records, or its changes. */
+export function Content({ kind, collection, records, subject }: Props): VNode {
+  const { route, navigate } = usePage();
+  const showsChanges = route.tab === 'changes';
+  const tabs = { ...(kind in TREE_TABS ? TREE_TABS : { [kind]: 'Records' }), '/': route.from ? 'Diff' : 'Changes' };
+  const select = (id: string): void => navigate(id === '/' ? { tab: 'changes' } : { tab: undefined, kind: id });
+
+  function body(): VNode {
+    if (showsChanges)
+      return route.from ? <Comparison subject={subject} from={route.from} /> : <ChangeFeed subject={subject} />;
+    if (collection) return <Table key={kind} collection={collection} records={records} />;
+    return <Notice title={`No collection “${kind}”`}>It does not exist here, or your token does not cover it.</Notice>;
+  }
+
+  return (
+    <main class="content">
+      <Breadcrumbs kind={kind} />
+      <div class="toolbar">
+        <Tabs label="View" tabs={tabs} selected={showsChanges ? '/' : kind} onSelect={select} />
+        <Filters withLabels={!showsChanges} />
+      </div>
+      {body()}
+    </main>
+  );
+}
+
+function Breadcrumbs({ kind }: { kind: string }): VNode {
+  const { route, navigate } = usePage();
+  const scope = scopeOf(route);
+  const inTree = kind in TREE_TABS;
+  const own = inTree && scope.length > 0 && scope.at(-1) !== NONE && [TREE_KINDS[scope.length - 1], ...scope].join('/');
+  return (
+    <nav class="breadcrumbs" aria-label="Scope">
+      <button onClick={() => navigate({ scope: undefined })}>{inTree ? 'All namespaces' : kind}</button>
+      {scope.map((segment, depth) => (
+        <button key={depth} onClick={() => navigate({ scope: scope.slice(0, depth + 1).join('/') })}>
+          {segment === NONE ? `No ${TREE_KINDS[depth]}` : readable(segment)}
+        </button>
+      ))}
+      {own && (
+        <button class="link" onClick={() => navigate({ record: own })}>
+          Open {TREE_KINDS[scope.length - 1]}
+        </button>
+      )}
+    </nav>
+  );
+}
+
+function Filters({ withLabels }: { withLabels: boolean }): VNode {
+  const { route, navigate } = usePage();
+  const search = useRef<HTMLInputElement>(null);
+  useShortcut('/', () => search.current?.focus());
+  return (
+    <div class="filters">
+      <input
+        ref={search}
+        type="search"
+        aria-label="Search"
+        placeholder="Search  ( / )"
+        value={route.q ?? ''}
+        onInput={({ currentTarget }) => navigate({ q: currentTarget.value }, { replace: true })}
+      />
+      {withLabels && (
+        <input
+          type="search"
+          aria-label="Label selector"
+          placeholder="Labels: app=web,tier!=db"
+          spellcheck={false}
+          aria-invalid={!labelTest(route.labels)}
+          value={route.labels ?? ''}
+          onInput={({ currentTarget }) => navigate({ labels: currentTarget.value }, { replace: true })}
+        />
+      )}
+    </div>
+  );
+}

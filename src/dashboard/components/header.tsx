@@ -1,0 +1,61 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { useLayoutEffect } from 'preact/hooks';
+import type { Snapshot } from '../../client/index.ts';
+import logo from '../logo.svg';
+import { formatTime } from '../model/time.ts';
+import { useStored } from '../state/browser.ts';
+import { usePage } from '../state/page.ts';
+
+/** The bar at the top of the page. */
+export function Header({ children }: { children?: ComponentChildren }): VNode {
+  const [theme, setTheme] = useStored('localStorage', 'annals.theme');
+  useLayoutEffect(() => {
+    document.documentElement.dataset.theme = theme ?? 'system';
+  }, [theme]);
+  const toggleTheme = (): void => {
+    const system = matchMedia('(prefers-color-scheme: dark)').matches ? 'dark' : 'light';
+    const next = (theme ?? system) === 'dark' ? 'light' : 'dark';
+    setTheme(next === system ? undefined : next);
+  };
+  return (
+    <header class="header">
+      <a class="brand" href="#">
+        <img src={logo} alt="" width="22" height="22" />
+        <h1>Annals</h1>
+      </a>
+      <div class="header-items">{children}</div>
+      <button class="quiet" aria-label="Switch between light and dark" title="Light or dark" onClick={toggleTheme}>
+        ◐
+      </button>
+    </header>
+  );
+}
+
+/** Names the cluster, and offers the gateway's others. The chosen moment is kept, for comparing them. */
+export function ClusterSwitcher(): VNode {
+  const { status, navigate } = usePage();
+  if (status.clusters.length < 2) return <span class="cluster">{status.cluster}</span>;
+  return (
+    <select
+      aria-label="Cluster"
+      value={status.cluster}
+      onChange={({ currentTarget }) =>
+        navigate({ cluster: currentTarget.value, scope: undefined, record: undefined, rev: undefined })
+      }
+    >
+      {status.clusters.map((name) => (
+        <option key={name}>{name}</option>
+      ))}
+    </select>
+  );
+}
+
+/** Says whether the present, as the page knows it, can be trusted. */
+export function Indicator({ state, since }: Pick<Snapshot, 'state' | 'since'>): VNode {
+  const stale = since ? `Stale since ${formatTime(since)}` : 'Stale';
+  return (
+    <span class={`indicator ${state}`} role="status">
+      {{ live: 'Live', loading: 'Connecting', stale, failed: 'Disconnected' }[state]}
+    </span>
+  );
+}

@@ -1,0 +1,41 @@
+import type { ComponentChildren, VNode } from 'preact';
+import { hasCode } from '../../client/index.ts';
+import type { Level } from '../model/health.ts';
+
+const LEVEL_NAMES: Record<Level, string> = { none: 'idle', ok: 'healthy', warn: 'needs a look', bad: 'failing' };
+
+/** Fills an area that has nothing else to show. */
+export function Notice({ title, children }: { title: string; children?: ComponentChildren }): VNode {
+  return (
+    <div class="notice">
+      <h2>{title}</h2>
+      {children && <p>{children}</p>}
+    </div>
+  );
+}
+
+/** Fills an area whose contents are on their way. */
+export function Loading(): VNode {
+  return (
+    <div class="notice loading" aria-busy="true">
+      Loading…
+    </div>
+  );
+}
+
+/** Fills an area whose contents could not be read. */
+export function Failure({ error }: { error: Error }): VNode {
+  const title = hasCode(error, 'HISTORY_GONE') ? 'History does not reach back that far' : 'This could not be loaded';
+  return (
+    <div class="notice" role="alert">
+      <h2>{title}</h2>
+      <p>{error.message}</p>
+      {hasCode(error, 'UNAVAILABLE', 'TIMEOUT') && <p>Trying again…</p>}
+    </div>
+  );
+}
+
+/** Health at a glance. Each level has a shape of its own, as well as a colour. */
+export function Dot({ level }: { level: Level }): VNode {
+  return <span class={`dot ${level}`} role="img" aria-label={LEVEL_NAMES[level]} />;
+}

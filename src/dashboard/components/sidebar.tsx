@@ -1,0 +1,41 @@
+import type { VNode } from 'preact';
+import type { CollectionInfo } from '../../client/index.ts';
+import { scopeOf, scopeWithin, TREE_KINDS } from '../model/scope.ts';
+import { usePage } from '../state/page.ts';
+import type { Records } from '../state/records.ts';
+import { Loading } from './notice.tsx';
+import { Tree } from './tree.tsx';
+
+/** The tree, and below it every other collection, the user's own first. */
+export function Sidebar({ records, kind, onChosen }: { records: Records; kind: string; onChosen: () => void }): VNode {
+  const { status, route, navigate } = usePage();
+  const others = status.collections
+    .filter(({ root }) => !TREE_KINDS.slice(1).includes(root))
+    .sort((a, b) => Number(a.builtIn) - Number(b.builtIn) || a.root.localeCompare(b.root));
+
+  function open(collection: CollectionInfo): void {
+    const scope = collection.root === 'namespace' ? undefined : scopeWithin(collection, scopeOf(route))[0];
+    navigate({ kind: collection.root, scope, record: undefined, q: undefined, labels: undefined });
+    onChosen();
+  }
+
+  const { items, behind, error } = records;
+  return (
+    <nav class="sidebar" aria-label="Browse">
+      <h2>Namespaces</h2>
+      <div class={behind ? 'tree behind' : 'tree'}>
+        {items && items.length > 0 && <Tree entries={items} onChosen={onChosen} />}
+        {items?.length === 0 && <p class="hint">Nothing is mirrored{route.at ? ' at this moment' : ' yet'}.</p>}
+        {!items && (error ? <p class="hint">Not available.</p> : <Loading />)}
+      </div>
+      <h2>Collections</h2>
+      <div class="collections">
+        {others.map((collection) => (
+          <button key={collection.root} aria-current={collection.root === kind} onClick={() => open(collection)}>
+            {collection.root}
+          </button>
+        ))}
+      </div>
+    </nav>
+  );
+}

@@ -1,0 +1,79 @@
+import type { VNode } from 'preact';
+import { useEffect, useMemo, useState } from 'preact/hooks';
+import type { Snapshot } from '../../client/index.ts';
+import { optionsFor, TREE_OPTIONS } from '../model/columns.ts';
+import { kindOf, pathWithin, scopeOf, subjectOf, TREE_KINDS } from '../model/scope.ts';
+import { useTick } from '../state/browser.ts';
+import { type Page, PageContext } from '../state/page.ts';
+import { useRecords } from '../state/records.ts';
+import { Content } from './content.tsx';
+import { ClusterSwitcher, Header, Indicator } from './header.tsx';
+import { RecordPanel } from './record-panel.tsx';
+import { Sidebar } from './sidebar.tsx';
+import { Timeline } from './timeline.tsx';
+
+const CLOCK_INTERVAL_MS = 2000;
+
+interface Props extends Omit<Page, 'now'> {
+  /** How far the gateway's clock is ahead of the browser's. */
+  clockOffset: number;
+  onSignOut?: () => void;
+}
+
+/** One cluster's page: it holds the records, and lays out the parts that show them. */
+export function Workspace({ client, status, route, navigate, clockOffset, onSignOut }: Props): VNode {
+  const { collections } = status;
+  const kind = kindOf(route, collections);
+  const scope = scopeOf(route);
+  const collection = collections.find(({ root }) => root === kind);
+  const inTree = TREE_KINDS.includes(kind);
+
+  const treePaths = TREE_KINDS.filter((root) => collections.some((each) => each.root === root));
+  const tree = useRecords(client, treePaths, TREE_OPTIONS, route);
+  const otherPaths = collection && !inTree ? [pathWithin(collection, scope)] : [];
+  const other = useRecords(client, otherPaths, optionsFor(kind), route);
+  const records = inTree ? tree : other;
+
+  const tick = useTick(CLOCK_INTERVAL_MS);
+  const now = useMemo(() => Date.now() + clockOffset, [tick, tree.live, other.live, route.at === undefined]);
+  const page = useMemo(() => ({ client, status, route, navigate, now }), [client, status, route, now]);
+  const [browsing, setBrowsing] = useState(false);
+  useEffect(() => {
+    document.title = [route.record ?? route.scope, status.cluster, 'Annals'].filter(Boolean).join(' · ');
+  }, [route.record, route.scope]);
+
+  const streams = [tree.live, other.live].filter((live) => live !== undefined);
+  const freshness: Omit<Snapshot, 'items' | 'invalid' | 'loaded'> =
+    streams.find(({ state }) => state === 'stale' || state === 'failed') ?? streams[0] ?? status;
+  const subject = subjectOf(kind, scope, collections);
+  return (
+    <PageContext.Provider value={page}>
+      <div class="page">
+        <Header>
+          <ClusterSwitcher />
+          <button class="narrow-only" aria-expanded={browsing} onClick={() => setBrowsing(!browsing)}>
+            Browse
+          </button>
+          <span class="spacer" />
+          <Indicator state={freshness.state} since={freshness.since} />
+          {onSignOut && (
+            <button class="quiet" title={`Signed in as ${status.caller.name}`} onClick={onSignOut}>
+              Sign out
+            </button>
+          )}
+        </Header>
+        {(freshness.error ?? freshness.reason) && (
+          <p class="banner" role="alert">
+            {freshness.error?.message ?? freshness.reason} What you see may be out of date.
+          </p>
+        )}
+        <Timeline subject={subject} />
+        <div class={`columns${browsing ? ' browsing' : ''}`}>
+          <Sidebar records={tree} kind={kind} onChosen={() => setBrowsing(false)} />
+          <Content kind={kind} collection={collection} records={records} subject={subject} />
+          {route.record && <RecordPanel key={route.record} path={route.record} />}
+        </div>
+      </div>
+    </PageContext.Provider>
+  );
+}

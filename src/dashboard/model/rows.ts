@@ -1,0 +1,50 @@
+import type { Entry } from '../../client/index.ts';
+import type { Column } from './columns.ts';
+import { type Health, healthOf, LEVELS } from './health.ts';
+import { readable } from './scope.ts';
+import { labelsOf, textAt } from './value.ts';
+
+/** What the table shows of one record. */
+export interface Row {
+  key: string;
+  name: string;
+  health: Health;
+  /** One text for each column. */
+  cells: string[];
+  labels: Map<string, string>;
+  /** When it was created, or failing that last written, in milliseconds. */
+  born: number;
+  /** All that search looks through, in lower case. */
+  text: string;
+}
+
+/** A column that all tables have, or the index of another. */
+export type SortKey = 'name' | 'status' | 'age' | number;
+
+const collator = new Intl.Collator(undefined, { numeric: true });
+
+/** A record's row under these columns. */
+export function rowOf(entry: Entry, columns: readonly Column[]): Row {
+  const { key, value, time } = entry;
+  const health = healthOf(key, value);
+  const cells = columns.map((column) => column.text(entry));
+  const labels = labelsOf(value);
+  const words = [readable(key), health.label, ...cells, ...[...labels].map((pair) => pair.join('='))];
+  return {
+    key,
+    name: readable(key.slice(key.lastIndexOf('/') + 1)),
+    health,
+    cells,
+    labels,
+    born: Date.parse(textAt(value, 'metadata.creationTimestamp') || (time ?? '')),
+    text: words.join(' ').toLowerCase(),
+  };
+}
+
+/** Orders rows by one column. By status, the worst come first. */
+export function comparing(by: SortKey): (a: Row, b: Row) => number {
+  if (by === 'name') return (a, b) => collator.compare(a.name, b.name);
+  if (by === 'status') return (a, b) => LEVELS.indexOf(b.health.level) - LEVELS.indexOf(a.health.level);
+  if (by === 'age') return (a, b) => (b.born || 0) - (a.born || 0);
+  return (a, b) => collator.compare(a.cells[by] ?? '', b.cells[by] ?? '');
+}

@@ -1,0 +1,80 @@
+import { useEffect, useMemo, useState } from 'preact/hooks';
+
+const NAMES = [
+  'cluster',
+  'kind',
+  'scope',
+  'tab',
+  'q',
+  'labels',
+  'record',
+  'panel',
+  'range',
+  'from',
+  'at',
+  'rev',
+] as const;
+/** Browsers refuse more than a few history changes a second, and a drag makes sixty. */
+const REPLACE_DELAY_MS = 150;
+
+/**
+ * All that a link to the page keeps. `scope` is `NAMESPACE/SERVICE/DEPLOYMENT` or a start of it. `at` and `from` are
+ * times, and `rev` pins `at` to one exact revision.
+ */
+export type Route = Partial<Record<(typeof NAMES)[number], string>>;
+
+/** Changes part of the route. With `replace`, the Back button skips this step. */
+export type Navigate = (changes: Route, options?: { replace?: boolean }) => void;
+
+/** The route changes that return to the present. */
+export const LIVE: Route = { at: undefined, rev: undefined, from: undefined };
+
+/** The route changes that show one moment. */
+export function moment(time: number | string, rev?: number): Route {
+  return { at: new Date(time).toISOString(), rev: rev?.toString() };
+}
+
+/** The route's moment as read options. Empty in the present. */
+export function pointOf({ at, rev }: Route): { at?: Date; rev?: number } {
+  if (at === undefined) return {};
+  return rev === undefined ? { at: new Date(at) } : { rev: Number(rev) };
+}
+
+function parse(hash: string): Route {
+  const parameters = new URLSearchParams(hash.slice(1));
+  const route: Route = Object.fromEntries(NAMES.map((name) => [name, parameters.get(name) || undefined]));
+  for (const name of ['at', 'from'] as const) if (Number.isNaN(Date.parse(route[name] ?? ''))) route[name] = undefined;
+  return route;
+}
+
+function format(route: Route): string {
+  const pairs = NAMES.flatMap((name) => (route[name] ? [[name, route[name]]] : []));
+  return `#${new URLSearchParams(pairs).toString().replaceAll('%2F', '/').replaceAll('%3A', ':')}`;
+}
+
+/** The route, kept in the address's fragment. */
+export function useRoute(): [Route, Navigate] {
+  const [route, setRoute] = useState(() => parse(location.hash));
+  const router = useMemo(() => {
+    let current = route;
+    let timer: number | undefined;
+    const flush = (): void => history.replaceState(null, '', format(current));
+    const navigate: Navigate = (changes, { replace = false } = {}) => {
+      clearTimeout(timer);
+      if (!replace) flush();
+      setRoute((current = { ...current, ...changes }));
+      if (replace) timer = setTimeout(flush, REPLACE_DELAY_MS);
+      else if (format(current) !== (location.hash || '#')) history.pushState(null, '', format(current));
+    };
+    const follow = (): void => {
+      clearTimeout(timer);
+      setRoute((current = parse(location.hash)));
+    };
+    return { navigate, follow };
+  }, []);
+  useEffect(() => {
+    addEventListener('popstate', router.follow);
+    return () => removeEventListener('popstate', router.follow);
+  }, []);
+  return [route, router.navigate];
+}

@@ -1,0 +1,74 @@
+import { expect, test } from 'vitest';
+import { summarize } from '../../src/dashboard/model/changes.ts';
+import { labelTest } from '../../src/dashboard/model/filters.ts';
+import { healthOf } from '../../src/dashboard/model/health.ts';
+import { buildTree } from '../../src/dashboard/model/tree.ts';
+import { windowOf } from '../../src/dashboard/model/window.ts';
+import { parseLabelSelector } from '../../src/store/query/labels.ts';
+
+const running = { status: { phase: 'Running' } };
+const waiting = (reason: string) => ({
+  status: { phase: 'Pending', containerStatuses: [{ state: { waiting: { reason } } }] },
+});
+
+test.each([
+  ['pod/', running, 'ok Running'],
+  ['pod/', { status: { phase: 'Running', conditions: [{ type: 'Ready', status: 'False' }] } }, 'warn Not ready'],
+  ['pod/', waiting('ContainerCreating'), 'warn Pending'],
+  ['pod/', waiting('ImagePullBackOff'), 'bad ImagePullBackOff'],
+  ['pod/', { status: { phase: 'Failed', reason: 'Evicted' } }, 'bad Evicted'],
+  ['pod/', { ...running, metadata: { deletionTimestamp: '2026-01-01T00:00:00Z' } }, 'warn Terminating'],
+  ['deployment/', { spec: { replicas: 3 }, status: { readyReplicas: 2 } }, 'warn Degraded'],
+  ['deployment/', { spec: { replicas: 3 }, status: {} }, 'bad Unavailable'],
+  ['deployment/', { status: { desiredNumberScheduled: 2, numberReady: 2 } }, 'ok Available'],
+  ['deployment/', { kind: 'Job', status: { conditions: [{ type: 'Failed', status: 'True' }] } }, 'bad Failed'],
+  ['node/status/', { conditions: [{ type: 'Ready', status: 'Unknown' }] }, 'bad Not ready'],
+])('the health under %s of %j is %s', (key, value, expected) => {
+  expect(Object.values(healthOf(key, value)).join(' ')).toBe(expected);
+});
+
+test('a pod counts under each of its Services and once in its namespace, and trouble shows all the way up', () => {
+  const shop = buildTree([
+    { key: 'pod/shop/public/web/a', value: running, aliasOf: 'pod/shop/web/web/a' },
+    { key: 'pod/shop/web/web/a', value: running },
+    { key: 'pod/shop/web/web/b', value: waiting('CrashLoopBackOff') },
+  ]).get('shop')!;
+  const tallies = [shop, ...shop.children.values()].map(
+    ({ label, ready, pods, level }) => `${label} ${ready}/${pods} ${level}`,
+  );
+  expect(tallies).toEqual(['shop 1/2 bad', 'public 1/1 ok', 'web 1/2 bad']);
+});
+
+test("label selectors mean what the store's mean", () => {
+  for (const selector of ['a', '!a', 'a=1', 'a==1', 'a != 1', 'a=', 'a in (1, 2),b', 'a notin (1),!b']) {
+    for (const labels of [{}, { a: '1' }, { a: '' }, { a: '2', b: 'x' }]) {
+      expect(labelTest(selector)!(new Map(Object.entries(labels))), selector).toBe(
+        parseLabelSelector(selector)(labels),
+      );
+    }
+  }
+  expect([labelTest('a in (1'), labelTest('!a=1'), labelTest('=')]).toEqual([undefined, undefined, undefined]);
+});
+
+test('a summary names what was meant, and calls routine only what changes neither that nor health', () => {
+  const at = (resourceVersion: string, rest: object) => ({ metadata: { resourceVersion }, ...running, ...rest });
+  const summary = (before: object, after: object) => summarize('pod/', at('1', before), at('2', after));
+  expect(summary({ spec: { nodeName: 'a' } }, { spec: { nodeName: 'b' } })).toEqual({
+    text: 'spec.nodeName: a → b',
+    routine: false,
+  });
+  expect(summary({}, waiting('ErrImagePull'))).toEqual({ text: 'Running → ErrImagePull', routine: false });
+  expect(summary({}, { status: { phase: 'Running', podIP: 'x' } })).toEqual({ text: 'status.podIP: x', routine: true });
+});
+
+test('the chart reaches a linked moment, and holds still while it is dragged', () => {
+  const now = Date.parse('2026-01-02T00:00:00Z');
+  const ago = (minutes: number) => new Date(now - minutes * 60_000).toISOString();
+  expect(windowOf({}, now - 200_000, now, undefined)).toMatchObject({ name: '5m', end: now });
+  const wide = windowOf({ at: ago(300) }, 0, now, undefined);
+  expect(wide).toMatchObject({ name: '6h', following: true });
+  expect(windowOf({ at: ago(1) }, 0, now, wide).name).toBe('6h');
+  const zoomed = windowOf({ at: ago(300), range: '15m' }, 0, now, wide);
+  expect(zoomed).toMatchObject({ following: false, end: now - 292.5 * 60_000 });
+  expect(windowOf({ at: ago(305), range: '15m' }, 0, now + 5000, zoomed)).toBe(zoomed);
+});
