@@ -56,9 +56,10 @@ export class Tail {
   async seal(through: number, signal?: AbortSignal): Promise<void> {
     let view = await this.#log.view(signal);
     if (view.sealed.rev >= through) return;
-    const { etcd, layout } = this.#context;
+    const { etcd, layout, ownCommits } = this.#context;
     const checks: Check[] = [{ key: layout.notes + KEEPER, is: 'present' }];
     const asked = await etcd.txn({ checks, success: [{ put: layout.flush, value: Buffer.alloc(0) }] }, { signal });
+    if (asked.succeeded) ownCommits.add(asked.rev, { flush: true });
     view = asked.succeeded ? await this.#awaitKeeper(view, through, signal) : await this.#log.view(signal);
     for (let failures = 0; view.sealed.rev < through;) {
       const before = view.sealed.rev;
