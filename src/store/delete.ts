@@ -1,4 +1,4 @@
-import { AnnalsError } from '../errors/index.ts';
+import { AnnalsError, hasCode } from '../errors/index.ts';
 import { collection, filter, type Key, type Selection } from '../keys/index.ts';
 import { Key as KeyOfPath } from '../keys/key.ts';
 import type { Stored } from './codec/envelope.ts';
@@ -9,8 +9,7 @@ import type { DeleteAllOptions, DeleteOptions } from './options.ts';
 import { Selector } from './query/selector.ts';
 import { compileQuery } from './query/where.ts';
 import { readCurrent } from './read/current.ts';
-import { checkConditions, type Intent, intentOf } from './write/intent.ts';
-import { refuseOwned } from './write/writer.ts';
+import { checkConditions, type Intent, intentOf, refuseOwned } from './write/intent.ts';
 
 /** Records that are deleted in one revision. */
 const GROUP = 100;
@@ -60,7 +59,7 @@ export async function deleteAll(
   options: DeleteAllOptions,
   spare?: string,
 ): Promise<number> {
-  const { codec, catalog } = context;
+  const { codec, catalog, layout, settings } = context;
   const { fence, signal, actor, reason, origin, onProgress } = options;
   const selector = await Selector.of(context, selection);
   const query = compileQuery(options);
@@ -87,7 +86,7 @@ export async function deleteAll(
     });
   };
   let deleted = 0;
-  const remove = async (group: Stored[]): Promise<void> => {
+  const remove = async (group: Stored[], started = performance.now()): Promise<void> => {
     try {
       const landed = await writer.locks.run(
         group.map(({ path }) => path),
@@ -96,8 +95,18 @@ export async function deleteAll(
       );
       deleted += landed!.entries.filter(Boolean).length;
     } catch (error) {
+      if (hasCode(error, 'TOO_LARGE') && group.length > 1) {
+        await remove(group.slice(0, group.length >> 1));
+        return remove(group.slice(group.length >> 1));
+      }
       if (!(error instanceof ConflictError)) throw error;
       await remove(group.filter(({ path }) => path !== error.key));
+      // It changed after it was chosen, and may or may not still meet the query.
+      const { stored } = await readCurrent(context, layout.keyOf(error.key), undefined, signal);
+      if (!stored || !isChosen(stored)) return;
+      if (group.length > 1) return remove([stored]);
+      if (performance.now() - started > settings.timeout) throw error;
+      await remove([stored], started);
     }
   };
   let waiting: Stored[] = [];

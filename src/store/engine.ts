@@ -15,7 +15,7 @@ import { OwnCommits } from './journal/own-commits.ts';
 import { JournalReader } from './journal/reader.ts';
 import { Tail } from './journal/tail.ts';
 import { Layout } from './layout.ts';
-import { prometheusMeter, silentMeter } from './meter.ts';
+import { type Meter, prometheusMeter, silentMeter } from './meter.ts';
 import { Notes } from './notes.ts';
 import type { ConnectOptions, Logger } from './options.ts';
 import { History } from './read/history.ts';
@@ -30,6 +30,20 @@ import { Writer } from './write/writer.ts';
 const CLOSE_MS = 5000;
 
 const silentLogger: Logger = { debug: () => {}, info: () => {}, warn: () => {}, error: () => {} };
+
+/** One warning for each outage, however many tries it takes. */
+function reportOutages(etcd: Etcd, logger: Logger, meter: Meter): void {
+  let down = false;
+  etcd.faults$.subscribe(({ message }) => {
+    meter.count('failovers', 1);
+    logger[down ? 'debug' : 'warn']({ error: message }, 'Lost the connection to etcd');
+    down = true;
+  });
+  etcd.recoveries$.subscribe((endpoint) => {
+    down = false;
+    logger.info({ endpoint }, 'Reached etcd again');
+  });
+}
 
 /** The parts of one connection, wired together. `Registry` is its public face. */
 export class Engine {
@@ -55,10 +69,7 @@ export class Engine {
     const { logger = silentLogger, metrics, signal } = options;
     const meter = metrics ? await prometheusMeter(metrics, settings.prefix) : silentMeter;
     const etcd = new Etcd(settings);
-    etcd.faults$.subscribe(({ message }) => {
-      meter.count('failovers', 1);
-      logger.warn({ error: message }, 'Lost the connection to etcd');
-    });
+    reportOutages(etcd, logger, meter);
     const layout = new Layout(settings.prefix);
     const catalog = new Catalog(etcd, layout, options.collections ?? []);
     catalog.importer = importer;

@@ -47,7 +47,7 @@ export class Notes {
     const key = noteKey(layout, name);
     const take = ({ lease }: Session): Promise<unknown> => {
       const write = { ...noteWrite(layout, name, { actor: settings.actor, since: new Date().toISOString() }), lease };
-      const reads = [{ key, is: 'rev' as const, value: 0 }];
+      const reads = [{ key, kv: undefined }];
       return this.#writer.commit({ intents: [], notes: [write], reads, started: performance.now() });
     };
     return campaign(this.#context, { key, take }, options);

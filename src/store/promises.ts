@@ -28,3 +28,8 @@ export function shareRuns<T>(work: () => Promise<T>): () => Promise<T> {
   };
   return () => (next ??= last = last.then(begin, begin));
 }
+
+/** Whether `await` would wait for it, as it does for other libraries' promises too. */
+export function isThenable<T>(value: T | PromiseLike<T>): value is PromiseLike<T> {
+  return typeof (value as Partial<PromiseLike<T>> | undefined)?.then === 'function';
+}

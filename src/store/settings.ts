@@ -1,5 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { hostname, userInfo } from 'node:os';
+import { createSecureContext } from 'node:tls';
 import { AnnalsError, messageOf } from '../errors/index.ts';
 import { checkWhole } from './errors.ts';
 import type { EtcdSettings } from './etcd/client.ts';
@@ -71,19 +72,37 @@ function defaultActor(): string {
   }
 }
 
+function checkTls({ ca, cert, key }: TlsOptions): void {
+  if (!cert !== !key) throw invalid('A client certificate and its key must be given together.');
+  for (const [name, text] of Object.entries({ ca, cert, key })) {
+    if (text && !text.includes('-----BEGIN ')) {
+      throw invalid(
+        `The TLS ${name} is not PEM. tls.${name} takes the text, and ANNALS_${name.toUpperCase()}_FILE a path.`,
+      );
+    }
+  }
+  try {
+    if (cert) createSecureContext({ cert, key });
+  } catch (error) {
+    throw invalid(
+      `The client certificate and key cannot be used: ${messageOf(error)}. Give a matching, unencrypted pair.`,
+    );
+  }
+}
+
 export function resolveSettings(options: ConnectOptions): Settings {
   const tls: TlsOptions = options.tls ?? {
     ca: fileIn('ANNALS_CA_FILE'),
     cert: fileIn('ANNALS_CERT_FILE'),
     key: fileIn('ANNALS_KEY_FILE'),
   };
-  if (!tls.cert !== !tls.key) throw invalid('A client certificate and its key must be given together.');
+  checkTls(tls);
   const secure = Boolean(options.tls ?? tls.ca ?? tls.cert);
   const endpoints = words(options.endpoints ?? variable('ANNALS_ENDPOINTS')).map((text) => endpointOf(text, secure));
   if (endpoints.length === 0) throw invalid('No etcd endpoints are set. Pass endpoints, or set ANNALS_ENDPOINTS.');
 
   const { connectTimeout = 3000, timeout = Number(variable('ANNALS_TIMEOUT') ?? 15_000) } = options;
-  checkWhole('timeout', timeout, 1);
+  checkWhole(options.timeout === undefined ? 'ANNALS_TIMEOUT, in milliseconds,' : 'timeout', timeout, 1);
   checkWhole('connectTimeout', connectTimeout, 1);
   if (timeout > LONGEST_TIMEOUT) throw invalid(`timeout may be at most ${LONGEST_TIMEOUT} milliseconds.`);
 

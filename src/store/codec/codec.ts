@@ -9,7 +9,7 @@ import type { Layout } from '../layout.ts';
 import { limits } from '../limits.ts';
 import { chunkFolder, readPieces } from './chunks.ts';
 import { chunkRefOf, type Envelope, type Meta, parseEnvelope, type Stored } from './envelope.ts';
-import { checkJson } from './json.ts';
+import { checkJson, tooLong } from './json.ts';
 import type { Keyring } from './keyring.ts';
 
 /** A stored version, read through a collection's definition. */
@@ -97,10 +97,7 @@ export class Codec {
   encode(path: string, value: unknown, encrypted: boolean): Encoded {
     const json = JSON.stringify(value);
     // A UTF-16 unit takes at most three bytes, so most values need no counting.
-    if (json.length * 3 > limits.valueBytes && Buffer.byteLength(json) > limits.valueBytes) {
-      const sizes = `${Buffer.byteLength(json)} bytes of JSON, and the limit is ${limits.valueBytes}`;
-      throw new AnnalsError('TOO_LARGE', `The value for ${path} has ${sizes}. Split it over several records.`);
-    }
+    if (json.length * 3 > limits.valueBytes && Buffer.byteLength(json) > limits.valueBytes) throw tooLong(path);
     const body = encrypted ? `"encrypted":${JSON.stringify(this.keyring.encrypt(json, path))}` : `"value":${json}`;
     return { value, body, encrypted };
   }

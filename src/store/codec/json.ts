@@ -13,18 +13,27 @@ interface Flaw {
   trail: (string | number)[];
 }
 
-const TOO_DEEP = 'too deep';
+const [TOO_DEEP, TOO_LONG] = ['too deep', 'too long'];
 
-function findFlaw(value: unknown, ancestors: object[]): Flaw | undefined {
+interface Walk {
+  ancestors: object[];
+  /** No more than the JSON so far has. It ends the walk of a huge value, or of one that repeats its parts. */
+  bytes: number;
+}
+
+function findFlaw(value: unknown, walk: Walk): Flaw | undefined {
+  walk.bytes += typeof value === 'string' ? value.length + 2 : 1;
+  if (walk.bytes > limits.valueBytes) return { what: TOO_LONG, trail: [] };
   if (typeof value === 'string' || typeof value === 'boolean' || value === null) return undefined;
   if (typeof value === 'number') return Number.isFinite(value) ? undefined : { what: String(value), trail: [] };
   if (typeof value !== 'object') return { what: value === undefined ? 'undefined' : `a ${typeof value}`, trail: [] };
+  const { ancestors } = walk;
   if (ancestors.includes(value)) return { what: 'a cycle', trail: [] };
   if (ancestors.push(value) > limits.depth) return { what: TOO_DEEP, trail: [] };
   let flaw: Flaw | undefined;
   if (Array.isArray(value)) {
     for (let index = 0; index < value.length && !flaw; index++) {
-      flaw = findFlaw(value[index], ancestors);
+      flaw = findFlaw(value[index], walk);
       flaw?.trail.push(index);
     }
   } else if (toString.call(value) !== '[object Object]' || typeof (value as Fields).toJSON === 'function') {
@@ -32,7 +41,9 @@ function findFlaw(value: unknown, ancestors: object[]): Flaw | undefined {
   } else {
     for (const name in value) {
       const field = (value as Fields)[name];
-      flaw = field === undefined ? undefined : findFlaw(field, ancestors);
+      if (field === undefined) continue;
+      walk.bytes += name.length;
+      flaw = findFlaw(field, walk);
       flaw?.trail.push(name);
       if (flaw) break;
     }
@@ -44,10 +55,16 @@ function findFlaw(value: unknown, ancestors: object[]): Flaw | undefined {
 // oxlint-disable-next-line typescript/unbound-method -- always called with an explicit receiver
 const { toString } = Object.prototype;
 
+export function tooLong(path: string): AnnalsError {
+  const limit = `${limits.valueBytes} bytes of JSON`;
+  return new AnnalsError('TOO_LARGE', `The value for ${path} has more than ${limit}. Split it over several records.`);
+}
+
 /** Refuses a value that JSON would change or fail on. A field set to `undefined` counts as left out. */
 export function checkJson(value: unknown, path: string): void {
-  const flaw = findFlaw(value, []);
+  const flaw = findFlaw(value, { ancestors: [], bytes: 0 });
   if (!flaw) return;
+  if (flaw.what === TOO_LONG) throw tooLong(path);
   if (flaw.what === TOO_DEEP) {
     throw new AnnalsError('TOO_LARGE', `The value for ${path} is nested more than ${limits.depth} levels deep.`);
   }

@@ -3,13 +3,12 @@ import { hasCode } from '../../errors/index.ts';
 import { backoff, pause } from '../abort.ts';
 import { closed } from '../errors.ts';
 import { ahead } from '../promises.ts';
-import { type Attempt, Connection, type Security, type Service } from './connection.ts';
+import { type Attempt, ATTEMPT_MS, Connection, type Security, type Service } from './connection.ts';
 import { type EtcdError, isFault, isTransient } from './errors.ts';
 import { type Found, type Get, getRange, type Kv, type Range, type Reply, type Txn } from './types.ts';
 import { type RawRange, type RawTxn, Wire } from './wire.ts';
 
-/** How long one try may take before the member is given up for the next. Later tries get longer. */
-export const ATTEMPT_MS = 2500;
+export { ATTEMPT_MS };
 
 const FIRST_PAGE = 500;
 const PAGE_BYTES = 4 * 2 ** 20;
@@ -33,7 +32,12 @@ export class Etcd {
   readonly wire = new Wire();
   /** Each fault that made it give up a connection. */
   readonly faults$ = new Subject<EtcdError>();
+  /** Told when a member answers again after such a fault. */
+  readonly recoveries$ = new Subject<string>();
   readonly #settings: EtcdSettings;
+  /** The latest fault, until etcd answers again. */
+  #outage: EtcdError | undefined;
+  #answered = 0;
   #index = 0;
   #connection: Connection | undefined;
   #closed = false;
@@ -51,7 +55,13 @@ export class Etcd {
   async once<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
     const { connection } = this;
     try {
-      return await work(connection);
+      const result = await work(connection);
+      this.#answered = performance.now();
+      if (this.#outage) {
+        this.#outage = undefined;
+        this.recoveries$.next(connection.endpoint);
+      }
+      return result;
     } catch (error) {
       if (isTransient(error)) this.giveUp(connection, error);
       throw error;
@@ -63,7 +73,14 @@ export class Etcd {
     this.#connection = undefined;
     this.#index = (this.#index + 1) % this.#settings.endpoints.length;
     connection.close();
+    this.#outage = error;
     this.faults$.next(error);
+  }
+
+  /** Fails a call that has spent its time queued behind others during an outage, before it waits as long again. */
+  checkDeadline(started: number): void {
+    if (this.#outage && performance.now() - Math.max(started, this.#answered) > this.#settings.timeout)
+      throw this.#outage;
   }
 
   /** Runs `work`, which must be safe to repeat, until a member answers or the time is up. */
@@ -147,5 +164,6 @@ export class Etcd {
     this.#connection?.close();
     this.#connection = undefined;
     this.faults$.complete();
+    this.recoveries$.complete();
   }
 }

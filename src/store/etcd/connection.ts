@@ -5,23 +5,26 @@ import {
   type ClientDuplexStream,
   type ClientOptions,
   type ClientUnaryCall,
-  credentials,
   Metadata,
   type ServiceError,
 } from '@grpc/grpc-js';
 // Only etcd3's generated gRPC clients are used: its pool resends writes, and its watcher skips events.
 import { Host } from 'etcd3/lib/connection-pool.js';
 import { messageOf } from '../../errors/index.ts';
-import { onAbort } from '../abort.ts';
+import { abortable, onAbort } from '../abort.ts';
 import type { ConnectOptions } from '../options.ts';
 import { isFault, translate, unavailable } from './errors.ts';
+import { Sockets } from './sockets.ts';
 
-export type Service = 'KV' | 'Lease' | 'Watch' | 'Auth' | 'Maintenance';
+export type Service = 'KV' | 'Lease' | 'Watch' | 'Auth' | 'Maintenance' | 'Cluster';
 export type Stream = ClientDuplexStream<object, unknown>;
 export type Security = Pick<ConnectOptions, 'tls' | 'auth'>;
 
 type Callback = (error: ServiceError | null, reply: unknown) => void;
 type Unary = (request: object, metadata: Metadata, options: CallOptions, callback: Callback) => ClientUnaryCall;
+
+/** How long one try may take before the member is given up for the next. Later tries get longer. */
+export const ATTEMPT_MS = 2500;
 
 export interface Attempt {
   /** Milliseconds. */
@@ -46,16 +49,13 @@ function requireLeader(): Metadata {
   return metadata;
 }
 
-function pem(text: string | Buffer | undefined): Buffer | undefined {
-  return text === undefined ? undefined : Buffer.from(text);
-}
-
 /** One connection to one member. After a fault it is closed and never used again. */
 export class Connection {
   readonly endpoint: string;
   /** The member has answered on this connection. */
   proven = false;
   readonly #host: Host;
+  readonly #sockets: Sockets;
   readonly #auth: Security['auth'];
   readonly #open = new Set<{ cancel(): void }>();
   #metadata: Metadata | Promise<Metadata> | undefined;
@@ -64,12 +64,9 @@ export class Connection {
   constructor(endpoint: string, { tls = {}, auth }: Security) {
     this.endpoint = endpoint;
     this.#auth = auth;
-    const security = endpoint.startsWith('https:')
-      ? credentials.createSsl(pem(tls.ca), pem(tls.key), pem(tls.cert))
-      : credentials.createInsecure();
+    this.#sockets = new Sockets(endpoint, tls);
     const options: ClientOptions = { ...CHANNEL };
-    if (tls.serverName) options['grpc.ssl_target_name_override'] = tls.serverName;
-    this.#host = new Host(endpoint, security, options);
+    this.#host = new Host(endpoint, this.#sockets.credentials, options);
     // The other services share this channel, so that one probe speaks for calls and watches alike.
     options.channelOverride = this.#host.getServiceClient('KV').getChannel();
   }
@@ -77,9 +74,10 @@ export class Connection {
   /** Sends one request, once. Only a refused token, which etcd checks before applying anything, is retried. */
   async call<R>(service: Service, method: string, request: object, attempt: Attempt): Promise<R> {
     for (let renewed = false; ; renewed = true) {
-      const login = this.#login();
+      const login = this.#login(attempt.timeout);
       try {
-        return await this.#send<R>(service, method, request, login instanceof Metadata ? login : await login, attempt);
+        const metadata = login instanceof Metadata ? login : await abortable(login, attempt.signal);
+        return await this.#send<R>(service, method, request, metadata, attempt);
       } catch (error) {
         if (renewed || !this.#auth || !isFault(error, 'token')) throw error;
         if (this.#metadata === login) this.forgetToken();
@@ -89,7 +87,7 @@ export class Connection {
 
   /** Opens a stream, which ends with an error when the connection is closed. */
   async stream(service: Service, method: string): Promise<Stream> {
-    const metadata = await this.#login();
+    const metadata = await this.#login(ATTEMPT_MS);
     const stream = this.#method<(metadata: Metadata) => Stream>(service, method)(metadata);
     this.#open.add(stream);
     stream.on('error', () => {}).on('status', () => this.#open.delete(stream));
@@ -104,18 +102,19 @@ export class Connection {
     this.#closed = true;
     for (const call of this.#open) call.cancel();
     this.#host.getServiceClient('KV').close();
+    this.#sockets.destroy();
   }
 
-  #login(): Metadata | Promise<Metadata> {
+  #login(timeout: number): Metadata | Promise<Metadata> {
     if (!this.#auth) return (this.#metadata ??= requireLeader());
-    return (this.#metadata ??= this.#authenticate(this.#auth.username, this.#auth.password));
+    return (this.#metadata ??= this.#authenticate(this.#auth.username, this.#auth.password, timeout));
   }
 
-  async #authenticate(name: string, password: string): Promise<Metadata> {
+  async #authenticate(name: string, password: string, timeout: number): Promise<Metadata> {
     const metadata = requireLeader();
     try {
       const request = { name, password };
-      const reply = await this.#send<{ token: string }>('Auth', 'authenticate', request, metadata, { timeout: 3000 });
+      const reply = await this.#send<{ token: string }>('Auth', 'authenticate', request, metadata, { timeout });
       metadata.set('token', reply.token);
     } catch (error) {
       if (messageOf(error).includes('authentication is not enabled')) return metadata;

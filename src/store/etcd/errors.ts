@@ -47,7 +47,8 @@ const REFUSALS: [RegExp, Fault, ErrorCode, string][] = [
     /request is too large|larger than max|too many operations/,
     'refused',
     'TOO_LARGE',
-    "etcd refused the request's size. Annals needs --max-request-bytes and --max-txn-ops at their defaults or more.",
+    "etcd refused the request's size. Write fewer notes and long keys at once, and check that etcd's " +
+      '--max-request-bytes and --max-txn-ops are at their defaults or more.',
   ],
   [/invalid auth token|auth store is old/, 'token', 'FORBIDDEN', `etcd refused the session's token. ${CREDENTIALS}`],
   [/user name is empty/, 'token', 'FORBIDDEN', `etcd requires a user. ${CREDENTIALS}`],
@@ -65,12 +66,13 @@ const DEFINITE = new Set([status.INVALID_ARGUMENT, status.FAILED_PRECONDITION, s
 const UNSENT = /No connection established|Name resolution failed|etcdserver: (no leader|too many requests)/;
 
 export function unavailable(fault: 'unsent' | 'uncertain', endpoint: string, why: string, cause?: unknown): EtcdError {
-  return new EtcdError(
-    fault,
-    'UNAVAILABLE',
-    `etcd at ${endpoint} is unavailable: ${why}. Check that it is running and that the endpoints are right.`,
-    { cause },
-  );
+  const tls = 'the TLS settings (ANNALS_CA_FILE, ANNALS_CERT_FILE, ANNALS_KEY_FILE)';
+  let remedy = 'Check that it is running and that the endpoints are right';
+  if (/certificate|SSL|TLS/.test(why)) remedy = `Check that it serves TLS, and ${tls}`;
+  // This is all that a client learns of a scheme or a certificate that etcd will not accept.
+  else if (/Failed to connect|ECONNRESET|EPIPE|Protocol error/.test(why))
+    remedy += `. If it serves TLS, check https:// and ${tls}`;
+  return new EtcdError(fault, 'UNAVAILABLE', `etcd at ${endpoint} is unavailable: ${why}. ${remedy}.`, { cause });
 }
 
 export function translate(error: ServiceError, endpoint: string): EtcdError {
@@ -81,6 +83,9 @@ export function translate(error: ServiceError, endpoint: string): EtcdError {
   const why =
     error.code === status.DEADLINE_EXCEEDED
       ? 'it did not answer in time'
-      : details.replace(/^No connection established\. Last error: (Error: )?|\.? ?Resolution note:.*$/gs, '').trim();
+      : details
+          .replace(/^No connection established\. Last error: (Error: )?|\.? ?Resolution note:.*$/gs, '')
+          .replace(/\s*\(\d{4}-[\dT:.-]+Z\)/, '')
+          .trim();
   return unavailable(UNSENT.test(details) ? 'unsent' : 'uncertain', endpoint, why, error);
 }

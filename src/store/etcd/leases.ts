@@ -36,6 +36,9 @@ export function renewLease(etcd: Etcd, id: string, timeout: number): Promise<boo
         stream.on('error', (error: ServiceError) => reject(translate(error, connection.endpoint)));
         stream.write({ ID: id });
       });
+    } catch (error) {
+      if (isFault(error, 'token')) connection.forgetToken();
+      throw error;
     } finally {
       clearTimeout(timer);
       stream.cancel();

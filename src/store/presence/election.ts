@@ -81,7 +81,7 @@ async function tryToWin(
   let session: Session | undefined;
   try {
     session = await Session.open(context.etcd, ttl, (reason) => term.abort(reason), term.signal);
-    await seat.take(session).catch((error: unknown) => {
+    await abortable(seat.take(session), term.signal).catch((error: unknown) => {
       if (!hasCode(error, 'ALREADY_EXISTS')) throw error;
     });
     const { kv } = await abortable(context.points.get({ get: seat.key, keysOnly: true }), term.signal);

@@ -93,7 +93,11 @@ export class LiveRegistration implements Registration {
   }
 
   #checked(value: unknown): unknown {
-    return structuredClone(this.#context.codec.validate(this.#key, value));
+    const { codec } = this.#context;
+    const valid = codec.validate(this.#key, value);
+    // A value that cannot be written must not become the one to register again with.
+    codec.encode(this.#key.path, valid, this.#key.definition.encrypted);
+    return structuredClone(valid);
   }
 
   async #openSession(): Promise<void> {
@@ -134,6 +138,7 @@ export class LiveRegistration implements Registration {
     const { kv } = await points.get({ get: layout.keyOf(this.#key.path), keysOnly: true });
     // Only ever a create, so that a newer owner is never overwritten.
     if (!kv && !(await this.#write('create'))) return false;
+    if (!this.#session.isCertain) return false;
     this.#become(!kv || kv.lease === this.#session.lease ? 'registered' : 'superseded');
     return true;
   }

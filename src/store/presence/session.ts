@@ -1,6 +1,5 @@
 import { AnnalsError } from '../../errors/index.ts';
-import type { Etcd } from '../etcd/client.ts';
-import { ATTEMPT_MS } from '../etcd/client.ts';
+import { ATTEMPT_MS, type Etcd } from '../etcd/client.ts';
 import { grantLease, renewLease, revokeLease } from '../etcd/leases.ts';
 import { checkTtl } from '../write/intent.ts';
 
@@ -22,6 +21,7 @@ export class Session {
   readonly #etcd: Etcd;
   readonly #onDoubt: (reason: AnnalsError) => void;
   #timer: NodeJS.Timeout | undefined;
+  #certainUntil = 0;
   #ended = false;
 
   /** `onDoubt` is called as soon as the lease may have run out, which is before etcd can have let it. */
@@ -49,6 +49,11 @@ export class Session {
     return Math.min(this.ttl * 250, 10_000);
   }
 
+  /** The lease cannot have run out yet. */
+  get isCertain(): boolean {
+    return performance.now() < this.#certainUntil;
+  }
+
   /** One try. False if the lease has ended. */
   async renew(): Promise<boolean> {
     const asked = performance.now();
@@ -71,10 +76,11 @@ export class Session {
   #certainFrom(asked: number): void {
     clearTimeout(this.#timer);
     if (this.#ended) return;
+    this.#certainUntil = asked + this.ttl * 950;
     const doubt = (): void =>
       this.#onDoubt(
         new AnnalsError('UNAVAILABLE', `etcd has not confirmed the lease for ${this.ttl} s: it may have run out.`),
       );
-    this.#timer = setTimeout(doubt, Math.min(2 ** 31 - 1, asked + this.ttl * 950 - performance.now()));
+    this.#timer = setTimeout(doubt, Math.max(0, Math.min(2 ** 31 - 1, this.#certainUntil - performance.now())));
   }
 }

@@ -4,14 +4,12 @@ import { entryOf, invalidError } from '../codec/codec.ts';
 import type { Stored } from '../codec/envelope.ts';
 import type { Context } from '../context.ts';
 import type { Point } from '../etcd/point-reads.ts';
-import type { Check } from '../etcd/types.ts';
 import type { Entry } from '../events.ts';
 
 /** One etcd key as read, ready to decode. */
 export interface Current extends Point {
+  key: string;
   stored: Stored | undefined;
-  /** Holds while it is unchanged. */
-  check: Check;
 }
 
 export async function readCurrent(
@@ -26,7 +24,7 @@ export async function readCurrent(
   const stored = kv && codec.stored(kv);
   const fetching = codec.fetchChunks([stored], signal);
   if (fetching) await fetching;
-  return { kv, rev, stored, check: { key, is: 'rev', value: kv?.rev ?? 0 } };
+  return { key, kv, rev, stored };
 }
 
 /** Throws if the record cannot be read. */

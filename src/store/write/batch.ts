@@ -9,7 +9,7 @@ import type { Proposal } from './proposal.ts';
 /** etcd allows 128 of each. The lane takes a check and a put; head, outbox and gap a put each. */
 const MOST_CHECKS = 127;
 const MOST_WRITES = 124;
-const MOST_BYTES = 1_300_000;
+export const MOST_BYTES = 1_300_000;
 
 /** Proposals that go out as one transaction. None reads or writes a key that another writes. */
 export class Batch<Member extends { proposal: Proposal; size: number }> {
@@ -17,6 +17,7 @@ export class Batch<Member extends { proposal: Proposal; size: number }> {
   /** By key. Members that check the same thing, such as a fence, share the check. */
   readonly checks = new Map<string, Check[]>();
   readonly written = new Set<string>();
+  readonly ttls = new Set<number>();
   #checkCount = 0;
   #bytes = 0;
   /** As last sent, if it changes a record or records a gap. */
@@ -40,7 +41,10 @@ export class Batch<Member extends { proposal: Proposal; size: number }> {
   add(member: Member): void {
     this.members.push(member);
     this.#bytes += member.size;
-    for (const { key } of member.proposal.writes) this.written.add(key);
+    for (const { key, ttl } of member.proposal.writes) {
+      this.written.add(key);
+      if (ttl) this.ttls.add(ttl);
+    }
     for (const check of member.proposal.checks) {
       if (this.#has(check)) continue;
       this.checks.set(check.key, [...(this.checks.get(check.key) ?? []), check]);
@@ -49,13 +53,15 @@ export class Batch<Member extends { proposal: Proposal; size: number }> {
   }
 
   /** The members' writes in order, then, if any is a record's or a gap, head and the outbox entry. */
-  ops(layout: Layout, batch: string, time: string): Op[] {
+  ops(layout: Layout, batch: string, time: string, leases?: ReadonlyMap<number, string>): Op[] {
     const ops: Op[] = [];
     const journalled: OutboxWrite[] = [];
     const head: Head = { batch, time };
     for (const { proposal } of this.members) {
       if (proposal.gaps.length > 0) head.gaps = [...(head.gaps ?? []), ...proposal.gaps];
-      for (const { key, path, value, lease, stamp, fresh = false } of proposal.writes) {
+      for (const write of proposal.writes) {
+        const { key, path, value, ttl, stamp, fresh = false } = write;
+        const lease = ttl ? leases?.get(ttl) : write.lease;
         // The previous version tells when a record was created, and spares a keeper in this process its watch.
         const previous = path !== undefined && !fresh;
         ops.push(value ? { put: key, value, lease, previous } : { delete: key, previous });

@@ -8,6 +8,7 @@ import type { Context } from '../context.ts';
 import { ConflictError, notFound } from '../errors.ts';
 import type { Entry } from '../events.ts';
 import type { WriteOptions } from '../options.ts';
+import { ahead, isThenable } from '../promises.ts';
 import { readCurrent } from '../read/current.ts';
 import { checkConditions, type Intent, intentOf, type Verb } from './intent.ts';
 import type { Writer } from './writer.ts';
@@ -44,7 +45,7 @@ export class Changes {
       intent.lease = lease;
       return intent;
     };
-    const { path, key } = this.#locate(target);
+    const { path, key } = this.#locate(target, signal);
     const intent = key instanceof Promise ? undefined : prepare(key);
     const landed = await this.#writer.locks.run([path], signal, async () =>
       this.#writer.commit({ intents: [intent ?? prepare(await key)], fence, signal, started }),
@@ -59,14 +60,15 @@ export class Changes {
     options: WriteOptions,
     renew = false,
   ): Promise<Entry> {
-    const { settings } = this.#context;
+    const { settings, etcd } = this.#context;
     checkConditions(options);
-    const { path, key } = this.#locate(target);
+    const { path, key } = this.#locate(target, options.signal);
     const called = performance.now();
     return this.#writer.locks.run([path], options.signal, async () => {
+      etcd.checkDeadline(called);
       const started = performance.now();
       for (let tries = 0; ; tries++) {
-        const entry = await this.#updateOnce(await key, change, options, renew, called);
+        const entry = await this.#updateOnce(await key, change, options, renew);
         if (entry) return entry;
         if (performance.now() - started > settings.timeout) {
           throw new AnnalsError('CONFLICT', `${path} kept changing until the time was up. Try again.`);
@@ -81,16 +83,11 @@ export class Changes {
     change: (value: unknown) => unknown,
     options: WriteOptions,
     renew: boolean,
-    started: number,
   ): Promise<Entry | undefined> {
     const { codec } = this.#context;
     const { rev, force, fence, signal } = options;
-    const { check, kv, stored } = await readCurrent(
-      this.#context,
-      this.#context.layout.keyOf(key.path),
-      undefined,
-      signal,
-    );
+    const read = await readCurrent(this.#context, this.#context.layout.keyOf(key.path), undefined, signal);
+    const { kv, stored } = read;
     if (!stored && !force) throw rev ? new ConflictError(key.path, rev, 0) : notFound(key.path);
     if (stored && rev !== undefined && rev !== stored.rev) throw new ConflictError(key.path, rev, stored.rev);
     const current = stored && codec.decode(stored, key.definition);
@@ -107,14 +104,14 @@ export class Changes {
     if (!renew && options.ttl === undefined) intent.lease = kv?.lease;
     // A stored descriptor knows no upgrades, so the value is still of the version that it was read in.
     if (current && key.definition.described) intent.meta.version = current.meta.version;
-    const entry = (await this.#writer.commit({ intents: [intent], reads: [check], fence, signal, started }))
-      ?.entries[0];
+    const work = { intents: [intent], reads: [read], fence, signal, started: performance.now() };
+    const entry = (await this.#writer.commit(work))?.entries[0];
     return entry && { ...entry, value };
   }
 
   /** Other writes to the key wait for `change`, so one that awaits such a write would wait for ever. */
   async #inTime(key: Key, result: unknown, signal: AbortSignal | undefined): Promise<unknown> {
-    if (!(result instanceof Promise)) return result;
+    if (!isThenable(result)) return result;
     const { timeout } = this.#context.settings;
     let timer: NodeJS.Timeout | undefined;
     const late = new Promise((_, reject) => {
@@ -125,10 +122,9 @@ export class Changes {
   }
 
   /** The path is known at once, so that calls keep their order even while the catalog is being read. */
-  #locate(target: Key | string): { path: string; key: Key | Promise<Key> } {
+  #locate(target: Key | string, signal: AbortSignal | undefined): { path: string; key: Key | Promise<Key> } {
     const key = this.#context.catalog.keyOf(target);
     if (!(key instanceof Promise)) return { path: key.path, key };
-    key.catch(() => {});
-    return { path: parsePath(target as string).join('/'), key };
+    return { path: parsePath(String(target)).join('/'), key: ahead(abortable(key, signal)) };
   }
 }

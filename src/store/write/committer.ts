@@ -7,6 +7,7 @@ import { type Found, holds } from '../etcd/types.ts';
 import { Batch } from './batch.ts';
 import { Lane, outcomeUnknown } from './lane.ts';
 import { type Outcome, type Proposal, sizeOf } from './proposal.ts';
+import { SharedLeases } from './shared-leases.ts';
 
 const LANES = 2;
 const MOST_WAITING = 250_000;
@@ -20,6 +21,8 @@ interface Member {
   /** Sent by itself, to learn whose write made etcd refuse a batch. */
   alone: boolean;
   sent: boolean;
+  /** Set while its own sending has had no answer. Its deadline then runs from here, however others fare. */
+  unansweredSince: number | undefined;
   done: boolean;
   finish: (outcome: Outcome | undefined, error?: unknown) => void;
 }
@@ -27,6 +30,7 @@ interface Member {
 /** Group commit: proposals that wait together go out as one transaction. A lone one is sent at once. */
 export class Committer {
   readonly #context: Context;
+  readonly #leases: SharedLeases;
   readonly #idle: Lane[];
   readonly #inFlight = new Map<Lane, Batch<Member>>();
   #queue: Member[] = [];
@@ -39,6 +43,7 @@ export class Committer {
 
   constructor(context: Context) {
     this.#context = context;
+    this.#leases = new SharedLeases(context.etcd);
     context.etcd.faults$.subscribe((error) => (this.#lastError = error));
     this.#idle = Array.from({ length: LANES }, () => new Lane(context));
   }
@@ -51,7 +56,7 @@ export class Committer {
       if (this.#queue.length >= MOST_WAITING || this.#waitingBytes + size > MOST_WAITING_BYTES) {
         throw new AnnalsError('UNAVAILABLE', 'Too many writes are waiting for etcd. Await some before you start more.');
       }
-      if (this.#lastError && this.#isOverdue(proposal)) throw this.#lastError;
+      if (this.#lastError && this.#isOverdue({ proposal })) throw this.#lastError;
       const finish = (outcome: Outcome | undefined, error?: unknown): void => {
         if (member.done) return;
         member.done = true;
@@ -60,7 +65,15 @@ export class Committer {
         if (outcome) resolve(outcome);
         else reject(error);
       };
-      const member: Member = { proposal, size, alone: false, sent: false, done: false, finish };
+      const member: Member = {
+        proposal,
+        size,
+        alone: false,
+        sent: false,
+        unansweredSince: undefined,
+        done: false,
+        finish,
+      };
       const release = signal && onAbort(signal, () => this.#abandon(member, signal.reason));
       this.#waitingBytes += size;
       this.#queue.push(member);
@@ -112,11 +125,7 @@ export class Committer {
     try {
       await this.#send(lane, batch);
     } catch (error) {
-      const onesFault = isFault(error, 'lease') || hasCode(error, 'TOO_LARGE');
-      for (const member of batch.members) {
-        if (onesFault && batch.members.length > 1) member.alone = true;
-        else member.finish(undefined, error);
-      }
+      this.#blame(batch.members, error);
     }
     for (const member of batch.members) member.sent = false;
     this.#queue.unshift(...batch.members.filter(({ done }) => !done));
@@ -126,14 +135,33 @@ export class Committer {
     queueMicrotask(() => this.#schedule());
   }
 
+  /** Fails those members that a refused batch is the fault of. The others go again. */
+  #blame(members: Member[], error: unknown): void {
+    const deadLease = isFault(error, 'lease');
+    if (deadLease) this.#leases.forget();
+    const onesFault = deadLease || hasCode(error, 'TOO_LARGE');
+    for (const member of members) {
+      // A shared lease is simply replaced.
+      if (deadLease && !member.proposal.writes.some(({ lease }) => lease)) continue;
+      if (onesFault && members.length > 1) member.alone = true;
+      else member.finish(undefined, error);
+    }
+  }
+
   async #send(lane: Lane, batch: Batch<Member>): Promise<void> {
     const { etcd, layout, meter, codec, ownCommits } = this.#context;
     const { members } = batch;
     if (!etcd.connection.proven) return this.#prove();
+    const leases = batch.ttls.size > 0 ? await this.#leases.for(batch.ttls) : undefined;
+    // One that gave up meanwhile was told that it had not been sent.
+    if (members.some(({ done }) => done)) return;
     const [time, started] = [new Date().toISOString(), performance.now()];
     const checked = [...batch.checks.keys()];
-    const ops = batch.ops(layout, lane.batch, time);
-    for (const member of members) member.sent = true;
+    const ops = batch.ops(layout, lane.batch, time, leases);
+    for (const member of members) {
+      member.sent = true;
+      member.unansweredSince ??= Math.max(member.proposal.started, this.#lastAnswer);
+    }
     const result = await lane.send([...batch.checks.values()].flat(), ops, checked);
     if (result.status === 'void') {
       for (const member of members) member.sent = false;
@@ -144,9 +172,10 @@ export class Committer {
     meter.commitTook((this.#lastAnswer - started) / 1000);
     if (result.status === 'refused') {
       const found = new Map(checked.map((key, index) => [key, result.results[index]!.kvs[0]]));
-      for (const { proposal, finish } of members) {
-        const failed = proposal.checks.find((check) => !holds(check, found.get(check.key)));
-        if (failed) finish({ failed, found: found.get(failed.key) });
+      for (const member of members) {
+        const failed = member.proposal.checks.find((check) => !holds(check, found.get(check.key)));
+        if (failed) member.finish({ failed, found: found.get(failed.key) });
+        member.unansweredSince = undefined;
       }
       return;
     }
@@ -187,8 +216,9 @@ export class Committer {
   }
 
   /** The deadline runs from etcd's last answer, so that a long queue in front of a healthy etcd is no failure. */
-  #isOverdue({ started }: Proposal, answered = this.#lastAnswer): boolean {
-    return performance.now() - Math.max(started, answered) > this.#context.settings.timeout;
+  #isOverdue({ proposal, unansweredSince }: { proposal: Proposal; unansweredSince?: number | undefined }): boolean {
+    const since = unansweredSince ?? Math.max(proposal.started, this.#lastAnswer);
+    return performance.now() - since > this.#context.settings.timeout;
   }
 
   #expire(): void {
@@ -196,13 +226,11 @@ export class Committer {
     const late = (): unknown =>
       this.#lastError ??
       new AnnalsError('UNAVAILABLE', `etcd took no write for ${timeout} ms. Check that it is healthy.`);
-    for (const [lane, { members }] of this.#inFlight) {
-      for (const member of members) {
-        if (this.#isOverdue(member.proposal, lane.doubt ? 0 : undefined)) this.#abandon(member, lane.doubt ?? late());
-      }
+    for (const { members } of this.#inFlight.values()) {
+      for (const member of members) if (this.#isOverdue(member)) this.#abandon(member, late());
     }
     if (performance.now() - this.#lastAnswer > timeout) {
-      for (const member of this.#queue) if (this.#isOverdue(member.proposal)) this.#abandon(member, late());
+      for (const member of this.#queue) if (this.#isOverdue(member)) this.#abandon(member, late());
       this.#queue = this.#queue.filter(({ done }) => !done);
     }
     if (this.#inFlight.size > 0 || this.#queue.length > 0) return;

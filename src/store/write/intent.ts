@@ -1,9 +1,9 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { Key } from '../../keys/index.ts';
 import type { Encoded } from '../codec/codec.ts';
-import { type Meta, stampOf } from '../codec/envelope.ts';
+import { type Meta, parseEnvelope, stampOf } from '../codec/envelope.ts';
 import type { Context } from '../context.ts';
-import { checkWhole } from '../errors.ts';
+import { alreadyExists, checkWhole, ConflictError, notFound } from '../errors.ts';
 import type { Check } from '../etcd/types.ts';
 import { limits } from '../limits.ts';
 import type { Attribution, Conditions, Fence, Keeping } from '../options.ts';
@@ -17,8 +17,8 @@ export interface Intent {
   /** Absent for a delete. */
   encoded: Encoded | undefined;
   meta: Meta;
-  /** What must be true of the record. With `ifPresent`, a delete is simply left out when there is none. */
-  expect: 'absent' | 'present' | 'ifPresent' | number | undefined;
+  /** What must be true of the record; a number is its revision. A delete that may find none is then left out. */
+  expect: 'absent' | 'present' | number | undefined;
   /** A lease of its own, or the one that the record has, in place of a shared one for `meta.ttl`. */
   lease?: string | undefined;
 }
@@ -67,16 +67,48 @@ export function intentOf(
       `${verb} cannot succeed with rev ${rev}, since rev 0 means that the record is absent.`,
     );
   }
-  if (verb === 'delete') return { key, encoded: undefined, meta, expect: rev ?? (force ? 'ifPresent' : 'present') };
+  const expect = rev ?? (force ? undefined : EXPECTATIONS[verb]);
+  if (verb === 'delete') return { key, encoded: undefined, meta, expect };
   if (key.definition.encrypted && !encrypt && !origin?.owner) {
     throw new AnnalsError('INVALID', `${key.path} is in an encrypted collection, so encrypt cannot be turned off.`);
   }
   if (ttl !== undefined) meta.ttl = ttl;
   if (key.definition.version > 1) meta.version = key.definition.version;
-  const expect = rev ?? (force ? undefined : EXPECTATIONS[verb]);
   return { key, encoded: codec.encode(key.path, value, encrypt), meta, expect };
 }
 
+/** Throws unless a record at revision `actual`, 0 for none, is what the intent expects. */
+export function judge({ key: { path }, expect }: Intent, actual: number): void {
+  if (expect === 'absent' && actual > 0) throw alreadyExists(path);
+  if (expect === 'present' && actual === 0) throw notFound(path);
+  if (typeof expect === 'number' && expect !== actual) throw new ConflictError(path, expect, actual);
+}
+
+/** One intent for two that a transaction makes of the same record. A `rev` always speaks of the stored record. */
+export function combine(earlier: Intent, later: Intent): Intent {
+  const { expect, key } = later;
+  if (typeof expect !== 'number') {
+    judge(later, earlier.encoded ? 1 : 0);
+    return { ...later, expect: earlier.expect };
+  }
+  if (![undefined, expect, expect === 0 ? 'absent' : 'present'].includes(earlier.expect)) {
+    throw new AnnalsError('INVALID', `rev ${expect} contradicts this transaction's earlier write to ${key.path}.`);
+  }
+  return later;
+}
+
+/** Refuses to change a record that has an owner. */
+export function refuseOwned(path: string, bytes: Buffer): void {
+  const owner = parseEnvelope(bytes)?.annals.owner;
+  if (owner === undefined) return;
+  const remedy =
+    owner === 'mirror' ? 'Change the object in Kubernetes, and the mirror will follow.' : `Change it through ${owner}.`;
+  throw new AnnalsError('FORBIDDEN', `${path} belongs to the ${owner} and is read-only. ${remedy}`);
+}
+
 export function fenceCheck({ key, lease }: Fence): Check {
+  if (typeof key !== 'string' || key === '' || typeof lease !== 'string' || !/^[1-9]\d{0,18}$/.test(lease)) {
+    throw new AnnalsError('INVALID', 'fence must be the `fence` of what campaign or lock gave.');
+  }
   return { key, is: 'lease', value: lease };
 }

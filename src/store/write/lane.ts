@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
-import { AnnalsError } from '../../errors/index.ts';
+import { AnnalsError, hasCode } from '../../errors/index.ts';
 import { backoff, pause } from '../abort.ts';
 import type { Context } from '../context.ts';
 import { ATTEMPT_MS } from '../etcd/client.ts';
 import { isFault } from '../etcd/errors.ts';
-import { type Check, type Found, holds, type Op } from '../etcd/types.ts';
+import { type Check, type Found, holds, type Op, type Reply } from '../etcd/types.ts';
 import { batchId } from '../journal/outbox.ts';
 
 export type LaneResult =
@@ -28,8 +28,6 @@ export function outcomeUnknown(cause: unknown): AnnalsError {
  * applied only once, and after a lost reply the key tells whether it was.
  */
 export class Lane {
-  /** Why the batch in flight is in doubt, while it is. */
-  doubt: unknown;
   readonly #context: Context;
   #id = '';
   #sequence = 0;
@@ -68,12 +66,23 @@ export class Lane {
       return { status: 'void' };
     } catch (error) {
       if (isFault(error, 'unsent')) return { status: 'void', error };
+      if (hasCode(error, 'NO_SPACE')) return await this.#afterNoSpace(key, error);
       if (!isFault(error, 'uncertain')) throw error;
       // On a slow etcd, a deadline that never grew would void every try.
       this.#timeout = Math.min(this.#timeout * 2, Math.max(ATTEMPT_MS, this.#context.settings.timeout));
-      this.doubt = error;
-      return await this.#settle(turn, error).finally(() => (this.doubt = undefined));
+      return await this.#settle(turn, error);
     }
+  }
+
+  /** etcd applies the request that takes it over its quota, and still answers that it has no space. */
+  async #afterNoSpace(key: string, error: unknown): Promise<LaneResult> {
+    const { kvs } = await this.#context.etcd.range({ get: key }).catch(() => {
+      this.#renew();
+      throw outcomeUnknown(error);
+    });
+    if (kvs[0]?.value.toString() !== this.batch) throw error;
+    this.#sequence++;
+    return { status: 'committed', rev: kvs[0].rev };
   }
 
   /** Takes the batch's turn from it. Then it either has been applied, or can no longer be, however late it arrives. */
@@ -85,7 +94,7 @@ export class Lane {
       failure: [{ get: turn.key }],
     };
     for (let tries = 0; ; tries++) {
-      const reply = await etcd.txn(txn).catch(() => undefined);
+      const reply = await etcd.txn(txn).catch(() => this.#readIfSpent(turn));
       if (!reply) {
         if (closing.aborted) throw outcomeUnknown(error);
         await pause(backoff(tries), closing);
@@ -100,6 +109,12 @@ export class Lane {
       this.#sequence++;
       return applied ? { status: 'committed', rev: found.rev } : { status: 'void', error };
     }
+  }
+
+  /** A full etcd lets nobody take the turn, but still tells whether it has been taken. */
+  async #readIfSpent(turn: Check): Promise<Reply | undefined> {
+    const reply = await this.#context.etcd.read([{ get: turn.key }], { timeout: ATTEMPT_MS }).catch(() => undefined);
+    return reply && !holds(turn, reply.results[0]!.kvs[0]) ? { ...reply, succeeded: false } : undefined;
   }
 
   #renew(): void {

@@ -8,7 +8,10 @@ export interface Write {
   /** Set for a record, which is journalled. Bookkeeping has none. */
   path?: string;
   value: Buffer | undefined;
+  /** A lease that the caller chose. */
   lease?: string | undefined;
+  /** Asks for a shared lease, which is chosen when the write is sent, so that its time in the queue is not lost. */
+  ttl?: number | undefined;
   /** A delete's. */
   stamp?: Stamp;
   /** The proposal checks that the record is absent. */

@@ -1,6 +1,5 @@
 import type { Etcd } from '../etcd/client.ts';
 import { grantLease } from '../etcd/leases.ts';
-import { ahead } from '../promises.ts';
 
 /** Covers the time between choosing a lease and committing under it. */
 const MARGIN_SECONDS = 0.25;
@@ -26,21 +25,26 @@ export class SharedLeases {
     this.#etcd = etcd;
   }
 
-  for(ttl: number): Promise<string> {
+  /** For each TTL, a lease that lasts at least as long from now. */
+  async for(ttls: Iterable<number>): Promise<Map<number, string>> {
+    return new Map(await Promise.all(Array.from(ttls, async (ttl) => [ttl, await this.#find(ttl)] as const)));
+  }
+
+  /** After one turned out to be gone: someone revoked it, or etcd was restored. */
+  forget(): void {
+    this.#leases = [];
+  }
+
+  #find(ttl: number): Promise<string> {
     const now = performance.now() / 1000;
     const seconds = Math.ceil(ttl) + slackFor(ttl);
     const fitting = this.#leases.findLast(
       ({ expires }) => expires >= now + ttl + MARGIN_SECONDS && expires <= now + seconds,
     );
     if (fitting) return fitting.id;
-    const lease = { expires: now + seconds, id: ahead(grantLease(this.#etcd, seconds)) };
+    const lease = { expires: now + seconds, id: grantLease(this.#etcd, seconds) };
     lease.id.catch(() => (this.#leases = this.#leases.filter((other) => other !== lease)));
     this.#leases = [...this.#leases.filter(({ expires }) => expires > now).slice(-MOST_REMEMBERED), lease];
     return lease.id;
-  }
-
-  /** After one turned out to be gone: someone revoked it, or etcd was restored. */
-  forget(): void {
-    this.#leases = [];
   }
 }

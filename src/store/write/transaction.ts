@@ -4,15 +4,14 @@ import { abortable, backoff, pause } from '../abort.ts';
 import { parseOwn } from '../catalog/format.ts';
 import { entryOf } from '../codec/codec.ts';
 import type { Context } from '../context.ts';
-import { alreadyExists, ConflictError, notFound } from '../errors.ts';
 import { isFault } from '../etcd/errors.ts';
-import type { Check } from '../etcd/types.ts';
 import type { Entry, Gap } from '../events.ts';
 import { limits } from '../limits.ts';
 import type { Attribution, Conditions, Keeping, TransactionOptions } from '../options.ts';
+import { isThenable } from '../promises.ts';
 import { type Current, entryFrom, readCurrent } from '../read/current.ts';
-import { type Intent, type IntentOptions, intentOf, type Verb } from './intent.ts';
-import { noteWrite } from './note.ts';
+import { combine, type Intent, type IntentOptions, intentOf, type Verb } from './intent.ts';
+import { noteKey, noteWrite } from './note.ts';
 import type { Write } from './proposal.ts';
 import type { Landed, Writer } from './writer.ts';
 
@@ -41,6 +40,10 @@ function tooLarge(what: string): AnnalsError {
   return new AnnalsError('TOO_LARGE', `A transaction may ${what}. Split it, or use deleteAll.`);
 }
 
+function bytesOf(intent: Intent | undefined): number {
+  return intent?.encoded ? Buffer.byteLength(intent.encoded.body) - '"value":'.length : 0;
+}
+
 /** One run of a transaction's function. */
 class Attempt implements Transaction {
   readonly #context: Context;
@@ -60,9 +63,10 @@ class Attempt implements Transaction {
   }
 
   async get<T>(target: Key<T, unknown> | string): Promise<Entry<T> | undefined> {
-    const key = await this.#context.catalog.keyOf(target);
-    const { stored } = await this.#read(this.#context.layout.keyOf(key.path));
+    const found = this.#context.catalog.keyOf(target);
+    const key = found instanceof Promise ? await found : found;
     const own = this.#intents.get(key.path);
+    const { stored } = await this.#read(this.#context.layout.keyOf(key.path));
     if (!own) return entryFrom(this.#context, stored, key.definition) as Entry<T> | undefined;
     const place = { path: key.path, rev: stored?.rev ?? 0, createRev: stored?.createRev ?? 0 };
     return own.encoded && (entryOf(place, { ...own.encoded, meta: own.meta }) as Entry<T>);
@@ -85,7 +89,7 @@ class Attempt implements Transaction {
   }
 
   async getNote<T>(name: string): Promise<T | undefined> {
-    const key = this.#context.layout.notes + name;
+    const key = noteKey(this.#context.layout, name);
     const own = this.#notes.get(key);
     if (own) return own.value && (JSON.parse(own.value.toString()) as T);
     const { kv } = await this.#read(key);
@@ -104,21 +108,15 @@ class Attempt implements Transaction {
   }
 
   /** Undefined if something that was read has changed. */
-  async commit(writer: Writer, started: number): Promise<Landed | undefined> {
+  async commit(writer: Writer): Promise<Landed | undefined> {
     this.#over = true;
-    const { layout } = this.#context;
     const { fence, signal } = this.#options;
     const [intents, notes, gaps] = [[...this.#intents.values()], [...this.#notes.values()], this.#gaps];
     // All reads were of one revision, so with nothing to write they are consistent as they stand.
     if (intents.length + notes.length + gaps.length === 0) return { rev: 0, entries: [] };
+    const started = performance.now();
     return writer.locks.run([...this.#intents.keys(), ...this.#notes.keys()], signal, async () => {
-      const reads: Check[] = [];
-      for (const read of this.#reads.values()) {
-        const { check, stored } = await read;
-        reads.push(check);
-        const intent = this.#intents.get(layout.pathOf(check.key));
-        if (intent) settle(intent, stored?.rev ?? 0);
-      }
+      const reads = this.#reads.size > 0 ? await Promise.all(this.#reads.values()) : undefined;
       return writer.commit({ intents, reads, notes, gaps, fence, signal, started });
     });
   }
@@ -151,32 +149,17 @@ class Attempt implements Transaction {
     const valid = verb === 'delete' ? undefined : codec.validate(key, value);
     const intent = intentOf(this.#context, verb, key, valid, { actor, reason, origin, ...options });
     const earlier = this.#intents.get(key.path);
-    this.#bytes += (intent.encoded?.body.length ?? 0) - (earlier?.encoded?.body.length ?? 0);
-    if (this.#bytes > limits.transactionBytes) throw tooLarge(`write ${limits.transactionBytes} bytes`);
-    if (earlier) {
-      // The later write is judged against the earlier one, and the earlier one's condition against etcd.
-      if (intent.expect === 'absent' && earlier.encoded) throw alreadyExists(key.path);
-      if (intent.expect === 'present' && !earlier.encoded) throw notFound(key.path);
-      if (typeof intent.expect !== 'number') intent.expect = earlier.expect;
-      if (intent.expect === (intent.encoded ? 'ifPresent' : undefined))
-        intent.expect = intent.encoded ? undefined : 'ifPresent';
-    }
-    this.#intents.set(key.path, intent);
+    const combined = earlier ? combine(earlier, intent) : intent;
+    const bytes = this.#bytes + bytesOf(intent) - bytesOf(earlier);
+    if (bytes > limits.transactionBytes) throw tooLarge(`write ${limits.transactionBytes} bytes`);
+    this.#bytes = bytes;
+    this.#intents.set(key.path, combined);
   }
 
   #touch(key: string): void {
     if (this.#over) throw new AnnalsError('INVALID', 'This transaction is over. Await everything inside its function.');
     if (this.#touched.add(key).size > limits.transactionKeys) throw tooLarge(`touch ${limits.transactionKeys} keys`);
   }
-}
-
-/** Judges an intent against the version that the transaction read, which the commit checks anyway. */
-function settle(intent: Intent, rev: number): void {
-  const { expect, key } = intent;
-  if (expect === 'absent' && rev > 0) throw alreadyExists(key.path);
-  if (expect === 'present' && rev === 0) throw notFound(key.path);
-  if (typeof expect === 'number' && expect !== rev) throw new ConflictError(key.path, expect, rev);
-  intent.expect = rev === 0 ? 'absent' : 'present';
 }
 
 export async function transact<R>(
@@ -193,8 +176,8 @@ export async function transact<R>(
     try {
       const returned = work(attempt);
       // A function that does not wait commits in call order with the writes around it.
-      const result = returned instanceof Promise ? await abortable(returned, signal) : returned;
-      const landed = await attempt.commit(writer, started);
+      const result = isThenable(returned) ? await abortable(Promise.resolve(returned), signal) : returned;
+      const landed = await attempt.commit(writer);
       if (landed?.rev) onCommit?.(landed.rev);
       if (landed) return result;
     } catch (error) {
