@@ -41,7 +41,7 @@ export async function deleteOne(
   const { cascade, rev, force, signal, origin } = options;
   if (cascade) {
     checkConditions(options);
-    const key = await context.catalog.keyOf(target);
+    const key = await context.catalog.keyOf(target, signal);
     const dependants = dependantsOf(key);
     const { stored } = await readCurrent(context, context.layout.keyOf(key.path), undefined, signal);
     if (rev !== undefined && rev !== stored?.rev) throw new ConflictError(key.path, rev, stored?.rev ?? 0);
@@ -61,7 +61,7 @@ export async function deleteAll(
 ): Promise<number> {
   const { codec, catalog, layout, settings } = context;
   const { fence, signal, actor, reason, origin, onProgress } = options;
-  const selector = await Selector.of(context, selection);
+  const selector = await Selector.of(context, selection, { signal });
   const query = compileQuery(options);
   const snapshot = await snapshots.open(selector, { signal });
   const isChosen = (stored: Stored): boolean => {

@@ -295,7 +295,7 @@ export class Registry implements AsyncDisposable {
 
   /** The key that a full path names, in a built-in or a stored collection. */
   async key(path: Key | string, { signal }: CallOptions = {}): Promise<Key> {
-    return abortable(Promise.resolve(this.engine.context.catalog.keyOf(path)), signal);
+    return this.engine.context.catalog.keyOf(path, signal);
   }
 
   /** The built-in collections, and those that users have written to. */

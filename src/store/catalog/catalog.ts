@@ -3,6 +3,7 @@ import { builtInDefinitions } from '../../keys/built-in.ts';
 import { Collection } from '../../keys/collection.ts';
 import type { Definition, Filter, Key } from '../../keys/index.ts';
 import { ANY, parsePath } from '../../keys/path.ts';
+import { abortable } from '../abort.ts';
 import type { Budget, Etcd } from '../etcd/client.ts';
 import { type Check, getRange, jsonBytes, type Kv, type Op, under } from '../etcd/types.ts';
 import type { Layout } from '../layout.ts';
@@ -100,12 +101,12 @@ export class Catalog {
   }
 
   /** The collections that a pattern reaches into. Fails, with a suggestion, if there are none. */
-  async reachedBy(pattern: readonly string[]): Promise<Definition[]> {
+  async reachedBy(pattern: readonly string[], signal?: AbortSignal): Promise<Definition[]> {
     const reached = (): Definition[] =>
       this.definitions.filter(({ root }) =>
         root.split('/').every((segment, index) => [undefined, ANY, segment].includes(pattern[index])),
       );
-    if (!this.definitionOf(pattern.join('/'))) await this.refresh();
+    if (!this.definitionOf(pattern.join('/'))) await abortable(this.refresh(), signal);
     if (reached().length > 0) return reached();
     const roots = [...this.#definitions.keys()].sort();
     const nearest = nearestRoot(pattern, roots);
@@ -114,7 +115,7 @@ export class Catalog {
   }
 
   /** The key that a full path names. Only for a collection that is not yet known does it need to wait. */
-  keyOf(target: Key | string): Key | Promise<Key> {
+  keyOf(target: Key | string, signal?: AbortSignal): Key | Promise<Key> {
     if (typeof target !== 'string' && target?.segments) return target;
     const path = String(target);
     const pattern = parsePath(path);
@@ -126,7 +127,7 @@ export class Catalog {
         `${JSON.stringify(path)} is not the path of one record. List it to see its keys.`,
       );
     };
-    return this.definitionOf(pattern.join('/')) ? parse() : this.reachedBy(pattern).then(parse);
+    return this.definitionOf(pattern.join('/')) ? parse() : this.reachedBy(pattern, signal).then(parse);
   }
 
   /** Whether a write to this collection, or with none a write of bookkeeping, can go out as the catalog stands. */

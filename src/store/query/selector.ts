@@ -6,6 +6,7 @@ import type { Catalog } from '../catalog/catalog.ts';
 import type { Context } from '../context.ts';
 import { type Range, under } from '../etcd/types.ts';
 import type { Layout } from '../layout.ts';
+import type { ScanOptions } from '../options.ts';
 
 /** In pod and deployment paths, which alone have aliases. */
 const SERVICE_SEGMENT = 2;
@@ -51,7 +52,11 @@ export class Selector {
   readonly #aliases: boolean | undefined;
 
   /** `aliases` overrides the rule that they show only where the Service is fixed. */
-  static async of({ catalog, layout }: Context, selection: Selection, aliases?: boolean): Promise<Selector> {
+  static async of(
+    { catalog, layout }: Context,
+    selection: Selection,
+    { aliases, signal }: Pick<ScanOptions, 'aliases' | 'signal'> = {},
+  ): Promise<Selector> {
     const parts: Part[] = [];
     for (const item of [selection].flat()) {
       const given: Partial<Filter> | undefined = typeof item === 'string' ? { path: item } : item;
@@ -60,7 +65,7 @@ export class Selector {
       }
       const { path, definition, namespace } = given;
       const pattern = parsePath(path);
-      const reached = definition ? [definition] : await catalog.reachedBy(pattern);
+      const reached = definition ? [definition] : await catalog.reachedBy(pattern, signal);
       if (reached.every((candidate) => pattern.length > lengthOf(candidate))) {
         throw new AnnalsError(
           'INVALID',

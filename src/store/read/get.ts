@@ -13,7 +13,7 @@ export async function get(
   target: Key | string,
   options: ReadOptions,
 ): Promise<Entry | undefined> {
-  const found = context.catalog.keyOf(target);
+  const found = context.catalog.keyOf(target, options.signal);
   const key = found instanceof Promise ? await found : found;
   if (options.rev === undefined && options.at === undefined) {
     const { stored } = await readCurrent(context, context.layout.keyOf(key.path), undefined, options.signal);

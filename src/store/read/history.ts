@@ -60,7 +60,7 @@ export class History {
         'That cursor is inside a listing of state. Pass the cursor of a change or a list.',
       );
     }
-    let selector = await Selector.of(this.#context, selection);
+    let selector = await Selector.of(this.#context, selection, { signal: options.signal });
     const { from, through } = await this.#span(options, cursor);
     if (options.follow !== false) selector = await this.#following(selector, signal);
     const maker = new EventMaker(this.#context, selector, query, false);

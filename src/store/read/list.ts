@@ -40,7 +40,7 @@ async function open(
   if (from && from.listed === undefined) {
     throw new AnnalsError('INVALID', 'after takes the `next` of a list. A `cursor` is for watch and history.');
   }
-  const selector = await Selector.of(context, selection, options.aliases);
+  const selector = await Selector.of(context, selection, options);
   const staleness = ahead(readStaleness(context, { signal }));
   const snapshot = await snapshots.open(selector, options, from && { rev: from.rev, batch: from.batch });
   const stale = (await staleness).filter(({ collection }) => selector.touches(collection));

@@ -58,7 +58,7 @@ export async function diff(engine: Engine, selection: Selection, options: DiffOp
   const { signal } = options;
   if (options.from === undefined) throw new AnnalsError('INVALID', 'diff needs from: a revision or a Date.');
   const query = compileQuery(options);
-  const selector = await Selector.of(engine.context, selection);
+  const selector = await Selector.of(engine.context, selection, { signal: options.signal });
   const from = await positionOf(engine, options.from, signal);
   const to = await positionOf(engine, options.to, signal);
   const { touched, gaps } = await between(engine, selector, [from, to], signal);

@@ -41,7 +41,7 @@ export async function restore(engine: Engine, selection: Selection, options: Res
   const { context, writer } = engine;
   const { dryRun = false, actor, fence, signal, onProgress } = options;
   if (options.to === undefined) throw new AnnalsError('INVALID', 'restore needs to: a revision or a Date.');
-  const selector = await Selector.of(context, selection);
+  const selector = await Selector.of(context, selection, { signal: options.signal });
   const to = await positionOf(engine, options.to, signal);
   const now = await positionOf(engine, undefined, signal);
   const { touched, gaps } = await between(engine, selector, [now, to], signal);

@@ -123,8 +123,8 @@ export class Changes {
 
   /** The path is known at once, so that calls keep their order even while the catalog is being read. */
   #locate(target: Key | string, signal: AbortSignal | undefined): { path: string; key: Key | Promise<Key> } {
-    const key = this.#context.catalog.keyOf(target);
+    const key = this.#context.catalog.keyOf(target, signal);
     if (!(key instanceof Promise)) return { path: key.path, key };
-    return { path: parsePath(String(target)).join('/'), key: ahead(abortable(key, signal)) };
+    return { path: parsePath(String(target)).join('/'), key: ahead(key) };
   }
 }
