@@ -24,3 +24,16 @@ export { WrongClusterError } from './cluster-binding.ts';
 export { InputError, type InputProblem } from './manifests/input-error.ts';
 export { type Manifest, parseManifests } from './manifests/manifest.ts';
 export { readManifests, type ReadManifestsOptions } from './manifests/read.ts';
+
+export { checkMirror, type CheckOptions, type CheckResult, type Drift } from './mirror/check.ts';
+export { mirrorOnce, startMirror } from './mirror/mirror.ts';
+export { ScopeNarrowedError } from './mirror/registry/inventory.ts';
+export { type MirrorStatus, mirrorStatus } from './mirror/status.ts';
+export type {
+  Mirror,
+  MirrorOptions,
+  MirrorProblem,
+  MirrorProgress,
+  MirrorReport,
+  MirrorScope,
+} from './mirror/types.ts';

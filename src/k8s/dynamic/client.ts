@@ -156,7 +156,8 @@ export class ResourceClient<T extends KubeResource = KubeObject> {
   async *watch(options: WatchOptions): AsyncGenerator<WatchEvent<T>> {
     const { resourceVersion, signal, onWarning, silenceTimeout = DEFAULT_SILENCE_TIMEOUT } = options;
     // A quiet watch has no heartbeat, so the server's ending it on time is the proof that the connection lives.
-    const timeoutSeconds = Math.min(Math.max(1, Math.floor(silenceTimeout / 1500)), 3600);
+    const { duration = silenceTimeout / 1.5 } = options;
+    const timeoutSeconds = Math.min(Math.max(1, Math.floor(duration / 1000)), 3600);
     const query = { ...selectors(options), watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds };
     const path = this.#path(await this.mapping(options), this.namespace);
     let accepted = false;
@@ -173,18 +174,20 @@ export class ResourceClient<T extends KubeResource = KubeObject> {
    * client throws. Nothing is buffered: a slow consumer slows the connection.
    */
   listWatch(options: ListWatchOptions = {}): AsyncGenerator<ListWatchEvent<T>> {
-    const source = {
-      pages: this.pages.bind(this),
-      watch: this.watch.bind(this),
-      currentVersion: async (list: ListOptions): Promise<string> =>
-        (await this.#page({ ...list, labelSelector: undefined, pageSize: 1 }, undefined)).resourceVersion,
-    };
-    return listWatch(source, options, this.#connection.http.closed);
+    return listWatch(this, options, this.#connection.http.closed);
+  }
+
+  /** The `resourceVersion` that a list would have now. */
+  async currentVersion(options: ListOptions = {}): Promise<string> {
+    const cheapest = { ...options, labelSelector: undefined, at: undefined, pageSize: 1 };
+    return (await this.#page(cheapest, undefined)).resourceVersion;
   }
 
   async #page(list: ListOptions, from: string | undefined): Promise<ObjectList<T> & { next?: string }> {
     const mapping = await this.mapping(list);
-    const query = { ...selectors(list), limit: list.pageSize ?? 500, continue: from };
+    // A continuation token carries the version itself.
+    const start = list.at && !from ? { resourceVersion: list.at, resourceVersionMatch: 'Exact' } : { continue: from };
+    const query = { ...selectors(list), limit: list.pageSize ?? 500, ...start };
     const request = { path: this.#path(mapping, this.namespace), query, silenceTimeout: list.silenceTimeout };
     const { metadata, items } = (await this.#send<WireList<Stored<T>>>(mapping, list, request)).body;
     if (!metadata || items === undefined) {

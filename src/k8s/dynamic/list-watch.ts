@@ -11,7 +11,8 @@ export const DEFAULT_SILENCE_TIMEOUT = 30_000;
 const SHORTEST_WATCH = 900;
 
 /** Options of the list-then-watch loop. */
-export interface ListWatchOptions extends Omit<WatchOptions, 'resourceVersion'>, Pick<ListOptions, 'pageSize'> {
+export interface ListWatchOptions
+  extends Omit<WatchOptions, 'resourceVersion' | 'duration'>, Pick<ListOptions, 'pageSize'> {
   /** A saved position. The loop then lists only if the server cannot continue from it. */
   resourceVersion?: string;
   /** Also list afresh at about this interval, in milliseconds. Default: never. */

@@ -18,6 +18,8 @@ export interface Selection {
 export interface ListOptions extends Selection, CallOptions {
   /** Default 500. */
   pageSize?: number;
+  /** List the objects as they were at this `resourceVersion`. Fails with `HISTORY_GONE` once that is compacted. */
+  at?: string;
   /** Give up when the server sends nothing for this many milliseconds. */
   silenceTimeout?: number;
 }
@@ -67,6 +69,8 @@ export interface WatchOptions extends Selection, Omit<CallOptions, 'timeout'> {
   resourceVersion: string;
   /** A connection that sends nothing for this many milliseconds is dead. Default 30,000; at least 2,000. */
   silenceTimeout?: number;
+  /** Have the server end the watch after this many milliseconds, rounded down to seconds. Keep it below the silence. */
+  duration?: number;
 }
 
 /** What a watch delivers. Each event's `resourceVersion` is a position to resume from. */

@@ -1,0 +1,10 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - rbac.yaml
+  - mirror.yaml
+images:
+  # No image is published. Build the Dockerfile, push it, and name it here.
+  - name: annals
+    newName: annals
+    newTag: 0.1.0

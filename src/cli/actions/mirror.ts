@@ -1,0 +1,109 @@
+import type { ClientSet } from '../../k8s/index.ts';
+import type { Logger, Registry } from '../../store/index.ts';
+import { checkMirror } from '../../sync/mirror/check.ts';
+import { startMirror } from '../../sync/mirror/mirror.ts';
+import { scopeOf } from '../../sync/mirror/scope.ts';
+import type { ContentOptions, MirrorOptions, MirrorReport } from '../../sync/mirror/types.ts';
+import type { Address } from '../commands/serve.ts';
+import { Exit } from '../exit.ts';
+import type { Invocation } from '../invocation.ts';
+import { printData } from '../terminal/formats.ts';
+import { note, print, warn } from '../terminal/output.ts';
+import { Progress } from '../terminal/progress.ts';
+import { printTable } from '../terminal/table.ts';
+import { count, safe } from '../terminal/text.ts';
+import { connectCluster, nameCluster } from './cluster-clients.ts';
+
+interface Options extends Pick<MirrorOptions, 'once' | 'secrets' | 'outOfScope' | 'clusterName' | 'verifyInterval'> {
+  check?: boolean;
+  listen?: Address;
+  namespace?: string[];
+  selector?: string;
+  resource?: string[];
+  exclude?: string[];
+}
+
+type Format = 'table' | 'json' | 'jsonl' | 'yaml';
+
+/** The mirror's messages say everything themselves. */
+const logger: Logger = {
+  debug: () => {},
+  info: (_, message) => note(message),
+  warn: (_, message) => warn(message),
+  error: (_, message) => warn(message),
+};
+
+/** Names and kinds hold no commas, so a flag may also give several. */
+function split(values: string[] | undefined): string[] | undefined {
+  return values?.flatMap((value) => value.split(','));
+}
+
+export async function mirror(cli: Invocation, options: Options): Promise<number> {
+  const format = cli.format('table', 'json', 'jsonl', 'yaml');
+  const { secrets, clusterName, once, outOfScope, verifyInterval } = options;
+  const content: ContentOptions = {
+    namespaces: split(options.namespace),
+    labels: options.selector,
+    resources: split(options.resource),
+    exclude: split(options.exclude),
+    secrets,
+    clusterName,
+    signal: cli.signal,
+  };
+  scopeOf(content);
+  const clients = await connectCluster(cli);
+  if (options.check) return check(cli, clients, content, format);
+  const { listen } = options;
+  const registry = await (listen ? (await import('./probes.ts')).connectWithProbes(cli, listen) : cli.connect());
+  return run(cli, registry, clients, { ...content, once, outOfScope, verifyInterval }, format);
+}
+
+async function run(
+  cli: Invocation,
+  registry: Registry,
+  clients: ClientSet,
+  options: MirrorOptions,
+  format: Format,
+): Promise<number> {
+  await cli.nameTarget(registry);
+  nameCluster(clients);
+  using progress = new Progress();
+  await using running = startMirror(registry, clients, {
+    ...options,
+    logger,
+    onProgress: ({ objects, pending }) =>
+      progress.update(`Read ${count(objects, 'object')}; to go: ${pending.join(', ')}`),
+  });
+  const report = await running.synced.catch(() => undefined);
+  progress.stop();
+  if (report) await (format === 'table' ? print(safe(summaryOf(report))) : printData(format, report));
+  await running.done;
+  cli.throwIfFailed();
+  if (!options.once) return Exit.done;
+  if (!report) throw cli.signal.reason;
+  return report.stale.length + report.problems.length > 0 ? Exit.failed : Exit.done;
+}
+
+function summaryOf({ objects, changes, stale, problems }: MirrorReport): string {
+  const missing = [...stale.map(({ collection }) => collection), ...problems.map(({ key }) => key)];
+  const synced = `Synced ${count(objects, 'object')}, with ${count(changes, 'change')} to the registry.`;
+  return missing.length > 0 ? `${synced} Not current: ${missing.join(', ')}.` : synced;
+}
+
+async function check(cli: Invocation, clients: ClientSet, content: ContentOptions, format: Format): Promise<number> {
+  const registry = await cli.connect({ readOnly: true });
+  using progress = new Progress();
+  const onProgress = (objects: number): void => progress.update(`Read ${count(objects, 'object')}`);
+  const result = await checkMirror(registry, clients, { ...content, onProgress });
+  progress.stop();
+  const { objects, drift, unchecked } = result;
+  for (const { name, reason } of unchecked) warn(`${name} was not compared. ${reason}`);
+  if (format === 'table') {
+    printTable(
+      ['DRIFT', 'KEY'],
+      drift.map(({ type, key }) => [type, key]),
+    );
+    print(`${drift.length > 0 ? count(drift.length, 'difference') : 'No drift'} in ${count(objects, 'object')}.`);
+  } else await printData(format, result);
+  return drift.length + unchecked.length > 0 ? Exit.failed : Exit.done;
+}

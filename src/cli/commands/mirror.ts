@@ -1,0 +1,49 @@
+import { type Command, Option } from 'commander';
+import { duration, examples, lazily, repeated } from '../define.ts';
+import { listenOption } from './serve.ts';
+
+export function defineMirror(program: Command): void {
+  program
+    .command('mirror')
+    .summary('keep the registry a copy of a Kubernetes cluster')
+    .description(
+      'Mirror the cluster into the registry until interrupted. Run several replicas, and one leads. Only reads the ' +
+        'cluster. With --once or --check, exit 1 unless everything in scope is mirrored.',
+    )
+    .option('--once', 'sync, then exit')
+    .addOption(
+      new Option(
+        '--check',
+        "compare registry and cluster, and write nothing (default scope: the last mirror's)",
+      ).conflicts(['once', 'outOfScope']),
+    )
+    .option('-n, --namespace <name>', 'only this namespace; repeat for more (default: all)', repeated)
+    .option('-l, --selector <labels>', 'only objects with these labels')
+    .option('--resource <kind>', 'also this kind, custom or not; repeat for more', repeated)
+    .option('--exclude <kind>', 'not this built-in kind; repeat for more', repeated)
+    .addOption(
+      new Option('--secrets <mode>', "what to do with Secrets' values (default: withhold)").choices([
+        'withhold',
+        'encrypt',
+      ]),
+    )
+    .addOption(
+      new Option('--out-of-scope <action>', 'for records that a wider scope mirrored (default: refuse)').choices([
+        'refuse',
+        'delete',
+        'keep',
+      ]),
+    )
+    .option('--cluster-name <name>', "the name of the cluster's own record (default: default)")
+    .option('--verify-interval <duration>', 'how often each kind is listed and compared again (default: 1h)', duration)
+    .addOption(listenOption('serve /healthz, /readyz and /metrics here').conflicts('check'))
+    .addHelpText(
+      'after',
+      examples({
+        mirror: 'Mirror the whole cluster',
+        'mirror --once -n shop --resource certificates.cert-manager.io': 'Sync one namespace, with a custom kind',
+        'mirror --check': 'Find out whether the registry has drifted',
+      }),
+    )
+    .action(lazily(async () => (await import('../actions/mirror.ts')).mirror));
+}

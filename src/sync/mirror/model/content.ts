@@ -1,0 +1,49 @@
+import type { KubeObject, Stored } from '../../../k8s/index.ts';
+import type { ContentOptions } from '../types.ts';
+
+/** Stands for a Secret's value. It is not base64, so a cluster refuses it if a mirrored Secret is applied back. */
+export const WITHHELD = '<withheld>';
+
+/** Annotations in which tools keep a copy of the whole object, some of them compressed. */
+const COPIES = /(last-applied(-configuration)?|\/applied|\/original)$/;
+/** A shorter value turns up in unrelated text by chance. */
+const SHORTEST_RECOGNISED = 6;
+
+export function isSecret({ apiVersion, kind }: KubeObject): boolean {
+  return kind === 'Secret' && apiVersion === 'v1';
+}
+
+/** Keeps a Secret's keys, and drops its values and each annotation that repeats one. */
+function withhold(secret: KubeObject): KubeObject {
+  const data = Object.entries((secret.data ?? {}) as Record<string, string | null>);
+  const spellings = data.flatMap(([, base64]) => {
+    const plain = Buffer.from(base64 ?? '', 'base64')
+      .toString()
+      .trim();
+    return plain.length < SHORTEST_RECOGNISED ? [] : [base64!, plain, JSON.stringify(plain).slice(1, -1)];
+  });
+  const harmless = Object.entries(secret.metadata.annotations ?? {}).filter(
+    ([name, text]) => !COPIES.test(name) && !spellings.some((spelling) => text.includes(spelling)),
+  );
+  return {
+    ...secret,
+    metadata: { ...secret.metadata, annotations: harmless.length > 0 ? Object.fromEntries(harmless) : undefined },
+    data: data.length > 0 ? Object.fromEntries(data.map(([name]) => [name, WITHHELD])) : undefined,
+  };
+}
+
+/** What is stored of an object. Its fields come in one order, whether a list or a watch gave it. */
+export function contentOf(object: Stored, { secrets, transform }: ContentOptions): KubeObject | undefined {
+  const { apiVersion, kind, metadata: whole, ...body } = object;
+  const { managedFields: _, ...metadata } = whole;
+  const bare = { apiVersion, kind, metadata, ...body };
+  const value = isSecret(bare) && secrets !== 'encrypt' ? withhold(bare) : bare;
+  if (!transform) return value;
+  const result = transform(JSON.parse(JSON.stringify(value)) as KubeObject);
+  if (result === undefined) return undefined;
+  if (typeof result !== 'object' || result === null || result instanceof Promise) {
+    throw new TypeError('it must return an object or undefined, and cannot be async');
+  }
+  const { name, namespace, uid } = metadata;
+  return { ...result, metadata: { ...result.metadata, name, namespace, uid } };
+}

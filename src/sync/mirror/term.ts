@@ -1,0 +1,234 @@
+import { messageOf } from '../../errors/index.ts';
+import type { ClientSet } from '../../k8s/index.ts';
+import { sleep } from '../../k8s/timing.ts';
+import { childOf } from '../../store/abort.ts';
+import { isChange, type Leadership, type Registry } from '../../store/index.ts';
+import { shareRuns } from '../../store/promises.ts';
+import { isClusterTrouble } from './cluster/follow.ts';
+import { identify } from './cluster/identity.ts';
+import { Sources } from './cluster/sources.ts';
+import { idOf } from './model/ids.ts';
+import { OWNER } from './model/plan.ts';
+import type { Model } from './model/reflection.ts';
+import { notes, type Position, type SavedScope, type Scope } from './notes.ts';
+import { Health } from './registry/health.ts';
+import { Holdings, MIRRORED } from './registry/holdings.ts';
+import {
+  countByPlace,
+  describePlaces,
+  hasNewSelector,
+  type Inventory,
+  modelOf,
+  ScopeNarrowedError,
+  takeInventory,
+} from './registry/inventory.ts';
+import { Pipeline } from './registry/pipeline.ts';
+import { Writer } from './registry/writer.ts';
+import { discoverAll, sourcesOf } from './scope.ts';
+import type { MirrorOptions, MirrorReport } from './types.ts';
+
+const HEARTBEAT_MS = 10_000;
+const IDENTIFY_MS = 20_000;
+const LEFT_THE_SCOPE = "outside the mirror's scope";
+
+/** What a replica brings to each of its terms. */
+export interface Replica {
+  registry: Registry;
+  clients: ClientSet;
+  scope: Scope;
+  options: MirrorOptions;
+  /** Aborts when the replica is to stop. */
+  signal: AbortSignal;
+  onSynced(report: MirrorReport): void;
+}
+
+/** One period of leadership. It inherits nothing but what the registry holds, so any failure may simply end it. */
+export class Term {
+  readonly #replica: Replica;
+  readonly #leadership: Leadership;
+  readonly #end: AbortController;
+  readonly #holdings: Holdings;
+  readonly #pipeline: Pipeline;
+  readonly #health: Health;
+  readonly #model: Model;
+  /** Ids that the registry has and the model says nothing of: not listed yet, kept outside the scope, or unfit. */
+  readonly #undecided: ReadonlySet<string>[] = [];
+  #changes = 0;
+
+  constructor(replica: Replica, leadership: Leadership) {
+    const { registry, scope, options, signal } = replica;
+    this.#replica = replica;
+    this.#leadership = leadership;
+    this.#end = childOf(signal, leadership.signal);
+    this.#holdings = new Holdings(registry);
+    this.#health = new Health((step) => void this.#pipeline.submit(step), options.logger);
+    const writer = new Writer(registry, leadership, this.#holdings, {
+      onWritten: (records) => (this.#changes += records),
+      onOutcome: (id, trouble) => this.#health.setProblem(id, trouble, trouble?.refused),
+    });
+    this.#pipeline = new Pipeline(writer, this.#end);
+    const unfit = new Set<string>();
+    this.#undecided.push(unfit);
+    this.#model = modelOf(scope, options, (key, message) => {
+      if (message) unfit.add(key);
+      else unfit.delete(key);
+      this.#health.setProblem(`transform ${key}`, message ? { key, message } : undefined, message !== undefined);
+    });
+  }
+
+  /** Resolves only after a single sync. Otherwise it rejects with whatever ended the term. */
+  async run(): Promise<void> {
+    const { registry, options } = this.#replica;
+    const { signal } = this.#end;
+    const { sources, cursor } = await this.#prepare().catch((error: unknown) => this.#abandon(error));
+    const tasks = [...sources.tasks(), this.#beat()];
+    if (!options.once) tasks.push(this.#keepIdentifying(), this.#mendOutsideEdits(cursor));
+    const ended = Promise.all(tasks.map((task) => task.catch((error: unknown) => this.#end.abort(error))));
+    try {
+      await sources.settled;
+      // Behind all that was submitted, and then behind what storing that gave rise to.
+      for (let round = 0; round < 2; round++) await this.#pipeline.submit({});
+      const { stale, problems } = this.#health;
+      this.#replica.onSynced({ objects: sources.objects, changes: this.#changes, stale, problems });
+      if (options.once) return;
+      await ended;
+      throw signal.reason;
+    } finally {
+      this.#end.abort();
+      await Promise.all([ended, this.#pipeline.idle()]);
+      // Readers take this for the moment from which the mirror was away. Without it, they take the last heartbeat.
+      const { fence } = this.#leadership;
+      await registry.notes.set(notes.alive, heartbeat(), { fence, signal: this.#leadership.signal }).catch(() => {});
+    }
+  }
+
+  async #abandon(error: unknown): Promise<never> {
+    this.#end.abort(error);
+    await this.#pipeline.idle();
+    throw error;
+  }
+
+  /** Reads what earlier terms left, and says that everything is catching up. A refusal comes before any write. */
+  async #prepare(): Promise<{ sources: Sources; cursor: string }> {
+    const { registry, clients, scope, options } = this.#replica;
+    const { signal } = this.#end;
+    const [saved, positions, staleness, cluster] = await Promise.all([
+      registry.notes.get<SavedScope>(notes.scope, { signal }),
+      registry.notes.list<Position>(notes.position, { signal }),
+      registry.staleness('', { signal }),
+      identify(registry, clients, scope, { signal }),
+    ]);
+    const served = await discoverAll(clients, scope, saved?.served, signal);
+    const all = sourcesOf(scope, served);
+    const newSelector = hasNewSelector(scope, saved);
+    const inventory = await takeInventory(this.#holdings, this.#model, all, newSelector, signal);
+    const { outOfScope = 'refuse' } = options;
+    if (inventory.outside.size > 0 && outOfScope === 'refuse') throw new ScopeNarrowedError(inventory.outside);
+
+    const staleSince = new Map(staleness.map(({ collection, since }) => [collection, since]));
+    const keptUnselected = newSelector && inventory.outside.size > 0 && outOfScope === 'keep';
+    const saveScope = (): void =>
+      void this.#pipeline.submit({ notes: [[notes.scope, { ...scope, served, keptUnselected }]] });
+    const sources = new Sources({
+      ...this.#replica,
+      signal,
+      model: this.#model,
+      pipeline: this.#pipeline,
+      health: this.#health,
+      positions,
+      staleSince,
+      confirmCluster: this.#confirmCluster,
+      changes: () => this.#changes,
+      onServed: (typed, mapping) => {
+        served[typed] = mapping;
+        saveScope();
+      },
+    });
+    for (const [source, reflection] of inventory.reflections) {
+      sources.add(source, reflection);
+      this.#undecided.push(reflection.inherited);
+    }
+    for (const typed of scope.resources) if (!Object.hasOwn(served, typed)) sources.expect(typed);
+    this.#dealWithOutside(inventory, staleSince);
+    saveScope();
+
+    this.#model.desired.set(cluster);
+    const clusters = [...new Set([cluster.id, ...inventory.clusters])];
+    const dropped = [...positions.keys()].filter((name) => !all.has(name.slice(notes.position.length)));
+    void this.#pipeline.submit({
+      changes: clusters.map((id) => ({ id, wanted: this.#model.desired.get(id) })),
+      notes: [notes.problems, ...dropped].map((name) => [name, undefined]),
+    });
+    this.#health.report('cluster', ['cluster'], undefined);
+    const told = new Set(this.#health.collections);
+    for (const collection of staleSince.keys()) if (!told.has(collection)) this.#health.withdraw(collection);
+    return { sources, cursor: inventory.cursor };
+  }
+
+  #dealWithOutside({ outside }: Inventory, staleSince: Map<string, string>): void {
+    if (outside.size === 0) return;
+    const { outOfScope, logger } = this.#replica.options;
+    const places = countByPlace(outside);
+    const action = outOfScope === 'delete' ? 'Deleting' : 'Keeping, marked stale,';
+    logger?.warn({}, `${action} the records ${LEFT_THE_SCOPE}: ${describePlaces(outside)}.`);
+    if (outOfScope === 'delete') {
+      const changes = [...outside].map((id) => ({ id, wanted: undefined, reason: LEFT_THE_SCOPE }));
+      return void this.#pipeline.submit({ changes });
+    }
+    this.#undecided.push(outside);
+    for (const place of places.keys()) {
+      const since = staleSince.get(place) ?? staleSince.get(place.slice(0, place.lastIndexOf('/'))) ?? heartbeat().time;
+      this.#health.report('scope', [place], { since, reason: `it holds records ${LEFT_THE_SCOPE}` });
+    }
+  }
+
+  readonly #confirmCluster = shareRuns(async (): Promise<void> => {
+    const { registry, clients, scope } = this.#replica;
+    const cluster = await identify(registry, clients, scope, { signal: this.#end.signal });
+    const { desired } = this.#model;
+    if (desired.set(cluster))
+      void this.#pipeline.submit({ changes: [{ id: cluster.id, wanted: desired.get(cluster.id) }] });
+    this.#health.report('cluster', ['cluster'], undefined);
+  });
+
+  async #keepIdentifying(): Promise<void> {
+    for (;;) {
+      const since = heartbeat().time;
+      await sleep(IDENTIFY_MS, this.#end.signal);
+      await this.#confirmCluster().catch((error: unknown) => {
+        if (!isClusterTrouble(error)) throw error;
+        this.#health.report('cluster', ['cluster'], { since, reason: messageOf(error) });
+      });
+    }
+  }
+
+  /** A heartbeat queues behind the changes, so it never vouches for one that is not stored. */
+  async #beat(): Promise<void> {
+    for (;;) {
+      await this.#pipeline.submit({ notes: [[notes.alive, heartbeat()]] });
+      await sleep(HEARTBEAT_MS, this.#end.signal);
+    }
+  }
+
+  /** Puts back what etcdctl changes, and fills a key once the user's record on it is gone. */
+  async #mendOutsideEdits(after: string): Promise<void> {
+    const { signal } = this.#end;
+    for await (const event of this.#replica.registry.watch(MIRRORED, { after, aliases: true, signal })) {
+      if (event.type === 'gap' || (isChange(event) && (event.cause === 'mirror' || event.cause === 'move'))) continue;
+      // A path with the wrong number of segments is no record's.
+      if (!(await this.#replica.registry.key(event.key).catch(() => undefined))) continue;
+      const id = idOf(event.key);
+      const wanted = this.#model.desired.get(id);
+      const isUndecided = !wanted && this.#undecided.some((ids) => ids.has(id));
+      if (!wanted && !isUndecided && !(isChange(event) && event.owner === OWNER)) continue;
+      const changes = isUndecided ? [] : [{ id, wanted, reason: 'restored from the cluster' }];
+      await this.#pipeline.offer({ refresh: [event.key], changes });
+    }
+    // A watch only ends by itself when the registry is closed.
+    await this.#replica.registry.notes.get(notes.lead);
+  }
+}
+
+function heartbeat(): { time: string } {
+  return { time: new Date().toISOString() };
+}
