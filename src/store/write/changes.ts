@@ -31,7 +31,7 @@ export class Changes {
     options: WriteOptions,
     lease?: string,
   ): Promise<Entry | undefined> {
-    const { codec } = this.#context;
+    const { codec, catalog } = this.#context;
     const started = performance.now();
     const { fence, signal } = options;
     const prepare = (key: Key): Intent => {
@@ -46,9 +46,17 @@ export class Changes {
       return intent;
     };
     const { path, key } = this.#locate(target, signal);
-    const intent = key instanceof Promise ? undefined : prepare(key);
+    let intent: Intent | undefined;
+    try {
+      if (!(key instanceof Promise)) intent = prepare(key);
+    } catch (error) {
+      if (!(key as Key).definition.described) throw error;
+    }
+    // A value that a stored descriptor refused gets another try, as the collection may have a new version by now.
+    const current = async (): Promise<Key> =>
+      key instanceof Promise ? key : abortable(catalog.refresh(), signal).then(() => catalog.keyOf(path));
     const landed = await this.#writer.locks.run([path], signal, async () =>
-      this.#writer.commit({ intents: [intent ?? prepare(await key)], fence, signal, started }),
+      this.#writer.commit({ intents: [intent ?? prepare(await current())], fence, signal, started }),
     );
     return landed?.entries[0];
   }
