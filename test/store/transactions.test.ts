@@ -85,6 +85,17 @@ describe('transaction', () => {
     expect((await registries[0].list('test')).items.map(({ value }) => value)).toEqual([130, 90, 90, 90]);
   });
 
+  test('300 rivals for one record all get through, with few reruns', async ({ registry }) => {
+    let runs = 0;
+    const add = async (tx) => {
+      runs++;
+      tx.put(a, ((await tx.get(a))?.value ?? 0) + 1);
+    };
+    await Promise.all(times(300, () => registry.transaction(add)));
+    expect((await registry.get(a))?.value).toBe(300);
+    expect(runs).toBeLessThan(900);
+  });
+
   test.for([false, true])('it runs again when what it read appears (owners: %s)', async (owners, { registry }) => {
     if (owners) await registry.put(key.namespace('mirrored'), object, { origin: { owner: 'mirror' } });
     const shop = key.namespace('shop');

@@ -1,4 +1,4 @@
-import type { ZodError } from 'zod';
+import type { ZodError, ZodSafeParseResult, ZodType } from 'zod';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
 import type { Definition, Key } from '../../keys/index.ts';
 import type { Catalog } from '../catalog/catalog.ts';
@@ -30,6 +30,20 @@ export interface Encoded {
 function describeIssues({ issues }: ZodError): string {
   const shown = issues.slice(0, 5).map(({ path, message }) => `${path.map(String).join('.') || 'value'}: ${message}`);
   return shown.join('; ') + (issues.length > shown.length ? `; and ${issues.length - shown.length} more` : '');
+}
+
+/** What a user's refinement throws may quote the value, so only its kind is passed on. */
+function safeParse(schema: ZodType, value: unknown, path: string): ZodSafeParseResult<unknown> {
+  try {
+    return schema.safeParse(value);
+  } catch (thrown) {
+    const remedy = 'Its refinements must be synchronous, and return false rather than throw';
+    throw new AnnalsError('INVALID', `The schema threw ${kindOf(thrown)} on the value for ${path}. ${remedy}.`);
+  }
+}
+
+function kindOf(thrown: unknown): string {
+  return thrown instanceof Error ? thrown.name : 'a value';
 }
 
 function unreadable(code: InvalidRecord['code'], why: string): AnnalsError {
@@ -84,7 +98,7 @@ export class Codec {
   validate({ path, definition }: Key, input: unknown): unknown {
     checkJson(input, path);
     const parse = ({ schema, verbatim }: Definition, value: unknown): unknown => {
-      const result = schema.safeParse(value);
+      const result = safeParse(schema, value, path);
       if (result.success) return verbatim ? value : result.data;
       throw new AnnalsError('INVALID', `The value for ${path} fails its schema. ${describeIssues(result.error)}.`);
     };
@@ -148,9 +162,7 @@ export class Codec {
       // What a user's upgrade or refinement throws may quote the value.
       const ours = hasCode(thrown, 'INVALID', 'NO_KEY', 'HISTORY_GONE', 'CORRUPT');
       const code = ours ? (thrown.code as InvalidRecord['code']) : 'INVALID';
-      const error = ours
-        ? thrown.message
-        : `its schema or upgrade threw ${thrown instanceof Error ? thrown.name : 'a value'}`;
+      const error = ours ? thrown.message : `its schema or upgrade threw ${kindOf(thrown)}`;
       return { meta, encrypted, invalid: { key: stored.path, rev: stored.rev, error, code } };
     }
   }

@@ -1,4 +1,4 @@
-import { abortable } from '../abort.ts';
+import { abortable, pause } from '../abort.ts';
 
 /** Makes the calls that touch a key run one after another, in the order in which they were made. */
 export class KeyLocks {
@@ -30,6 +30,20 @@ export class KeyLocks {
     } finally {
       unlock();
     }
+  }
+
+  /** As {@link run}, but after `ms` the next call may start even if `work` has not finished. */
+  inTurn<T>(keys: readonly string[], ms: number, signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const finished = new AbortController();
+      const turn = (): Promise<void> => {
+        void work()
+          .then(resolve, reject)
+          .finally(() => finished.abort());
+        return pause(ms, finished.signal);
+      };
+      this.run(keys, signal, turn).catch(reject);
+    });
   }
 
   /** Resolves once every call made so far has finished. */

@@ -15,6 +15,9 @@ import { noteKey, noteWrite } from './note.ts';
 import type { Write } from './proposal.ts';
 import type { Landed, Writer } from './writer.ts';
 
+/** How long a transaction that is run again keeps its rivals in this process waiting. Its function may await one. */
+const TURN_MS = 2000;
+
 /** What a write inside a transaction takes. */
 export interface StepOptions extends Attribution, Conditions, Keeping {}
 
@@ -63,7 +66,7 @@ class Attempt implements Transaction {
   }
 
   async get<T>(target: Key<T, unknown> | string): Promise<Entry<T> | undefined> {
-    const found = this.#context.catalog.keyOf(target);
+    const found = this.#context.catalog.keyOf(target, this.#options.signal);
     const key = found instanceof Promise ? await found : found;
     const own = this.#intents.get(key.path);
     const { stored } = await this.#read(this.#context.layout.keyOf(key.path));
@@ -107,6 +110,11 @@ class Attempt implements Transaction {
     this.#gaps.push({ actor: this.#options.actor ?? this.#context.settings.actor, ...gap });
   }
 
+  /** The names of the locks that its writes take. */
+  get written(): string[] {
+    return [...this.#intents.keys(), ...this.#notes.keys()];
+  }
+
   /** Undefined if something that was read has changed. */
   async commit(writer: Writer): Promise<Landed | undefined> {
     this.#over = true;
@@ -115,7 +123,7 @@ class Attempt implements Transaction {
     // All reads were of one revision, so with nothing to write they are consistent as they stand.
     if (intents.length + notes.length + gaps.length === 0) return { rev: 0, entries: [] };
     const started = performance.now();
-    return writer.locks.run([...this.#intents.keys(), ...this.#notes.keys()], signal, async () => {
+    return writer.locks.run(this.written, signal, async () => {
       const reads = this.#reads.size > 0 ? await Promise.all(this.#reads.values()) : undefined;
       return writer.commit({ intents, reads, notes, gaps, fence, signal, started });
     });
@@ -169,23 +177,34 @@ export async function transact<R>(
   options: TransactionOptions,
 ): Promise<R> {
   const { signal, onCommit } = options;
-  const started = performance.now();
-  for (let tries = 0; ; tries++) {
+  let attempt: Attempt;
+  const run = async (): Promise<{ result: R } | undefined> => {
     signal?.throwIfAborted();
-    const attempt = new Attempt(context, options);
+    attempt = new Attempt(context, options);
     try {
       const returned = work(attempt);
       // A function that does not wait commits in call order with the writes around it.
       const result = isThenable(returned) ? await abortable(Promise.resolve(returned), signal) : returned;
       const landed = await attempt.commit(writer);
       if (landed?.rev) onCommit?.(landed.rev);
-      if (landed) return result;
+      return landed && { result };
     } catch (error) {
-      if (!isFault(error, 'compacted')) throw error;
+      if (isFault(error, 'compacted')) return undefined;
+      throw error;
     }
-    if (tries > 3 && performance.now() - started > context.settings.timeout) {
-      throw new AnnalsError('CONFLICT', 'What the transaction read kept changing until the time was up. Try again.');
+  };
+  const first = await run();
+  if (first) return first.result;
+
+  const lost = performance.now();
+  return writer.reruns.inTurn(attempt!.written, TURN_MS, signal, async () => {
+    context.etcd.checkDeadline(lost);
+    const started = performance.now();
+    for (let tries = 0; tries < 4 || performance.now() - started < context.settings.timeout; tries++) {
+      const next = await run();
+      if (next) return next.result;
+      await pause(backoff(tries, 2, 100), signal);
     }
-    await pause(backoff(tries, 2, 250), signal);
-  }
+    throw new AnnalsError('CONFLICT', 'What the transaction read kept changing until the time was up. Try again.');
+  });
 }

@@ -40,6 +40,8 @@ export interface Landed {
 /** Turns intents into proposals, and refusals into errors or another try. */
 export class Writer {
   readonly locks = new KeyLocks();
+  /** Transactions that lost a conflict take turns: racing again, a thousand rivals would have one winner a round. */
+  readonly reruns = new KeyLocks();
   /** Called after each commit of a record. */
   onWrite = (): void => {};
   readonly #context: Context;
