@@ -6,7 +6,8 @@ type Requirement = (labels: Labels) => boolean;
 const LONGEST_SELECTOR = 16_384;
 const TOKEN = /!=|==|[=!<>(),]|[^\s=!<>(),]+/g;
 const NAME = '[A-Za-z0-9](?:[\\w.-]{0,61}[A-Za-z0-9])?';
-const KEY = new RegExp(`^(?:[a-z0-9](?:[a-z0-9.-]{0,251}[a-z0-9])?/)?${NAME}$`);
+const DNS_LABEL = '[a-z0-9](?:[a-z0-9-]*[a-z0-9])?';
+const KEY = new RegExp(`^(?:(?=[^/]{1,253}/)${DNS_LABEL}(?:\\.${DNS_LABEL})*/)?${NAME}$`);
 const VALUE = new RegExp(`^(?:${NAME})?$`);
 const INTEGER = /^-?\d+$/;
 
@@ -40,7 +41,8 @@ export function parseLabelSelector(text: string): Requirement {
     if (operator === '>' || operator === '<') {
       const bound = Number(word(INTEGER, 'a whole number'));
       const sign = operator === '>' ? 1 : -1;
-      return (labels) => INTEGER.test(String(labels[key])) && Math.sign(Number(labels[key]) - bound) === sign;
+      return ({ [key]: found }) =>
+        typeof found === 'string' && INTEGER.test(found) && Math.sign(Number(found) - bound) === sign;
     }
     const values: unknown[] = operator.endsWith('in') ? valueSet() : [value()];
     const wanted = operator !== '!=' && operator !== 'notin';

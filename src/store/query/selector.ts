@@ -18,6 +18,8 @@ interface Part {
   definition: Definition | undefined;
   /** Escaped. */
   namespace: string | undefined;
+  /** Set when the part is one record. What an outside edit has put beneath that is no part of it. */
+  only: string | undefined;
 }
 
 /** How a selection sees one path. */
@@ -72,7 +74,9 @@ export class Selector {
           `The path ${path} has too many segments: its keys are ${patternOf(reached[0]!)}.`,
         );
       }
-      parts.push({ pattern, definition, namespace: namespace && encodeSegment(namespace) });
+      const isOne = !pattern.includes(ANY) && pattern.length === lengthOf(reached[0]!);
+      const only = isOne ? pattern.join('/') : undefined;
+      parts.push({ pattern, definition, namespace: namespace && encodeSegment(namespace), only });
     }
     if (parts.length === 0)
       throw new AnnalsError('INVALID', 'The selection is an empty array. Name at least one path.');
@@ -88,7 +92,7 @@ export class Selector {
 
   /** These records instead, read through the same definition, and without aliases. */
   at(paths: readonly string[]): Selector {
-    const parts = paths.map((path) => ({ ...this.#parts[0]!, pattern: path.split('/') }));
+    const parts = paths.map((path) => ({ ...this.#parts[0]!, pattern: path.split('/'), only: path }));
     return new Selector(parts, this.#catalog, this.#layout, false);
   }
 
@@ -153,7 +157,8 @@ export class Selector {
   match(path: string): Match | undefined {
     let found: Match | undefined;
     for (const part of this.#parts) {
-      const definition = matchesPattern(part.pattern, path) && (part.definition ?? this.#catalog.definitionOf(path));
+      const matches = part.only === undefined ? matchesPattern(part.pattern, path) : path === part.only;
+      const definition = matches && (part.definition ?? this.#catalog.definitionOf(path));
       if (!definition) continue;
       if (part.namespace !== undefined) {
         const index = definition.segments.indexOf('namespace');

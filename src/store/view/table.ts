@@ -30,10 +30,10 @@ interface Row {
 }
 
 function entryOf(event: Event): ViewEntry {
-  const { key, value, rev, createRev, time, actor, ttl } = event;
+  const { key, value, rev, createRev, time, actor, ttl, reason, manager, release, owner, aliasOf } = event;
   const entry: Entry = { key, value, rev, createRev, time: event.cause === 'outside' ? undefined : time, actor };
   if (ttl !== undefined) entry.ttl = ttl;
-  addProvenance(entry, event, event.encrypted === true);
+  addProvenance(entry, { reason, manager, release, owner, aliasOf }, event.encrypted === true);
   return Object.freeze(entry);
 }
 
