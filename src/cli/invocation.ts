@@ -60,7 +60,12 @@ export class Invocation {
     this.#releases.push(release);
   }
 
-  /** For a command that runs until it is interrupted: fails if what ended it was output that could not be written. */
+  /** Aborts the command from work that runs beside it, with this error as its outcome. */
+  fail(error: unknown): void {
+    this.#stopping.abort(error);
+  }
+
+  /** For a command that runs until its signal is aborted: fails unless that was a mere interruption. */
   throwIfFailed(): void {
     if (!(this.signal.reason instanceof Interruption)) this.signal.throwIfAborted();
   }
@@ -94,7 +99,7 @@ export class Invocation {
   }
 
   /** Says on standard error which registry is about to be changed. */
-  async nameTarget(registry: Registry): Promise<void> {
+  async nameTarget(registry: Pick<Registry, 'prefix'>): Promise<void> {
     const { endpoints } = await this.target();
     note(`Registry ${registry.prefix} at ${endpoints}${(await this.#runningDev()) ? ' (annals dev)' : ''}`);
   }
@@ -128,7 +133,7 @@ export class Invocation {
         this.#stopping.abort(interruption);
       });
     }
-    onOutputFailure((error) => this.#stopping.abort(error ?? new Interruption('SIGPIPE')));
+    onOutputFailure((error) => this.fail(error ?? new Interruption('SIGPIPE')));
     process.on('uncaughtException', (error) => process.exit(report(error)));
   }
 }
@@ -142,7 +147,8 @@ function debug(facts: object, message: string): void {
   if (process.env.ANNALS_DEBUG) note(logLine(facts, message));
 }
 
-const logger: NonNullable<ConnectOptions['logger']> = {
+/** Shows the library's warnings on standard error, and the rest of its log under ANNALS_DEBUG. */
+export const logger: NonNullable<ConnectOptions['logger']> = {
   debug,
   info: debug,
   warn: (facts, message) => warn(logLine(facts, message)),

@@ -24,10 +24,11 @@ export function createProgram(): Command {
     .addOption(new Option('-o, --output <format>', 'what to print').choices(FORMATS))
     .option('--actor <name>', 'who is recorded as writing (default: ANNALS_ACTOR, else user@host)')
     .option('--require-fresh', 'exit 5 in place of a warning when mirrored data is stale')
-    .addOption(new Option('--color <when>', 'colour the output (default: auto)').choices(['auto', 'always', 'never']))
+    .addOption(new Option('--color <when>', 'colour the output').choices(['auto', 'always', 'never']))
     .option('-V, --version', 'print the version')
+    .helpOption('-h, --help', 'show help')
     .on('option:version', printVersion)
-    .configureHelp({ showGlobalOptions: true })
+    .configureHelp({ showGlobalOptions: true, subcommandTerm: (command) => command.name() })
     .configureOutput({ writeOut: write, outputError: (text, writeError) => writeError(safeLines(text)) })
     .showHelpAfterError('Add --help for usage and examples.')
     .exitOverride()
@@ -44,7 +45,7 @@ export function createProgram(): Command {
     program.commandsGroup(`${heading}:`);
     for (const define of definitions) define(program);
   }
-  return program;
+  return program.helpCommand('help [command]', "show a command's options and examples");
 }
 
 /** Runs the command that `args` name, reports any failure, and returns the exit code. */

@@ -39,7 +39,8 @@ async function find(
       if (!hasCode(error, 'INVALID')) throw error;
       // A path that is no selection either fails here, for its own reason.
       await registry.staleness(selection);
-      throw usageError(`${error.message}\nGive a full path or KIND/NAME -n NAMESPACE, or list the records: ${listing}`);
+      const why = selection === typed ? error.message : `${typed} is not one record.`;
+      throw usageError(`${why}\nGive a full path or KIND/NAME -n NAMESPACE, or list the records: ${listing}`);
     });
     if (typeof selection === 'string') return registry.get(key, options);
   }

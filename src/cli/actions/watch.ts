@@ -18,8 +18,8 @@ export async function watch(cli: Invocation, options: WatchFlags, path = ''): Pr
   const registry = await cli.connect();
   const { selection, query, typed } = await subjectOf(registry, path, options);
   const { initial, rev, after, aliases } = options;
-  const lost = followConnection(cli, registry);
-  const signal = AbortSignal.any([cli.signal, lost]);
+  const { signal } = cli;
+  followConnection(cli, registry);
 
   const watcher = registry.watch(selection, { ...query, initial, rev, after, aliases, signal }).byRevision();
   // A failure to start also ends the loop below, which reports it.
@@ -35,14 +35,11 @@ export async function watch(cli: Invocation, options: WatchFlags, path = ''): Pr
     printer.flush?.();
     await drained();
   }
-  lost.throwIfAborted();
-  // Being interrupted is how a watch ends, but output that could not be written is a failure.
   cli.throwIfFailed();
 }
 
-/** Says when etcd is lost and found again. Under `--require-fresh`, losing it aborts the returned signal. */
-function followConnection(cli: Invocation, registry: Registry): AbortSignal {
-  const lost = new AbortController();
+/** Says when etcd is lost and found again. Under `--require-fresh`, losing it ends the command. */
+function followConnection(cli: Invocation, registry: Registry): void {
   let wasLost = false;
   const subscription = registry.status$.subscribe(({ state, since, reason }) => {
     const isLost = state === 'stale';
@@ -50,10 +47,9 @@ function followConnection(cli: Invocation, registry: Registry): AbortSignal {
       if (isLost && !wasLost) reportStale(cli, `The watch is stale since ${formatInstant(since)}: ${reason}`);
       if (wasLost && !isLost) note('The watch is live again.');
     } catch (error) {
-      lost.abort(error);
+      cli.fail(error);
     }
     wasLost = isLost;
   });
   cli.defer(() => subscription.unsubscribe());
-  return lost.signal;
 }

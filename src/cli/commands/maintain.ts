@@ -24,3 +24,31 @@ export function defineRetention(program: Command): void {
     )
     .action(lazily(async () => (await import('../actions/retention.ts')).retention));
 }
+
+export function defineStatus(program: Command): void {
+  program
+    .command('status')
+    .summary('show how the registry, its mirror and etcd are doing')
+    .description(
+      "Show the journal's span and size, its keeper, etcd's members and quota use, each collection and its mirror, " +
+        'and the lag of each consumer. What needs attention follows as warnings.',
+    )
+    .addHelpText(
+      'after',
+      examples({ status: 'For people', 'status -o json --require-fresh': 'For a check: exit 5 if a mirror is stale' }),
+    )
+    .action(lazily(async () => (await import('../actions/status.ts')).status));
+}
+
+export function defineCompact(program: Command): void {
+  program
+    .command('compact')
+    .summary("give etcd's unused space back")
+    .description(
+      "Seal the journal, compact and defragment etcd, and clear its alarm if it was full. The registry's history " +
+        "stays, unless it is what filled etcd. etcd's own history ends here for every client, under every prefix.",
+    )
+    .option('--keep-history', 'fail if only dropping the oldest history would make room in a full etcd')
+    .addHelpText('after', examples({ compact: 'From cron, where etcd does not compact itself' }))
+    .action(lazily(async () => (await import('../actions/compact.ts')).compact));
+}

@@ -1,4 +1,4 @@
-import type { Event, GapMarker, StateEvent } from '../../store/index.ts';
+import type { Event, Gap, StateEvent } from '../../store/index.ts';
 import { differences } from '../../sync/manifests/differences.ts';
 import { type Format, toJson, toYaml } from '../terminal/formats.ts';
 import { print, warn, write } from '../terminal/output.ts';
@@ -8,7 +8,7 @@ import { clip, safe } from '../terminal/text.ts';
 import { formatInstant, formatTime, formatZone } from '../terminal/time.ts';
 import { columnsOf } from './columns.ts';
 import { preview, TABLE_BATCH } from './entries.ts';
-import { changedFields, describeDifferences, isStatusOnly } from './fields.ts';
+import { changedFields, describeDifferences, isStatusOnly, isToldByColumns } from './fields.ts';
 
 /** The formats that events have. */
 export type EventFormat = Exclude<Format, 'manifest'>;
@@ -47,7 +47,7 @@ export function isStatusUpdate(event: StateEvent): boolean {
 }
 
 /** A gap as a sentence. */
-export function describeGap({ paths, from, to, reason }: GapMarker): string {
+export function describeGap({ paths, from, to, reason }: Gap): string {
   const interval = to ? `from ${formatTime(from)} to ${formatInstant(to)}` : `since ${formatInstant(from)}`;
   return `Changes to ${paths.map((path) => path || 'any record').join(', ')} ${interval} may be missing: ${reason}.`;
 }
@@ -116,7 +116,7 @@ function changesOf({ type, key, value, previous, encrypted }: Event): string {
   const fields = changedFields(previous, value);
   if (fields.length === 0) return 'no field changed';
   // How an object is doing reads better as its table's columns than as the many fields behind them.
-  const summed = columns && isStatusOnly(key, value, fields) ? differences(columnsOf(key, previous), columns) : [];
+  const summed = columns && isToldByColumns(key, value, fields) ? differences(columnsOf(key, previous), columns) : [];
   if (summed.length === 0) return describeDifferences(fields, encrypted);
   const cell = (side: unknown): string => clip(`${(side as string | number | undefined) ?? '-'}`, 60);
   return summed.map(({ field, before, after }) => `${field.toLowerCase()} ${cell(before)} → ${cell(after)}`).join(', ');

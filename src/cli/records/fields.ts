@@ -7,8 +7,10 @@ import { preview } from './entries.ts';
 
 /** What Kubernetes and apply change along with any other field. */
 const BOOKKEEPING =
-  /^metadata\.(resourceVersion|generation|annotations\["(kubectl\.kubernetes\.io\/last-applied-|deployment\.kubernetes\.io\/revision|release\.annals\/).*)$/;
+  /^metadata\.(resourceVersion|generation|deletionGracePeriodSeconds|annotations\["(kubectl\.kubernetes\.io\/last-applied-|deployment\.kubernetes\.io\/revision|release\.annals\/).*)$/;
 const STATUS_FIELD = /^status($|[.[])/;
+/** What a pod's columns tell better: how it is doing, where it was placed, and that it is terminating. */
+const POD_LIFE = /^(status($|[.[])|spec\.nodeName$|metadata\.deletionTimestamp$)/;
 /** Records that hold nothing but status. */
 const STATUS_RECORD = /^(endpoint|node\/status|ingress\/status)\//;
 const MOST_FIELDS_ON_A_LINE = 4;
@@ -27,6 +29,13 @@ export function changedFields(before: unknown, after: unknown): Difference[] {
 export function isStatusOnly(path: string, value: unknown, changes: readonly Difference[]): boolean {
   if (STATUS_RECORD.test(path)) return true;
   return isObject(value) && changes.every(({ field }) => STATUS_FIELD.test(field));
+}
+
+/** Whether a record's columns say all that matters of these changes. */
+export function isToldByColumns(path: string, value: unknown, changes: readonly Difference[]): boolean {
+  return path.startsWith('pod/')
+    ? changes.every(({ field }) => POD_LIFE.test(field))
+    : isStatusOnly(path, value, changes);
 }
 
 /** Changed fields on one line. Those of a secret value are only named. */

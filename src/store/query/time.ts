@@ -8,8 +8,8 @@ const LONGEST_TEXT = 64;
 const DURATION_PART = /(\d+(?:\.\d+)?)(ms|[smhdw])/g;
 const DURATION = new RegExp(`^(?:${DURATION_PART.source})+$`);
 const DATE = /^(\d{4})-(\d\d)-(\d\d)(?:[T ](.+))?$/i;
-const CLOCK = /^([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,9}))?)? ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?$/i;
-const ZONE = /^([+-])([01]\d|2[0-3]):?([0-5]\d)?$/;
+const CLOCK = /^([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,9}))?)? ?(Z|UTC|(?:UTC)?[+-][\d:]+)?$/i;
+const ZONE = /^(?:UTC)?([+-])([01]\d|2[0-3])(?::?([0-5]\d))?$/i;
 
 /** Year, month from 0, and day. */
 type Day = readonly [number, number, number];
@@ -80,7 +80,7 @@ function clockIn(text: string): Clock | undefined {
   const [, hours, minutes, seconds = '0', fraction = '', zone] = match;
   const time = [Number(hours), Number(minutes), Number(seconds), Number(fraction.padEnd(3, '0').slice(0, 3))] as const;
   if (zone === undefined) return { time, offset: undefined };
-  if (/^[ZU]/i.test(zone)) return { time, offset: 0 };
+  if (/^(Z|UTC)$/i.test(zone)) return { time, offset: 0 };
   const [, sign, zoneHours, zoneMinutes = '0'] = ZONE.exec(zone) ?? [];
   if (sign === undefined) return undefined;
   return { time, offset: Number(`${sign}1`) * (Number(zoneHours) * 60 + Number(zoneMinutes)) * 60_000 };

@@ -1,0 +1,36 @@
+import type { Point } from '../../store/query/time.ts';
+import { Exit } from '../exit.ts';
+import type { Invocation } from '../invocation.ts';
+import { printChanges, tally, warnOfGaps } from '../records/changes.ts';
+import { checkFreshness } from '../records/freshness.ts';
+import { boundOf, describePoint } from '../records/points.ts';
+import { type Narrowing, subjectOf } from '../records/subject.ts';
+import { note, warn } from '../terminal/output.ts';
+import { Progress } from '../terminal/progress.ts';
+
+interface DiffFlags extends Narrowing {
+  from: Point;
+  to?: Point;
+  exitCode?: boolean;
+}
+
+export async function diff(cli: Invocation, options: DiffFlags, path = ''): Promise<number> {
+  const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');
+  const { from, to } = options;
+  const registry = await cli.connect();
+  const { selection, query } = await subjectOf(registry, path, options);
+  await checkFreshness(cli, registry, selection, to);
+  using progress = new Progress('Comparing');
+  const span = { from: boundOf(from), to: to && boundOf(to) };
+  const result = await registry.diff(selection, { ...query, ...span, signal: cli.signal });
+  progress.stop();
+
+  const { changes, invalid, gaps } = result;
+  await printChanges(format, result);
+  if (format === 'table' || (from.at ?? to?.at)) {
+    note(`From ${describePoint(from, result.from)} to ${describePoint(to ?? {}, result.to)}: ${tally(changes)}.`);
+  }
+  for (const { key, error } of invalid) warn(`${key} was not compared: ${error}`);
+  warnOfGaps(gaps);
+  return options.exitCode && changes.length > 0 ? Exit.failed : Exit.done;
+}

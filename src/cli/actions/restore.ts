@@ -1,0 +1,39 @@
+import type { Point } from '../../store/query/time.ts';
+import { usageError } from '../exit.ts';
+import type { Invocation } from '../invocation.ts';
+import { printChanges, tally, warnOfGaps } from '../records/changes.ts';
+import { boundOf, describePoint } from '../records/points.ts';
+import { refuseEverything, subjectOf } from '../records/subject.ts';
+import { note } from '../terminal/output.ts';
+import { Progress } from '../terminal/progress.ts';
+import { count } from '../terminal/text.ts';
+
+interface RestoreFlags {
+  namespace?: string;
+  to: Point;
+  dryRun?: boolean;
+  reason?: string;
+}
+
+export async function restore(cli: Invocation, options: RestoreFlags, path?: string): Promise<void> {
+  const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');
+  const { to, dryRun, reason, namespace } = options;
+  if (path === undefined && namespace === undefined) throw usageError('Name what to restore: a path, or -n NAMESPACE.');
+  if (path !== undefined) refuseEverything(path);
+  const registry = await cli.connect();
+  const { selection, query } = await subjectOf(registry, path ?? '', options);
+  if (query.where.length > 0) throw usageError(`Name one of them, as ${path}/NAME, or restore all of deployment.`);
+  if (!dryRun) await cli.nameTarget(registry);
+
+  using progress = new Progress('Comparing');
+  const onProgress = (done: number, total: number): void =>
+    progress.update(`Restoring ${count(total, 'record')}`, done / total);
+  const result = await registry.restore(selection, { to: boundOf(to), dryRun, reason, onProgress, signal: cli.signal });
+  progress.stop();
+
+  const { changes, gaps } = result;
+  await printChanges(format, result);
+  const outcome = dryRun ? 'A dry run, so nothing was written. Restoring' : 'Restored';
+  note(`${outcome} to ${describePoint(to, result.to)}: ${tally(changes)}.`);
+  warnOfGaps(gaps);
+}

@@ -1,0 +1,87 @@
+import type { ConsumerStatus, RegistryStatus } from '../../store/index.ts';
+import type { Invocation } from '../invocation.ts';
+import { checkFreshness } from '../records/freshness.ts';
+import { printData } from '../terminal/formats.ts';
+import { print, warn } from '../terminal/output.ts';
+import { type Cell, printTable } from '../terminal/table.ts';
+import { count, formatBytes } from '../terminal/text.ts';
+import { formatAge, formatDuration, formatInstant } from '../terminal/time.ts';
+
+export async function status(cli: Invocation): Promise<void> {
+  const format = cli.format('table', 'json', 'jsonl', 'yaml');
+  const registry = await cli.connect();
+  const report = await registry.status({ signal: cli.signal });
+  if (format === 'table') {
+    const overview = Object.entries(overviewOf(report, (await cli.target()).endpoints));
+    printTable(
+      undefined,
+      overview.map(([name, fact]) => [{ text: name, style: 'bold' }, fact]),
+    );
+    printSection(['MEMBER', 'ENDPOINT', 'VERSION', 'SIZE', 'STATE'], memberRows(report));
+    printSection(['COLLECTION', 'RECORDS', 'MIRROR', 'SINCE'], collectionRows(report));
+    printSection(['CONSUMER', 'KIND', 'FOLLOWS', 'RUN BY', 'LAG', 'FAILURE'], report.consumers.map(consumerRow));
+  } else await printData(format, report);
+  for (const warning of report.warnings) warn(warning);
+  if (cli.globals.requireFresh) await checkFreshness(cli, registry, '');
+}
+
+function printSection(headings: readonly string[], rows: readonly Cell[][]): void {
+  if (rows.length > 0) print();
+  printTable(headings, rows);
+}
+
+function overviewOf({ prefix, rev, journal, etcd }: RegistryStatus, endpoints: string): Record<string, string> {
+  const { oldest, keeper, retention, changes, bytes, baseBytes, unsealed } = journal;
+  const { dbBytes, quotaBytes, quotaUse = 0, compaction } = etcd;
+  const start = oldest.rev === 0 ? 'the start' : `revision ${oldest.rev}`;
+  const size = dbBytes === undefined ? 'size unknown' : formatBytes(dbBytes);
+  const quota = quotaBytes ? ` of its ${formatBytes(quotaBytes)} quota (${Math.round(quotaUse * 100)}%)` : '';
+  const compacted = { automatic: 'compacts itself', seen: 'has been compacted', none: 'no compaction seen' };
+  return {
+    Registry: `${prefix} at ${endpoints}, revision ${rev}`,
+    History: `from ${start}${oldest.time ? ` (${formatInstant(oldest.time)})` : ''}`,
+    Journal:
+      `${count(changes, 'change')} sealed in ${formatBytes(bytes + baseBytes)}, ` +
+      `${count(unsealed, 'batch', 'batches')} waiting`,
+    Retention: `${formatDuration(retention.maxAge * 1000)} or ${formatBytes(retention.maxBytes)}`,
+    Keeper: keeper ? `${keeper.actor}, for ${formatAge(keeper.since)}` : 'none',
+    etcd: `${size}${quota}, ${compacted[compaction]}`,
+  };
+}
+
+function memberRows({ etcd }: RegistryStatus): Cell[][] {
+  return etcd.members.map(({ name, endpoint, version, dbBytes, leader, error }) => [
+    name,
+    endpoint,
+    version,
+    dbBytes === undefined ? undefined : formatBytes(dbBytes),
+    error ? { text: error, style: 'red' } : leader ? 'leader' : 'follower',
+  ]);
+}
+
+function collectionRows({ collections, mirror }: RegistryStatus): Cell[][] {
+  const names = new Set([...collections, ...mirror].map(({ collection }) => collection));
+  return [...names].sort().map((name) => {
+    // The kinds under `resource` are mirrored one by one, but counted together.
+    const none = name.startsWith('resource/') ? undefined : 0;
+    const records = collections.find(({ collection }) => collection === name)?.records ?? none;
+    const mirrored = mirror.find(({ collection }) => collection === name);
+    if (!mirrored) return [name, records, undefined, undefined];
+    const { state, since, reason } = mirrored;
+    const cell = { text: state, style: state === 'synced' ? 'green' : 'red' } as const;
+    return [name, records, cell, `${formatInstant(since)}${state === 'stale' && reason ? `: ${reason}` : ''}`];
+  });
+}
+
+function consumerRow({ name, kind, paths, active, lag, failure }: ConsumerStatus): Cell[] {
+  const behind = lag && `${lag.more ? 'over ' : ''}${count(lag.events, 'event')}`;
+  const age = lag?.events ? `, ${formatDuration(lag.seconds * 1000)}` : '';
+  return [
+    name,
+    kind,
+    paths.join(', '),
+    active,
+    behind && behind + age,
+    failure && { text: failure.message, style: 'red' },
+  ];
+}
