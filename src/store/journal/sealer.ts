@@ -23,8 +23,6 @@ export class Sealer {
   readonly #log: Log;
   /** The journal as this sealer last saw or left it. */
   #view: LogView;
-  /** The journal as this sealer last left it. */
-  #left: { view: LogView; connection: unknown } | undefined;
   #pending: Revision[] = [];
   #weight = 0;
   #oldest = 0;
