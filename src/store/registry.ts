@@ -37,8 +37,11 @@ import { Selector } from './query/selector.ts';
 import { readStaleness } from './read/freshness.ts';
 import { get } from './read/get.ts';
 import { list, type Scan, scan } from './read/list.ts';
+import { exportOf } from './transfer/index.ts';
+import type { Export, ExportOptions } from './transfer/types.ts';
 import type { Diff, DiffOptions } from './travel/diff.ts';
 import type { Restoration, RestoreOptions } from './travel/restore.ts';
+import type { VerifyOptions, VerifyReport } from './verify/verify.ts';
 import { View, type ViewOptions } from './view/view.ts';
 import { Guarded } from './watch/guarded.ts';
 import type { ConnectionStatus } from './watch/health.ts';
@@ -334,6 +337,16 @@ export class Registry implements AsyncDisposable {
    */
   async compact(options: CompactOptions = {}): Promise<CompactReport> {
     return (await import('./admin/compact.ts')).compact(this.engine, options);
+  }
+
+  /** State and history at one revision, as JSON Lines for `importRegistry`. Encrypted values stay encrypted. */
+  export(options: ExportOptions = {}): Export {
+    return exportOf(this.engine, options);
+  }
+
+  /** Checks every checksum, and replays the journal against the state. With `repair`, mends what it can. */
+  async verify(options: VerifyOptions = {}): Promise<VerifyReport> {
+    return (await import('./verify/verify.ts')).verify(this.engine, options);
   }
 
   /** Ends watches, registrations and leaderships, lets pending writes finish, and disconnects. The process can then exit. */

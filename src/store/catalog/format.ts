@@ -13,6 +13,8 @@ export interface Format {
   offset: number;
   /** Records last written at or before this revision came from an import, and carry their own revisions. */
   importedThrough?: number;
+  /** The cursor at which the last imported export ended, and so the next one must begin. */
+  importedCursor?: string;
   /** Set while an import is unfinished. Nothing else may use the prefix meanwhile. */
   importing?: string;
   /** Some record has an owner, so others' writes to built-in collections must look first. */

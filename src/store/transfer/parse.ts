@@ -1,0 +1,155 @@
+import { crc32 } from 'node:zlib';
+import { AnnalsError, messageOf } from '../../errors/index.ts';
+import { isFields } from '../codec/json.ts';
+import { EXPORT_FORMAT, type Header, type Line, lineSchema } from './lines.ts';
+
+/** Several times the longest line that an export has, which is that of a large encrypted value. */
+export const MOST_LINE_CHARACTERS = 32 * 2 ** 20;
+
+/** Types may not go back in this order. A chunk comes just before whatever first needs it. */
+const ORDER = { 'annals-export': 0, collection: 1, note: 2, revision: 3, change: 3, record: 4, end: 5 };
+
+/**
+ * The lines of an export, each checked as it comes. It ends without an error only if the export is whole and unchanged.
+ * How the file is encoded, and how its lines are ended or spaced, does not matter.
+ */
+export async function* parseExport(bytes: AsyncIterable<Uint8Array>, name: string): AsyncGenerator<Line> {
+  const checker = new Checker(name);
+  let rest = '';
+  for await (const text of decode(bytes, checker)) {
+    const lines = text.split('\n');
+    lines[0] = rest + lines[0]!;
+    rest = lines.pop()!;
+    for (const line of lines) {
+      const parsed = checker.take(line);
+      if (parsed) yield parsed;
+    }
+    if (rest.length > MOST_LINE_CHARACTERS) {
+      throw new AnnalsError('TOO_LARGE', `${checker.place} is longer than any line of an export.`);
+    }
+  }
+  const last = checker.take(rest, true);
+  checker.finish();
+  if (last) yield last;
+}
+
+async function* decode(bytes: AsyncIterable<Uint8Array>, checker: Checker): AsyncGenerator<string> {
+  let decoder: InstanceType<typeof TextDecoder> | undefined;
+  let start: Uint8Array = Buffer.alloc(0);
+  for await (const part of bytes) {
+    if (!decoder && (start = Buffer.concat([start, part])).length < 2) continue;
+    const input = decoder ? part : start;
+    const mark = (start[0]! << 8) | start[1]!;
+    if (mark === 0x1f8b) throw checker.invalid('it is compressed. Unpack it with gunzip');
+    decoder ??= new TextDecoder(mark === 0xfffe ? 'utf-16le' : mark === 0xfeff ? 'utf-16be' : 'utf-8', { fatal: true });
+    let text: string;
+    try {
+      text = decoder.decode(input, { stream: true });
+    } catch {
+      throw checker.invalid('from here on it is not UTF-8 text, nor UTF-16 with a byte order mark. Save it as UTF-8');
+    }
+    yield text;
+  }
+}
+
+class Checker {
+  readonly #name: string;
+  #number = 1;
+  #header: Header | undefined;
+  #stage = -1;
+  #rev = 0;
+  #crc = 0;
+  readonly #counts = { record: 0, change: 0 };
+
+  constructor(name: string) {
+    this.#name = name;
+  }
+
+  get place(): string {
+    return `${this.#name}, line ${this.#number},`;
+  }
+
+  invalid(why: string): AnnalsError {
+    return new AnnalsError('INVALID', `${this.place} cannot be imported: ${why}.`);
+  }
+
+  /** Undefined for a blank line. */
+  take(text: string, isLast = false): Line | undefined {
+    const trimmed = text.trim();
+    const line = trimmed === '' ? undefined : this.#check(trimmed, isLast);
+    this.#number++;
+    return line;
+  }
+
+  finish(): void {
+    if (this.#stage === -1)
+      throw new AnnalsError('INVALID', `${this.#name} is empty. Name a file from \`annals export\`.`);
+    if (this.#stage !== ORDER.end) throw this.#truncated();
+  }
+
+  #truncated(): AnnalsError {
+    return new AnnalsError('INVALID', `${this.#name} is truncated: its end line is missing. Copy or export it again.`);
+  }
+
+  #check(text: string, isLast: boolean): Line {
+    if (this.#stage === ORDER.end) throw this.invalid('it follows the end line. Import each export by itself');
+    let json: unknown;
+    let canonical: string;
+    try {
+      json = JSON.parse(text);
+      canonical = JSON.stringify(json);
+    } catch (error) {
+      if (!this.#header && !text.includes('annals-export')) this.#checkHeader(undefined);
+      // The parser's message quotes the line, which may hold anything.
+      throw isLast
+        ? this.#truncated()
+        : this.invalid(error instanceof SyntaxError ? 'it is not JSON' : messageOf(error));
+    }
+    if (!this.#header) this.#checkHeader(json);
+    const { error } = lineSchema.safeParse(json);
+    if (error) throw this.invalid(`${error.issues[0]!.path.join('.') || 'the line'}: ${error.issues[0]!.message}`);
+    const line = json as Line;
+    this.#checkPlace(line);
+    this.#crc = crc32(`${canonical}\n`, this.#crc);
+    return line;
+  }
+
+  #checkHeader(json: unknown): void {
+    if (!isFields(json) || json.type !== 'annals-export') {
+      throw this.invalid(
+        'an export begins with its header, and has one JSON object a line. Name a file from `annals export`',
+      );
+    }
+    if (typeof json.format === 'number' && json.format > EXPORT_FORMAT) {
+      throw new AnnalsError(
+        'UNSUPPORTED_FORMAT',
+        `${this.#name} is in format ${json.format}, and this Annals knows formats up to ${EXPORT_FORMAT}. Upgrade Annals.`,
+      );
+    }
+  }
+
+  #checkPlace(line: Line): void {
+    if (line.type === 'chunk') return;
+    if (ORDER[line.type] < this.#stage || (line.type === 'annals-export' && this.#header)) {
+      throw this.invalid(`a line of type ${line.type} cannot come here`);
+    }
+    this.#stage = ORDER[line.type];
+    if (line.type === 'annals-export') this.#header = line;
+    const { through, after } = this.#header!;
+    if (line.type === 'revision') {
+      if (line.rev <= Math.max(this.#rev, after?.rev ?? 0) || line.rev > through.rev) {
+        throw this.invalid(`revision ${line.rev} is out of order`);
+      }
+      this.#rev = line.rev;
+    } else if (line.type === 'change' && (line.rev !== this.#rev || this.#rev === 0)) {
+      throw this.invalid(`the change at revision ${line.rev} does not follow that revision's line`);
+    }
+    if (line.type === 'change' || line.type === 'record') this.#counts[line.type]++;
+    if (line.type !== 'end') return;
+    if (line.changes !== this.#counts.change || line.records !== this.#counts.record) {
+      const found = `${this.#counts.change} and ${this.#counts.record}`;
+      throw this.invalid(`it counts ${line.changes} changes and ${line.records} records, and the file has ${found}`);
+    }
+    if (line.crc !== this.#crc) throw this.invalid('the checksum is wrong, so the file was changed or damaged');
+  }
+}
