@@ -151,7 +151,7 @@ describe.concurrent('a real deployment', () => {
     ];
     const stop = new AbortController();
     const stopped: string[] = [];
-    calls(waiting, { signal: stop.signal }).forEach((call, n) => codeOf(call).then((code) => (stopped[n] = code)));
+    calls(waiting, { signal: stop.signal }).forEach((call, n) => void codeOf(call).then((code) => (stopped[n] = code)));
     const late = await Promise.all(calls(hasty, {}).map(codeOf));
     expect(late).toEqual(times(late.length, () => 'UNAVAILABLE'));
     stop.abort({ code: 'stopped' });
