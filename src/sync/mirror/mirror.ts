@@ -1,4 +1,4 @@
-import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
+import { AnnalsError, type ErrorCode, hasCode, messageOf } from '../../errors/index.ts';
 import type { ClientSet } from '../../k8s/index.ts';
 import { backoff, childOf, onAbort, pause } from '../../store/abort.ts';
 import type { Leadership, Registry } from '../../store/index.ts';
@@ -56,24 +56,26 @@ function checkOptions({ outOfScope = 'refuse', silenceTimeout = 2000, verifyInte
 }
 
 /** What a later term may get past. */
-function isPassing(error: unknown): boolean {
-  return hasCode(
-    error,
-    'FENCED',
-    'UNAVAILABLE',
-    'TIMEOUT',
-    'OUTCOME_UNKNOWN',
-    'NO_SPACE',
-    'CONFLICT',
-    'FAILED',
-    'HISTORY_GONE',
-    'TIMELINE_ENDED',
-  );
-}
+const PASSING: ErrorCode[] = [
+  'FENCED',
+  'UNAVAILABLE',
+  'TIMEOUT',
+  'OUTCOME_UNKNOWN',
+  'NO_SPACE',
+  'CONFLICT',
+  'FAILED',
+  'HISTORY_GONE',
+  'TIMELINE_ENDED',
+];
 
 async function serve(replica: Replica): Promise<void> {
   const { registry, clients, scope, options, signal } = replica;
-  if (scope.secrets === 'encrypt') registry.engine.context.codec.keyring.encrypt('', 'secret');
+  if (scope.secrets === 'encrypt' && registry.engine.context.codec.keyring.isEmpty) {
+    throw new AnnalsError(
+      'NO_KEY',
+      'Encrypting Secrets takes a key. Run `annals keygen`, and put it in ANNALS_KEYRING.',
+    );
+  }
   // A standby that is pointed at the wrong cluster should say so now, not when it is needed.
   await identify(registry, clients, scope, { signal });
   for (let failures = 0; ; failures++) {
@@ -85,7 +87,7 @@ async function serve(replica: Replica): Promise<void> {
       await using leadership = await lead(replica);
       return await new Term({ ...replica, onSynced }, leadership).run();
     } catch (error) {
-      if (signal.aborted || options.once || !isPassing(error)) throw error;
+      if (signal.aborted || options.once || !hasCode(error, ...PASSING)) throw error;
       options.logger?.warn({}, `The mirror will start afresh. ${messageOf(error)}`);
       await pause(backoff(failures, 250, 15_000), signal);
     }
@@ -100,9 +102,8 @@ async function lead({ registry, options, signal }: Replica): Promise<Leadership>
   const candidacy = new AbortController();
   const release = onAbort(signal, () => candidacy.abort(signal.reason));
   // A single sync waits for as long as the lease of a dead leader could last.
-  const busy = `The mirror of ${leader?.actor} is keeping this prefix current. Stop it first, or compare with --check.`;
-  const patience =
-    once && leader && setTimeout(() => candidacy.abort(new AnnalsError('REFUSED', busy)), (ttl + 3) * 1000);
+  const busy = 'Another mirror is keeping this prefix current. Stop it first, or compare with --check.';
+  const patience = once && setTimeout(() => candidacy.abort(new AnnalsError('REFUSED', busy)), (ttl + 3) * 1000);
   try {
     const leadership = await registry.notes.campaign(notes.lead, { ttl, signal: candidacy.signal });
     if (leader) logger?.info({}, 'Taking over as the mirror that leads');

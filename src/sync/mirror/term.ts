@@ -2,17 +2,16 @@ import { messageOf } from '../../errors/index.ts';
 import type { ClientSet } from '../../k8s/index.ts';
 import { sleep } from '../../k8s/timing.ts';
 import { childOf } from '../../store/abort.ts';
-import { isChange, type Leadership, type Registry } from '../../store/index.ts';
+import type { Leadership, Registry } from '../../store/index.ts';
 import { shareRuns } from '../../store/promises.ts';
 import { isClusterTrouble } from './cluster/follow.ts';
 import { identify } from './cluster/identity.ts';
 import { Sources } from './cluster/sources.ts';
-import { idOf } from './model/ids.ts';
-import { OWNER } from './model/plan.ts';
+import type { Part } from './model/kinds.ts';
 import type { Model } from './model/reflection.ts';
 import { notes, type Position, type SavedScope, type Scope } from './notes.ts';
 import { Health } from './registry/health.ts';
-import { Holdings, MIRRORED } from './registry/holdings.ts';
+import { Holdings } from './registry/holdings.ts';
 import {
   countByPlace,
   describePlaces,
@@ -22,6 +21,7 @@ import {
   ScopeNarrowedError,
   takeInventory,
 } from './registry/inventory.ts';
+import { mendOutsideEdits } from './registry/outside-edits.ts';
 import { Pipeline } from './registry/pipeline.ts';
 import { Writer } from './registry/writer.ts';
 import { discoverAll, sourcesOf } from './scope.ts';
@@ -51,7 +51,6 @@ export class Term {
   readonly #pipeline: Pipeline;
   readonly #health: Health;
   readonly #model: Model;
-  /** Ids that the registry has and the model says nothing of: not listed yet, kept outside the scope, or unfit. */
   readonly #undecided: ReadonlySet<string>[] = [];
   #changes = 0;
 
@@ -82,7 +81,14 @@ export class Term {
     const { signal } = this.#end;
     const { sources, cursor } = await this.#prepare().catch((error: unknown) => this.#abandon(error));
     const tasks = [...sources.tasks(), this.#beat()];
-    if (!options.once) tasks.push(this.#keepIdentifying(), this.#mendOutsideEdits(cursor));
+    const mending = {
+      desired: this.#model.desired,
+      pipeline: this.#pipeline,
+      undecided: this.#undecided,
+      after: cursor,
+      signal,
+    };
+    if (!options.once) tasks.push(this.#keepIdentifying(), mendOutsideEdits(registry, mending));
     const ended = Promise.all(tasks.map((task) => task.catch((error: unknown) => this.#end.abort(error))));
     try {
       await sources.settled;
@@ -152,14 +158,9 @@ export class Term {
     this.#dealWithOutside(inventory, staleSince);
     saveScope();
 
-    this.#model.desired.set(cluster);
-    const clusters = [...new Set([cluster.id, ...inventory.clusters])];
     const dropped = [...positions.keys()].filter((name) => !all.has(name.slice(notes.position.length)));
-    void this.#pipeline.submit({
-      changes: clusters.map((id) => ({ id, wanted: this.#model.desired.get(id) })),
-      notes: [notes.problems, ...dropped].map((name) => [name, undefined]),
-    });
-    this.#health.report('cluster', ['cluster'], undefined);
+    void this.#pipeline.submit({ notes: [notes.problems, ...dropped].map((name) => [name, undefined]) });
+    this.#storeCluster(cluster, inventory.clusters);
     const told = new Set(this.#health.collections);
     for (const collection of staleSince.keys()) if (!told.has(collection)) this.#health.withdraw(collection);
     return { sources, cursor: inventory.cursor };
@@ -185,11 +186,17 @@ export class Term {
   readonly #confirmCluster = shareRuns(async (): Promise<void> => {
     const { registry, clients, scope } = this.#replica;
     const cluster = await identify(registry, clients, scope, { signal: this.#end.signal });
-    const { desired } = this.#model;
-    if (desired.set(cluster))
-      void this.#pipeline.submit({ changes: [{ id: cluster.id, wanted: desired.get(cluster.id) }] });
-    this.#health.report('cluster', ['cluster'], undefined);
+    this.#storeCluster(cluster);
   });
+
+  /** Stores the cluster's own record, and deletes any that it had under other names. */
+  #storeCluster(cluster: Part, others: string[] = []): void {
+    const { desired } = this.#model;
+    desired.set(cluster);
+    const changes = [...new Set([cluster.id, ...others])].map((id) => ({ id, wanted: desired.get(id) }));
+    void this.#pipeline.submit({ changes });
+    this.#health.report('cluster', ['cluster'], undefined);
+  }
 
   async #keepIdentifying(): Promise<void> {
     for (;;) {
@@ -208,24 +215,6 @@ export class Term {
       await this.#pipeline.submit({ notes: [[notes.alive, heartbeat()]] });
       await sleep(HEARTBEAT_MS, this.#end.signal);
     }
-  }
-
-  /** Puts back what etcdctl changes, and fills a key once the user's record on it is gone. */
-  async #mendOutsideEdits(after: string): Promise<void> {
-    const { signal } = this.#end;
-    for await (const event of this.#replica.registry.watch(MIRRORED, { after, aliases: true, signal })) {
-      if (event.type === 'gap' || (isChange(event) && (event.cause === 'mirror' || event.cause === 'move'))) continue;
-      // A path with the wrong number of segments is no record's.
-      if (!(await this.#replica.registry.key(event.key).catch(() => undefined))) continue;
-      const id = idOf(event.key);
-      const wanted = this.#model.desired.get(id);
-      const isUndecided = !wanted && this.#undecided.some((ids) => ids.has(id));
-      if (!wanted && !isUndecided && !(isChange(event) && event.owner === OWNER)) continue;
-      const changes = isUndecided ? [] : [{ id, wanted, reason: 'restored from the cluster' }];
-      await this.#pipeline.offer({ refresh: [event.key], changes });
-    }
-    // A watch only ends by itself when the registry is closed.
-    await this.#replica.registry.notes.get(notes.lead);
   }
 }
 

@@ -4,6 +4,8 @@ import { type ClientSet, createClientSet, type KubeObject } from '../../../src/k
 import { type MirrorOptions, mirrorOnce, startMirror } from '../../../src/sync/index.ts';
 import { startControlPlane, startEtcd } from '../../../src/testing.ts';
 
+export { only } from './scope.ts';
+
 type Options = Parameters<typeof startControlPlane>[0];
 
 /** The servers of one test file. */
@@ -35,7 +37,7 @@ export const service = (name: string, selector?: object, labels?: object) => ({
   apiVersion: 'v1',
   kind: 'Service',
   metadata: { name, labels },
-  spec: { selector, clusterIP: 'None', ports: [{ port: 80 }] },
+  spec: { selector, clusterIP: 'None', ipFamilyPolicy: 'SingleStack', ports: [{ port: 80 }] },
 });
 
 export const object = (apiVersion: string, kind: string, name: string, body: object = {}, metadata: object = {}) => ({

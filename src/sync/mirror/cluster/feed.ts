@@ -40,8 +40,9 @@ export class Feed {
   #version: string | undefined;
   /** Undefined until the source has been mirrored once: before that, nothing can have been missed. */
   #completeUntil: string | undefined;
-  /** Whether the reflection has been compared with a list at, or before, the position. */
-  #verified = false;
+  /** When the last complete list began. */
+  #listedAt: string | undefined;
+  #mustList = true;
 
   constructor(parts: FeedParts, saved: Position | undefined) {
     this.#parts = parts;
@@ -56,7 +57,7 @@ export class Feed {
 
   /** Makes the next {@link catchUp} list the source again. */
   distrust(): void {
-    this.#verified = false;
+    this.#mustList = true;
   }
 
   /** Gives up the position, as the cluster cannot continue from it. */
@@ -71,7 +72,7 @@ export class Feed {
     const target = Number(await this.#parts.reader.currentVersion());
     // A cluster that is behind the position was restored from a backup. A watch would just stay silent.
     if (!(target >= Number(this.#version))) return this.#relist();
-    if (!this.#verified) await this.#verify(this.#version);
+    if (this.#mustList) await this.#verify(this.#version);
     try {
       await this.#replay(target);
     } catch (error) {
@@ -102,14 +103,18 @@ export class Feed {
     this.losePosition();
     reflection.beginList();
     const changes = attributed(reflection.endList(), { inferred: this.#missed() });
-    const gap = changes.length > 0 ? this.#gap() : undefined;
+    const gap = changes.length > 0 ? this.#gap(this.#missed()) : undefined;
     this.#completeUntil &&= now();
     await pipeline.submit({ changes, gap, ...this.#saving() });
   }
 
   async #verify(version: string): Promise<void> {
+    // What differs from an earlier list and its watch was missed, as when the cluster is restored from a backup.
+    const from = this.#listedAt;
+    const missed = (): Interval | undefined => (from ? { from, to: now() } : undefined);
     try {
-      await this.#list(version, () => undefined);
+      const { changed } = await this.#list(version, missed);
+      if (changed) await this.#parts.pipeline.submit({ gap: this.#gap(missed()) });
     } catch (error) {
       if (!hasCode(error, 'HISTORY_GONE', 'INVALID')) throw error;
       await this.#relist(version);
@@ -128,7 +133,7 @@ export class Feed {
     if (this.#completeUntil) await pipeline.submit(this.#saving());
     const { version, changed } = await this.#list(undefined, () => this.#missed());
     if (resumable && !changed) return void (this.#version = resumable);
-    const gap = this.#gap();
+    const gap = this.#gap(this.#missed());
     [this.#version, this.#completeUntil] = [version, began];
     await pipeline.submit({ gap, ...this.#saving() });
   }
@@ -140,6 +145,7 @@ export class Feed {
   ): Promise<{ version: string; changed: boolean }> {
     const { reader, reflection, pipeline } = this.#parts;
     const result = { version: '', changed: false };
+    const began = now();
     let storing = Promise.resolve(false);
     // Each page is prepared while the one before it is being stored.
     const store = async (changes: Change[]): Promise<void> => {
@@ -156,7 +162,7 @@ export class Feed {
     }
     await store(reflection.endList());
     if (await storing) result.changed = true;
-    this.#verified = true;
+    [this.#listedAt, this.#mustList] = [began, false];
     return result;
   }
 
@@ -195,9 +201,8 @@ export class Feed {
     return this.#completeUntil ? { from: this.#completeUntil, to: now() } : undefined;
   }
 
-  #gap(): Gap | undefined {
+  #gap(interval: Interval | undefined): Gap | undefined {
     const { kind, namespace, name } = this.#parts.source;
-    const interval = this.#missed();
     const paths = kind.collections.map((collection) => (namespace ? `${collection}/${namespace}` : collection));
     return interval && { paths, ...interval, reason: `the cluster no longer had the changes to ${name}` };
   }

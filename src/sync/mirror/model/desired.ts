@@ -19,9 +19,9 @@ export class Desired {
 
   /** Sets a record, or without a value removes it. Returns whether that changed anything. */
   set({ id, value, member }: Part, encrypted = false): boolean {
+    const json = value === undefined ? undefined : JSON.stringify(value);
     this.#placement.setMember(id, member);
-    if (value === undefined) return this.#records.delete(id);
-    const json = JSON.stringify(value);
+    if (json === undefined) return this.#records.delete(id);
     const wanted = { ...fingerprintOf(value, json, encrypted), json, paths: this.#placement.pathsOf(id) };
     const old = this.#records.get(id);
     if (old && isSame(old, wanted) && String(old.paths) === String(wanted.paths)) return false;
