@@ -19,6 +19,7 @@ import { past, resumeFrom } from '../read/history.ts';
 import { scopeOf, type Snapshots } from '../read/snapshot.ts';
 import type { ConnectionStatus } from './health.ts';
 import type { Hub } from './hub.ts';
+import { SeenDeletes } from './seen-deletes.ts';
 import type { Upstream } from './upstream.ts';
 
 /** What all subscriptions of a connection draw on. */
@@ -49,6 +50,7 @@ export class Subscription {
   readonly #options: WatchOptions;
   readonly #sink: Sink;
   readonly #signal: AbortSignal;
+  readonly #deletes = new SeenDeletes();
   #selector!: Selector;
   #maker!: EventMaker;
   #identity: string | undefined;
@@ -83,7 +85,7 @@ export class Subscription {
     }
     const query: Predicate | undefined = compileQuery(this.#options);
     this.#cursor = after === undefined ? undefined : parseCursor(after);
-    this.#selector = await Selector.of(context, selection, aliases);
+    this.#selector = await Selector.of(context, selection, { aliases });
     this.#maker = new EventMaker(context, this.#selector, query, true);
     this.#identity = query ? undefined : this.#selector.identity;
     const health = status$.subscribe(({ stale }) => this.#noticeStale(stale));
@@ -203,7 +205,7 @@ export class Subscription {
   }
 
   #deliver(revision: Revision): void | Promise<void> {
-    const events = past(this.#eventsOf(revision), this.#cursor);
+    const events = this.#deletes.news(past(this.#eventsOf(revision), this.#cursor), revision);
     if (events.length === 0) return undefined;
     this.#signal.throwIfAborted();
     this.#sources.context.meter.count('events', events.length);

@@ -86,7 +86,7 @@ export class Batch<Member extends { proposal: Proposal; size: number }> {
     const changes: Change[] = [];
     let index = 0;
     for (const { proposal } of this.members) {
-      for (const { path, value, lease, stamp } of proposal.writes) {
+      for (const { path, value, lease, ttl, stamp } of proposal.writes) {
         const replaced = results[index++]!.kvs[0];
         if (path === undefined) continue;
         const record = value && {
@@ -94,7 +94,7 @@ export class Batch<Member extends { proposal: Proposal; size: number }> {
           bytes: value,
           rev,
           createRev: replaced?.createRev ?? rev,
-          leased: Boolean(lease),
+          leased: Boolean(ttl ?? lease),
         };
         changes.push({ path, record, previous: replaced && codec.stored(replaced), stamp });
       }
