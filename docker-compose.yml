@@ -86,11 +86,15 @@ services:
 
   gateway:
     <<: *annals
-    command: [serve, --listen, '0.0.0.0:8080']
+    command: [serve, --listen, '0.0.0.0:8080', --allow-host, gateway]
     environment:
       <<: *annals-settings
       ANNALS_TOKEN: ${ANNALS_TOKEN:?set it to a long random string, which clients of the gateway must present}
     ports: ['127.0.0.1:8080:8080']
+    healthcheck:
+      test: [CMD, node, -e, "fetch('http://127.0.0.1:8080/readyz').then(({ ok }) => process.exit(ok ? 0 : 1))"]
+      interval: 10s
+      timeout: 10s
 
 volumes:
   etcd-1:

@@ -72,8 +72,8 @@ export class Cluster {
     if (!this.reachable) return { state: 'stale', since, reason, stale };
     const [first] = stale.toSorted((a, b) => a.since.localeCompare(b.since));
     if (!first) return { state: 'live', stale };
-    const what = stale.length === 1 ? first.collection : `${stale.length} collections`;
-    return { state: 'stale', since: first.since, reason: `The mirror of ${what} is stale: ${first.reason}.`, stale };
+    const what = stale.length === 1 ? `${first.collection} is` : `${stale.length} collections are`;
+    return { state: 'stale', since: first.since, reason: `${what} stale: ${first.reason.replace(/\.$/, '')}.`, stale };
   }
 
   /** While etcd does not answer, those last seen. */

@@ -74,7 +74,9 @@ export function createGateway(options: GatewayOptions): Gateway {
   app.onError(problemResponse);
 
   const fetch: Gateway['fetch'] = async (request, env = {}) => app.fetch(request, env);
-  const listener = getRequestListener(fetch, { overrideGlobalObjects: false });
+  const listener = getRequestListener((request, env) => fetch(request, { ...env, direct: true }), {
+    overrideGlobalObjects: false,
+  });
   return {
     fetch,
     listener: (request, response) => void listener(request, response),

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { pino } from 'pino';
 import { collectDefaultMetrics, Registry as MetricsRegistry } from 'prom-client';
 import { AnnalsError, messageOf } from '../../errors/index.ts';
@@ -30,6 +31,8 @@ interface Options {
 }
 
 export async function serve(cli: Invocation, options: Options): Promise<void> {
+  // V8 would let the heap grow to four times what is in use before collecting it. Twice costs little more.
+  setFlagsFromString('--heap-growing-percent=100');
   const logger = pino(
     { level: process.env.ANNALS_DEBUG ? 'debug' : 'info', timestamp: pino.stdTimeFunctions.isoTime },
     process.stderr,

@@ -6,14 +6,14 @@ type Wanted = Map<string, Wanted>;
 /** A function that keeps only these dotted fields of a value. A list on the way stands for each of its items. */
 export function fieldPicker(fields: readonly string[]): (value: unknown) => unknown {
   const wanted: Wanted = new Map();
-  // Longest first, so that "spec" overrides "spec.replicas".
-  for (const field of fields.toSorted((a, b) => b.length - a.length)) {
+  for (const field of fields) {
+    // "spec" takes in "spec.replicas".
+    if (fields.some((other) => field.startsWith(`${other}.`))) continue;
     let level = wanted;
     for (const name of field.split('.')) {
       if (!level.has(name)) level.set(name, new Map());
       level = level.get(name) as Wanted;
     }
-    level.clear();
   }
   return (value) => pick(value, wanted) ?? {};
 }

@@ -55,7 +55,7 @@ export const activity = operation({
         }
         const start = Math.floor(at / step) * step;
         const counts = buckets.get(start) ?? { create: 0, update: 0, delete: 0 };
-        counts[event.type === 'invalid' ? 'update' : event.type] += 1;
+        counts[event.type === 'invalid' || event.cause === 'move' ? 'update' : event.type] += 1;
         buckets.set(start, counts);
         if (event.type !== 'invalid' && event.release) releases.set(event.release, event.time);
       }

@@ -5,6 +5,7 @@ import { type Grant, intersect, type Pattern } from '../access/grant.ts';
 import { Presenter, type ValueQuery } from '../access/presenter.ts';
 import { permittedSelection, reaches } from '../access/selection.ts';
 import type { Cluster } from '../cluster.ts';
+import type { Connection } from '../environment.ts';
 import type { Limits } from '../options.ts';
 import type { Streams } from '../stream/streams.ts';
 import type { shapes } from './shapes.ts';
@@ -21,8 +22,7 @@ export interface Call<Query = unknown> {
   clusters: readonly Cluster[];
   limits: Limits;
   streams: Streams;
-  /** Cuts the connection, where the server allows that. */
-  disconnect: () => void;
+  connection: Connection;
 }
 
 /** One method of one route. Both the router and the OpenAPI document are made from these. */

@@ -1,4 +1,5 @@
 import { type Context, Hono } from 'hono';
+import { AnnalsError, messageOf } from '../../errors/index.ts';
 import { parsePath } from '../../keys/path.ts';
 import type { Identify } from '../access/callers.ts';
 import type { Grant, Pattern } from '../access/grant.ts';
@@ -47,8 +48,7 @@ export function apiRoutes({ clusters: all, identify, limits, streams }: Parts): 
     const query = parseQuery(operation.query, new URL(request.url).searchParams);
     const pattern = await blaming('path', (): Pattern => parsePath(context.req.param('path') ?? ''));
     if (operation.takes === 'nothing' && pattern.length > 0) throw invalid('path', 'This route takes none.');
-    const disconnect = (): void => void context.env.outgoing?.destroy();
-    const call = { request, pattern, query, grant, cluster, clusters, limits, streams, disconnect };
+    const call = { request, pattern, query, grant, cluster, clusters, limits, streams, connection: context.env };
     const culprit = (message: string): string => culpritIn(query, message);
     const handle = (): Promise<Response> => blaming(culprit, () => operation.handle(call));
 
@@ -66,7 +66,10 @@ export function apiRoutes({ clusters: all, identify, limits, streams }: Parts): 
     );
     app.on('ALL', paths, (context) => {
       context.set('route', route);
-      return serve(context, candidates);
+      return serve(context, candidates).catch((error: unknown) => {
+        // The reason of an aborted request may be a bare string, which Hono would let pass unlogged.
+        throw error instanceof Error ? error : new AnnalsError('CLOSED', messageOf(error));
+      });
     });
   }
   return app;

@@ -1,3 +1,4 @@
+import type { ServerResponse } from 'node:http';
 import type { Flushable, Flusher } from './flusher.ts';
 
 /** Bytes that may wait for one client, beside what its socket holds, before its writer must wait. */
@@ -8,6 +9,7 @@ export class Sink implements Flushable {
   readonly body: ReadableStream<Uint8Array>;
   readonly #flusher: Flusher;
   #controller!: ReadableStreamDefaultController<Uint8Array>;
+  #direct: ServerResponse | undefined;
   #frames: Uint8Array[] = [];
   #bytes = 0;
   /** The server has passed on all that it was given, and asked for more. */
@@ -16,21 +18,26 @@ export class Sink implements Flushable {
   #open = true;
   #onRoom: (() => void) | undefined;
 
-  /** `onCancel` is called if the client goes away. */
-  constructor(flusher: Flusher, onCancel: () => void) {
+  /**
+   * `onCancel` is called if the client goes away. `response` is where the body ends up, if that is known for certain:
+   * once the server has begun it, chunks go there directly, which spares each the several promises of a web stream.
+   */
+  constructor(flusher: Flusher, response: ServerResponse | undefined, onCancel: () => void) {
     this.#flusher = flusher;
-    const source: UnderlyingDefaultSource = {
-      start: (controller) => void (this.#controller = controller),
-      pull: () => {
-        this.#wanted = true;
-        if (this.#frames.length > 0) flusher.schedule(this);
+    this.body = new ReadableStream(
+      {
+        start: (controller) => void (this.#controller = controller),
+        pull: () => {
+          if (response?.headersSent) this.#direct = response.on('drain', () => this.#want());
+          this.#want();
+        },
+        cancel: () => {
+          this.#finish();
+          onCancel();
+        },
       },
-      cancel: () => {
-        this.#finish();
-        onCancel();
-      },
-    };
-    this.body = new ReadableStream(source, { highWaterMark: 0 });
+      { highWaterMark: 0 },
+    );
   }
 
   /** Milliseconds for which the client has left data unread. */
@@ -58,8 +65,8 @@ export class Sink implements Flushable {
     if (this.#frames.length === 0) return;
     const chunk = this.#flusher.join(this.#frames);
     this.#empty();
-    this.#wanted = false;
-    this.#controller.enqueue(chunk);
+    this.#wanted = this.#direct?.write(chunk) ?? false;
+    if (!this.#direct) this.#controller.enqueue(chunk);
   }
 
   /** Sends what is waiting, and ends the body. */
@@ -68,6 +75,11 @@ export class Sink implements Flushable {
     this.flush();
     this.#finish();
     this.#controller.close();
+  }
+
+  #want(): void {
+    this.#wanted = true;
+    if (this.#frames.length > 0) this.#flusher.schedule(this);
   }
 
   #finish(): void {
@@ -81,10 +93,4 @@ export class Sink implements Flushable {
     this.#onRoom?.();
     this.#onRoom = undefined;
   }
-}
-
-interface UnderlyingDefaultSource {
-  start(controller: ReadableStreamDefaultController<Uint8Array>): void;
-  pull(): void;
-  cancel(): void;
 }

@@ -9,6 +9,7 @@ import { Subscription, type Sink as WatchSink } from '../../store/watch/subscrip
 import type { Grant } from '../access/grant.ts';
 import type { Presenter } from '../access/presenter.ts';
 import type { Cluster } from '../cluster.ts';
+import type { Connection } from '../environment.ts';
 import type { Metrics } from '../metrics.ts';
 import { problemOf } from '../problem.ts';
 import type { Flusher } from './flusher.ts';
@@ -33,7 +34,7 @@ export interface Client {
   request: Request;
   grant: Grant;
   cluster: Cluster;
-  disconnect: () => void;
+  connection: Connection;
 }
 
 /** What a stream is of. */
@@ -57,7 +58,8 @@ export class Stream {
     this.#shared = shared;
     this.#client = client;
     this.#subject = subject;
-    this.#sink = new Sink(shared.flusher, () => this.end());
+    const { direct, outgoing } = client.connection;
+    this.#sink = new Sink(shared.flusher, direct ? outgoing : undefined, () => this.end());
     this.#whenEnded(onEnd);
     client.request.signal.addEventListener('abort', () => this.end());
   }
@@ -137,13 +139,14 @@ export class Stream {
   }
 
   #beat(cursor?: string): void {
-    const { cluster, grant, disconnect } = this.#client;
+    const { cluster, grant, connection } = this.#client;
     const { stallMs, heartbeatMs, metrics, logger } = this.#shared;
     if (this.#sink.stalledFor > stallMs) {
       metrics.stalled.inc();
       logger?.warn({ caller: grant.name }, 'disconnected a client that stopped reading');
       this.end();
-      return disconnect();
+      connection.outgoing?.destroy();
+      return;
     }
     const freshness = cluster.freshness((path) => grant.touches(path) && this.#subject.touches(path));
     this.#sink.write(
