@@ -4,6 +4,8 @@ import type { Entry, Freshness, InvalidRecord, StateEvent } from './types.ts';
 
 /** Changes within this time of a notification are announced together. */
 const NOTIFY_INTERVAL_MS = 50;
+/** Listeners go through all the items, so a larger view waits longer: 300 ms in all with 10,000. */
+const NOTIFY_MS_PER_ITEM = 0.025;
 
 /** A view's contents at one moment. It never changes, and an unchanged entry is the same object in the next. */
 export interface Snapshot<T = unknown> extends Omit<Freshness, 'state'> {
@@ -57,7 +59,8 @@ export function createView<T>(open: Open<T>): View<T> {
   }
 
   function changed(): void {
-    timer ??= setTimeout(publish, Math.max(0, notifiedAt + NOTIFY_INTERVAL_MS - performance.now()));
+    const due = notifiedAt + NOTIFY_INTERVAL_MS + snapshot.items.length * NOTIFY_MS_PER_ITEM;
+    timer ??= setTimeout(publish, Math.max(0, due - performance.now()));
   }
 
   function connect(): Subscription {

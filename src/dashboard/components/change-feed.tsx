@@ -10,27 +10,27 @@ import { pointOf } from '../state/route.ts';
 import { Events } from './change.tsx';
 import { Failure, Loading, Notice } from './notice.tsx';
 
-/** What changed up to the chosen moment, newest first. */
-export function ChangeFeed({ subject }: { subject: Selection }): VNode {
+/** What changed up to the chosen moment, newest first. With `ofRecord`, all of one record's changes, unsearched. */
+export function ChangeFeed({ subject, ofRecord = false }: { subject: Selection; ofRecord?: boolean }): VNode {
   const { route, now } = usePage();
   const [withRoutine, setWithRoutine] = useState(false);
-  const { at, rev } = pointOf(route);
+  const { at, rev } = pointOf(ofRecord ? {} : route);
   const { events, error, showOlder } = useHistory(subject, rev ?? at, now);
   if (error) return <Failure error={error} />;
   if (!events) return <Loading />;
 
-  const found = searchTest(route.q);
+  const found = searchTest(ofRecord ? '' : route.q);
   function isShown(event: StreamEvent): boolean {
     if (event.type === 'gap' || event.type === 'invalid') return true;
-    const { text, routine } = summarizeEvent(event);
+    const { text, weight } = summarizeEvent(event);
     const { who, why } = attributionOf(event);
-    return (withRoutine || !routine) && found(`${event.key} ${text} ${who} ${why}`.toLowerCase());
+    return (withRoutine || weight !== 'routine') && found(`${event.key} ${text} ${who} ${why}`.toLowerCase());
   }
   const shown = events.filter(isShown);
   return (
     <>
       <div class="scroller">
-        {shown.length > 0 ? <Events events={shown} named /> : <Notice title="No changes to show" />}
+        {shown.length > 0 ? <Events events={shown} named={!ofRecord} /> : <Notice title="No changes to show" />}
         {showOlder && (
           <button class="more" onClick={showOlder}>
             Show older changes

@@ -15,6 +15,8 @@ interface ChangeProps {
   /** The record's path, if the line should name it. */
   path?: string;
   summary: string;
+  /** Someone meant this change, so it stands out from those that followed from it. */
+  isEdit?: boolean;
   time?: string;
   who?: string;
   startsOpen?: boolean;
@@ -23,7 +25,7 @@ interface ChangeProps {
 }
 
 /** A line on one change, which opens to its details. */
-export function Change({ type, path, summary, time, who, startsOpen = false, details }: ChangeProps): VNode {
+export function Change({ type, path, summary, isEdit, time, who, startsOpen = false, details }: ChangeProps): VNode {
   const { status } = usePage();
   const [open, setOpen] = useState(startsOpen);
   const record = path && describeKey(path, status.collections);
@@ -39,7 +41,7 @@ export function Change({ type, path, summary, time, who, startsOpen = false, det
             <span class="kind">{record.kind}</span> {record.name}
           </span>
         )}
-        <span class="summary" title={summary}>
+        <span class={isEdit ? 'summary edit' : 'summary'} title={summary}>
           {summary}
         </span>
         {who && <span class="who">{who}</span>}
@@ -55,10 +57,11 @@ export function describeGap({ from, to, reason }: Gap): string {
   return `Changes may be missing ${interval}: ${reason}`;
 }
 
-/** Events, each opening to its diff. With `named`, each line names its record; without, the first is open. */
+/** Events, each opening to its diff. With `named`, each line names its record; without, the latest edit is open. */
 export function Events({ events, named }: { events: readonly StreamEvent[]; named: boolean }): VNode {
   const gaps = new Set<string>();
-  function renderEvent(event: StreamEvent, index: number): VNode | undefined {
+  const latestEdit = events.find((event) => event.type === 'update' && summarizeEvent(event).weight === 'edit');
+  function renderEvent(event: StreamEvent): VNode | undefined {
     if (event.type === 'gap' || event.type === 'invalid') {
       const text = event.type === 'gap' ? describeGap(event) : `${event.key} cannot be read: ${event.error}`;
       // A mirror's outage leaves a like gap for each collection.
@@ -77,9 +80,10 @@ export function Events({ events, named }: { events: readonly StreamEvent[]; name
         type={event.type}
         path={named ? event.key : undefined}
         summary={summarizeEvent(event).text}
+        isEdit={summarizeEvent(event).weight === 'edit'}
         time={event.time}
         who={why ? `${who} · ${why}` : who}
-        startsOpen={!named && index === 0 && event.type === 'update'}
+        startsOpen={!named && event === latestEdit}
         details={() => <EventDetails event={event} named={named} />}
       />
     );

@@ -89,7 +89,7 @@ function Filters({ withLabels }: { withLabels: boolean }): VNode {
         <input
           type="search"
           aria-label="Label selector"
-          placeholder="Labels: app=web,tier!=db"
+          placeholder="Labels: app=web"
           spellcheck={false}
           aria-invalid={!labelTest(route.labels)}
           value={route.labels ?? ''}

@@ -6,11 +6,10 @@ import { describeKey } from '../model/scope.ts';
 import { formatTime } from '../model/time.ts';
 import { labelsOf } from '../model/value.ts';
 import { useShortcut } from '../state/browser.ts';
-import { useHistory } from '../state/history.ts';
 import { usePage } from '../state/page.ts';
 import { useQuery } from '../state/query.ts';
 import { pointOf } from '../state/route.ts';
-import { Events } from './change.tsx';
+import { ChangeFeed } from './change-feed.tsx';
 import { Yaml } from './code.tsx';
 import { Labels } from './labels.tsx';
 import { Dot, Failure, Loading, Notice } from './notice.tsx';
@@ -40,7 +39,6 @@ export function RecordPanel({ path }: { path: string }): VNode {
   const tab = route.panel === 'history' ? 'history' : 'yaml';
 
   function body(): VNode {
-    if (tab === 'history') return <RecordHistory path={path} />;
     if (error) return <Failure error={error} />;
     if (entry) return <RecordValue entry={entry} />;
     if (!data) return <Loading />;
@@ -73,9 +71,13 @@ export function RecordPanel({ path }: { path: string }): VNode {
           onSelect={(id) => navigate({ panel: id })}
         />
       </div>
-      <div class="scroller" tabIndex={0}>
-        {body()}
-      </div>
+      {tab === 'history' ? (
+        <ChangeFeed subject={path} ofRecord />
+      ) : (
+        <div class="scroller" tabIndex={0}>
+          {body()}
+        </div>
+      )}
     </aside>
   );
 }
@@ -98,23 +100,6 @@ function RecordValue({ entry }: { entry: Entry }): VNode {
       </div>
       {withheld && <p class="banner">Secret values are withheld: reading them takes a permission of its own.</p>}
       {!(withheld && value === null) && <Yaml value={value} />}
-    </>
-  );
-}
-
-function RecordHistory({ path }: { path: string }): VNode {
-  const { events, error, showOlder } = useHistory(path, undefined, usePage().now);
-  if (error) return <Failure error={error} />;
-  if (!events) return <Loading />;
-  if (events.length === 0) return <Notice title="No changes">It has not changed within the retained history.</Notice>;
-  return (
-    <>
-      <Events events={events} named={false} />
-      {showOlder && (
-        <button class="more" onClick={showOlder}>
-          Show older changes
-        </button>
-      )}
     </>
   );
 }

@@ -6,12 +6,19 @@ import type { Records } from '../state/records.ts';
 import { Loading } from './notice.tsx';
 import { Tree } from './tree.tsx';
 
+const OFTEN_USED = /^(config|secret|volume|route|endpoint|resource|node\/.*|manifest\/set)$/;
+
+function rank({ root, builtIn }: CollectionInfo): number {
+  if (!builtIn) return 0;
+  return OFTEN_USED.test(root) ? 1 : 2;
+}
+
 /** The tree, and below it every other collection, the user's own first. */
 export function Sidebar({ records, kind, onChosen }: { records: Records; kind: string; onChosen: () => void }): VNode {
   const { status, route, navigate } = usePage();
   const others = status.collections
     .filter(({ root }) => !TREE_KINDS.slice(1).includes(root))
-    .sort((a, b) => Number(a.builtIn) - Number(b.builtIn) || a.root.localeCompare(b.root));
+    .sort((a, b) => rank(a) - rank(b) || a.root.localeCompare(b.root));
 
   function open(collection: CollectionInfo): void {
     const scope = collection.root === 'namespace' ? undefined : scopeWithin(collection, scopeOf(route))[0];

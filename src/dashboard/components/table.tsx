@@ -40,30 +40,30 @@ export function Table({ collection, records }: { collection: CollectionInfo; rec
     const isCopy = copyTest(inScope);
     return inScope.filter((entry) => !isCopy(entry)).map(toRow);
   }, [records.items, route.scope, toRow]);
+  const compare = useMemo(() => sort && comparing(sort.by), [sort?.by]);
   const rows = useMemo(() => {
     const [found, labelled] = [searchTest(route.q), labelTest(route.labels)];
     const matching = all.filter((row) => found(row.text) && labelled?.(row.labels));
-    const compare = sort && comparing(sort.by);
-    return compare ? matching.sort((a, b) => compare(a, b) * sort.direction) : matching;
+    return compare && sort ? matching.sort((a, b) => compare(a, b) * sort.direction) : matching;
   }, [all, route.q, route.labels, sort]);
 
   const shownAt = route.at ? Date.parse(route.at) : now;
   const status: Slot = {
     title: 'Status',
-    width: [140, 0],
+    width: [160, 0],
     sortKey: 'status',
     render: ({ health }) => <Status {...health} />,
   };
   const labels: Slot = {
     title: 'Labels',
-    width: [170, 3],
+    width: [150, 3],
     render: (row) => <Labels labels={row.labels} focusable={false} />,
   };
   const slots = fit(
     [
-      { title: 'Name', width: [150, 4], sortKey: 'name', render: ({ name }) => name },
+      { title: 'Name', width: [Math.min(240, width / 2), 3], sortKey: 'name', render: ({ name }) => name },
       ...(all.some(({ health }) => health.label) ? [status] : []),
-      { title: 'Age', width: [60, 0], sortKey: 'age', render: ({ born }) => formatAge(shownAt - born) },
+      { title: 'Age', width: [52, 0], sortKey: 'age', render: ({ born }) => formatAge(shownAt - born) },
       ...columns.map((column, index): Slot => ({
         ...column,
         sortKey: index,

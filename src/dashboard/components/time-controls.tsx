@@ -72,7 +72,7 @@ export function TimeControls({ subject, window, oldest, problem }: Props): VNode
             value={new Date(shown + localOffset(shown)).toISOString().slice(0, 19)}
             onChange={({ currentTarget: { value } }) => value && navigate(moment(value), { replace: true })}
           />
-          <strong>{formatAge(now - shown)} ago</strong>
+          <strong class="wide-only">{formatAge(now - shown)} ago</strong>
           <button class="primary" onClick={() => navigate(LIVE)}>
             Back to now
           </button>

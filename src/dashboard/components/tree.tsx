@@ -7,19 +7,18 @@ import { usePage } from '../state/page.ts';
 import { Dot } from './notice.tsx';
 import { type RowProps, VirtualList } from './virtual-list.tsx';
 
-const TAGS = ['ns', 'svc', 'deploy', 'pod'];
-/** With more namespaces than this, they start closed. */
-const FEW_NAMESPACES = 8;
+const TAGS = ['', 'svc', 'deploy', ''];
 
 /** Namespaces, services, deployments and pods. Choosing one narrows the page to it; choosing a pod opens it. */
 export function Tree({ entries, onChosen }: { entries: readonly Entry[]; onChosen: () => void }): VNode {
   const { route, navigate } = usePage();
   const [toggled, setToggled] = useState<ReadonlyMap<string, boolean>>(new Map());
   const roots = useMemo(() => buildTree(entries), [entries]);
-  const isOpen = ({ id, depth, pods }: TreeNode): boolean =>
-    toggled.get(id) ??
-    (`${route.scope}/`.startsWith(`${id}/`) || (depth === 0 && pods > 0 && roots.size <= FEW_NAMESPACES));
-  const nodes = useMemo(() => flatten(roots, isOpen), [roots, toggled, route.scope]);
+  const [busy, alsoBusy] = [...roots.values()].filter(({ pods }) => pods > 0);
+  // At first only the way to the scope is open, or else the one namespace that has pods.
+  const opened = route.scope ?? (alsoBusy ? undefined : busy?.id);
+  const isOpen = ({ id }: TreeNode): boolean => toggled.get(id) ?? `${opened ?? ''}/`.startsWith(`${id}/`);
+  const nodes = useMemo(() => flatten(roots, isOpen), [roots, toggled, opened]);
   const setOpen = (node: TreeNode, open: boolean): void => setToggled(new Map(toggled).set(node.id, open));
 
   function choose(node: TreeNode): void {
@@ -60,7 +59,7 @@ export function Tree({ entries, onChosen }: { entries: readonly Entry[]; onChose
         />
         <Dot level={node.level} />
         <span class="name">{node.label}</span>
-        {node.depth < 3 && node.key && <span class="tag">{TAGS[node.depth]}</span>}
+        {TAGS[node.depth] && node.key && <span class="tag">{TAGS[node.depth]}</span>}
         {node.depth < 3 && node.pods > 0 && (
           <span class={node.ready < node.pods ? `tally ${node.level}` : 'tally'} title="Pods ready">
             {node.ready}/{node.pods}

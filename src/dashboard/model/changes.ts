@@ -2,12 +2,18 @@ import { structuredPatch } from 'diff';
 import { stringify } from 'yaml';
 import type { Event } from '../../client/index.ts';
 import { healthOf } from './health.ts';
-import { isObject, memoize } from './value.ts';
+import { isObject, memoize, textAt } from './value.ts';
 
 /** A line of a diff. A `gap` stands for unchanged lines that are left out. */
 export interface DiffLine {
   type: 'added' | 'removed' | 'same' | 'gap';
   text: string;
+}
+
+/** A change in a line. It is an `edit` if someone meant it, and `routine` if it left even health as it was. */
+export interface Summary {
+  text: string;
+  weight: 'edit' | 'notable' | 'routine';
 }
 
 interface FieldChange {
@@ -16,8 +22,10 @@ interface FieldChange {
   after: unknown;
 }
 
-const BOOKKEEPING = /^metadata\.(resourceVersion|generation|annotations\..*(last-applied-configuration|\/revision))$/;
-const STATUS = /^(status|conditions)\b/;
+/** Annotations that only count or repeat a change. */
+const BOOKKEEPING = /^release\.annals\/|\/last-applied-configuration$|^deployment\.kubernetes\.io\/revision$/;
+/** Fields that the cluster sets as things take their course. */
+const OBSERVED = /^(status|conditions|endpoints|ports|metadata\.deletion\w+|spec\.nodeName)(\.|$)/;
 const LINE_TYPES: Record<string, DiffLine['type']> = { '+': 'added', '-': 'removed' };
 const DIFF_TIMEOUT_MS = 500;
 const SUMMARY_FIELDS = 3;
@@ -27,10 +35,18 @@ export function toYaml(value: unknown): string {
   return value === undefined ? '' : stringify(value, { lineWidth: 0, aliasDuplicateObjects: false });
 }
 
+/** A Kubernetes object without what changes with every write. Any other value is left as it is. */
+function essenceOf(value: unknown): unknown {
+  if (!isObject(value) || !isObject(value.metadata) || value.metadata.resourceVersion === undefined) return value;
+  const { resourceVersion: _version, generation: _generation, annotations, ...metadata } = value.metadata;
+  const kept = Object.entries(isObject(annotations) ? annotations : {}).filter(([name]) => !BOOKKEEPING.test(name));
+  return { ...value, metadata: kept.length > 0 ? { ...metadata, annotations: Object.fromEntries(kept) } : metadata };
+}
+
 /** The lines that differ between two values' YAML, with a few around them. */
 export function diffLines(before: unknown, after: unknown): DiffLine[] {
-  const [old, fresh] = [toYaml(before), toYaml(after)];
-  const patch = structuredPatch('', '', old, fresh, '', '', { context: 3, timeout: DIFF_TIMEOUT_MS });
+  const [old, fresh] = [toYaml(essenceOf(before)), toYaml(essenceOf(after))];
+  const patch = structuredPatch('', '', old, fresh, '', '', { context: 2, timeout: DIFF_TIMEOUT_MS });
   const all = (type: DiffLine['type'], text: string): DiffLine[] =>
     text.split('\n').map((line) => ({ type, text: line }));
   if (!patch) return [...all('removed', old), ...all('added', fresh)];
@@ -42,38 +58,43 @@ export function diffLines(before: unknown, after: unknown): DiffLine[] {
 
 function changedFields(before: unknown, after: unknown, path = ''): FieldChange[] {
   if (!isObject(before) || !isObject(after)) return before === after ? [] : [{ path, before, after }];
-  return [...new Set([...Object.keys(before), ...Object.keys(after)])].flatMap((name) =>
-    changedFields(before[name], after[name], path ? `${path}.${name}` : name),
-  );
+  return [...new Set([...Object.keys(before), ...Object.keys(after)])].flatMap((field) => {
+    // An item of a list is better known by its name than by its place.
+    const name = (Array.isArray(after) && textAt(after[field] ?? before[field], 'name')) || field;
+    return changedFields(before[field], after[field], path ? `${path}.${name}` : name);
+  });
 }
 
 function describeField({ path, before, after }: FieldChange): string {
-  // The end of a path tells the most: "containers.0.image".
-  const name = path.replace(/^spec\.template\.spec\.|^metadata\./, '') || 'value';
-  if (isObject(before) || isObject(after)) return name;
+  const name = path.replace(/^spec\.template\.spec\.(containers\.)?|^metadata\./, '') || 'value';
   if (after === undefined) return `${name} removed`;
-  const brief = (value: unknown): string =>
-    String(value)
-      .replace(/^[\w.:-]+\/.*\//, '…/')
-      .slice(0, 60);
-  return before === undefined ? `${name}: ${brief(after)}` : `${name}: ${brief(before)} → ${brief(after)}`;
+  if (isObject(before) || isObject(after)) return before === undefined ? `${name} added` : name;
+  const [old, fresh] = [before, after].map((value) => String(value).slice(0, 200)) as [string, string];
+  if (before === undefined) return `${name}: ${fresh}`;
+  // Of two tags of one image, only the tags are of interest.
+  const image = path.endsWith('.image') ? old.slice(0, old.lastIndexOf(':') + 1) : '';
+  const shared = fresh.startsWith(image) ? image.length : 0;
+  return `${name}: ${old.slice(shared)} → ${fresh.slice(shared)}`;
 }
 
-/** One line on how a record changed. It is `routine` if only the status changed, and health did not. */
-export function summarize(key: string, before: unknown, after: unknown): { text: string; routine: boolean } {
-  const fields = changedFields(before, after).filter(({ path }) => !BOOKKEEPING.test(path));
-  const intended = fields.filter(({ path }) => !STATUS.test(path));
+/** One line on how a record changed. */
+export function summarize(key: string, before: unknown, after: unknown): Summary {
+  const fields = changedFields(essenceOf(before), essenceOf(after));
+  // A user's own record may well have a field named "status".
+  const isMirrored = textAt(after, 'metadata.resourceVersion') !== '' || /^(endpoint|node\/status)\//.test(key);
+  const intended = fields.filter(({ path }) => !isMirrored || !OBSERVED.test(path));
   const [was, is] = [healthOf(key, before).label, healthOf(key, after).label];
   const health = was === is ? [] : [`${was || 'Unknown'} → ${is || 'Unknown'}`];
   const shown = intended.length > 0 || health.length > 0 ? intended : fields;
   const more = shown.length > SUMMARY_FIELDS ? [`${shown.length - SUMMARY_FIELDS} more`] : [];
   const text = [...shown.slice(0, SUMMARY_FIELDS).map(describeField), ...more, ...health].join(', ');
-  return { text: text || 'No field changed', routine: intended.length === 0 && was === is };
+  const otherwise = health.length > 0 ? 'notable' : 'routine';
+  return { text: text || 'No field changed', weight: intended.length > 0 ? 'edit' : otherwise };
 }
 
 /** {@link summarize} for an event of any type. */
-export const summarizeEvent = memoize((event: Event): { text: string; routine: boolean } => {
-  const plain = (text: string): ReturnType<typeof summarize> => ({ text, routine: false });
+export const summarizeEvent = memoize((event: Event): Summary => {
+  const plain = (text: string): Summary => ({ text, weight: 'notable' });
   if (event.movedFrom) return plain(`Moved from ${event.movedFrom}`);
   if (event.movedTo) return plain(`Moved to ${event.movedTo}`);
   if (event.type === 'create') return plain('Created');

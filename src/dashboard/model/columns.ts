@@ -31,7 +31,7 @@ export const TREE_OPTIONS: ViewOptions = {
       (f) => `spec.${f}`,
     ),
     ...['type', 'clusterIP', 'ports.port'].map((field) => `spec.${field}`),
-    ...['reason', 'podIP', 'replicas', 'readyReplicas', 'updatedReplicas'].map((field) => `status.${field}`),
+    ...['reason', 'replicas', 'readyReplicas', 'updatedReplicas'].map((field) => `status.${field}`),
     ...['numberReady', 'desiredNumberScheduled', 'containerStatuses.restartCount'].map((field) => `status.${field}`),
     ...['containerStatuses.state', 'initContainerStatuses.state'].map((field) => `status.${field}`),
   ],
@@ -53,7 +53,7 @@ function field(title: string, path: string, least: number, share = 0): Column {
 
 function images(path: string): Column {
   const shortName = (container: unknown): string => textAt(container, 'image').replace(/^.*\//, '');
-  return { title: 'Image', width: [150, 2], text: ({ value }) => listAt(value, path).map(shortName).join(', ') };
+  return { title: 'Image', width: [180, 2], text: ({ value }) => listAt(value, path).map(shortName).join(', ') };
 }
 
 function restarts({ value }: Entry): string {
@@ -82,7 +82,6 @@ const OWN_COLUMNS = new Map<string, Column[]>([
       images('spec.containers'),
       { title: 'Restarts', width: [80, 0], text: restarts },
       field('Node', 'spec.nodeName', 100, 1),
-      field('IP', 'status.podIP', 110),
     ],
   ],
   [

@@ -2,7 +2,7 @@ import type { Entry } from '../../client/index.ts';
 import type { Column } from './columns.ts';
 import { type Health, healthOf, LEVELS } from './health.ts';
 import { readable } from './scope.ts';
-import { labelsOf, textAt } from './value.ts';
+import { labelsOf, memoize, textAt } from './value.ts';
 
 /** What the table shows of one record. */
 export interface Row {
@@ -20,8 +20,6 @@ export interface Row {
 
 /** A column that all tables have, or the index of another. */
 export type SortKey = 'name' | 'status' | 'age' | number;
-
-const collator = new Intl.Collator(undefined, { numeric: true });
 
 /** A record's row under these columns. */
 export function rowOf(entry: Entry, columns: readonly Column[]): Row {
@@ -43,8 +41,16 @@ export function rowOf(entry: Entry, columns: readonly Column[]): Row {
 
 /** Orders rows by one column. By status, the worst come first. */
 export function comparing(by: SortKey): (a: Row, b: Row) => number {
-  if (by === 'name') return (a, b) => collator.compare(a.name, b.name);
   if (by === 'status') return (a, b) => LEVELS.indexOf(b.health.level) - LEVELS.indexOf(a.health.level);
   if (by === 'age') return (a, b) => (b.born || 0) - (a.born || 0);
-  return (a, b) => collator.compare(a.cells[by] ?? '', b.cells[by] ?? '');
+  // Padding puts web-9 before web-10, several times faster than a collator would.
+  const textOf = memoize((row: Row) =>
+    (by === 'name' ? row.name : (row.cells[by] ?? ''))
+      .toLowerCase()
+      .replaceAll(/\d+/g, (digits) => digits.padStart(12, '0')),
+  );
+  return (a, b) => {
+    const [first, second] = [textOf(a), textOf(b)];
+    return first < second ? -1 : Number(first > second);
+  };
 }

@@ -72,9 +72,10 @@ function addNode(siblings: Map<string, TreeNode>, segments: string[]): TreeNode 
   return node;
 }
 
-/** The nodes on show, in order. Placeholders come last among their siblings. */
+/** The nodes on show, in order. Placeholders, and namespaces without pods, come last among their siblings. */
 export function flatten(nodes: Map<string, TreeNode>, isOpen: (node: TreeNode) => boolean): TreeNode[] {
-  return [...nodes]
-    .sort(([a], [b]) => Number(a === NONE) - Number(b === NONE) || (a < b ? -1 : 1))
-    .flatMap(([, node]) => (isOpen(node) ? [node, ...flatten(node.children, isOpen)] : [node]));
+  const rank = ({ id, depth, pods }: TreeNode): number => Number(depth === 0 ? pods === 0 : id.endsWith(`/${NONE}`));
+  return [...nodes.values()]
+    .sort((a, b) => rank(a) - rank(b) || (a.id < b.id ? -1 : 1))
+    .flatMap((node) => (isOpen(node) ? [node, ...flatten(node.children, isOpen)] : [node]));
 }

@@ -20,7 +20,9 @@ const LONGEST: Range = { name: '30d', span: 30 * DAY, step: 6 * HOUR, spacing: 3
 export const RANGES: readonly Range[] = [
   { name: '2m', span: 2 * MINUTE, step: SECOND, spacing: 15 * SECOND },
   { name: '5m', span: 5 * MINUTE, step: 2 * SECOND, spacing: 30 * SECOND },
+  { name: '10m', span: 10 * MINUTE, step: 5 * SECOND, spacing: MINUTE },
   { name: '15m', span: 15 * MINUTE, step: 5 * SECOND, spacing: 2 * MINUTE },
+  { name: '30m', span: 30 * MINUTE, step: 15 * SECOND, spacing: 5 * MINUTE },
   { name: '1h', span: HOUR, step: 30 * SECOND, spacing: 10 * MINUTE },
   { name: '6h', span: 6 * HOUR, step: 3 * MINUTE, spacing: HOUR },
   { name: '24h', span: DAY, step: 10 * MINUTE, spacing: 3 * HOUR },
