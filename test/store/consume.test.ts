@@ -1,4 +1,6 @@
-import { collection, defineCollection, filter, generateKey, isChange, key } from 'annals';
+import { randomBytes } from 'node:crypto';
+import { collection, connect, defineCollection, filter, generateKey, isChange, key } from 'annals';
+import { startEtcd } from 'annals/testing';
 import { describe } from 'vitest';
 import { z } from 'zod';
 import { startScript } from '../support/cli.ts';
@@ -129,6 +131,25 @@ describe.concurrent('a consumer', () => {
     await standby.caughtUp();
     expect(handled).toEqual(['test/good', 'test/bad', 'test/good']);
     expect([leader.active, standby.active]).toEqual([true, false]);
+  });
+
+  test('does not repeat its work while etcd is too full to store the cursor', async ({ expect }) => {
+    await using etcd = await startEtcd({ quotaBytes: 4 * 2 ** 20 });
+    await using registry = await connect({ endpoints: etcd.endpoints, keeper: false, connectTimeout: 20_000 });
+    const failures: string[] = [];
+    let calls = 0;
+    const fill = async () => {
+      calls++;
+      const write = () => registry.notes.set('filler', randomBytes(60_000).toString('hex'));
+      while ((await write().catch(({ code }) => code)) !== 'NO_SPACE');
+    };
+    const onFailure = ({ attempts }, error) => failures.push(`${error.code} ${attempts}`);
+    const consumer = await registry.consume('audit', 'test', fill, { onFailure, ttl: 60 });
+    await registry.put('test/a', 1);
+    await expect.poll(() => failures.slice(0, 3)).toEqual(['NO_SPACE 1', 'NO_SPACE 2', 'NO_SPACE 3']);
+    await registry.compact();
+    await consumer.caughtUp();
+    expect(calls).toBe(1);
   });
 
   test('is handed records that cannot be read, and gaps', async ({ expect, registry, etcd, prefix }) => {
@@ -289,15 +310,13 @@ describe.concurrent('a projection', () => {
     prefix,
   }) => {
     const env = { ANNALS_ENDPOINTS: etcd.endpoints[0], ANNALS_PREFIX: prefix };
-    const start = () => startScript('test/store/scripts/consumer-replica.ts', [], { env });
+    const start = (...args: string[]) => startScript('test/store/scripts/consumer-replica.ts', args, { env });
     const count = async () => (await registry.get<any>('manifest/cluster/total'))?.value.count;
     await Promise.all(range(600).map((index) => registry.put(`test/${index}`, index)));
-    await using killed = start();
-    await expect.poll(() => killed.lines.length, { timeout: 60_000 }).toBeGreaterThan(110);
-    await killed.stop('SIGKILL');
-    await using paused = start();
-    await paused.waitForLine('folding');
-    paused.process.kill('SIGSTOP');
+    await using killed = start('SIGKILL');
+    expect(await killed.exited).toMatchObject({ signal: 'SIGKILL' });
+    await using paused = start('SIGSTOP');
+    await paused.waitForLine('interrupted');
     expect(await count()).toBeLessThan(600);
     await using last = start();
     await expect.poll(count, { timeout: 60_000 }).toBe(600);

@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { AnnalsError } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
-import { formatCursor, parseCursor } from '../cursor.ts';
+import { formatCursor, parseCursor, type Position } from '../cursor.ts';
 import type { Engine } from '../engine.ts';
 import type { TransactionOptions } from '../options.ts';
 import { transact, type Transaction } from '../write/transaction.ts';
@@ -89,6 +89,14 @@ export class Ledger {
     this.#engine = engine;
     this.#note = note;
     this.bookmark = bookmark;
+  }
+
+  /** The change that moves it on to `position` over no events, if that is a move. */
+  stepTo(position: Position | undefined): Partial<Bookmark> | undefined {
+    const { cursor, failure } = this.bookmark;
+    // Coming nearer to an event that failed must not clear the failure.
+    if (!position || formatCursor(position) === cursor || position.rev < (failure?.rev ?? 0)) return undefined;
+    return { cursor: formatCursor(position), failure: undefined };
   }
 
   /** Lands `change` together with what `work` writes, or throws {@link Moved}. With no change it only checks. */

@@ -2,9 +2,10 @@ import type { Selection } from '../../keys/index.ts';
 import type { Engine } from '../engine.ts';
 import type { StreamEvent } from '../events.ts';
 import type { CallOptions, Fence } from '../options.ts';
-import type { StartingPoint } from './bookmark.ts';
+import { Moved, type StartingPoint } from './bookmark.ts';
 import { checkCallable, controlsOf, type Running } from './controls.ts';
-import { EventFailed, Runner, type RunOptions, type Turn } from './runner.ts';
+import { Runner, type RunOptions, type Turn } from './runner.ts';
+import { EventFailed } from './setbacks.ts';
 
 /** A slow handler's progress is stored at least this often, so that a crash repeats little. */
 const SAVE_MS = 1000;
@@ -36,9 +37,23 @@ export interface Consumer extends Running {
   seek(to: StartingPoint, options?: CallOptions): Promise<void>;
 }
 
+/** Tries until it is stored, so that an etcd that is full does not make the handler repeat its work. */
+async function save(cursor: string, { ledger, setbacks, signal }: Turn): Promise<void> {
+  for (;;) {
+    try {
+      // Unfenced, so that work finished during a stop is not repeated. The ledger alone keeps a cursor from going back.
+      const options = signal.aborted ? { signal: AbortSignal.timeout(LAST_SAVE_MS) } : {};
+      return await ledger.commit({ cursor, failure: undefined }, options);
+    } catch (error) {
+      if (signal.aborted || error instanceof Moved) throw error;
+      await setbacks.suffer(error, ledger, signal);
+    }
+  }
+}
+
 async function handle(handler: Handler, events: readonly StreamEvent[], turn: Turn): Promise<number> {
-  const { ledger, fence, signal } = turn;
-  const { failure } = ledger.bookmark;
+  const { fence, signal } = turn;
+  const { failure } = turn.ledger.bookmark;
   const started = performance.now();
   let handled = 0;
   let failed: EventFailed | undefined;
@@ -52,11 +67,7 @@ async function handle(handler: Handler, events: readonly StreamEvent[], turn: Tu
     handled++;
     if (signal.aborted || performance.now() - started > SAVE_MS) break;
   }
-  if (handled > 0) {
-    // Unfenced, so that work finished during a stop is not repeated. The ledger alone keeps a cursor from going back.
-    const saving = signal.aborted ? { signal: AbortSignal.timeout(LAST_SAVE_MS) } : {};
-    await ledger.commit({ cursor: events[handled - 1]!.cursor, failure: undefined }, saving);
-  }
+  if (handled > 0) await save(events[handled - 1]!.cursor, turn);
   if (failed) throw failed;
   return handled;
 }

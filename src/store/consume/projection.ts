@@ -10,7 +10,8 @@ import { list } from '../read/list.ts';
 import type { Transaction } from '../write/transaction.ts';
 import { Moved } from './bookmark.ts';
 import { checkCallable, controlsOf, type Running } from './controls.ts';
-import { EventFailed, type Job, Runner, type RunOptions, type Turn } from './runner.ts';
+import { type Job, Runner, type RunOptions, type Turn } from './runner.ts';
+import { EventFailed } from './setbacks.ts';
 
 /** The most events that are folded in one transaction. */
 const MOST_EVENTS = 100;

@@ -1,47 +1,34 @@
-import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
+import { AnnalsError, hasCode } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
 import { backoff, childOf, onAbort, pause } from '../abort.ts';
-import { formatCursor } from '../cursor.ts';
 import type { Engine } from '../engine.ts';
 import { checkWhole } from '../errors.ts';
-import { isChange, type StreamEvent } from '../events.ts';
-import { limits } from '../limits.ts';
+import type { StreamEvent } from '../events.ts';
 import type { CallOptions, Fence, QueryOptions } from '../options.ts';
 import { sessionTtl } from '../presence/session.ts';
 import { Selector } from '../query/selector.ts';
 import { compileQuery } from '../query/where.ts';
 import { transact } from '../write/transaction.ts';
-import {
-  type Bookmark,
-  type ConsumerFailure,
-  describeSelection,
-  Ledger,
-  Moved,
-  notesOf,
-  placeAt,
-  type StartingPoint,
-} from './bookmark.ts';
+import { type Bookmark, describeSelection, Ledger, Moved, notesOf, placeAt, type StartingPoint } from './bookmark.ts';
 import { Inbox } from './inbox.ts';
+import { type RetryOptions, Setbacks } from './setbacks.ts';
 import { isThrough } from './status.ts';
 
 /** An idle runner looks this often whether another replica has moved its cursor. */
 const LOOK_MS = 1000;
 
 /** What `consume` and `project` both take. Aborting the signal stops them. */
-export interface RunOptions<T = unknown> extends CallOptions, QueryOptions<T> {
+export interface RunOptions<T = unknown> extends CallOptions, QueryOptions<T>, RetryOptions {
   /** Seconds after the active replica's death until another takes over. Default 10, at least 2. */
   ttl?: number;
-  /** The longest wait before a failed event is tried again, in milliseconds. Default 30,000. */
-  maxBackoff?: number;
   /** Milliseconds between moves of an idle cursor to the present, which keep it within retention. Default 30,000. */
   checkpointInterval?: number;
-  /** Told of each failure, with what was thrown. Failures are also logged, and shown by `annals status`. */
-  onFailure?: (failure: ConsumerFailure, error: unknown) => void;
 }
 
 /** What a job works with while this process is the active one. */
 export interface Turn {
   ledger: Ledger;
+  setbacks: Setbacks;
   fence: Fence;
   signal: AbortSignal;
 }
@@ -49,22 +36,12 @@ export interface Turn {
 /** What sets a consumer and a projection apart. */
 export interface Job {
   kind: Bookmark['kind'];
-  /** Handles the first of these events, commits that, and tells how many. Blames a failure by {@link EventFailed}. */
+  /** Handles the first of these events, commits that, and tells how many. Blames a failure by `EventFailed`. */
   work(events: readonly StreamEvent[], turn: Turn): Promise<number>;
   /** Why it cannot start without a bookmark, if so. */
   objection?(signal: AbortSignal): Promise<AnnalsError | undefined>;
   /** Deletes its output. */
   clear?(turn: Turn): Promise<unknown>;
-}
-
-export class EventFailed extends Error {
-  readonly event: StreamEvent;
-
-  constructor(event: StreamEvent, cause: unknown) {
-    // What was thrown may quote the value.
-    super(isChange(event) && event.encrypted ? 'It failed on an encrypted record.' : messageOf(cause), { cause });
-    this.event = event;
-  }
 }
 
 /** Runs a job as the one active instance of its name, from its stored cursor, and through every failure. */
@@ -75,6 +52,7 @@ export class Runner {
   readonly #selection: Selection;
   readonly #job: Job;
   readonly #options: RunOptions;
+  readonly #setbacks: Setbacks;
   readonly #life: AbortController;
   #turn: AbortController | undefined;
   #ended: Promise<void> | undefined;
@@ -93,6 +71,7 @@ export class Runner {
     this.#selection = selection;
     this.#job = job;
     this.#options = options;
+    this.#setbacks = new Setbacks(name, engine.context.logger, options);
     this.#life = childOf(engine.context.closing, options.signal);
   }
 
@@ -188,7 +167,7 @@ export class Runner {
           await this.#takeTurn(leadership.fence, this.#turn.signal).finally(() => this.#turn?.abort());
         }
       } catch (error) {
-        if (!life.aborted && !hasCode(error, 'FENCED')) await this.#setBack(error, undefined, life);
+        if (!life.aborted && !hasCode(error, 'FENCED')) await this.#setbacks.suffer(error, undefined, life);
       }
     }
   }
@@ -199,10 +178,10 @@ export class Runner {
     try {
       // Only a wiped or restored etcd has no bookmark by now, and nothing that it does hold may be passed over.
       ledger = new Ledger(this.#engine, this.#notes.bookmark, await this.#enrol('start', signal));
-      await this.#work({ ledger, fence, signal });
+      await this.#work({ ledger, setbacks: this.#setbacks, fence, signal });
     } catch (error) {
       if (hasCode(error, 'FENCED')) throw error;
-      if (!signal.aborted && !(error instanceof Moved)) await this.#setBack(error, ledger, signal);
+      if (!signal.aborted && !(error instanceof Moved)) await this.#setbacks.suffer(error, ledger, signal);
     }
   }
 
@@ -211,55 +190,21 @@ export class Runner {
     const { labels, where, checkpointInterval = 30_000 } = this.#options;
     if (ledger.bookmark.clearing) {
       await this.#job.clear?.(turn);
-      await ledger.commit(
-        { ...(await placeAt(this.#engine, 'start', signal)), clearing: undefined },
-        { fence, signal },
-      );
+      const start = await placeAt(this.#engine, 'start', signal);
+      await ledger.commit({ ...start, clearing: undefined }, { fence, signal });
     }
     const inbox = new Inbox(this.#engine, this.#selection, { labels, where, after: ledger.bookmark.cursor }, signal);
     for (let advanced = -Infinity; ;) {
+      const before = ledger.bookmark.cursor;
       const events = await inbox.peek(Math.min(LOOK_MS, checkpointInterval));
-      if (events.length > 0) {
-        inbox.drop(await this.#job.work(events, turn));
-        continue;
+      if (events.length > 0) inbox.drop(await this.#job.work(events, turn));
+      else await ledger.commit(ledger.stepTo(inbox.reached), { fence, signal });
+      if (ledger.bookmark.cursor !== before) this.#setbacks.forget();
+      // etcd says nothing while the selection is quiet, and retention would overtake a cursor that stood still.
+      if (events.length === 0 && performance.now() - advanced >= checkpointInterval) {
+        inbox.advanceTo((await this.#engine.journal.log.now(signal)).rev);
+        advanced = performance.now();
       }
-      const { reached } = inbox;
-      const { cursor, failure } = ledger.bookmark;
-      const isFurther = reached && formatCursor(reached) !== cursor && reached.rev >= (failure?.rev ?? 0);
-      await ledger.commit(isFurther ? { cursor: formatCursor(reached), failure: undefined } : undefined, {
-        fence,
-        signal,
-      });
-      if (performance.now() - advanced < checkpointInterval) continue;
-      inbox.advanceTo((await this.#engine.journal.log.now(signal)).rev);
-      advanced = performance.now();
     }
   }
-
-  /** Reports a failure wherever it can, and waits before the next try. */
-  async #setBack(error: unknown, ledger: Ledger | undefined, signal: AbortSignal): Promise<void> {
-    const { logger } = this.#engine.context;
-    const { onFailure, maxBackoff = 30_000 } = this.#options;
-    const failure = describeFailure(error, ledger?.bookmark.failure);
-    logger.error({ consumer: this.name, ...failure }, `A ${this.#job.kind} failed, and will try again`);
-    try {
-      await ledger?.commit({ failure }, { signal }).catch(() => {});
-      onFailure?.(failure, error instanceof EventFailed ? error.cause : error);
-    } catch (thrown) {
-      logger.error({ consumer: this.name, error: messageOf(thrown) }, 'onFailure threw');
-    }
-    await pause(backoff(failure.attempts - 1, ledger ? 100 : 1000, maxBackoff), signal);
-  }
-}
-
-function describeFailure(error: unknown, last: ConsumerFailure | undefined): ConsumerFailure {
-  const event = error instanceof EventFailed ? error.event : undefined;
-  const remedy = hasCode(error, 'HISTORY_GONE', 'TIMELINE_ENDED') ? ' It waits for seek() or rebuild().' : '';
-  return {
-    time: new Date().toISOString(),
-    message: messageOf(error).slice(0, limits.textLength) + remedy,
-    attempts: last && last.cursor === event?.cursor ? last.attempts + 1 : 1,
-    ...(event && event.type !== 'gap' && { key: event.key }),
-    ...(event && { rev: event.rev, cursor: event.cursor }),
-  };
 }

@@ -1,6 +1,8 @@
-// A replica of the projection `totals`, for tests to kill or pause.
+// A replica of the projection `totals`. Given a signal's name, it sends that to itself in the middle of a transaction.
 import { collection, connect } from 'annals';
 
+const [signal] = process.argv.slice(2);
+let folded = 0;
 const registry = await connect({ keeper: false, connectTimeout: 20_000 });
 await registry.project(
   'totals',
@@ -9,8 +11,9 @@ await registry.project(
     if (event.type !== 'create') return;
     const total = await output.get<{ count: number }>('manifest/cluster/total');
     output.put('manifest/cluster/total', { count: (total?.value.count ?? 0) + 1 });
-    console.log('folding');
-    await new Promise((resolve) => setTimeout(resolve, 3));
+    if (++folded !== 150 || !signal) return;
+    await new Promise((resolve) => process.stdout.write('interrupted\n', resolve));
+    process.kill(process.pid, signal);
   },
   { into: collection.manifest.cluster, ttl: 2 },
 );
