@@ -1,11 +1,12 @@
 import { chmod } from 'node:fs/promises';
 import { join } from 'node:path';
 import { build, stop } from 'esbuild';
+import { inlinedPackages, parsedProtocol, writeLicences } from './inline.js';
 import { root } from './project.js';
 
 /** Bundles the command line as `outdir`/annals.js. What it imports dynamically goes into chunks loaded on demand. */
 export async function bundleCli(outdir) {
-  await build({
+  const { metafile } = await build({
     absWorkingDir: root,
     entryPoints: { annals: 'src/cli/main.ts' },
     outdir,
@@ -14,13 +15,21 @@ export async function bundleCli(outdir) {
     format: 'esm',
     platform: 'node',
     target: 'node20.20',
-    packages: 'external',
-    // Errors take their `name` from their class.
-    keepNames: true,
+    plugins: [parsedProtocol, inlinedPackages],
+    mainFields: ['module', 'main'],
+    // Inlined CommonJS requires Node's own modules, and etcd3 computes a path that is no longer read.
+    banner: {
+      js: "import{createRequire as __createRequire}from'node:module';const require=__createRequire(import.meta.url);",
+    },
+    define: { __dirname: '""' },
+    minifyWhitespace: true,
+    minifySyntax: true,
+    metafile: true,
     logLevel: 'silent',
   });
   // Otherwise esbuild's own process stays for as long as ours, which may go on to be `annals dev`.
   await stop();
+  await writeLicences(metafile, outdir);
   await chmod(join(outdir, 'annals.js'), 0o755);
 }
 

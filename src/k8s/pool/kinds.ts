@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { type CustomResource, defineCustomResource } from '../typed/define.ts';
 
 const GROUP = 'pool.annals.dev';

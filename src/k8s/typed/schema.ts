@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { AnnalsError } from '../../errors/index.ts';
 import type { CrdSchema } from '../crd/types.ts';
 import { isRecord } from '../objects.ts';
