@@ -2,7 +2,8 @@ import { findRunningDev, type RunningDev } from '../local/dev/running.ts';
 import type { ConnectOptions, Registry } from '../store/index.ts';
 import { Exit, Interruption, report, usageError } from './exit.ts';
 import type { Format } from './terminal/formats.ts';
-import { note, onOutputFailure, warn } from './terminal/output.ts';
+import { TerminalLogger } from './terminal/logger.ts';
+import { finishOutput, note, onOutputFailure } from './terminal/output.ts';
 import { type ColorMode, setColorMode } from './terminal/paint.ts';
 import { commandName, shellWord } from './terminal/text.ts';
 
@@ -42,6 +43,8 @@ export class Invocation {
     let code: number;
     try {
       code = (await work()) ?? Exit.done;
+      await finishOutput();
+      this.throwIfFailed();
     } catch (error) {
       code = report(this.signal.aborted ? this.signal.reason : error);
     }
@@ -65,7 +68,7 @@ export class Invocation {
     this.#stopping.abort(error);
   }
 
-  /** For a command that runs until its signal is aborted: fails unless that was a mere interruption. */
+  /** Fails if the signal was aborted by anything but a mere interruption. It is also checked when the work ends. */
   throwIfFailed(): void {
     if (!(this.signal.reason instanceof Interruption)) this.signal.throwIfAborted();
   }
@@ -92,7 +95,10 @@ export class Invocation {
   async connect(options: ConnectOptions = {}): Promise<Registry> {
     const target = options.endpoints ? { actor: this.globals.actor, prefix: this.globals.prefix } : await this.target();
     const { connect } = await import('../store/registry.ts');
+    // If connecting fails, the error says all that the warnings before it would.
+    const logger = new TerminalLogger({ muted: true });
     const registry = await connect({ logger, ...target, ...options });
+    logger.muted = false;
     this.defer(() => registry.close());
     this.signal.throwIfAborted();
     return registry;
@@ -137,20 +143,3 @@ export class Invocation {
     process.on('uncaughtException', (error) => process.exit(report(error)));
   }
 }
-
-function logLine(facts: object, message: string): string {
-  const details = Object.entries(facts).filter(([, value]) => value !== undefined);
-  return [message, ...details.map(([name, value]) => `${name}=${String(value)}`)].join(' ');
-}
-
-function debug(facts: object, message: string): void {
-  if (process.env.ANNALS_DEBUG) note(logLine(facts, message));
-}
-
-/** Shows the library's warnings on standard error, and the rest of its log under ANNALS_DEBUG. */
-export const logger: NonNullable<ConnectOptions['logger']> = {
-  debug,
-  info: debug,
-  warn: (facts, message) => warn(logLine(facts, message)),
-  error: (facts, message) => warn(logLine(facts, message)),
-};

@@ -3,9 +3,12 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type ConnectOptions, connect } from 'annals';
 import { startEtcd } from 'annals/testing';
-import { test as base } from 'vitest';
+import { test as base, vi } from 'vitest';
 import type { ChildOptions } from '../support/child.ts';
 import { run, start } from '../support/cli.ts';
+
+// A test here starts a dozen processes, beside others that do the same.
+vi.setConfig({ testTimeout: 300_000 });
 
 /** A command line as one string, if no argument has a space in it. */
 type Args = string | readonly string[];

@@ -9,7 +9,8 @@ import { startMirror } from '../../sync/mirror/mirror.ts';
 import type { Mirror, MirrorOptions } from '../../sync/mirror/types.ts';
 import type { Address } from '../commands/serve.ts';
 import { usageError } from '../exit.ts';
-import { type Invocation, logger } from '../invocation.ts';
+import type { Invocation } from '../invocation.ts';
+import { TerminalLogger } from '../terminal/logger.ts';
 import { note, print, warn } from '../terminal/output.ts';
 import { paint } from '../terminal/paint.ts';
 import { Progress } from '../terminal/progress.ts';
@@ -47,7 +48,6 @@ export async function dev(cli: Invocation, options: DevFlags): Promise<void> {
   printWelcome(cli, environment, registry, gateway.url);
   await new Promise<void>((resolve) => onAbort(cli.signal, resolve));
   note(`Stopping. The data stays in ${environment.dataDir}.`);
-  cli.throwIfFailed();
 }
 
 async function serveDashboard(registry: Registry, address: Address | undefined): Promise<Listening> {
@@ -74,7 +74,7 @@ async function mirrorCluster(
     namespaces,
     resources,
     outOfScope,
-    logger,
+    logger: new TerminalLogger(),
     onProgress: ({ objects, pending }) =>
       progress.update(`Read ${count(objects, 'object')}, waiting for ${pending.join(', ')}`),
     signal: cli.signal,

@@ -1,4 +1,5 @@
 import type { ConsumerStatus, RegistryStatus } from '../../store/index.ts';
+import { type MirrorStatus, mirrorStatus } from '../../sync/mirror/status.ts';
 import type { Invocation } from '../invocation.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { printData } from '../terminal/formats.ts';
@@ -10,9 +11,12 @@ import { formatAge, formatDuration, formatInstant } from '../terminal/time.ts';
 export async function status(cli: Invocation): Promise<void> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml');
   const registry = await cli.connect();
-  const report = await registry.status({ signal: cli.signal });
+  const { signal } = cli;
+  const [own, mirror] = await Promise.all([registry.status({ signal }), mirrorStatus(registry, { signal })]);
+  const problems = mirror?.problems.map(({ key, message }) => `${key} is not mirrored. ${message}`) ?? [];
+  const report = { ...own, mirrorLeader: mirror?.leader, warnings: [...own.warnings, ...problems] };
   if (format === 'table') {
-    const overview = Object.entries(overviewOf(report, (await cli.target()).endpoints));
+    const overview = Object.entries(overviewOf(report, mirror, (await cli.target()).endpoints));
     printTable(
       undefined,
       overview.map(([name, fact]) => [{ text: name, style: 'bold' }, fact]),
@@ -30,7 +34,11 @@ function printSection(headings: readonly string[], rows: readonly Cell[][]): voi
   printTable(headings, rows);
 }
 
-function overviewOf({ prefix, rev, journal, etcd }: RegistryStatus, endpoints: string): Record<string, string> {
+function overviewOf(
+  { prefix, rev, journal, etcd }: RegistryStatus,
+  mirror: MirrorStatus | undefined,
+  endpoints: string,
+): Record<string, string> {
   const { oldest, keeper, retention, changes, bytes, baseBytes, unsealed } = journal;
   const { dbBytes, quotaBytes, quotaUse = 0, compaction } = etcd;
   const start = oldest.rev === 0 ? 'the start' : `revision ${oldest.rev}`;
@@ -45,6 +53,7 @@ function overviewOf({ prefix, rev, journal, etcd }: RegistryStatus, endpoints: s
       `${count(unsealed, 'batch', 'batches')} waiting`,
     Retention: `${formatDuration(retention.maxAge * 1000)} or ${formatBytes(retention.maxBytes)}`,
     Keeper: keeper ? `${keeper.actor}, for ${formatAge(keeper.since)}` : 'none',
+    Mirror: mirror?.leader ?? (mirror ? 'not running' : 'none'),
     etcd: `${size}${quota}, ${compacted[compaction]}`,
   };
 }

@@ -35,7 +35,6 @@ export async function watch(cli: Invocation, options: WatchFlags, path = ''): Pr
     printer.flush?.();
     await drained();
   }
-  cli.throwIfFailed();
 }
 
 /** Says when etcd is lost and found again. Under `--require-fresh`, losing it ends the command. */

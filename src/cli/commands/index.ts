@@ -8,6 +8,7 @@ import { defineCompact, defineRetention, defineStatus } from './maintain.ts';
 import { defineMirror } from './mirror.ts';
 import { defineGet, defineHistory, defineList, defineWatch } from './read.ts';
 import { defineServe } from './serve.ts';
+import { defineExport, defineImport, defineVerify } from './transfer.ts';
 import { defineDiff, defineRestore } from './travel.ts';
 import { defineWait } from './wait.ts';
 import { defineDelete, definePurge, definePut } from './write.ts';
@@ -18,5 +19,5 @@ export const commands: Record<string, ((program: Command) => void)[]> = {
   Read: [defineGet, defineList, defineWatch, defineHistory, defineDiff],
   Write: [definePut, defineDelete, defineRestore, definePurge],
   Kubernetes: [defineApply, defineRollback, defineReconcile, defineWait, defineCrd],
-  Maintain: [defineRetention, defineCompact, defineKeygen, defineCompletion],
+  Maintain: [defineExport, defineImport, defineVerify, defineRetention, defineCompact, defineKeygen, defineCompletion],
 };

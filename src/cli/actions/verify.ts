@@ -1,0 +1,38 @@
+import { Exit } from '../exit.ts';
+import type { Invocation } from '../invocation.ts';
+import { printData } from '../terminal/formats.ts';
+import { note, print } from '../terminal/output.ts';
+import { paint } from '../terminal/paint.ts';
+import { Progress } from '../terminal/progress.ts';
+import { printTable } from '../terminal/table.ts';
+import { commandName, count, safe } from '../terminal/text.ts';
+
+export async function verify(cli: Invocation, { repair }: { repair?: boolean }): Promise<number> {
+  const format = cli.format('table', 'json', 'jsonl', 'yaml');
+  const registry = await cli.connect();
+  if (repair) await cli.nameTarget(registry);
+  using progress = new Progress('Verifying');
+  const report = await registry.verify({
+    repair,
+    onProgress: ({ done, total }) => progress.update('Verifying', done / total),
+    signal: cli.signal,
+  });
+
+  const { ok, rev, checked, problems, omitted, repairs } = report;
+  if (format === 'table') {
+    for (const done of repairs) print(`${paint('green', 'Repaired:')} ${safe(done)}`);
+    printTable(
+      ['KIND', 'SUBJECT', 'PROBLEM'],
+      problems.map(({ kind, subject, message }) => [kind, subject, message]),
+    );
+    const scope = [
+      count(checked.segments, 'segment'),
+      count(checked.changes, 'change'),
+      count(checked.records, 'record'),
+    ];
+    const verdict = ok ? 'no problems' : count(problems.length + omitted, 'problem');
+    print(`Checked ${scope.join(', ')} at revision ${rev}: ${verdict}.`);
+  } else await printData(format, report);
+  if (!ok && !repair) note(`To mend what can be mended: ${commandName()} verify --repair`);
+  return ok ? Exit.done : Exit.failed;
+}
