@@ -53,7 +53,7 @@ export async function cliPath() {
 }
 
 /** Keeps the developer's own registry, cluster and `annals dev` out of a child's reach. */
-function isolated(options: ChildOptions): ChildOptions {
+export function isolated(options: ChildOptions): ChildOptions {
   const nowhere = join(inject('runDirectory'), 'nowhere');
   const locatesPrograms = /^ANNALS_(ETCD|ETCDCTL|KUBE_.*|KUBECTL|BIN_DIR|CACHE_DIR|DOWNLOAD_MIRROR)$/;
   const unwanted = Object.keys(process.env).filter(

@@ -1,0 +1,81 @@
+// The TypeScript blocks of README.md and docs/*.md. A block fenced as `ts` is type-checked and run against etcd, one
+// fenced as `ts check` is only type-checked, and `ts fragment` is neither. `// => TEXT` states a line that is printed.
+import { execFile } from 'node:child_process';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { mkdir, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { generateKey } from 'annals';
+import { build } from 'esbuild';
+import { beforeAll, expect, inject } from 'vitest';
+import { Child } from './support/child.ts';
+import { isolated } from './support/cli.ts';
+import { test } from './support/registry.ts';
+
+const root = fileURLToPath(new URL('..', import.meta.url));
+const directory = join(inject('runDirectory'), 'docs');
+const LOCAL_ETCD = /(['"`])http:\/\/(?:127\.0\.0\.1|localhost):2379\1/g;
+
+function blocksOf(page: string) {
+  const text = readFileSync(join(root, page), 'utf8');
+  return [...text.matchAll(/^( *)```(?:ts|typescript)\b(.*)\n([^]*?)^\1```/gm)].map((match) => {
+    const line = text.slice(0, match.index).split('\n').length;
+    const name = `${page.replaceAll('/', '-')}-${line}`;
+    // Padded, so that a line number in an error is the page's.
+    return { place: `${page}:${line}`, name, mark: match[2].trim(), code: '\n'.repeat(line) + match[3] };
+  });
+}
+
+const pages = ['README.md', ...readdirSync(join(root, 'docs')).map((name) => `docs/${name}`)];
+const blocks = pages.filter((page) => page.endsWith('.md') && existsSync(join(root, page))).flatMap(blocksOf);
+const programs = blocks.filter(({ mark }) => mark === '');
+
+beforeAll(async () => {
+  await mkdir(directory, { recursive: true });
+  for (const { name, code } of blocks.filter(({ mark }) => mark !== 'fragment')) {
+    await writeFile(
+      join(directory, `${name}.ts`),
+      `${code.replace(LOCAL_ETCD, 'process.env.ANNALS_ENDPOINTS!')}export {};`,
+    );
+  }
+  const config = {
+    extends: join(root, 'test/tsconfig.json'),
+    compilerOptions: { declaration: false },
+    include: ['*.ts', join(root, 'examples')],
+  };
+  await writeFile(join(directory, 'tsconfig.json'), JSON.stringify(config));
+  // Bundled together, which costs far less than compiling the library for each.
+  await build({
+    entryPoints: programs.map(({ name }) => join(directory, `${name}.ts`)),
+    tsconfig: join(directory, 'tsconfig.json'),
+    outdir: join(directory, 'built'),
+    bundle: true,
+    splitting: true,
+    packages: 'external',
+    platform: 'node',
+    format: 'esm',
+    target: 'node20',
+  });
+});
+
+test('every block is a program, or is marked as check or fragment', () => {
+  expect(programs.length).toBeGreaterThan(0);
+  expect(blocks.filter(({ mark }) => !['', 'check', 'fragment'].includes(mark)).map(({ place }) => place)).toEqual([]);
+});
+
+test('the blocks and the examples pass the type checker', async () => {
+  const args = [join(root, 'node_modules/typescript/bin/tsc'), '--project', directory];
+  const complaints = await new Promise((resolve) => {
+    execFile(process.execPath, args, (error, stdout) => resolve(error ? stdout || error.message : ''));
+  });
+  expect(complaints).toBe('');
+});
+
+test.for(programs)('$place runs, prints what it says and exits', async ({ name, code }, { etcd, prefix }) => {
+  const env = { ANNALS_ENDPOINTS: etcd.endpoints[0], ANNALS_PREFIX: prefix, ANNALS_KEYRING: generateKey() };
+  await using child = new Child(process.execPath, [join(directory, 'built', `${name}.js`)], isolated({ env }));
+  const outcome = await child.exited;
+  expect(outcome).toMatchObject({ code: 0, stderr: '' });
+  const promised = [...code.matchAll(/\/\/ => (.*)$/gm)].map((match) => match[1]);
+  expect(outcome.stdout.split('\n')).toEqual(expect.arrayContaining(promised));
+});
