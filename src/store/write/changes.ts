@@ -1,4 +1,4 @@
-import { AnnalsError } from '../../errors/index.ts';
+import { AnnalsError, hasCode } from '../../errors/index.ts';
 import type { Key } from '../../keys/index.ts';
 import { parsePath } from '../../keys/path.ts';
 import { abortable, backoff, pause } from '../abort.ts';
@@ -35,13 +35,8 @@ export class Changes {
     const started = performance.now();
     const { fence, signal } = options;
     const prepare = (key: Key): Intent => {
-      const intent = intentOf(
-        this.#context,
-        verb,
-        key,
-        verb === 'delete' ? undefined : codec.validate(key, value),
-        options,
-      );
+      const valid = verb === 'delete' ? undefined : codec.validate(key, value);
+      const intent = intentOf(this.#context, verb, key, valid, options);
       intent.lease = lease;
       return intent;
     };
@@ -50,7 +45,7 @@ export class Changes {
     try {
       if (!(key instanceof Promise)) intent = prepare(key);
     } catch (error) {
-      if (!(key as Key).definition.described) throw error;
+      if (!(key as Key).definition.described || !hasCode(error, 'INVALID')) throw error;
     }
     // A value that a stored descriptor refused gets another try, as the collection may have a new version by now.
     const current = async (): Promise<Key> =>
