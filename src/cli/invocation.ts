@@ -1,4 +1,5 @@
 import { findRunningDev, type RunningDev } from '../local/dev/running.ts';
+import { abortable } from '../store/abort.ts';
 import type { ConnectOptions, Registry } from '../store/index.ts';
 import { Exit, Interruption, report, usageError } from './exit.ts';
 import type { Format } from './terminal/formats.ts';
@@ -97,10 +98,10 @@ export class Invocation {
     const { connect } = await import('../store/registry.ts');
     // If connecting fails, the error says all that the warnings before it would.
     const logger = new TerminalLogger({ muted: true });
-    const registry = await connect({ logger, ...target, ...options });
+    // The signal only ends the wait. Given to `connect`, it would close the registry before those who use it have stopped.
+    const registry = await abortable(connect({ logger, ...target, ...options }), this.signal);
     logger.muted = false;
     this.defer(() => registry.close());
-    this.signal.throwIfAborted();
     return registry;
   }
 
