@@ -53,12 +53,21 @@ test("label selectors mean what the store's mean", () => {
 test('a summary names what was meant, and calls routine only what changes neither that nor health', () => {
   const at = (resourceVersion: string, rest: object) => ({ metadata: { resourceVersion }, ...running, ...rest });
   const summary = (before: object, after: object) => summarize('pod/', at('1', before), at('2', after));
-  expect(summary({ spec: { nodeName: 'a' } }, { spec: { nodeName: 'b' } })).toEqual({
-    text: 'spec.nodeName: a → b',
-    routine: false,
+  const runs = (image: string) => ({ spec: { containers: [{ name: 'main', image }] } });
+  expect(summary(runs('example.com/web:1'), runs('example.com/web:2'))).toEqual({
+    text: 'spec.containers.main.image: 1 → 2',
+    weight: 'edit',
   });
-  expect(summary({}, waiting('ErrImagePull'))).toEqual({ text: 'Running → ErrImagePull', routine: false });
-  expect(summary({}, { status: { phase: 'Running', podIP: 'x' } })).toEqual({ text: 'status.podIP: x', routine: true });
+  expect(summary(runs('web:1'), runs('other:1')).text).toMatch(/web:1 → other:1$/);
+  expect(summary({}, waiting('ErrImagePull'))).toEqual({ text: 'Running → ErrImagePull', weight: 'notable' });
+  expect(summary({}, { status: { phase: 'Running', podIP: 'x' } })).toEqual({
+    text: 'status.podIP: x',
+    weight: 'routine',
+  });
+  expect(summarize('order/1', { status: 'open' }, { status: 'paid' })).toEqual({
+    text: 'status: open → paid',
+    weight: 'edit',
+  });
 });
 
 test('the chart reaches a linked moment, and holds still while it is dragged', () => {

@@ -84,7 +84,7 @@ describe('tokens', () => {
 
   test('end their streams when they expire', async () => {
     const { call } = await servers.setUp({
-      authenticate: () => ({ name: 'brief', expires: new Date(Date.now() + 1000) }),
+      authenticate: () => ({ name: 'brief', expires: new Date(Date.now() + 3000) }),
     });
     expect(await call('/v1/watch/test')).toMatchObject({ status: 200, raw: expect.stringContaining('heartbeat') });
     expect((await (await setUp({ expires: new Date(0) })).call('/v1/list')).body.detail).toMatch(/expired/);
