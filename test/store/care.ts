@@ -1,6 +1,8 @@
 import { Readable } from 'node:stream';
 import { connect, defineCollection, key, type Registry } from 'annals';
 import * as z from 'zod';
+import { stageChunks } from '../../src/store/codec/chunks.ts';
+import { chunkedBody, envelopeBytes, setTime } from '../../src/store/codec/envelope.ts';
 import { under } from '../../src/store/etcd/types.ts';
 
 /** Guards nothing: it encrypts only test data. */
@@ -41,10 +43,13 @@ export async function populate(registry: Registry) {
     const home = key.pod('shop', 'web', 'web', 'web-1');
     tx.put(home, pod, { origin: { owner: 'mirror', cause: 'mirror' } });
     tx.put(key.pod('shop', 'front', 'web', 'web-1'), pod, { origin: { owner: 'mirror', aliasOf: home.path } });
-    // The more records a transaction has, the smaller the values that go into chunks.
-    tx.put('test/large', 'large '.repeat(3000));
-    for (let n = 0; n < 25; n++) tx.delete(`test/absent-${n}`, { force: true });
   });
+  // Stored as a writer stores a value of over 256 KiB, which would make the fixtures large.
+  const { etcd, layout } = registry.engine.context;
+  const chunks = await stageChunks(etcd, layout, Buffer.from('{"value":"in chunks"}'));
+  const envelope = envelopeBytes({ actor: 'stager' }, chunkedBody(chunks));
+  setTime(envelope, new Date().toISOString());
+  await raw.put('test/large', envelope);
   await raw.put('test/bare', '{ "from": "etcdctl" }');
   await raw.put('test/broken', Buffer.of(0xff, 0));
   await registry.put('test/session', 'größe 🕰', { ttl: 86_400 });

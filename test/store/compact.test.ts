@@ -21,6 +21,24 @@ async function fill(write) {
   throw new Error('etcd did not fill up');
 }
 
+/** Compacts as it fills, which leaves nothing that more compaction could free. */
+async function fillWithJournal(etcd, registry, bytes, seals: boolean | string = false) {
+  const written: any[] = [];
+  const write = async (count) => {
+    written.push(await registry.put(`test/${count % 2}`, noise(bytes)));
+    if (seals === 'at the end' ? written.length === 18 : seals && count % 8 === 7) await registry.journal.flush();
+  };
+  for (let before = -1; before < written.length;) {
+    before = written.length;
+    await fill(write);
+    await compactEtcd(etcd);
+    await etcd.etcdctl('defrag');
+    await etcd.etcdctl('alarm', 'disarm');
+  }
+  await fill(write);
+  return written;
+}
+
 describe('status', () => {
   test('reports members, quota, journal, keeper, mirror and counts', async () => {
     await using etcd = await startEtcd({ quotaBytes: 1024 * MiB, autoCompaction: '5m' });
@@ -124,25 +142,14 @@ describe('compact', () => {
     { part: 'segments', bytes: 60_000, seals: true },
     { part: 'outbox', bytes: 60_000, seals: false },
     { part: 'large values', bytes: 400_000, seals: false },
+    { part: 'large values of one segment', bytes: 400_000, seals: 'at the end' },
   ])('frees an etcd that is full of the journal: $part', async ({ bytes, seals }) => {
     await using etcd = await startEtcd({ quotaBytes });
     await using registry = await connectTo(etcd);
     const old = await registry.put('test/old', noise(300_000));
     await registry.put('test/gone', 1);
     await registry.delete('test/gone');
-    const written: any[] = [];
-    // Compacting as it fills leaves nothing that more compaction could free.
-    for (let before = -1; before < written.length;) {
-      before = written.length;
-      await fill(async (count) => {
-        written.push(await registry.put(`test/${count % 2}`, noise(bytes)));
-        if (seals && count % 8 === 7) await registry.journal.flush();
-      });
-      await compactEtcd(etcd);
-      await etcd.etcdctl('defrag');
-      await etcd.etcdctl('alarm', 'disarm');
-    }
-    await fill(() => registry.put('test/0', noise(bytes)));
+    const written = await fillWithJournal(etcd, registry, bytes, seals);
     const state = (await registry.list('test')).items;
 
     const report = await registry.compact();
@@ -172,12 +179,36 @@ describe('compact', () => {
     await using neighbour = await connectTo(etcd, { prefix: '/neighbour' });
     await neighbour.put('test/a', 1);
     await neighbour.put('test/a', 2);
-    const written = await fill(() => registry.put('test/a', noise(3_000_000)));
+    const written = await fillWithJournal(etcd, registry, 400_000);
+    const saved = registry.export();
+    await collect(saved);
+    expect(saved.summary).toMatchObject({ changes: written.length, records: 2, warnings: [] });
     for (const attempt of [() => neighbour.compact(), () => registry.compact({ keepHistory: true })]) {
       const outcome = await attempt().catch(({ code, message }) => ({ warnings: [`${code} ${message}`] }));
       expect(outcome.warnings.at(-1)).toMatch(/--quota-backend-bytes/);
     }
     expect((await collect(neighbour.history('test'))).filter(isChange)).toHaveLength(2);
     expect((await collect(registry.history('test'))).filter(isChange)).toHaveLength(written.length);
+  });
+
+  test('cut short while it drops history, it leaves what compact and repair can finish', async () => {
+    await using etcd = await startEtcd({ quotaBytes });
+    await using registry = await connectTo(etcd);
+    await registry.put('test/old', 1);
+    await fillWithJournal(etcd, registry, 400_000, true);
+    const { items } = await registry.list('test');
+    let dropping = false;
+    const onProgress = (step) => {
+      if (dropping) throw new Error('killed');
+      dropping = step.startsWith('Dropping');
+    };
+    await expect(registry.compact({ onProgress })).rejects.toThrow('killed');
+
+    await registry.compact().catch((error) => expect(error.message).toContain('verify --repair'));
+    const { problems } = await registry.verify({ repair: true });
+    expect(problems.filter(({ kind }) => kind !== 'chunk')).toEqual([]);
+    expect((await registry.list('test')).items).toEqual(items);
+    expect(brief(await collect(registry.history('test')))).toContain('gap');
+    await registry.put('test/0', noise(400_000));
   });
 });

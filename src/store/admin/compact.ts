@@ -126,7 +126,9 @@ class Compaction {
 
   async #shed(writable: boolean): Promise<boolean> {
     const { keepHistory, signal, onProgress } = this.#options;
-    const shedding = await planShedding(this.#engine, this.#report.bytesAfter * WORTHWHILE, signal);
+    // The base has to fit afterwards, even into an etcd that is far over its quota.
+    const share = Math.max(WORTHWHILE, 1 - CRAMPED / this.#quotaUse);
+    const shedding = await planShedding(this.#engine, this.#report.bytesAfter * share, signal);
     if (!shedding || (keepHistory && writable)) return false;
     const { rev, clock } = shedding.horizon;
     const history = `history up to revision ${rev} (${new Date(clock).toISOString()})`;

@@ -6,7 +6,7 @@ import { under } from '../etcd/types.ts';
 import { allSegments, type LogView, segmentFolder } from '../journal/log.ts';
 import { listOutbox, outboxKey, readOutbox } from '../journal/outbox.ts';
 import { progress, type Revision } from '../journal/revision.ts';
-import { detached, type EncodedSegment } from '../journal/segment.ts';
+import { detached, type EncodedSegment, encodeSegment } from '../journal/segment.ts';
 import { recordsAt } from './records.ts';
 import { Segmenter } from './segmenter.ts';
 
@@ -15,13 +15,13 @@ const SHARES = [0.5, 0.75, 1];
 /** An edit has 128 operations: two for each segment that it removes, one for each that it adds. */
 const [REMOVED_AT_ONCE, ADDED_AT_ONCE] = [50, 20];
 
-/** A segment or an outbox entry. */
+/** A segment, a revision in one, or an outbox entry. */
 interface Part extends Position {
   clock: number;
   bytes: number;
   chunks: Record<string, number>;
   /** Its etcd keys begin with this. */
-  folder: string;
+  folder?: string;
 }
 
 /** A trim for an etcd that takes no puts: its deletes come first, and the base waits in memory until there is room. */
@@ -30,6 +30,8 @@ export interface Shedding {
   /** The etcd keys to delete begin with these. */
   folders: string[];
   base: EncodedSegment[];
+  /** What stays of the segment that the horizon cuts through. */
+  rest: EncodedSegment | undefined;
 }
 
 /** Plans to drop the oldest history. Undefined if not even all of it would free `wanted` bytes. */
@@ -53,19 +55,19 @@ export async function planShedding(
     const freed = sum([...dropped.map(({ bytes }) => bytes), ...chunks.map(([, bytes]) => bytes)]);
     if (freed - sum(base.map(({ bytes }) => bytes.length)) < wanted) continue;
     const folders = [
-      ...dropped.map(({ folder }) => folder),
+      ...dropped.flatMap(({ folder }) => folder ?? []),
       ...chunks.map(([id]) => chunkFolder(engine.context.layout, id)),
     ];
-    return { horizon, folders, base };
+    return { horizon, folders, base, rest: await restAfter(engine, view, horizon.rev) };
   }
   return undefined;
 }
 
 /** Moves the horizon past what was deleted, and stores the base. */
-export async function recordShedding({ journal: { log } }: Engine, { horizon, base }: Shedding): Promise<void> {
+export async function recordShedding({ journal: { log } }: Engine, { horizon, base, rest }: Shedding): Promise<void> {
   const { rev, batch, clock } = horizon;
-  const old = (await log.view()).segments.filter(({ through }) => through <= rev);
-  const fresh = [...base];
+  const old = (await log.view()).segments.filter(({ through }) => through <= (rest?.summary.through ?? rev));
+  const fresh = rest ? [rest, ...base] : [...base];
   do {
     const remove = old.splice(0, REMOVED_AT_ONCE);
     const add = old.length > 0 ? [] : fresh.splice(0, ADDED_AT_ONCE);
@@ -76,12 +78,27 @@ export async function recordShedding({ journal: { log } }: Engine, { horizon, ba
   } while (old.length + fresh.length > 0);
 }
 
-async function partsOf({ context }: Engine, view: LogView, signal?: AbortSignal): Promise<Part[]> {
+async function partsOf({ context, journal }: Engine, view: LogView, signal?: AbortSignal): Promise<Part[]> {
   const { layout, etcd } = context;
-  const parts = allSegments(view).map((summary): Part => {
+  const parts: Part[] = [];
+  for (const summary of allSegments(view)) {
     const { through: rev, batch, lastClock: clock, bytes, chunks } = summary;
-    return { rev, batch, clock, bytes, chunks, folder: segmentFolder(layout, summary) };
-  });
+    const whole = { rev, batch, clock, bytes, chunks, folder: segmentFolder(layout, summary) };
+    if (Object.keys(chunks).length === 0 || rev <= view.state.horizon.rev) {
+      parts.push(whole);
+      continue;
+    }
+    // One small segment may refer to large values that fill most of etcd, so it can be cut at any revision.
+    const revisions = await (await journal.log.open(summary, signal)).revisions();
+    for (const revision of revisions) {
+      const versions = revision.changes.flatMap(({ record, previous }) => [record?.bytes, previous?.bytes]);
+      const own =
+        revision === revisions.at(-1)
+          ? whole
+          : { rev: revision.rev, batch: revision.batch, clock: revision.clock, bytes: 0 };
+      parts.push({ ...own, chunks: chunksIn(versions) });
+    }
+  }
   const sizes = new Map<number, number>();
   for await (const page of etcd.pages(under(layout.outbox), { rev: view.now.rev, limit: 16 }, { signal })) {
     for (const { rev, value } of page) sizes.set(rev, value.length);
@@ -89,18 +106,25 @@ async function partsOf({ context }: Engine, view: LogView, signal?: AbortSignal)
   const refs = (await listOutbox(context, view.now.rev, signal)).filter(({ rev }) => rev > view.sealed.rev);
   let { clock } = view.state;
   for await (const { rev, head, writes } of readOutbox(context, refs, view.now.rev, signal)) {
-    const chunks = writes.flatMap(({ bytes }) => (bytes && chunkRefOf(bytes)) ?? []);
     clock = Math.max(clock, Math.min(Date.parse(head.time), Date.now()));
     parts.push({
       rev,
       batch: head.batch,
       clock,
       bytes: sizes.get(rev) ?? 0,
-      chunks: Object.fromEntries(chunks.map(({ id, bytes }) => [id, bytes])),
+      chunks: chunksIn(writes.map(({ bytes }) => bytes)),
       folder: outboxKey(layout, head.batch),
     });
   }
   return parts;
+}
+
+async function restAfter({ journal }: Engine, view: LogView, cut: number): Promise<EncodedSegment | undefined> {
+  const summary = view.segments.find(({ after, through }) => after < cut && cut < through);
+  if (!summary) return undefined;
+  const segment = await journal.log.open(summary);
+  const later = (await segment.revisions()).filter(({ rev }) => rev > cut);
+  return encodeSegment({ ...segment.span, after: cut }, later);
 }
 
 /** The records at the horizon, each as the change that made it. */
@@ -126,6 +150,11 @@ function countFor(parts: readonly Part[], share: number): number {
   const sizes = parts.map((part) => bytesOf([part]));
   let missing = sum(sizes) * share;
   return sizes.findIndex((size) => (missing -= size) <= 0) + 1;
+}
+
+function chunksIn(envelopes: readonly (Buffer | undefined)[]): Part['chunks'] {
+  const refs = envelopes.flatMap((bytes) => (bytes && chunkRefOf(bytes)) ?? []);
+  return Object.fromEntries(refs.map(({ id, bytes }) => [id, bytes]));
 }
 
 function chunksOf(parts: readonly Part[]): Map<string, number> {

@@ -17,8 +17,10 @@ export async function* parseExport(bytes: AsyncIterable<Uint8Array>, name: strin
   const checker = new Checker(name);
   let rest = '';
   for await (const text of decode(bytes, checker)) {
-    const lines = text.split('\n');
-    lines[0] = rest + lines[0]!;
+    // A CR at the very end is held over, as it may be half of a CRLF.
+    const held: string = rest.endsWith('\r') ? '\r' : '';
+    const lines = (held + text).split(/\r?\n|\r(?!$)/);
+    lines[0] = rest.slice(0, rest.length - held.length) + lines[0]!;
     rest = lines.pop()!;
     for (const line of lines) {
       const parsed = checker.take(line);

@@ -53,7 +53,6 @@ async function remedyFor(engine: Engine, owned: Owned, rev: number, signal?: Abo
   const { path, owner, existed } = owned;
   const command = process.env.ANNALS_COMMAND ?? 'annals';
   const [root, namespace, , workload] = path.split('/');
-  if (owner === 'apply') return `${command} rollback SET --to X`;
   if (owner !== 'mirror') return `change ${path} through ${owner}`;
   if (root === 'secret') return `apply the Secret of ${path} from its source, as the mirror may withhold its values`;
   const reapply = (source: string): string => `${command} get ${source} --at ${rev} -o manifest | kubectl apply -f -`;
