@@ -17,7 +17,7 @@ export type {
   WriteOptions,
 } from './dynamic/options.ts';
 export type { ResourceType, RestMapper } from './dynamic/rest-mapper.ts';
-export { formatSelector, type LabelSelector } from './dynamic/selector.ts';
+export { formatSelector, type LabelSelector, type SelectorSpec } from './dynamic/selector.ts';
 export { isMissingObject, isTransient, KubeApiError, type StatusCause, UnknownResourceError } from './errors.ts';
 export type { CallOptions, HttpClient, HttpRequest, HttpResponse } from './http/client.ts';
 export {
@@ -64,7 +64,7 @@ export {
   type WriteResult,
 } from './helpers/update.ts';
 
-export type { CrdClient, CrdClientOptions, EnsureOptions, EnsureResult } from './crd/client.ts';
+export type { CrdCallOptions, CrdClient, CrdClientOptions, EnsureOptions, EnsureResult } from './crd/client.ts';
 export { assertCRD, diffCRD } from './crd/diff.ts';
 export { BreakingChangeError, type RejectedObject } from './crd/refusal.ts';
 export { type CrdChange, type CrdSchema, type CustomResourceDefinition, describeChange } from './crd/types.ts';

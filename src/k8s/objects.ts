@@ -58,6 +58,7 @@ export interface StatusCondition {
   reason?: string;
   message?: string;
   observedGeneration?: number;
+  lastUpdateTime?: string;
 }
 
 /** A kind at one version. The core group is `''`. */
@@ -83,6 +84,12 @@ export function apiVersionOf({ group, version }: { group: string; version: strin
 export function parseApiVersion(apiVersion: string): { group: string; version: string } {
   const slash = apiVersion.indexOf('/');
   return { group: apiVersion.slice(0, Math.max(slash, 0)), version: apiVersion.slice(slash + 1) };
+}
+
+/** `Deployment.apps`, or `Service` in the core group. An object stays the same one across API versions. */
+export function groupKind({ apiVersion, kind }: Pick<KubeResource, 'apiVersion' | 'kind'>): string {
+  const { group } = parseApiVersion(apiVersion);
+  return group ? `${kind}.${group}` : kind;
 }
 
 /** `Deployment shop/web`, for messages. */

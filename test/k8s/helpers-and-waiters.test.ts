@@ -1,6 +1,6 @@
 import * as k8s from 'annals/k8s';
-import { describe, expect, test } from 'vitest';
-import { configMap, failure, times, useCluster } from './support.ts';
+import { describe, expect, test, vi } from 'vitest';
+import { configMap, crdOf, failure, times, useCluster } from './support.ts';
 
 const cluster = useCluster({ users: [{ name: 'nobody' }] });
 const increment = (map: any) => void (map.data = { n: String(Number(map.data?.n ?? 0) + 1) });
@@ -144,13 +144,13 @@ async function begin(request: k8s.WaitRequest, count = 1) {
   return { result, progress };
 }
 
-async function createJob() {
+async function createJob(condition = k8s.completionWait()) {
   const jobs = await cluster.fresh('jobs');
   const spec = { template: { spec: { ...podSpec, restartPolicy: 'Never' } } };
   const job = await jobs.create({ apiVersion: 'batch/v1', kind: 'Job', metadata: { name: 'work' }, spec });
   const setStatus = (status: object) =>
     k8s.updateStatus(jobs, job, (copy) => ({ ...copy, status: { startTime: '2030-01-01T00:00:00Z', ...status } }));
-  return { jobs, setStatus, ...(await begin({ resources: [job], condition: k8s.completionWait() })) };
+  return { jobs, setStatus, ...(await begin({ resources: [job], condition })) };
 }
 
 describe.concurrent('waiters', () => {
@@ -175,10 +175,37 @@ describe.concurrent('waiters', () => {
     await expect(result).rejects.toThrow(/Job test-\d+\/work failed.*BackoffLimitExceeded/);
   });
 
-  test('a Job deleted mid-wait ends it at once, saying so', async () => {
-    const { jobs, result } = await createJob();
-    await jobs.delete('work', { propagationPolicy: 'Background' });
-    await expect(result).rejects.toThrow('it was deleted');
+  test('a Job that fails ends a wait for its Complete condition too', async () => {
+    const { setStatus, result } = await createJob(k8s.conditionWait('complete'));
+    await setStatus({ conditions: ['FailureTarget', 'Failed'].map((type) => ({ type, status: 'True' })) });
+    await expect(result).rejects.toThrow('Failed=True');
+  });
+
+  // With no controllers, the finalizer of a foreground deletion stays for good.
+  test.for(['Background', 'Foreground'] as const)(
+    'a Job deleted mid-wait, in the %s, ends it at once, saying so',
+    async (propagationPolicy) => {
+      for (const condition of [k8s.completionWait(), k8s.readinessWait()]) {
+        const { jobs, result } = await createJob(condition);
+        await jobs.delete('work', { propagationPolicy });
+        await expect(result).rejects.toThrow('it was deleted');
+      }
+    },
+  );
+
+  test('an object is not gone because its version is retired, but is when its kind is removed', async () => {
+    const ensurer = cluster.clients.crd();
+    const crd = crdOf('Relic', {}, ['v2', 'v1']);
+    await ensurer.ensure(crd);
+    const relics = await cluster.fresh('relics.v1.example.com');
+    const relic = await relics.create({ apiVersion: 'example.com/v1', kind: 'Relic', metadata: { name: 'old' } });
+    const resources = [{ type: await relics.mapping(), namespace: relic.metadata.namespace, name: 'old' }];
+    const check = () => k8s.createWaiter(cluster.clients).wait({ resources, options: { timeout: 0 } });
+    crd.spec.versions[1].served = false;
+    await ensurer.ensure(crd, { allowBreakingChanges: true });
+    await vi.waitFor(() => expect(check()).rejects.toThrow(k8s.UnknownResourceError), 30_000);
+    await ensurer.delete('relics.example.com', { force: true });
+    expect(await vi.waitFor(check, 30_000)).toMatchObject([{ state: 'met' }]);
   });
 
   test('a Deployment created late is awaited through its rollout', async () => {

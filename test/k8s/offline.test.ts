@@ -4,7 +4,7 @@ import { createServer, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { createClientSet, defineCustomResource, diffCRD, loadRestConfig, readinessOf } from 'annals/k8s';
+import { createClientSet, createWaiter, defineCustomResource, diffCRD, loadRestConfig, readinessOf } from 'annals/k8s';
 import { FakeWaiter } from 'annals/testing';
 import { afterAll, describe, expect, onTestFinished, test } from 'vitest';
 import { z } from 'zod';
@@ -83,6 +83,12 @@ describe('a misbehaving server', () => {
     expect((await clients.httpClient().request({ path: '/' })).body).toEqual({ count: 2 });
     expect(performance.now() - began).toBeGreaterThan(950);
     expect((await clients.httpClient().send({ method: 'POST', path: '/pods/a/eviction' })).text).toBe('{"count":3}');
+  });
+
+  test.each(['', 'apps'])("a proxy's 404 page does not pass for a deletion in the group %j", async (group) => {
+    const clients = await serve((response) => response.writeHead(404).end('default backend'));
+    const resources = [{ type: { ...MAPS, group }, name: 'a' }];
+    await expect(createWaiter(clients).wait({ resources, options: { timeout: 0 } })).rejects.toThrow('does not serve');
   });
 
   test('requests past the burst are held to the rate', async () => {
@@ -228,6 +234,18 @@ test.each<[string, z.ZodType]>([
 test.each<[string, object, string]>([
   ['apps/StatefulSet', { observedGeneration: 2, replicas: 1, readyReplicas: 1 }, 'pending'],
   ['apps/StatefulSet', { observedGeneration: 2, replicas: 1, readyReplicas: 1, updatedReplicas: 1 }, 'met'],
+  [
+    'apps/StatefulSet',
+    {
+      observedGeneration: 2,
+      replicas: 1,
+      readyReplicas: 1,
+      updatedReplicas: 1,
+      currentRevision: 'a',
+      updateRevision: 'b',
+    },
+    'pending',
+  ],
   ['apps/DaemonSet', { desiredNumberScheduled: 0 }, 'pending'],
   [
     'apps/Deployment',
@@ -241,6 +259,7 @@ test.each<[string, object, string]>([
   ],
   ['/Pod', { phase: 'Running', conditions: [{ type: 'Ready', status: 'True' }] }, 'met'],
   ['/Pod', { phase: 'Running', containerStatuses: [{ state: { waiting: { reason: 'CrashLoopBackOff' } } }] }, 'failed'],
+  ['/Pod', { initContainerStatuses: [{ state: { waiting: { reason: 'CrashLoopBackOff' } } }] }, 'failed'],
   ['/PersistentVolumeClaim', { phase: 'Pending' }, 'pending'],
   ['example.com/Any', {}, 'met'],
   ['example.com/Any', { conditions: [{ type: 'Ready', status: 'Unknown' }] }, 'pending'],

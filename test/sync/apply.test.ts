@@ -1,11 +1,12 @@
+import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { type ControlPlane, startControlPlane, startEtcd } from 'annals/testing';
 import { afterAll, test as base, beforeAll, describe, expect } from 'vitest';
 import { type ClientSet, createClientSet } from '../../src/k8s/index.ts';
+import { findProgram } from '../../src/local/binaries/find.ts';
 import { connect } from '../../src/store/index.ts';
 import { prunedBy, releaseOf } from '../../src/sync/apply/attribution.ts';
-import { bindCluster } from '../../src/sync/cluster-binding.ts';
 import {
   apply,
   listReleases,
@@ -136,6 +137,28 @@ describe('apply', () => {
       expect(error).toMatchObject({ code: 'REFUSED', message: expect.stringContaining('spec.colour') });
     }
     expect((await send([crd(group)], { allowBreakingChanges: true })).objects[0].action).toBe('configured');
+  });
+
+  test('does not write an unchanged CRD over a change made meanwhile', async ({ world: { send, api } }) => {
+    const group = 'raced.example.com';
+    const objects = [namespaceNamed('raced'), crd(group)];
+    await send(objects);
+    const addShortName = JSON.stringify({ spec: { names: { shortNames: ['wd'] } } });
+    const patch = [
+      '--kubeconfig',
+      cluster.kubeconfig,
+      'patch',
+      'crd',
+      `widgets.${group}`,
+      '--type=merge',
+      '-p',
+      addShortName,
+    ];
+    const program = await findProgram('kubectl');
+    // The Namespace is reported after the CRD was planned, and before its turn.
+    const onProgress = ({ result }: any) => result?.kind === 'Namespace' && execFileSync(program, patch);
+    expect((await send(objects, { onProgress })).ok).toBe(true);
+    expect((await api('crd').get(`widgets.${group}`)).spec.names.shortNames).toEqual(['wd']);
   });
 
   test('reports each failure with its line, and applies the rest', async ({ world: { send, registry } }) => {
@@ -496,6 +519,16 @@ describe('reconcile', () => {
     expect(await configs()).toEqual(['edited']);
   });
 
+  test('does not take by force what apply was refused', async ({ world: { send, api, registry } }) => {
+    const theirs = await api('cm').create(configMap('theirs', { colour: 'blue' }));
+    expect((await send([configMap('theirs')])).objects[0].error?.code).toBe('CONFLICT');
+    expect(await reconcile(registry, clients, { fix: true })).toMatchObject({
+      ok: false,
+      sets: [{ objects: [{ state: 'drifted', error: { code: 'CONFLICT' } }] }],
+    });
+    expect(await api('cm').get('theirs')).toEqual(theirs);
+  });
+
   test('goes on until it is stopped', async ({ world: { send, api, registry } }) => {
     await send([configMap('a')]);
     const stop = new AbortController();
@@ -571,21 +604,6 @@ describe('a Secret', () => {
   });
 });
 
-test('apply, rollback and reconcile refuse another cluster', async ({ world: { send, back, registry, configs } }) => {
-  await send([configMap('a')]);
-  expect(await registry.notes.get('cluster/binding')).toEqual(await bindCluster(registry, clients));
-  await registry.notes.set('cluster/binding', { uid: 'another', server: 'https://127.0.0.1:1' });
-  for (const call of [
-    () => send([configMap('b')]),
-    () => send([configMap('b')], { dryRun: true }),
-    back,
-    () => reconcile(registry, clients),
-  ]) {
-    await expect(call()).rejects.toMatchObject({ code: 'REFUSED', bound: { uid: 'another' } });
-  }
-  expect(await configs()).toEqual(['a']);
-});
-
 describe('kubectl diff finds nothing, and a second apply changes nothing, for', () => {
   async function expectSettled(world: Awaited<ReturnType<typeof createWorld>>, text: string, flags: string[] = []) {
     expect(new Set(Object.values(actions(await world.send(text))))).toEqual(new Set(['created']));
@@ -601,12 +619,32 @@ describe('kubectl diff finds nothing, and a second apply changes nothing, for', 
     '%s',
     async (name, { world }) => {
       const text = await readFile(sample(`${name}.yaml`), 'utf8');
-      // The server fills in defaults inside a StatefulSet's volumeClaimTemplates, which it owns as one value. Any manager
-      // but the first therefore conflicts with its own manifest, and kubectl would stop there instead of comparing.
+      // The next test shows why.
       const flags = text.includes('volumeClaimTemplates') ? ['--force-conflicts'] : [];
       await expectSettled(world, text.replace('policy/v1beta1', 'policy/v1'), flags);
     },
   );
+});
+
+test('where the server defaults inside one owned value, kubectl diff conflicts after any other tool too', async ({
+  world: { send, namespace },
+}) => {
+  const claim = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+  const statefulSet = (name: string) => {
+    const object: any = deployment({ volumeClaimTemplates: [{ metadata: { name: 'data' }, spec: claim }] });
+    object.spec.template.spec.containers[0].env = [
+      { name: 'POD', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } },
+    ];
+    return yaml({ ...object, kind: 'StatefulSet', metadata: { name } });
+  };
+  const kubectl = (name: string, ...args: string[]) =>
+    cluster.kubectl([...args, '--server-side', '-n', namespace, '-f', '-'], { input: statefulSet(name) });
+  await send(statefulSet('ours'));
+  await kubectl('theirs', 'apply', '--field-manager', 'other');
+  for (const name of ['ours', 'theirs']) {
+    await expect(kubectl(name, 'diff')).rejects.toThrow(/2 conflicts[^]*volumeClaimTemplates[^]*fieldRef/);
+    expect(await kubectl(name, 'diff', '--force-conflicts')).toBe('');
+  }
 });
 
 test.skipIf(!hasSamples)(

@@ -10,6 +10,7 @@ import type { HttpClient } from '../http/client.ts';
 import type { Stored } from '../objects.ts';
 import { formatDuration, openScope, sleep } from '../timing.ts';
 import { readinessOf } from '../wait/readiness.ts';
+import { findCondition } from '../wait/status.ts';
 import { assertCRD, diffCRD, storedVersions, withDefaults } from './diff.ts';
 import { BreakingChangeError, findCasualties, instancesOf } from './refusal.ts';
 import type { CrdChange, CustomResourceDefinition as Crd } from './types.ts';
@@ -129,6 +130,11 @@ export class CrdClient {
     return this.ensure(crd, { ...options, dryRun: true });
   }
 
+  /** Resolves when a CRD that was written some other way is Established and discoverable. It only waits. */
+  waitUntilReady(name: string, options: CrdCallOptions = {}): Promise<Stored<Crd>> {
+    return this.#withDeadline(name, options, (call) => this.#untilReady(name, '', call));
+  }
+
   /**
    * Deletes a CRD if it exists, and resolves when it is gone. Its objects would go with it, so while there are any
    * this is `REFUSED`, unless `force` is set.
@@ -227,8 +233,7 @@ export class CrdClient {
   }
 
   async #checkUnused(crd: Crd, signal: AbortSignal): Promise<void> {
-    if (crd.status?.conditions?.some(({ type, status }) => type === 'Established' && status === 'True') !== true)
-      return;
+    if (!findCondition(crd, 'Established', 'True')) return;
     const version = crd.spec.versions.find(({ served }) => served)?.name;
     const pages = version ? instancesOf(this.#clients.dynamic(), crd, version).pages({ pageSize: 5, signal }) : [];
     let names = 'any that it has, which cannot be listed while no version is served';

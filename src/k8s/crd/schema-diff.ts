@@ -1,12 +1,10 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isRecord } from '../objects.ts';
-import { childPath, type CrdChange, type CrdSchema } from './types.ts';
+import { childPath, type CrdChange, type CrdSchema, PRESERVE } from './types.ts';
 
 /** A change whose path is still to be said. */
 export type Finding = Pick<CrdChange, 'breaking' | 'reason'>;
 type Rule = (keyword: string, before: CrdSchema, after: CrdSchema) => Finding[];
-
-const PRESERVE = 'x-kubernetes-preserve-unknown-fields';
 
 function show(value: unknown): string {
   const text = JSON.stringify(value);

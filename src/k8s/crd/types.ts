@@ -1,5 +1,8 @@
 import type { KubeResource, StatusCondition } from '../objects.ts';
 
+/** The keyword under which the server keeps fields that a schema does not name. */
+export const PRESERVE = 'x-kubernetes-preserve-unknown-fields';
+
 /** A structural OpenAPI schema, with its keywords spelled as on the wire. */
 export interface CrdSchema {
   type?: string;

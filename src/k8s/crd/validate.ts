@@ -1,7 +1,7 @@
 import { isIPv4, isIPv6 } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
 import { isRecord } from '../objects.ts';
-import { childPath, type CrdSchema } from './types.ts';
+import { childPath, type CrdSchema, PRESERVE } from './types.ts';
 
 const TYPES: Record<string, (value: unknown) => boolean> = {
   object: isRecord,
@@ -73,7 +73,7 @@ function* checkFields(object: Record<string, unknown>, schema: CrdSchema, path: 
   }
   const hasEnvelope = path === '.' || schema['x-kubernetes-embedded-resource'];
   // A schema without a type is a branch of anyOf and the like, which prunes nothing.
-  const prunes = schema.type && !rest && !schema['x-kubernetes-preserve-unknown-fields'];
+  const prunes = schema.type && !rest && !schema[PRESERVE];
   for (const [name, value] of Object.entries(object)) {
     const field = Object.hasOwn(properties, name) ? properties[name] : rest;
     if (hasEnvelope && name === 'metadata' && isRecord(field)) {

@@ -1,9 +1,8 @@
 import * as z from 'zod';
 import { AnnalsError } from '../../errors/index.ts';
-import type { CrdSchema } from '../crd/types.ts';
+import { type CrdSchema, PRESERVE } from '../crd/types.ts';
 import { isRecord } from '../objects.ts';
 
-const PRESERVE = 'x-kubernetes-preserve-unknown-fields';
 /** Carries an objection from the zod schema, which knows the construct, to the walk, which knows the field. */
 const OBJECTION = 'x-objection';
 

@@ -1,4 +1,4 @@
-import type { Stored } from '../objects.ts';
+import { groupKind, type Stored } from '../objects.ts';
 import { readinessOf } from './readiness.ts';
 import { describeCondition, failed, findCondition, jobStatus, met, outdated, pending } from './status.ts';
 import type { ConditionFn, Verdict } from './types.ts';
@@ -13,6 +13,14 @@ function whileItLives(judge: (object: Stored) => Verdict): ConditionFn {
   };
 }
 
+/** A deletion cannot be called off, however long finalizers delay it. */
+function unlessDeleting(judge: (object: Stored) => Verdict): ConditionFn {
+  return whileItLives((object) => {
+    const verdict = judge(object);
+    return verdict.state === 'pending' && object.metadata.deletionTimestamp ? failed('it was deleted') : verdict;
+  });
+}
+
 /** Met when the object is absent, or another has taken its name. It deletes nothing. */
 export function deletionWait(): ConditionFn {
   return (object, { deleted }) => {
@@ -25,7 +33,7 @@ export function deletionWait(): ConditionFn {
 
 /** Met when a Job completes; fails when it fails or is deleted. Other kinds are skipped. */
 export function completionWait(): ConditionFn {
-  const judge = whileItLives(jobStatus);
+  const judge = unlessDeleting(jobStatus);
   return (object, context) => {
     const { group, kind } = context.resource;
     return group === 'batch' && kind === 'Job'
@@ -36,16 +44,20 @@ export function completionWait(): ConditionFn {
 
 /** Met when {@link readinessOf} says so; fails when the object fails or is deleted. */
 export function readinessWait(): ConditionFn {
-  return whileItLives(readinessOf);
+  return unlessDeleting(readinessOf);
 }
 
-/** Met when the named condition has that status, for the object's current generation. */
+/** Met when the named condition has that status, for the object's current generation. Fails if a Job ends otherwise. */
 export function conditionWait(type: string, status = 'True'): ConditionFn {
   return whileItLives((object) => {
-    const condition = findCondition(object, type);
-    if (!condition) return pending(`it has no ${type} condition`);
-    const verdict = findCondition(object, type, status) ? met : pending;
-    return outdated(object, condition) ?? verdict(describeCondition(condition));
+    const wanted = findCondition(object, type, status);
+    if (wanted) return outdated(object, wanted) ?? met(describeCondition(wanted));
+    const job = groupKind(object) === 'Job.batch' ? jobStatus(object) : undefined;
+    if (job?.state === 'failed') return job;
+    if (job?.state === 'met') return failed(`it is complete, without ${type}=${status}`);
+    const other = findCondition(object, type);
+    if (!other) return pending(`it has no ${type} condition`);
+    return outdated(object, other) ?? pending(describeCondition(other));
   });
 }
 

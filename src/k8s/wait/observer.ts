@@ -12,7 +12,18 @@ const OWN_WATCHES = 8;
 const MAX_BACKLOG = 100;
 
 /** An object or its absence at some version, or a passing failure to look. */
-export type Sighting = { object: Stored | undefined; resourceVersion: string } | { outage: AnnalsError };
+type Sighting = { object: Stored | undefined; resourceVersion: string } | { outage: AnnalsError };
+
+/** A 404 may also come from a proxy, or for one version that is served no longer, so discovery has to agree. */
+async function isKindRemoved(client: ResourceClient, signal: AbortSignal | undefined): Promise<boolean> {
+  const { group, resource } = await client.mapping({ signal });
+  if (!group) return false;
+  const anyVersion = client.dynamic.resource(`${resource}.${group}`);
+  return anyVersion.mapping({ signal }).then(
+    () => false,
+    (error: unknown) => error instanceof UnknownResourceError,
+  );
+}
 
 /** The sightings of the objects called `names`, a collection that may change meanwhile. */
 async function* sightings(
@@ -29,9 +40,10 @@ async function* sightings(
       const { resourceVersion } = event;
       for (const name of names.keys()) yield [name, { object: listed.get(name), resourceVersion }];
     } else if (event.type === 'interrupted') {
+      const unserved = event.error.code === 'NOT_FOUND';
+      if (!event.transient && !unserved) throw event.error;
       // When a kind is removed, its objects go with it.
-      const removed = event.error instanceof UnknownResourceError;
-      if (!event.transient && !removed) throw event.error;
+      const removed = unserved && (await isKindRemoved(resource, options.signal));
       const sighting = removed ? { object: undefined, resourceVersion: '' } : { outage: event.error };
       for (const name of names.keys()) yield [name, sighting];
     } else if ('object' in event) {

@@ -1,4 +1,4 @@
-import { type KubeResource, parseApiVersion } from '../objects.ts';
+import { groupKind, type KubeResource, type StatusCondition } from '../objects.ts';
 import { describeCondition, failed, fieldAt, findCondition, jobStatus, met, outdated, pending } from './status.ts';
 import type { Verdict } from './types.ts';
 
@@ -26,9 +26,20 @@ function unobserved(object: KubeResource): Verdict | undefined {
   return count(object, 'status.observedGeneration') > 0 ? undefined : pending('its controller has not seen it yet');
 }
 
+/**
+ * After a rollback, the controller keeps the failure of the rollout before it, beside the new generation, until a
+ * replica moves. Only their times tell that the failure is not this spec's.
+ */
+function predatesSpec({ metadata }: KubeResource, { lastUpdateTime = '' }: StatusCondition): boolean {
+  const { generation = 1, managedFields = [] } = metadata;
+  const writes = managedFields.filter(({ subresource, fieldsV1 }) => !subresource && fieldsV1?.['f:spec']);
+  return generation > 1 && writes.some(({ time = '' }) => Date.parse(time) >= Date.parse(lastUpdateTime));
+}
+
 function deployment(object: KubeResource): Verdict {
   const progress = findCondition(object, 'Progressing');
-  if (progress?.reason === 'ProgressDeadlineExceeded') return failed(describeCondition(progress));
+  const stuck = progress?.reason === 'ProgressDeadlineExceeded' && !predatesSpec(object, progress);
+  if (stuck) return failed(describeCondition(progress));
   const counters = { updatedReplicas: 'updated', availableReplicas: 'available', readyReplicas: 'ready' };
   const rolling = progress && !['NewReplicaSetAvailable', 'DeploymentPaused'].includes(progress.reason ?? '');
   const last = rolling ? pending(describeCondition(progress)) : READY;
@@ -39,7 +50,9 @@ function statefulSet(object: KubeResource): Verdict {
   const waiting = unobserved(object) ?? unsettled(object, { readyReplicas: 'ready' });
   if (waiting || fieldAt(object, 'spec.updateStrategy.type') === 'OnDelete') return waiting ?? READY;
   const held = count(object, 'spec.updateStrategy.rollingUpdate.partition');
-  return short(object, count(object, 'spec.replicas', 1) - held, { updatedReplicas: 'updated' }) ?? READY;
+  const rolling = held === 0 && fieldAt(object, 'status.currentRevision') !== fieldAt(object, 'status.updateRevision');
+  const last = rolling ? pending('its new revision is not current yet') : READY;
+  return short(object, count(object, 'spec.replicas', 1) - held, { updatedReplicas: 'updated' }) ?? last;
 }
 
 function daemonSet(object: KubeResource): Verdict {
@@ -60,11 +73,12 @@ function replicaSet(object: KubeResource): Verdict {
 }
 
 function pod(object: KubeResource): Verdict {
-  const { phase = 'Pending', reason, containerStatuses = [] } = (fieldAt(object, 'status') ?? {}) as PodStatus;
+  const status = (fieldAt(object, 'status') ?? {}) as PodStatus;
+  const { phase = 'Pending', reason, initContainerStatuses = [], containerStatuses = [] } = status;
   if (phase === 'Succeeded') return met('succeeded');
   if (phase === 'Failed') return failed(`its phase is Failed${reason ? ` (${reason})` : ''}`);
   if (phase === 'Running' && findCondition(object, 'Ready', 'True')) return READY;
-  const waiting = containerStatuses.filter(({ state }) => state?.waiting?.reason);
+  const waiting = [...initContainerStatuses, ...containerStatuses].filter(({ state }) => state?.waiting?.reason);
   const crashing = waiting.find(({ state }) => state?.waiting?.reason === 'CrashLoopBackOff');
   if (crashing) return failed(`container ${crashing.name} is in CrashLoopBackOff`);
   const unscheduled = findCondition(object, 'PodScheduled', 'False');
@@ -72,10 +86,16 @@ function pod(object: KubeResource): Verdict {
   return pending(`${phase}, ${why}`);
 }
 
+interface ContainerStatus {
+  name: string;
+  state?: { waiting?: { reason?: string } };
+}
+
 interface PodStatus {
   phase?: string;
   reason?: string;
-  containerStatuses?: { name: string; state?: { waiting?: { reason?: string } } }[];
+  initContainerStatuses?: ContainerStatus[];
+  containerStatuses?: ContainerStatus[];
 }
 
 function definition(object: KubeResource): Verdict {
@@ -98,20 +118,20 @@ function byConditions(object: KubeResource): Verdict {
 }
 
 const RULES: Record<string, (object: KubeResource) => Verdict> = {
-  'apps/Deployment': deployment,
-  'apps/StatefulSet': statefulSet,
-  'apps/DaemonSet': daemonSet,
-  'apps/ReplicaSet': replicaSet,
-  'batch/Job': jobStatus,
-  '/Pod': pod,
-  '/PersistentVolumeClaim': (claim) => (fieldAt(claim, 'status.phase') === 'Bound' ? READY : pending('not bound')),
-  'policy/PodDisruptionBudget': (budget) => unobserved(budget) ?? READY,
-  'apiextensions.k8s.io/CustomResourceDefinition': definition,
+  'Deployment.apps': deployment,
+  'StatefulSet.apps': statefulSet,
+  'DaemonSet.apps': daemonSet,
+  'ReplicaSet.apps': replicaSet,
+  'Job.batch': jobStatus,
+  Pod: pod,
+  PersistentVolumeClaim: (claim) => (fieldAt(claim, 'status.phase') === 'Bound' ? READY : pending('not bound')),
+  'PodDisruptionBudget.policy': (budget) => unobserved(budget) ?? READY,
+  'CustomResourceDefinition.apiextensions.k8s.io': definition,
 };
 
 /** Whether an object has reached what its spec asks for, by the kstatus rules. */
 export function readinessOf(object: KubeResource): Verdict {
   if (object.metadata.deletionTimestamp) return pending('it is being deleted');
-  const rule = RULES[`${parseApiVersion(object.apiVersion).group}/${object.kind}`] ?? byConditions;
+  const rule = RULES[groupKind(object)] ?? byConditions;
   return outdated(object) ?? rule(object);
 }

@@ -1,8 +1,11 @@
 import { isRecord, type KubeResource, type StatusCondition } from '../objects.ts';
 import type { Verdict } from './types.ts';
 
+/** The wait is over. */
 export const met = (detail: string): Verdict => ({ state: 'met', detail });
+/** The wait goes on. */
 export const pending = (detail: string): Verdict => ({ state: 'pending', detail });
+/** Waiting longer is pointless. */
 export const failed = (detail: string): Verdict => ({ state: 'failed', detail });
 
 /** The value at a dotted path, if there is one. */

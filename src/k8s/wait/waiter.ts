@@ -1,6 +1,5 @@
 import { AnnalsError } from '../../errors/index.ts';
-import type { DynamicClient } from '../dynamic/client.ts';
-import { pathSegment } from '../dynamic/client.ts';
+import { type DynamicClient, pathSegment } from '../dynamic/client.ts';
 import { formatDuration, openScope, unlessAborted } from '../timing.ts';
 import { awaitOne, optionsFor, type Run } from './await-one.ts';
 import { Observer } from './observer.ts';

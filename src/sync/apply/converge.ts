@@ -1,9 +1,10 @@
 import { hasCode } from '../../errors/index.ts';
 import { assertCRD, KubeApiError, type Stored, UnknownResourceError } from '../../k8s/index.ts';
+import { groupKind } from '../../k8s/objects.ts';
 import { sleep } from '../../k8s/timing.ts';
 import { InputError } from '../manifests/input-error.ts';
 import { failureOf, isSchemaFault, schemaProblems } from './failures.ts';
-import { groupKind, idOf, isCrd, isNamespace, kindDefinedBy } from './identity.ts';
+import { idOf, isCrd, isNamespace, kindDefinedBy } from './identity.ts';
 import { inStages, mapConcurrently } from './order.ts';
 import { type Applicable, clientFor, type Plan, planObject, sendOptions } from './plan.ts';
 import type { Run } from './run.ts';
@@ -119,15 +120,14 @@ export class Convergence {
   async #writeCrd(target: Applicable, { action, body, preview }: Plan): Promise<Stored | undefined> {
     const { clients, dryRun, allowBreakingChanges, timeout, signal } = this.#run;
     const ensurer = clients.crd({ timeout });
-    let crd: unknown = preview;
+    const crd: unknown = preview;
     assertCRD(crd);
     const vetted = action === 'configured' ? await ensurer.check(crd, { allowBreakingChanges, signal }) : undefined;
     if (dryRun) return undefined;
     if (action !== 'unchanged') {
       const metadata = { ...body.metadata, resourceVersion: vetted?.crd.metadata.resourceVersion };
-      crd = (await clientFor(this.#run, target).apply({ ...body, metadata }, sendOptions(this.#run, target))).object;
+      await clientFor(this.#run, target).apply({ ...body, metadata }, sendOptions(this.#run, target));
     }
-    assertCRD(crd);
-    return { ...(await ensurer.ensure(crd, { signal })).crd };
+    return { ...(await ensurer.waitUntilReady(target.name, { signal })) };
   }
 }

@@ -62,7 +62,7 @@ export function schemaProblems({ source, object, kind }: Target, error: KubeApiE
 }
 
 /** The contested fields of a refused apply. */
-export function conflictsOf(error: unknown): FieldConflict[] {
+function conflictsOf(error: unknown): FieldConflict[] {
   const causes = error instanceof KubeApiError ? error.causes : [];
   return causes
     .filter(({ reason }) => reason === 'FieldManagerConflict')

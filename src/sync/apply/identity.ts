@@ -1,14 +1,8 @@
-import { describeObject, parseApiVersion } from '../../k8s/objects.ts';
+import { describeObject, groupKind } from '../../k8s/objects.ts';
 import { collection, type Key, NONE } from '../../keys/index.ts';
 import type { ObjectId } from './types.ts';
 
 type Typed = Pick<ObjectId, 'apiVersion' | 'kind'>;
-
-/** `Deployment.apps`, or `Service` in the core group. An object stays the same one across API versions. */
-export function groupKind({ apiVersion, kind }: Typed): string {
-  const { group } = parseApiVersion(apiVersion);
-  return group ? `${kind}.${group}` : kind;
-}
 
 /** Equal for two ids exactly when they name the same object. */
 export function identityOf(id: ObjectId): string {
@@ -30,7 +24,10 @@ export function recordKey(set: string, id: ObjectId): Key {
   return collection.manifest.object.key(set, groupKind(id), id.namespace ?? NONE, id.name);
 }
 
+/** Whether this names a Namespace. */
 export const isNamespace = (id: Typed): boolean => groupKind(id) === 'Namespace';
+
+/** Whether this names a CustomResourceDefinition. */
 export const isCrd = (id: Typed): boolean => groupKind(id) === 'CustomResourceDefinition.apiextensions.k8s.io';
 
 /** The kind that a CRD defines, as {@link groupKind} spells it. */

@@ -1,8 +1,9 @@
 import { hasCode } from '../../errors/index.ts';
-import { isMissingObject, type ResourceClient, type Stored } from '../../k8s/index.ts';
+import { type ResourceClient, type Stored } from '../../k8s/index.ts';
+import { groupKind } from '../../k8s/objects.ts';
 import { managerOf, prunedNote } from './attribution.ts';
 import { failureOf } from './failures.ts';
-import { groupKind, identityOf, idOf, isCrd, isNamespace, kindDefinedBy } from './identity.ts';
+import { identityOf, idOf, isCrd, isNamespace, kindDefinedBy } from './identity.ts';
 import { inStages, mapConcurrently } from './order.ts';
 import { otherSetOf, whyNotOwned } from './ownership.ts';
 import { type Member, readSets, type Release } from './releases.ts';
@@ -108,7 +109,7 @@ export async function prune(run: Run, release: Release, candidates: readonly Mem
       try {
         return await pruneOne(run, holdings, member, clients.dynamic().resource(type, member.namespace));
       } catch (error) {
-        if (isMissingObject(error) || hasCode(error, 'NOT_FOUND')) return { member, settled: true };
+        if (hasCode(error, 'NOT_FOUND')) return { member, settled: true };
         if (hasCode(error, 'CONFLICT') && attempts < MOST_ATTEMPTS) continue;
         return {
           member,

@@ -5,7 +5,7 @@ import type { Registry } from '../../store/index.ts';
 import { bindCluster } from '../cluster-binding.ts';
 import { Convergence } from './converge.ts';
 import { failureOf } from './failures.ts';
-import { idOf } from './identity.ts';
+import { identityOf, idOf } from './identity.ts';
 import { mapConcurrently } from './order.ts';
 import { planObject } from './plan.ts';
 import { withOutcomes } from './publish.ts';
@@ -50,6 +50,11 @@ export interface ReconcileResult {
   sets: SetDrift[];
 }
 
+const NEVER_APPLIED: ObjectFailure = {
+  code: 'CONFLICT',
+  message: 'The set has never applied this object, so it is left as it is. Apply the set again to see why.',
+};
+
 async function compare(run: Run, target: Target, release: number): Promise<ObjectDrift> {
   const { object } = target;
   const id = idOf(target);
@@ -87,7 +92,10 @@ async function reconcileSet(run: Run): Promise<SetDrift> {
   }));
   if (run.dryRun) return { set, release, objects: found.map(({ drift }) => drift) };
 
-  const drifted = found.filter(({ drift }) => hasDrifted(drift)).map(({ target }) => target);
+  // Fixing takes fields by force, which must not win an object that apply was refused.
+  const applied = new Set(current.objects.filter(({ uid }) => uid).map(identityOf));
+  const isForeign = (drift: ObjectDrift): boolean => drift.state === 'drifted' && !applied.has(identityOf(drift));
+  const drifted = found.filter(({ drift }) => hasDrifted(drift) && !isForeign(drift)).map(({ target }) => target);
   const convergence = new Convergence(run, drifted, release);
   await convergence.plan();
   await convergence.apply();
@@ -96,7 +104,7 @@ async function reconcileSet(run: Run): Promise<SetDrift> {
   if (results.some(({ action }) => action === 'created')) await saveRelease(run, withOutcomes(current, results));
   const objects = found.map(({ target, drift }): ObjectDrift => {
     const result = convergence.results.get(target);
-    if (!result) return drift;
+    if (!result) return isForeign(drift) ? { ...drift, error: NEVER_APPLIED } : drift;
     return result.error ? { ...drift, error: result.error } : { ...drift, note: undefined, fixed: true };
   });
   return { set, release, objects };

@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ClientSet, RestMapping } from '../../k8s/index.ts';
+import { apiVersionOf, groupKind } from '../../k8s/objects.ts';
 import { InputError, type InputProblem } from '../manifests/input-error.ts';
 import type { Manifest, NamedObject } from '../manifests/manifest.ts';
 import { isSecret } from '../manifests/validate.ts';
 import { STAMP_PREFIX } from './attribution.ts';
-import { describe, groupKind, identityOf, idOf, isCrd, kindDefinedBy } from './identity.ts';
+import { describe, identityOf, idOf, isCrd, kindDefinedBy } from './identity.ts';
 import type { Run } from './run.ts';
 import { foldStringData, LAST_APPLIED } from './secrets.ts';
 import type { ObjectId } from './types.ts';
@@ -49,7 +50,7 @@ function normalize(written: NamedObject, namespace: string | undefined): NamedOb
 export async function servedKinds(clients: ClientSet, signal?: AbortSignal): Promise<Map<string, RestMapping>> {
   clients.restMapper().reset();
   const mappings = (await clients.restMapper().all({ signal })).reverse();
-  return new Map(mappings.map((each) => [each.group ? `${each.kind}.${each.group}` : each.kind, each]));
+  return new Map(mappings.map((each) => [groupKind({ apiVersion: apiVersionOf(each), kind: each.kind }), each]));
 }
 
 /** Gives each manifest its namespace and its stored form. An object that is given twice must be the same both times. */

@@ -62,6 +62,7 @@ function* split(text: string): Generator<string> {
   if (held) yield held;
 }
 
+/** js-yaml, for its speed on sets of several megabytes. Lines come from another parser, in `lineFinder`. */
 function load(text: string, file: string, firstLine: number): unknown[] {
   try {
     return loadAll(text, null, { schema: kubectlSchema });

@@ -1,3 +1,4 @@
+import { isRecord } from '../../k8s/objects.ts';
 import type { FieldPath } from './field-path.ts';
 import { MERGE_KEY } from './scalars.ts';
 
@@ -9,10 +10,6 @@ const ROUNDED = new Set<unknown>(['minimum', 'maximum']);
 
 /** Ends the expansion with a fault at a field. */
 export type Refuse = (path: FieldPath, message: string, code?: 'TOO_LARGE') => never;
-
-function isMapping(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
 
 /**
  * Turns parsed YAML into plain JSON: aliases become copies, and merge keys are merged. Every value is paid for out of
@@ -35,7 +32,7 @@ export function expand(root: unknown, budget: { left: number }, refuse: Refuse):
       refuse(path, 'A mapping stands where a key belongs. Is {{ a template }} unrendered?');
     if (!key.startsWith(MERGE_KEY)) return [[key, descend(key, value)]];
     const sources = [descend('<<', value)].flat().reverse();
-    if (!sources.every(isMapping)) return refuse([...path, '<<'], 'Only a mapping, or a list of them, can be merged.');
+    if (!sources.every(isRecord)) return refuse([...path, '<<'], 'Only a mapping, or a list of them, can be merged.');
     return sources.flatMap((source) => Object.entries(source));
   }
 
@@ -43,7 +40,7 @@ export function expand(root: unknown, budget: { left: number }, refuse: Refuse):
     budget.left -= VALUE_COST + (typeof value === 'string' ? value.length : 0);
     if (budget.left < 0) refuse(path.slice(0, 1), 'Its aliases expand to far more than the file holds.', 'TOO_LARGE');
     if (Array.isArray(value)) return value.map((item, index) => descend(index, item));
-    if (isMapping(value)) return Object.fromEntries(Object.entries(value).flatMap((entry) => entriesOf(...entry)));
+    if (isRecord(value)) return Object.fromEntries(Object.entries(value).flatMap((entry) => entriesOf(...entry)));
     if (Number.isNaN(value)) refuse(path, 'JSON has no infinity or NaN. If this is text, put it in quotes.');
     if (typeof value === 'bigint') {
       if (ROUNDED.has(path.at(-1))) return Number(value);

@@ -1,5 +1,8 @@
 import { isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from 'yaml';
 
+// Two YAML libraries read manifests. js-yaml gives the values, in a fraction of the time that yaml takes, but keeps no
+// positions. yaml keeps them, so it reads a document again when a fault needs its line.
+
 /** In a longer document, finding a field would take more memory than its line is worth. */
 const LONGEST_LOCATED = 8 * 2 ** 20;
 

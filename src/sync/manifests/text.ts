@@ -3,7 +3,7 @@ import { messageOf } from '../../errors/index.ts';
 import { InputError } from './input-error.ts';
 
 /** The most that is read from one file, or from standard input. */
-export const MAX_INPUT_BYTES = 64 * 2 ** 20;
+const MAX_INPUT_BYTES = 64 * 2 ** 20;
 
 const FILE_FAULTS: Record<string, string> = {
   ENOENT: 'There is no such file or folder.',
@@ -23,7 +23,7 @@ function encodingOf([first, second]: Uint8Array): string {
 }
 
 /** Decodes UTF-8, or UTF-16 with a byte order mark. Anything else is refused, rather than read with wrong letters. */
-export function decodeText(bytes: Uint8Array, name: string): string {
+function decodeText(bytes: Uint8Array, name: string): string {
   const encoding = encodingOf(bytes);
   const refuse = (text: string, culprit: string): never => {
     const line = text.slice(0, text.indexOf(culprit)).split('\n').length;
