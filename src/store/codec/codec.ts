@@ -56,13 +56,13 @@ function segmentCount(path: string): number {
   return count;
 }
 
-/** Copies onto an entry or event those facts of the write that are set. */
-export function addProvenance(target: Provenance, meta: Meta, encrypted: boolean): void {
+/** Copies onto an entry or event those facts of the write that are set, and those of the `record` that it shows. */
+export function addProvenance(target: Provenance, meta: Meta, encrypted: boolean, record: Meta = meta): void {
   if (meta.reason !== undefined) target.reason = meta.reason;
   if (meta.manager !== undefined) target.manager = meta.manager;
   if (meta.release !== undefined) target.release = meta.release;
-  if (meta.owner !== undefined) target.owner = meta.owner;
-  if (meta.aliasOf !== undefined) target.aliasOf = meta.aliasOf;
+  if (record.owner !== undefined) target.owner = record.owner;
+  if (record.aliasOf !== undefined) target.aliasOf = record.aliasOf;
   if (encrypted) target.encrypted = true;
 }
 

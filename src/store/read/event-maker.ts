@@ -149,9 +149,8 @@ export class EventMaker {
     };
     if (is) event.value = now.value;
     if (was) event.previous = before?.value;
-    const shown = is ? now : before;
-    const facts = { ...stamp, owner: shown?.meta.owner, aliasOf: shown?.meta.aliasOf };
-    addProvenance(event, facts, now?.encrypted === true || before?.encrypted === true);
+    const encrypted = now?.encrypted === true || before?.encrypted === true;
+    addProvenance(event, stamp, encrypted, (is ? now : before)?.meta ?? {});
     if (is && stamp.ttl !== undefined) event.ttl = stamp.ttl;
     if (stamp.movedFrom !== undefined) event.movedFrom = stamp.movedFrom;
     if (stamp.movedTo !== undefined) event.movedTo = stamp.movedTo;

@@ -91,8 +91,10 @@ export class Plan {
 
   entry(rev: number, createRev: number, time: string): Entry {
     const { key, encoded, meta } = this.intent;
-    const content = { value: encoded?.value, meta: { ...meta, time }, encrypted: encoded?.encrypted ?? false };
-    return entryOf({ path: key.path, rev, createRev }, content);
+    const content = { value: encoded?.value, meta, encrypted: encoded?.encrypted ?? false };
+    const entry = entryOf({ path: key.path, rev, createRev }, content);
+    entry.time = time;
+    return entry;
   }
 
   /** The decision rests on the record's content: its owner, or the revision that it was imported with. */

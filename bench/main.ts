@@ -1,0 +1,51 @@
+import { spawnSync } from 'node:child_process';
+import { availableParallelism, cpus, totalmem } from 'node:os';
+import { fileURLToPath } from 'node:url';
+import { rig, ROUNDS } from './harness.ts';
+import { compression, journal } from './journal.ts';
+import { command, gets, scans, subscribers } from './reads.ts';
+import { cluster, conflicts, latency, podWrites, writes } from './writes.ts';
+
+function program(name: string): () => Promise<void> {
+  return async () => {
+    const { status } = spawnSync(process.execPath, [fileURLToPath(new URL(`${name}.js`, import.meta.url))], {
+      stdio: 'inherit',
+    });
+    if (status !== 0) throw new Error(`The ${name} benchmark failed.`);
+  };
+}
+
+const sections: Record<string, () => Promise<void>> = {
+  writes,
+  pods: podWrites,
+  conflicts,
+  latency,
+  gets,
+  scans,
+  subscribers,
+  command,
+  cluster,
+  journal,
+  compression,
+  mirror: program('mirror'),
+  gateway: program('gateway'),
+  soak: program('soak'),
+};
+
+const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(sections);
+const unknown = wanted.find((name) => !Object.hasOwn(sections, name));
+if (unknown) {
+  console.error(`There is no benchmark named ${unknown}. Choose from: ${Object.keys(sections).join(', ')}.`);
+  process.exit(2);
+}
+
+{
+  await using servers = await rig();
+  const { version } = await servers.plain.maintenance.status();
+  const machine = `${availableParallelism()} cores (${cpus()[0]?.model}), ${Math.round(totalmem() / 2 ** 30)} GiB`;
+  console.log(`Node ${process.version}, etcd ${version}, ${machine}. Medians of ${ROUNDS} rounds (lowest to highest).`);
+}
+for (const name of wanted) {
+  console.log(`\n# ${name}`);
+  await sections[name]!();
+}
