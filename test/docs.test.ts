@@ -75,7 +75,10 @@ test.for(programs)('$place runs, prints what it says and exits', async ({ name, 
   const env = { ANNALS_ENDPOINTS: etcd.endpoints[0], ANNALS_PREFIX: prefix, ANNALS_KEYRING: generateKey() };
   await using child = new Child(process.execPath, [join(directory, 'built', `${name}.js`)], isolated({ env }));
   const outcome = await child.exited;
-  expect(outcome).toMatchObject({ code: 0, stderr: '' });
+  expect(outcome, 'A block that cannot run here is fenced as `ts check` or `ts fragment`').toMatchObject({
+    code: 0,
+    stderr: '',
+  });
   const promised = [...code.matchAll(/\/\/ => (.*)$/gm)].map((match) => match[1]);
   expect(outcome.stdout.split('\n')).toEqual(expect.arrayContaining(promised));
 });
