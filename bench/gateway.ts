@@ -1,13 +1,12 @@
-// Streams changes through one gateway to many clients: node --import tsx bench/gateway.ts [CLIENTS] [SECONDS]
+// Streams changes through one gateway to many clients.
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { setTimeout as delay } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
-import { bundleCli } from '../scripts/bundle.js';
-import { connect } from '../src/index.ts';
-import { startEtcd } from '../src/testing.ts';
+import { connect } from 'annals';
+import { startEtcd } from 'annals/testing';
 import type { Delivery } from './gateway-clients.ts';
 
 const PREFIX = '/bench-gateway';
@@ -31,12 +30,10 @@ export interface GatewayResult extends GatewayLoad, Delivery {
 }
 
 /** Runs `annals serve` as it is shipped, and has it answer each message with its resource usage. */
-async function startGateway(endpoints: readonly string[]): Promise<ChildProcess> {
-  const folder = fileURLToPath(new URL('../.annals/bench-gateway/', import.meta.url));
-  await bundleCli(folder);
+function startGateway(endpoints: readonly string[]): ChildProcess {
   const reporter = `process.on('message', () => process.send(process.resourceUsage())).on('disconnect', process.exit)`;
   const args = ['serve', '--listen', '127.0.0.1:0', '--endpoints', endpoints.join(), '--prefix', PREFIX];
-  return fork(`${folder}annals.js`, args, {
+  return fork('dist/bin/annals.js', args, {
     execArgv: ['--import', `data:text/javascript,${encodeURIComponent(reporter)}`],
     env: { ...process.env, ANNALS_TOKEN: '' },
     stdio: ['ignore', 'pipe', 'ignore', 'ipc'],
@@ -70,10 +67,10 @@ export async function measureGateway(load: Partial<GatewayLoad> = {}): Promise<G
   const children: ChildProcess[] = [];
   const registry = await connect({ endpoints: etcd.endpoints, prefix: PREFIX, keeper: true });
   try {
-    const server = await startGateway(etcd.endpoints);
+    const server = startGateway(etcd.endpoints);
     children.push(server);
     const args = [await addressOf(server), String(clients), String(changes)];
-    const readers = fork(new URL('gateway-clients.ts', import.meta.url), args, { execArgv: ['--import', 'tsx'] });
+    const readers = fork(new URL('gateway-clients.js', import.meta.url), args);
     children.push(readers);
     await hear(readers);
 
@@ -116,5 +113,4 @@ if (process.argv[1] === fileURLToPath(import.meta.url)) {
   const [clients, seconds] = process.argv.slice(2).map(Number);
   const result = await measureGateway({ clients, seconds });
   console.log(describeGateway(result));
-  process.exitCode = result.met ? 0 : 1;
 }

@@ -1,6 +1,6 @@
 // Writes, TTLs, watchers, retention and compaction together. Memory, leases and the database's size must level off.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { connect, isChange } from 'annals';
+import { connect } from 'annals';
 import { startEtcd } from 'annals/testing';
 import { item, items } from './data.ts';
 import { check, figure, inParallel, plainClient, verdict } from './harness.ts';
@@ -19,7 +19,9 @@ let written = 0;
 const seen = Array.from({ length: 50 }, () => 0);
 for (const index of seen.keys()) {
   const watcher = observer.watch(items);
-  watcher.subscribe((event) => void (isChange(event) && event.type !== 'delete' && seen[index]!++));
+  watcher.subscribe((event) => {
+    if (event.type === 'create' || event.type === 'update') seen[index]!++;
+  });
   await watcher.ready;
 }
 

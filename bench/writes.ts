@@ -73,7 +73,9 @@ export async function conflicts(): Promise<void> {
     await drain(registry);
     const rate = async (write: (id: number, skew: number) => Promise<boolean>, finish = async () => {}) => {
       let refused = 0;
-      const attempt = async (id: number) => void ((await write(id, id % 100 === 50 ? 1 : 0)) || refused++);
+      const attempt = async (id: number) => {
+        if (!(await write(id, id % 100 === 50 ? 1 : 0))) refused++;
+      };
       const took = await seconds(() => inParallel(count, attempt).then(finish));
       check(refused === count / 100, `${refused} writes conflicted`);
       return count / took;

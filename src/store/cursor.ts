@@ -21,6 +21,9 @@ export function orderOf(deleted: boolean, path: string): string {
   return (deleted ? '0' : '1') + path;
 }
 
+/** Sorts after every event and marker of a revision. */
+export const AFTER_ALL = '3';
+
 /** Cursors are safe in URLs, headers and shells. */
 export function formatCursor({ rev, batch, inside, listed }: Cursor): string {
   const place = inside ?? listed;

@@ -79,3 +79,11 @@ test('a lock is held by one at a time, and its fence ends with it', async ({ reg
   expect((await second).fence.token).toBeGreaterThan(first.fence.token);
   await expect(registry.put(a, 2, { fence: first.fence })).rejects.toMatchObject({ code: 'FENCED' });
 });
+
+test("reading backwards from a dead mirror's gap marker skips no change", async ({ registry }) => {
+  await registry.notes.set('mirror/state/test', { state: 'synced', since: new Date().toISOString() });
+  await registry.put(a, 1);
+  const [gap] = await collect(registry.history(a, { reverse: true }));
+  expect(gap.type).toBe('gap');
+  expect(brief(await collect(registry.history(a, { reverse: true, after: gap.cursor })))).toEqual(['create test/a']);
+});

@@ -1,7 +1,7 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
 import type { Context } from '../context.ts';
-import { type Cursor, parseCursor, type Position } from '../cursor.ts';
+import { AFTER_ALL, type Cursor, formatCursor, parseCursor, type Position } from '../cursor.ts';
 import { checkWhole } from '../errors.ts';
 import { isChange, type StreamEvent } from '../events.ts';
 import type { JournalReader } from '../journal/reader.ts';
@@ -70,7 +70,8 @@ export class History {
       (gap) => until === undefined || (until instanceof Date && gap.from <= until.toISOString()),
     );
     const open = reverse && cursor ? [] : maker.gapMarkers(gaps, through);
-    if (reverse) yield* open;
+    // Read backwards, a marker that comes first stands after all of the newest revision's events.
+    if (reverse) yield* open.map((marker) => ({ ...marker, cursor: formatCursor({ ...through, inside: AFTER_ALL }) }));
     let remaining = limit;
     const source = reverse
       ? this.#journal.readBackwards(from.rev, through.rev, scopeOf(selector), signal)
