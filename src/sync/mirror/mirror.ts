@@ -1,6 +1,7 @@
 import { AnnalsError, type ErrorCode, hasCode, messageOf } from '../../errors/index.ts';
 import type { ClientSet } from '../../k8s/index.ts';
 import { backoff, childOf, onAbort, pause } from '../../store/abort.ts';
+import { checkWhole } from '../../store/errors.ts';
 import type { Leadership, Registry } from '../../store/index.ts';
 import { deferred } from '../../store/promises.ts';
 import { identify } from './cluster/identity.ts';
@@ -46,7 +47,9 @@ export async function mirrorOnce(
   return mirror.synced;
 }
 
-function checkOptions({ outOfScope = 'refuse', silenceTimeout = 2000, verifyInterval = 1000 }: MirrorOptions): void {
+function checkOptions(options: MirrorOptions): void {
+  const { outOfScope = 'refuse', silenceTimeout = 2000, verifyInterval = 1000, pageSize } = options;
+  checkWhole('pageSize', pageSize, 1);
   const refuse = (message: string): never => {
     throw new AnnalsError('INVALID', message);
   };

@@ -1,7 +1,7 @@
 import { messageOf } from '../../errors/index.ts';
 import type { ClientSet } from '../../k8s/index.ts';
 import { sleep } from '../../k8s/timing.ts';
-import { childOf } from '../../store/abort.ts';
+import { childOf, pause } from '../../store/abort.ts';
 import type { Leadership, Registry } from '../../store/index.ts';
 import { shareRuns } from '../../store/promises.ts';
 import { isClusterTrouble } from './cluster/follow.ts';
@@ -29,6 +29,8 @@ import type { MirrorOptions, MirrorReport } from './types.ts';
 
 const HEARTBEAT_MS = 10_000;
 const IDENTIFY_MS = 20_000;
+/** Mending waits for the first sync, but not for a kind that keeps failing. */
+const MEND_AFTER_MS = 30_000;
 const LEFT_THE_SCOPE = "outside the mirror's scope";
 
 /** What a replica brings to each of its terms. */
@@ -79,16 +81,9 @@ export class Term {
   async run(): Promise<void> {
     const { registry, options } = this.#replica;
     const { signal } = this.#end;
-    const { sources, cursor } = await this.#prepare().catch((error: unknown) => this.#abandon(error));
+    const sources = await this.#prepare().catch((error: unknown) => this.#abandon(error));
     const tasks = [...sources.tasks(), this.#beat()];
-    const mending = {
-      desired: this.#model.desired,
-      pipeline: this.#pipeline,
-      undecided: this.#undecided,
-      after: cursor,
-      signal,
-    };
-    if (!options.once) tasks.push(this.#keepIdentifying(), mendOutsideEdits(registry, mending));
+    if (!options.once) tasks.push(this.#keepIdentifying(), this.#mend(sources));
     const ended = Promise.all(tasks.map((task) => task.catch((error: unknown) => this.#end.abort(error))));
     try {
       await sources.settled;
@@ -115,7 +110,7 @@ export class Term {
   }
 
   /** Reads what earlier terms left, and says that everything is catching up. A refusal comes before any write. */
-  async #prepare(): Promise<{ sources: Sources; cursor: string }> {
+  async #prepare(): Promise<Sources> {
     const { registry, clients, scope, options } = this.#replica;
     const { signal } = this.#end;
     const [saved, positions, staleness, cluster] = await Promise.all([
@@ -163,7 +158,7 @@ export class Term {
     this.#storeCluster(cluster, inventory.clusters);
     const told = new Set(this.#health.collections);
     for (const collection of staleSince.keys()) if (!told.has(collection)) this.#health.withdraw(collection);
-    return { sources, cursor: inventory.cursor };
+    return sources;
   }
 
   #dealWithOutside({ outside }: Inventory, staleSince: Map<string, string>): void {
@@ -207,6 +202,13 @@ export class Term {
         this.#health.report('cluster', ['cluster'], { since, reason: messageOf(error) });
       });
     }
+  }
+
+  async #mend(sources: Sources): Promise<void> {
+    const { signal } = this.#end;
+    await Promise.race([sources.settled, pause(MEND_AFTER_MS, signal)]);
+    const parts = { desired: this.#model.desired, holdings: this.#holdings, pipeline: this.#pipeline };
+    await mendOutsideEdits(this.#replica.registry, { ...parts, undecided: this.#undecided, signal });
   }
 
   /** A heartbeat queues behind the changes, so it never vouches for one that is not stored. */

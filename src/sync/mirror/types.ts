@@ -37,6 +37,8 @@ export interface MirrorOptions extends ContentOptions {
   leaseTtl?: number;
   /** A connection to the cluster that says nothing for this long is dead. Default 30,000; at least 2,000. */
   silenceTimeout?: number;
+  /** Objects to a page of a list. Larger pages spare the API server requests, and take more memory. Default 150. */
+  pageSize?: number;
   /** Each kind is listed and compared again at about this interval. Default one hour. */
   verifyInterval?: number;
   logger?: Logger;

@@ -96,7 +96,7 @@ describe.concurrent('while running', () => {
       if (searchParams.has('continue')) return status;
       return status && searchParams.has('resourceVersion') ? 410 : undefined;
     };
-    const mirror = place.start(PODS, api.clients);
+    const mirror = place.start({ ...PODS, pageSize: 500 }, api.clients);
     for (status of [410, 429]) {
       await expect
         .poll(async () => (await place.registry.staleness('pod'))[0]?.reason, { timeout: 60_000 })
@@ -148,6 +148,20 @@ describe.concurrent('while running', () => {
       .poll(() => place.registry.list('pod'), { timeout: 60_000 })
       .toMatchObject({ items: [{}, {}, {}], stale: [] });
     expect((await place.history('pod')).map(brief)).toEqual(['create a', 'create b', 'create c']);
+  });
+
+  test('a record deleted with etcdctl before the first sync ends is put back', async ({ place, expect }) => {
+    const api = await faultyClients(place);
+    api.fault = ({ pathname }) => (pathname.endsWith('/pods') ? 503 : undefined);
+    await place.create(configMap('c'));
+    const mirror = place.start(only('pods', 'configmaps'), api.clients);
+    await expect.poll(() => place.paths('config')).toEqual(['c']);
+    await servers.etcd.etcdctl('del', `${place.prefix}/config/${place.ns}/c`);
+    api.fault = undefined;
+    await mirror.synced;
+    await expect
+      .poll(async () => (await place.history('config')).map(brief))
+      .toEqual(['create c', 'delete c', 'create c']);
   });
 
   test('listing again at intervals writes nothing', async ({ place, expect }) => {

@@ -158,7 +158,8 @@ export class Feed {
     for await (const { items, resourceVersion } of reader.pages(at)) {
       result.version = resourceVersion;
       this.#parts.onObjects(items.length);
-      await store(reflection.page(items));
+      // Emptying the page lets its objects die young, rather than outlast the wait.
+      await store(reflection.page(items.splice(0)));
     }
     await store(reflection.endList());
     if (await storing) result.changed = true;

@@ -3,10 +3,14 @@ import type { ClientSet, ObjectList, ResourceClient, WatchEvent } from '../../..
 import { nameOf } from '../model/kinds.ts';
 import { discover, type Source } from '../scope.ts';
 
+/** A page this small is done with before the garbage collector would move it to the old generation. */
+const PAGE_SIZE = 150;
+
 /** What every request of a reader carries. */
 export interface ReaderOptions {
   labels: string;
   silenceTimeout: number;
+  pageSize?: number | undefined;
   signal: AbortSignal | undefined;
 }
 
@@ -36,7 +40,7 @@ export class Reader {
 
   /** The objects now, or as they were `at` a version. */
   async *pages(at?: string): AsyncGenerator<ObjectList> {
-    const { pageSize } = this.#source.kind;
+    const pageSize = Math.min(this.#options.pageSize ?? PAGE_SIZE, this.#source.kind.largestPage ?? Infinity);
     for await (const page of this.#client.pages({ ...this.#options, at, pageSize, timeout: Infinity })) {
       if (at && page.resourceVersion !== at) throw new AnnalsError('HISTORY_GONE', 'This API lists only the present.');
       yield page;

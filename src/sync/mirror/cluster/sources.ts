@@ -100,7 +100,12 @@ export class Sources {
   async #run({ source, reflection, settled }: Running): Promise<void> {
     const { registry, clients, scope, options, signal, pipeline, health } = this.#around;
     const { once = false, verifyInterval = HOUR_MS, silenceTimeout = DEFAULT_SILENCE_TIMEOUT, logger } = options;
-    const reader = new Reader(clients, source, { labels: scope.labels, silenceTimeout, signal });
+    const reader = new Reader(clients, source, {
+      labels: scope.labels,
+      silenceTimeout,
+      pageSize: options.pageSize,
+      signal,
+    });
     const onObjects = (count: number): void => {
       this.objects += count;
       this.#showProgress();

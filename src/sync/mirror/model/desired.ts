@@ -19,7 +19,7 @@ export class Desired {
 
   /** Sets a record, or without a value removes it. Returns whether that changed anything. */
   set({ id, value, member }: Part, encrypted = false): boolean {
-    const json = value === undefined ? undefined : JSON.stringify(value);
+    const json = value === undefined ? undefined : Buffer.from(JSON.stringify(value));
     this.#placement.setMember(id, member);
     if (json === undefined) return this.#records.delete(id);
     const wanted = { ...fingerprintOf(value, json, encrypted), json, paths: this.#placement.pathsOf(id) };

@@ -21,8 +21,8 @@ export interface MirroredKind {
   after?: string;
   /** Older clusters lack it, which is no fault. */
   optional?: true;
-  /** Smaller for kinds whose objects may be a megabyte each. */
-  pageSize?: number;
+  /** Set for kinds whose objects may be a megabyte each. */
+  largestPage?: number;
   /** Keys come from `object`, as the cluster has it; values from `value`, as it is to be stored. */
   project(object: Stored, value: KubeObject): Part[];
 }
@@ -142,8 +142,8 @@ export const builtInKinds: readonly MirroredKind[] = [
   workload(served('batch', 'Job', 'jobs', true)),
   workload(served('batch', 'CronJob', 'cronjobs', true, 'cj')),
   { mapping: served('', 'Pod', 'pods', true, 'po'), collections: ['pod'], after: 'services', project: projectPod },
-  { ...plain(served('', 'ConfigMap', 'configmaps', true, 'cm'), 'config'), pageSize: 50 },
-  { ...plain(served('', 'Secret', 'secrets', true), 'secret'), pageSize: 50 },
+  { ...plain(served('', 'ConfigMap', 'configmaps', true, 'cm'), 'config'), largestPage: 50 },
+  { ...plain(served('', 'Secret', 'secrets', true), 'secret'), largestPage: 50 },
   plain(served('', 'PersistentVolumeClaim', 'persistentvolumeclaims', true, 'pvc'), 'volume'),
   { mapping: served(NETWORKING, 'Ingress', 'ingresses', true, 'ing'), collections: ['route'], project: projectIngress },
   {
@@ -172,7 +172,7 @@ export function kindOf(mapping: RestMapping): MirroredKind {
   const project = ({ metadata: { namespace = NONE, name } }: Stored, value: KubeObject): Part[] => [
     { id: pathOf(root, namespace, name), value },
   ];
-  return builtIn ?? { mapping, collections: [root], pageSize: 100, project };
+  return builtIn ?? { mapping, collections: [root], project };
 }
 
 /** The built-in kind of this name: plural, singular or short, with or without its group. */

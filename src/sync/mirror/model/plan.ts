@@ -13,8 +13,8 @@ export interface Fingerprint {
 
 /** What the registry should hold for one id. */
 export interface Wanted extends Fingerprint {
-  /** As text, it takes a fraction of the memory. */
-  json: string;
+  /** Kept off the heap, which the garbage collector lets grow to several times what it holds. */
+  json: Buffer;
   /** The home, then the aliases. */
   paths: readonly string[];
 }
@@ -35,7 +35,7 @@ export interface Write extends Pick<Origin, 'cause' | 'aliasOf' | 'movedFrom' | 
   remove?: true;
 }
 
-export function fingerprintOf(value: unknown, json: string, encrypted: boolean): Fingerprint {
+export function fingerprintOf(value: unknown, json: Buffer | string, encrypted: boolean): Fingerprint {
   const uid = (value as { metadata?: { uid?: string } } | null)?.metadata?.uid;
   return { digest: hash('sha1', json, 'base64'), uid, encrypted };
 }

@@ -37,8 +37,8 @@ interface Seen {
   uid: string;
   resourceVersion: string;
   lastManaged: string;
-  /** Its content, to compare the next with. The text is the record's own wherever that is the whole object. */
-  json: string | undefined;
+  /** Its content, to compare the next with. The bytes are the record's own wherever that is the whole object. */
+  json: Buffer | undefined;
   ids: string[];
   /** The last list that had it. */
   list: number;
@@ -119,7 +119,7 @@ export class Reflection {
       const encrypted = isSecret(object) && this.#model.options.secrets === 'encrypt';
       const changed = this.#replace(key, old, parts, encrypted);
       const whole = parts.find((part) => part.value === value && !part.merge);
-      seen.json = whole ? this.#model.desired.get(whole.id)!.json : value && JSON.stringify(value);
+      seen.json = whole ? this.#model.desired.get(whole.id)!.json : value && Buffer.from(JSON.stringify(value));
       seen.ids = parts.map(({ id }) => id);
       seen.lastManaged = lastManaged(managedFields);
       const attribution = attribute(object, value, old?.uid === uid ? old : undefined);
@@ -188,7 +188,8 @@ function keyOf({ metadata: { namespace = '', name } }: Stored): string {
 
 function attribute(object: Stored, value: KubeObject | undefined, old: Seen | undefined): Attribution {
   const { managedFields = [] } = object.metadata;
-  const previous = old?.json === undefined ? undefined : { ...old, value: JSON.parse(old.json) as KubeObject };
+  const previous =
+    old?.json === undefined ? undefined : { ...old, value: JSON.parse(old.json.toString()) as KubeObject };
   // Stamps are compared as stored. Were a transform to drop them on one side only, each change would be a release.
   const stamped = { metadata: { annotations: (previous ? value : object)?.metadata.annotations, managedFields } };
   return {

@@ -1,4 +1,5 @@
 import { hasCode } from '../../../errors/index.ts';
+import { under } from '../../../store/etcd/types.ts';
 import type { Entry, InvalidRecord, Registry } from '../../../store/index.ts';
 import { idOf } from '../model/ids.ts';
 import { builtInKinds } from '../model/kinds.ts';
@@ -22,6 +23,7 @@ function heldUnreadable({ key: path, rev, code }: InvalidRecord): Held {
 export class Holdings {
   readonly #registry: Registry;
   readonly #byId = new Map<string, readonly Held[]>();
+  #loadedAt = 0;
 
   constructor(registry: Registry) {
     this.#registry = registry;
@@ -40,8 +42,8 @@ export class Holdings {
     else this.#byId.delete(id);
   }
 
-  /** Reads the mirror's own records, showing each to `visit`. Returns the cursor of that moment. */
-  async load(visit: (id: string, entry: Entry) => void, signal: AbortSignal | undefined): Promise<string> {
+  /** Reads the mirror's own records, showing each to `visit`. */
+  async load(visit: (id: string, entry: Entry) => void, signal: AbortSignal | undefined): Promise<void> {
     const scan = this.#registry.scan(MIRRORED, { aliases: true, signal });
     for await (const entry of scan) {
       if (entry.owner !== OWNER) continue;
@@ -49,7 +51,24 @@ export class Holdings {
       this.set(id, entry.key, heldOf(entry));
       visit(id, entry);
     }
-    return scan.summary!.cursor;
+    this.#loadedAt = scan.summary!.rev;
+  }
+
+  /** The paths that have changed since the load and are not as held. It reads revisions only, and may name too many. */
+  async suspects(signal: AbortSignal): Promise<string[]> {
+    const { etcd, layout } = this.#registry.engine.context;
+    const unseen = new Map([...this.#byId.values()].flat().map(({ path, rev }) => [path, rev]));
+    const changed: string[] = [];
+    for (const root of MIRRORED) {
+      for await (const page of etcd.pages(under(layout.keyOf(`${root}/`)), { keysOnly: true }, { signal })) {
+        for (const { key, rev } of page) {
+          const path = layout.pathOf(key);
+          if (rev > this.#loadedAt && rev !== unseen.get(path)) changed.push(path);
+          unseen.delete(path);
+        }
+      }
+    }
+    return [...changed, ...unseen.keys()];
   }
 
   /** Reads a path again, whoever wrote it. */

@@ -19,8 +19,6 @@ export interface Inventory {
   clusters: string[];
   /** The ids of records that the scope does not cover. */
   outside: Set<string>;
-  /** When they were read. */
-  cursor: string;
 }
 
 /** An empty model of what a scope covers. */
@@ -54,7 +52,7 @@ export async function takeInventory(
   // Records come in path order, so an info comes before those that go by its labels.
   const isSelected = (id: string, { value }: Entry): boolean =>
     labelledBy(id) === id ? model.admits((value as KubeObject).metadata?.labels) : !outside.has(labelledBy(id));
-  const cursor = await holdings.load((id, entry) => {
+  await holdings.load((id, entry) => {
     if (id.startsWith('cluster/')) return void clusters.push(id);
     const source = sourceOf(id);
     const reflection = source && reflections.get(source);
@@ -62,7 +60,7 @@ export async function takeInventory(
     reflection.inherited.add(id);
     if (id.startsWith('service/')) reflection.assume(entry.value as Stored);
   }, signal);
-  return { reflections, clusters, outside, cursor };
+  return { reflections, clusters, outside };
 }
 
 /** Whether stored records may fail this scope's selector without the cluster having changed. */

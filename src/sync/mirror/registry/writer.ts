@@ -6,7 +6,7 @@ import type { Change } from '../model/reflection.ts';
 import { Bundles, MOST_NOTES, type Planned, withinLimits } from './bundle.ts';
 import type { Holdings } from './holdings.ts';
 
-const TRANSACTIONS_IN_FLIGHT = 6;
+const TRANSACTIONS_IN_FLIGHT = 3;
 
 /** What is recorded along with changes, and never before them. */
 export interface Trailer {
@@ -90,7 +90,7 @@ export class Writer {
   /** False if the registry refuses the value. A change's first write is a put if any is, so none is then staged. */
   #stage(tx: Transaction, { change, writes }: Planned): boolean {
     const { id, wanted, manager, release, inferred, reason } = change;
-    const value: unknown = wanted && JSON.parse(wanted.json);
+    const value: unknown = wanted && JSON.parse(wanted.json.toString());
     for (const { path, rev, remove, ...placement } of writes) {
       // What is deleted to make way for a namesake was not deleted by whoever made that.
       const author = remove && wanted && placement.cause === 'mirror' ? undefined : { manager, release };
