@@ -51,12 +51,17 @@ export function createProgram(): Command {
 /** Runs the command that `args` name, reports any failure, and returns the exit code. */
 export async function runProgram(args: readonly string[]): Promise<number> {
   try {
-    await createProgram().parseAsync(args, { from: 'user' });
+    await createProgram().parseAsync(withNamespaceLast(args), { from: 'user' });
     return exitCodeOfAction();
   } catch (error) {
     if (error instanceof CommanderError) return error.exitCode === 0 ? Exit.done : Exit.usage;
     return report(error);
   }
+}
+
+/** kubectl users also put `-n` before the command, but each command declares its own. */
+function withNamespaceLast(args: readonly string[]): readonly string[] {
+  return args[0] === '-n' || args[0] === '--namespace' ? [...args.slice(2), ...args.slice(0, 2)] : args;
 }
 
 function printVersion(): never {

@@ -37,6 +37,17 @@ describe.concurrent('history', () => {
     expect((await annals('history test/order')).stdout).toContain('status: "paid" → "sent"');
   });
 
+  test("gives one outage's gaps one row", async ({ place: { annals, registry } }) => {
+    const outage = { from: '2026-01-02T03:04:05.000Z', to: '2026-01-02T03:09:00.000Z', reason: 'away' };
+    for (const path of ['pod', 'config']) await registry.transaction((tx) => tx.gap({ ...outage, paths: [path] }));
+    await registry.transaction((tx) => tx.gap({ ...outage, from: '2026-01-02T03:08:00.000Z', paths: ['pod'] }));
+    expect(cellsOf((await annals('history')).stdout).map((row) => row.at(-1))).toEqual([
+      'CHANGES',
+      expect.stringMatching(/^Changes to config, pod from 2026-01-02 03:04:05 to 2026-01-02 03:09:00 UTC/),
+      expect.stringMatching(/^Changes to pod from 2026-01-02 03:08:00/),
+    ]);
+  });
+
   test('reads a span, in either direction', async ({ place: { annals, registry } }) => {
     const revs = [];
     for (const n of [1, 2, 3, 4]) revs.push((await registry.put('test/a', n)).rev);

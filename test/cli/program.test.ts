@@ -17,7 +17,8 @@ describe.concurrent('the program', () => {
     const program = createProgram();
     for (const command of program.commands.filter((each) => each.summary())) {
       expect(docs[0]).toContain(`\`${command.name()}`);
-      for (const { long } of [...program.options, ...command.options]) expect(docs.join()).toContain(long);
+      const flags = [...program.options, ...command.options].map(({ long }) => long!);
+      expect(flags.filter((flag) => !docs.join().includes(flag))).toEqual([]);
       let help = '';
       (command.commands[0] ?? command).configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
       expect(help).toMatch(new RegExp(`Examples:[^]*annals ${command.name()}`));

@@ -1,9 +1,8 @@
-import { parseDocuments } from '../../sync/manifests/documents.ts';
-import { InputError } from '../../sync/manifests/input-error.ts';
 import { readText } from '../../sync/manifests/text.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { printEntry } from '../records/entries.ts';
+import { parseValue } from '../records/value.ts';
 import { print } from '../terminal/output.ts';
 import { safe } from '../terminal/text.ts';
 
@@ -35,25 +34,7 @@ async function readValue(cli: Invocation, json: string | undefined, file: string
     throw usageError('Give the value once: as JSON after the path, or with -f FILE, or with -f - on standard input.');
   }
   const path = json === '-' ? json : file;
-  const { name, text } =
-    path === undefined ? { name: 'the value', text: json ?? '' } : await readText(path, cli.signal);
-  // As YAML, mistyped JSON would be stored as something else: {a:1} as a key without a value, and nul as a string.
-  if (path === undefined || /\.json$/i.test(path)) checkJson(text, name);
-  const [document, second] = parseDocuments(text, name);
-  if (!document) throw new InputError([{ file: name, message: 'It holds no value.' }]);
-  if (!second) return document.value;
-  const message = 'A second document begins here, but a record holds one value. For Kubernetes objects, use apply.';
-  throw new InputError([{ file: name, line: second.line, message }]);
-}
-
-/** The parser's own message is not shown, because it quotes the text, which may be secret. */
-function checkJson(text: string, name: string): void {
-  try {
-    JSON.parse(text);
-  } catch (error) {
-    const position = /at position (\d+)/.exec(String(error))?.[1];
-    const line = position && text.includes('\n') ? text.slice(0, Number(position)).split('\n').length : undefined;
-    const message = `This is not JSON. Names and strings need double quotes, as in '{"name": "web"}' or '"text"'.`;
-    throw new InputError([{ file: name, line, message }]);
-  }
+  if (path === undefined) return parseValue(json ?? '', 'the value', true);
+  const { name, text } = await readText(path, cli.signal);
+  return parseValue(text, name, /\.json$/i.test(path) || (!/\.ya?ml$/i.test(path) && /^\s*[[{]/.test(text)));
 }

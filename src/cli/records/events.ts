@@ -1,4 +1,4 @@
-import type { Event, Gap, StateEvent } from '../../store/index.ts';
+import type { Event, Gap, GapMarker, StateEvent } from '../../store/index.ts';
 import { differences } from '../../sync/manifests/differences.ts';
 import { type Format, toJson, toYaml } from '../terminal/formats.ts';
 import { print, warn, write } from '../terminal/output.ts';
@@ -23,6 +23,10 @@ export interface EventPrinter {
 const STYLES: Record<Event['type'], Style> = { create: 'green', update: 'yellow', delete: 'red' };
 /** For a table that grows row by row, so that its columns seldom move. */
 const LIVE_WIDTHS = [19, 5, 7, 36, 12];
+/** How far apart the kinds of one mirror may have fallen behind, and caught up. */
+const SAME_OUTAGE_MS = 10_000;
+/** A whole collection, unlike the one record of a purge. */
+const MIRRORED_KIND = /^((node|ingress|resource)\/)?[^/]+$/;
 
 /** The printer of a format. With `live`, no end will come, so JSON is an event a line in place of an array. */
 export function eventPrinter(format: EventFormat, live: boolean): EventPrinter {
@@ -60,16 +64,44 @@ function printName(event: StateEvent): void {
 function tablePrinter(live: boolean): EventPrinter {
   const zone = formatZone();
   const table = new Table([`TIME (${zone})`, 'REV', 'EVENT', 'KEY', 'BY', 'CHANGES'], live ? LIVE_WIDTHS : []);
+  const addRow = (event: StateEvent): void => {
+    const time = event.type === 'gap' ? event.from : 'time' in event ? event.time : undefined;
+    // A row from the other side of a change of clocks says so.
+    const shown = time && (formatZone(time) === zone ? formatTime(time) : formatInstant(time));
+    table.add([shown, event.rev, ...cellsOf(event)]);
+    if (table.pending >= TABLE_BATCH) table.flush();
+  };
+  // One outage of the mirror leaves a gap for each kind. They share a row.
+  let gaps: GapMarker[] = [];
+  const addGaps = (): void => {
+    if (gaps.length > 0) addRow(joinGaps(gaps));
+    gaps = [];
+  };
   return {
     add(event) {
-      const time = event.type === 'gap' ? event.from : 'time' in event ? event.time : undefined;
-      // A row from the other side of a change of clocks says so.
-      const shown = time && (formatZone(time) === zone ? formatTime(time) : formatInstant(time));
-      table.add([shown, event.rev, ...cellsOf(event)]);
-      if (table.pending >= TABLE_BATCH) table.flush();
+      if (event.type !== 'gap' || !isSameOutage(event, gaps[0])) addGaps();
+      if (event.type === 'gap') gaps.push(event);
+      else addRow(event);
     },
-    flush: () => table.flush(),
+    flush() {
+      addGaps();
+      table.flush();
+    },
   };
+}
+
+function isSameOutage(gap: Gap, other: Gap | undefined): boolean {
+  const near = (a: string | undefined, b: string | undefined): boolean =>
+    Math.abs(Date.parse(a ?? '') - Date.parse(b ?? '')) < SAME_OUTAGE_MS;
+  const onlyCollections = [gap, other].every((each) => each?.paths.every((path) => MIRRORED_KIND.test(path)));
+  return onlyCollections && near(gap.from, other?.from) && near(gap.to, other?.to);
+}
+
+function joinGaps(gaps: readonly GapMarker[]): GapMarker {
+  const last = gaps.at(-1)!;
+  if (gaps.length === 1) return last;
+  const paths = [...new Set(gaps.flatMap((gap) => gap.paths))].sort();
+  return { ...last, paths, reason: `${last.reason}, and likewise for ${gaps.length - 1} more` };
 }
 
 function cellsOf(event: StateEvent): Cell[] {
