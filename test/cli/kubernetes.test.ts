@@ -1,4 +1,4 @@
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { type ControlPlane, startControlPlane, startEtcd } from 'annals/testing';
@@ -44,6 +44,16 @@ async function file(name: string, ...objects: object[]) {
 }
 
 describe('apply, rollback and reconcile', () => {
+  test('a forgotten --recursive prunes nothing', async () => {
+    const { annals, kubectl } = await within('nested');
+    await mkdir(join(folder, 'app/inner'), { recursive: true });
+    await Promise.all([file('app/a.yaml', configMap('a')), file('app/inner/b.yaml', configMap('b'))]);
+    const apply = `apply -f ${join(folder, 'app')} --set app -n nested --prune`;
+    expect((await annals(`${apply} -R`)).code).toBe(0);
+    expect(await annals(apply)).toMatchObject({ code: 4, stderr: expect.stringContaining('--recursive') });
+    expect(await kubectl('get configmap b -o name')).toContain('configmap/b');
+  });
+
   test('preview a release, make it, and undo it', async () => {
     const { annals, apply } = await within('shop');
     const first = await apply([configMap('a', { file: 'one\ntwo\nthree', colour: 'red' }), configMap('b')], '--wait');
