@@ -20,11 +20,16 @@ export async function apply(cli: Invocation, options: Options): Promise<number> 
   if (!prune && (options.pruneNamespaces || options.pruneCrds)) {
     throw usageError('--prune-namespaces and --prune-crds only widen --prune. Pass that too.');
   }
-  const onUnreadFolder = (warning: string): void => {
-    if (!prune) return warn(warning);
-    throw new AnnalsError('REFUSED', `${warning} Or name the files: --prune would delete what came from that folder.`);
-  };
-  const manifests = await readManifests(filename, { recursive, onWarning: onUnreadFolder, signal: cli.signal });
+  const unread: string[] = [];
+  const onWarning = (warning: string): void => void unread.push(warning);
+  const manifests = await readManifests(filename, { recursive, onWarning, signal: cli.signal });
+  if (prune && unread.length > 0) {
+    throw new AnnalsError(
+      'REFUSED',
+      `${unread[0]} Or name the files: --prune would delete what came from that folder.`,
+    );
+  }
+  for (const warning of unread) warn(warning);
   return runRelease(cli, options, (registry, clients, shared) =>
     applySet(registry, clients, { ...shared, set, manifests, namespace, prune, allowEmpty }),
   );
