@@ -13,8 +13,8 @@ import { resumeFrom } from '../read/history.ts';
 import { EXPORT_FORMAT, type Line, payloadOf, versionOf } from './lines.ts';
 import type { ExportOptions, ExportSummary } from './types.ts';
 
-/** Lines are handed over in pieces of about this many characters. */
-const PIECE = 256 * 1024;
+/** Lines are handed over in pieces of about this many characters. Larger ones cost memory, and gain no speed. */
+const PIECE = 32 * 1024;
 
 /** Writes one export. */
 export class Exporter {
