@@ -1,6 +1,18 @@
 import type { Observable } from 'rxjs';
 import { hasCode } from '../errors/index.ts';
-import type * as options from './options.ts';
+import type {
+  ActivityOptions,
+  CallOptions,
+  ClientOptions,
+  DeleteOptions,
+  DiffOptions,
+  GetOptions,
+  HistoryOptions,
+  ListOptions,
+  PutOptions,
+  ViewOptions,
+  WatchOptions,
+} from './options.ts';
 import type { Scope, Selection, Value } from './selection.ts';
 import { Transport } from './transport.ts';
 import type { Activity, Diff, Entry, ListResult, StateEvent, Status, StreamEvent } from './types.ts';
@@ -17,14 +29,15 @@ const HISTORY_PAGE = 500;
 export class Client {
   readonly #transport: Transport;
 
-  constructor(settings: options.ClientOptions) {
-    this.#transport = new Transport(settings);
+  /** @internal */
+  constructor(options: ClientOptions) {
+    this.#transport = new Transport(options);
   }
 
   /** One record, or undefined if there is none. */
   async get<T = never, const K extends string | Scope = string | Scope>(
     key: K,
-    options?: options.GetOptions,
+    options?: GetOptions,
   ): Promise<Entry<Value<T, K>> | undefined> {
     return this.#transport.json<Entry<Value<T, K>>>({ route: 'kv', selection: key, options }).catch(absent);
   }
@@ -32,9 +45,9 @@ export class Client {
   /** The records of a selection, all at one revision. */
   async list<T = never, const S extends Selection = Selection>(
     selection: S,
-    options: options.ListOptions = {},
+    options: ListOptions = {},
   ): Promise<ListResult<Value<T, S>>> {
-    const fetchPage = (page: options.ListOptions): Promise<ListResult<Value<T, S>>> =>
+    const fetchPage = (page: ListOptions): Promise<ListResult<Value<T, S>>> =>
       this.#transport.json({ route: 'list', selection, options: { ...page, limit: options.limit ?? LIST_PAGE } });
     const result = await fetchPage(options);
     while (result.next !== undefined && options.limit === undefined) {
@@ -49,7 +62,7 @@ export class Client {
   /** Past changes, oldest first. Pages are fetched as they are consumed. */
   async *history<T = never, const S extends Selection = Selection>(
     selection: S,
-    options: options.HistoryOptions = {},
+    options: HistoryOptions = {},
   ): AsyncGenerator<StreamEvent<Value<T, S>>, void> {
     const query = { ...options };
     let wanted = options.limit ?? Infinity;
@@ -70,39 +83,37 @@ export class Client {
   /** Changes as they happen. It reconnects by cursor, missing and repeating nothing, until a retry cannot help. */
   watch<T = never, const S extends Selection = Selection>(
     selection: S,
-    options?: options.WatchOptions & { initial?: false },
+    options?: WatchOptions & { initial?: false },
   ): Observable<StreamEvent<Value<T, S>>>;
+  /** With `initial`, the stream also has the markers `synced` and `reset`. */
   watch<T = never, const S extends Selection = Selection>(
     selection: S,
-    options: options.WatchOptions,
+    options: WatchOptions,
   ): Observable<StateEvent<Value<T, S>>>;
-  watch(selection: Selection, options: options.WatchOptions = {}): Observable<StateEvent> {
+  watch(selection: Selection, options: WatchOptions = {}): Observable<StateEvent> {
     return watch(this.#transport, selection, options);
   }
 
   /** The records of a selection, kept current. */
-  view<T = never, const S extends Selection = Selection>(
-    selection: S,
-    options?: options.ViewOptions,
-  ): View<Value<T, S>> {
+  view<T = never, const S extends Selection = Selection>(selection: S, options?: ViewOptions): View<Value<T, S>> {
     return createView((resume) => watch(this.#transport, selection, { ...options, ...resume, initial: true }));
   }
 
   /** How a selection differs between two points. */
   diff<T = never, const S extends Selection = Selection>(
     selection: S,
-    options: options.DiffOptions,
+    options: DiffOptions,
   ): Promise<Diff<Value<T, S>>> {
     return this.#transport.json({ route: 'diff', selection, options });
   }
 
   /** Counts of changes over time, with gaps and releases. */
-  activity(selection: Selection, options: options.ActivityOptions): Promise<Activity> {
+  activity(selection: Selection, options: ActivityOptions): Promise<Activity> {
     return this.#transport.json({ route: 'activity', selection, options });
   }
 
   /** The registry's state and collections, and what this caller may do. */
-  status(options?: options.CallOptions): Promise<Status> {
+  status(options?: CallOptions): Promise<Status> {
     return this.#transport.json({ route: 'status', options });
   }
 
@@ -110,14 +121,14 @@ export class Client {
   async put<T = never, const K extends string | Scope = string | Scope>(
     key: K,
     value: NoInfer<Value<T, K>>,
-    options?: options.PutOptions,
+    options?: PutOptions,
   ): Promise<Entry<Value<T, K>>> {
     const [body, headers] = [JSON.stringify(value), { 'content-type': 'application/json' }];
     return this.#transport.json({ route: 'kv', selection: key, options, method: 'PUT', body, headers });
   }
 
   /** Deletes one record. Resolves to undefined if there was none. */
-  delete(key: string | Scope, options?: options.DeleteOptions): Promise<{ key: string; rev: number } | undefined> {
+  delete(key: string | Scope, options?: DeleteOptions): Promise<{ key: string; rev: number } | undefined> {
     return this.#transport
       .json<{ key: string; rev: number }>({ route: 'kv', selection: key, options, method: 'DELETE' })
       .catch(absent);
@@ -131,6 +142,6 @@ function absent(error: unknown): undefined {
 }
 
 /** A client of the gateway at `baseUrl`. It connects only when asked for something. */
-export function createClient(settings: options.ClientOptions): Client {
-  return new Client(settings);
+export function createClient(options: ClientOptions): Client {
+  return new Client(options);
 }

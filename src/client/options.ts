@@ -1,6 +1,7 @@
 import type { Freshness } from './types.ts';
 
-type HeaderValues = Readonly<Record<string, string>> | Headers;
+/** Headers to send with every request. */
+export type HeaderValues = Readonly<Record<string, string>> | Headers;
 
 /** What `createClient` takes. */
 export interface ClientOptions {

@@ -17,6 +17,7 @@ export class GatewayError extends AnnalsError {
   /** The parameter or header at fault. */
   readonly field: string | undefined;
 
+  /** @internal */
   constructor({ status, code, detail, field }: Problem) {
     super(code ?? codeOf(status), detail ?? `The server answered with HTTP ${status}. Check baseUrl and any proxy.`);
     this.name = 'GatewayError';

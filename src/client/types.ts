@@ -1,26 +1,47 @@
-import type * as stored from '../store/events.ts';
+import type {
+  Entry as StoredEntry,
+  Event as StoredEvent,
+  Gap,
+  GapMarker,
+  InvalidMarker,
+  InvalidRecord,
+  ListResult as StoredListResult,
+  ResetMarker,
+  Staleness,
+  SyncedMarker,
+} from '../store/events.ts';
 
-export type { Cause, Gap, GapMarker, InvalidMarker, InvalidRecord, Staleness } from '../store/events.ts';
+export type {
+  Cause,
+  Gap,
+  GapMarker,
+  InvalidMarker,
+  InvalidRecord,
+  ResetMarker,
+  Staleness,
+  SyncedMarker,
+} from '../store/events.ts';
 
-interface Withholding {
+/** How the gateway marks a value that it kept back. */
+export interface Withholding {
   /** The value is secret, and the caller may not read it: it is null, or for a Secret only its name and labels. */
   withheld?: true;
 }
 
 /** A record as read or written. */
-export type Entry<T = unknown> = stored.Entry<T> & Withholding;
+export type Entry<T = unknown> = StoredEntry<T> & Withholding;
 
 /** A change to one record. */
-export type Event<T = unknown> = stored.Event<T> & Readonly<Withholding>;
+export type Event<T = unknown> = StoredEvent<T> & Readonly<Withholding>;
 
 /** What `history`, and `watch` without `initial`, deliver. */
-export type StreamEvent<T = unknown> = Event<T> | stored.InvalidMarker | stored.GapMarker;
+export type StreamEvent<T = unknown> = Event<T> | InvalidMarker | GapMarker;
 
 /** What `watch` delivers with `initial`. */
-export type StateEvent<T = unknown> = StreamEvent<T> | stored.SyncedMarker | stored.ResetMarker;
+export type StateEvent<T = unknown> = StreamEvent<T> | SyncedMarker | ResetMarker;
 
 /** The records of a selection at one revision, in path order. */
-export interface ListResult<T = unknown> extends stored.ListResult<T> {
+export interface ListResult<T = unknown> extends StoredListResult<T> {
   items: Entry<T>[];
 }
 
@@ -31,7 +52,7 @@ export interface Freshness {
   since?: string;
   reason?: string;
   /** The mirrored collections whose mirror is behind or dead. */
-  stale: stored.Staleness[];
+  stale: Staleness[];
 }
 
 /** One operation of a JSON Patch. */
@@ -56,9 +77,9 @@ export interface Diff<T = unknown> {
   to: number;
   changes: Difference<T>[];
   /** Records that cannot be read on one side, and so are not compared. */
-  invalid: stored.InvalidRecord[];
+  invalid: InvalidRecord[];
   /** Intervals in between in which changes may be missing. */
-  gaps: stored.Gap[];
+  gaps: Gap[];
 }
 
 /** The changes of one step of time. */
@@ -74,7 +95,7 @@ export interface Bucket {
 export interface Activity {
   /** Oldest first. Steps without changes are left out. */
   buckets: Bucket[];
-  gaps: stored.Gap[];
+  gaps: Gap[];
   /** Each release, with the time of its first change. */
   releases: { release: string; time: string }[];
   /** Set when there were too many changes to count: the counts before this time are missing. */

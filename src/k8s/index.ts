@@ -1,4 +1,4 @@
-export { AnnalsError, type ErrorCode } from '../errors/index.ts';
+export { AnnalsError, type ErrorCode, hasCode } from '../errors/index.ts';
 export { type ClientSet, type ClientSetOptions, createClientSet } from './client-set.ts';
 export { type ConfigSource, loadRestConfig } from './config/load.ts';
 export type { ExecPlugin, Impersonation, RestConfig } from './config/rest-config.ts';
@@ -12,14 +12,23 @@ export type {
   ListOptions,
   ObjectList,
   PatchOptions,
+  Selectors,
   WatchEvent,
   WatchOptions,
   WriteOptions,
 } from './dynamic/options.ts';
 export type { ResourceType, RestMapper } from './dynamic/rest-mapper.ts';
 export { formatSelector, type LabelSelector, type SelectorSpec } from './dynamic/selector.ts';
-export { isMissingObject, isTransient, KubeApiError, type StatusCause, UnknownResourceError } from './errors.ts';
+export {
+  type ApiStatus,
+  isMissingObject,
+  isTransient,
+  KubeApiError,
+  type StatusCause,
+  UnknownResourceError,
+} from './errors.ts';
 export type { CallOptions, HttpClient, HttpRequest, HttpResponse } from './http/client.ts';
+export type { LibraryApi } from './library-clients.ts';
 export {
   apiVersionOf,
   type GroupVersionKind,
@@ -40,7 +49,7 @@ export {
   resourceExists,
   resourcesExist,
   resourcesNotExist,
-  type Workload,
+  type DetectedWorkload,
 } from './helpers/inspect.ts';
 export {
   ensureOwnerReferenceForItems,
@@ -67,7 +76,15 @@ export {
 export type { CrdCallOptions, CrdClient, CrdClientOptions, EnsureOptions, EnsureResult } from './crd/client.ts';
 export { assertCRD, diffCRD } from './crd/diff.ts';
 export { BreakingChangeError, type RejectedObject } from './crd/refusal.ts';
-export { type CrdChange, type CrdSchema, type CustomResourceDefinition, describeChange } from './crd/types.ts';
+export {
+  type CrdChange,
+  type CrdNames,
+  type CrdSchema,
+  type CrdVersion,
+  type CustomResourceDefinition,
+  describeChange,
+  type PrinterColumn,
+} from './crd/types.ts';
 
 export {
   annotationWait,
@@ -77,7 +94,7 @@ export {
   labelWait,
   readinessWait,
 } from './wait/conditions.ts';
-export { StatusFailedError, WaitSkippedError, WaitTimeoutError } from './wait/errors.ts';
+export { type LastSeen, StatusFailedError, WaitError, WaitSkippedError, WaitTimeoutError } from './wait/errors.ts';
 export { FakeWaiter } from './wait/fake-waiter.ts';
 export { readinessOf } from './wait/readiness.ts';
 export type {
@@ -96,8 +113,13 @@ export type {
 export { createWaiter } from './wait/waiter.ts';
 
 export type { CustomResourceClient } from './typed/client.ts';
-export { type CustomResource, type CustomResourceOptions, defineCustomResource } from './typed/define.ts';
-export type { CustomCollection, CustomObject, Item } from './typed/model.ts';
+export {
+  type CustomResource,
+  type CustomResourceOptions,
+  defineCustomResource,
+  type Placement,
+} from './typed/define.ts';
+export type { CustomCollection, CustomModel, CustomObject, Item, ObjectOf } from './typed/model.ts';
 
 export { Resource, type ResourceObject, ResourcesConfig, type ResourcesConfigObject } from './pool/kinds.ts';
 export type { NeedsProblem } from './pool/needs.ts';

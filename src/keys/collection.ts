@@ -17,6 +17,7 @@ export class Collection<T = unknown, Input = T, N extends Names = Names> extends
   declare readonly definition: Definition;
   readonly #bound: readonly string[];
 
+  /** @internal */
   constructor(definition: Definition, bound: readonly string[] = []) {
     super([definition.root, ...bound.map(encodeSegment)].join('/'), definition);
     this.#bound = bound;

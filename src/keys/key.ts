@@ -12,6 +12,7 @@ export class Filter<T = unknown> {
   /** Carries the value's type. Never set. */
   declare readonly valueType?: T;
 
+  /** @internal */
   constructor(path: string, definition?: Definition, namespace?: string) {
     refuseOverlong(path);
     this.path = path;
@@ -19,10 +20,12 @@ export class Filter<T = unknown> {
     this.namespace = namespace;
   }
 
+  /** The path. */
   toString(): string {
     return this.path;
   }
 
+  /** The path. */
   toJSON(): string {
     return this.path;
   }
@@ -36,6 +39,7 @@ export class Key<T = unknown, Input = T> extends Filter<T> {
   /** Carries the written value's type. Never set. */
   declare readonly inputType?: Input;
 
+  /** @internal */
   constructor(definition: Definition, segments: readonly string[]) {
     super(`${definition.root}/${segments.map(encodeSegment).join('/')}`, definition);
     this.segments = segments;

@@ -38,12 +38,13 @@ export interface Entry<T = unknown> extends Provenance {
 }
 
 /** A place in a stream. Pass `cursor` as `after` to continue just past it. */
-interface Placed {
+export interface StreamPosition {
   rev: number;
   cursor: string;
 }
 
-interface Changed extends Placed, Provenance {
+/** What every {@link Event} has, whatever its type. */
+export interface EventFields extends StreamPosition, Provenance {
   /** The record's path. */
   key: string;
   /** The path's last segment. */
@@ -57,14 +58,17 @@ interface Changed extends Placed, Provenance {
   /** Nobody saw this change: it was deduced afterwards, and happened within `interval`. */
   inferred?: true;
   interval?: Interval;
+  /** With the cause `move`: the path that a created record had before. */
   movedFrom?: string;
+  /** With the cause `move`: the path that a deleted record has now. */
   movedTo?: string;
+  /** The TTL that it was written with, in seconds. */
   ttl?: number;
 }
 
 /** A change to one record. `previous` is absent when that value was purged or cannot be read. */
 export type Event<T = unknown> = Readonly<
-  Changed &
+  EventFields &
     (
       | { type: 'create'; value: T; previous?: undefined }
       | { type: 'update'; value: T; previous: T | undefined }
@@ -83,13 +87,13 @@ export interface InvalidRecord {
 }
 
 /** A record was written that cannot be read. */
-export interface InvalidMarker extends Readonly<Placed & InvalidRecord> {
+export interface InvalidMarker extends Readonly<StreamPosition & InvalidRecord> {
   readonly type: 'invalid';
   readonly time: string;
   readonly actor: string | undefined;
 }
 
-/** An interval in which changes may be missing. */
+/** An interval in which changes may be missing. Times are RFC 3339, UTC. */
 export interface Gap {
   /** The collections or records concerned, as paths. */
   paths: string[];
@@ -103,17 +107,17 @@ export interface Gap {
 }
 
 /** Changes in this interval may be missing. */
-export interface GapMarker extends Readonly<Placed & Gap> {
+export interface GapMarker extends Readonly<StreamPosition & Gap> {
   readonly type: 'gap';
 }
 
 /** The initial state is complete. */
-export interface SyncedMarker extends Readonly<Placed> {
+export interface SyncedMarker extends Readonly<StreamPosition> {
   readonly type: 'synced';
 }
 
 /** Forget what you hold: a whole new state follows, up to the next `synced`. */
-export interface ResetMarker extends Readonly<Placed> {
+export interface ResetMarker extends Readonly<StreamPosition> {
   readonly type: 'reset';
   readonly reason: string;
 }
@@ -133,6 +137,7 @@ export function isChange<T>(event: StateEvent<T>): event is Event<T> {
 export interface Staleness {
   /** The collection's path, such as `pod` or `resource/Widget.example.com`. */
   collection: string;
+  /** RFC 3339, UTC. */
   since: string;
   reason: string;
 }

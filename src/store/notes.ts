@@ -19,6 +19,7 @@ export class Notes {
     this.#writer = writer;
   }
 
+  /** A note, or undefined if there is none. */
   async get<T = unknown>(name: string, { signal }: CallOptions = {}): Promise<T | undefined> {
     const { kv } = await abortable(this.#context.points.get({ get: noteKey(this.#context.layout, name) }), signal);
     return kv && parseOwn<T>(kv);

@@ -157,7 +157,7 @@ export interface Conditions {
 }
 
 /** How a value is kept. */
-export interface Keeping {
+export interface StorageOptions {
   /** Seconds that the record lives at least, from the call. A `put` without it clears it. */
   ttl?: number;
   /** Overrides the collection's setting. Only a write with an `origin.owner` may turn encryption off. */
@@ -165,7 +165,7 @@ export interface Keeping {
 }
 
 /** What `create`, `replace`, `put` and `update` take. */
-export interface WriteOptions extends ChangeOptions, Conditions, Keeping {}
+export interface WriteOptions extends ChangeOptions, Conditions, StorageOptions {}
 
 /** What `delete` takes. */
 export interface DeleteOptions extends ChangeOptions, Conditions {

@@ -40,10 +40,11 @@ import { list, type Scan, scan } from './read/list.ts';
 import { exportOf } from './transfer/index.ts';
 import type { Export, ExportOptions } from './transfer/types.ts';
 import type { Diff, DiffOptions } from './travel/diff.ts';
-import type { Restoration, RestoreOptions } from './travel/restore.ts';
-import type { VerifyOptions, VerifyReport } from './verify/verify.ts';
+import type { RestoreReport, RestoreOptions } from './travel/restore.ts';
+import type { VerifyOptions } from './verify/inspect.ts';
+import type { VerifyReport } from './verify/verify.ts';
 import { View, type ViewOptions } from './view/view.ts';
-import { Guarded } from './watch/guarded.ts';
+import { GuardedObservable } from './watch/guarded.ts';
 import type { ConnectionStatus } from './watch/health.ts';
 import { Watcher } from './watch/watcher.ts';
 import { transact, type Transaction } from './write/transaction.ts';
@@ -86,7 +87,7 @@ export class Registry implements AsyncDisposable {
     this.prefix = engine.context.settings.prefix;
     this.journal = engine.care;
     this.notes = engine.notes;
-    this.status$ = new Guarded(engine.context.logger, (subscriber) => engine.status$.subscribe(subscriber));
+    this.status$ = new GuardedObservable(engine.context.logger, (subscriber) => engine.status$.subscribe(subscriber));
   }
 
   /** @internal */
@@ -145,13 +146,14 @@ export class Registry implements AsyncDisposable {
 
   /**
    * Maps a record's value under compare-and-set, calling `change` again if another writer got in between. It keeps the
-   * TTL, and fields that this schema does not know. With `force`, an absent record is given as `undefined`.
+   * TTL, and fields that this schema does not know.
    */
   update<T = unknown, Input = T>(
     key: Key<T, Input> | string,
     change: (value: NoInfer<T>) => NoInfer<Input> | Promise<NoInfer<Input>>,
     options?: WriteOptions & { force?: false },
   ): Promise<Entry<T>>;
+  /** With `force` the record may be absent, and `change` is then given undefined. */
   update<T = unknown, Input = T>(
     key: Key<T, Input> | string,
     change: (value: NoInfer<T> | undefined) => NoInfer<Input> | Promise<NoInfer<Input>>,
@@ -161,7 +163,7 @@ export class Registry implements AsyncDisposable {
     return this.engine.changes.update(key, change, options);
   }
 
-  /** Starts a record's TTL, or the one given, afresh. Watchers see an update with the same value. */
+  /** Starts a record's TTL, or the `ttl` given in seconds, afresh. Watchers see an update with the same value. */
   async touch<T = unknown>(
     key: Key<T, unknown> | string,
     options: ChangeOptions & { ttl?: number } = {},
@@ -191,6 +193,7 @@ export class Registry implements AsyncDisposable {
     selection: S,
     options?: WatchOptions<ValueOf<S>> & { initial?: false },
   ): Watcher<StreamEvent<ValueOf<S>>>;
+  /** With `initial`, the stream also has the markers `synced` and `reset`. */
   watch<S extends Selection>(selection: S, options: WatchOptions<ValueOf<S>>): Watcher<StateEvent<ValueOf<S>>>;
   watch(selection: Selection, options: WatchOptions<never> = {}): Watcher<StateEvent> | Watcher<StreamEvent> {
     return Watcher.of(this.engine, selection, options as WatchOptions);
@@ -252,9 +255,9 @@ export class Registry implements AsyncDisposable {
    * Returns the selected records to an earlier point, as new events, a hundred to a revision. It fails with `CONFLICT`
    * rather than overwrite a write made meanwhile, and can be run again. Mirrored records are `REFUSED`.
    */
-  async restore<S extends Selection>(selection: S, options: RestoreOptions): Promise<Restoration<ValueOf<S>>> {
+  async restore<S extends Selection>(selection: S, options: RestoreOptions): Promise<RestoreReport<ValueOf<S>>> {
     const { restore } = await import('./travel/restore.ts');
-    return (await restore(this.engine, selection, options)) as Restoration<ValueOf<S>>;
+    return (await restore(this.engine, selection, options)) as RestoreReport<ValueOf<S>>;
   }
 
   /** Removes a record's past values from all that the registry serves, and records that as a `gap`. */

@@ -19,17 +19,21 @@ export type {
   ObjectFailure,
   ObjectId,
   ObjectResult,
+  ReleaseOptions,
 } from './apply/types.ts';
-export { WrongClusterError } from './cluster-binding.ts';
+export { type ClusterBinding, WrongClusterError } from './cluster-binding.ts';
+export type { FieldPath } from './manifests/field-path.ts';
 export { InputError, type InputProblem } from './manifests/input-error.ts';
-export { type Manifest, parseManifests } from './manifests/manifest.ts';
+export { type Manifest, type NamedObject, parseManifests } from './manifests/manifest.ts';
 export { readManifests, type ReadManifestsOptions } from './manifests/read.ts';
 
 export { checkMirror, type CheckOptions, type CheckResult, type Drift } from './mirror/check.ts';
 export { mirrorOnce, startMirror } from './mirror/mirror.ts';
+export type { ResolvedScope } from './mirror/notes.ts';
 export { ScopeNarrowedError } from './mirror/registry/inventory.ts';
 export { type MirrorStatus, mirrorStatus } from './mirror/status.ts';
 export type {
+  ContentOptions,
   Mirror,
   MirrorOptions,
   MirrorProblem,

@@ -7,7 +7,7 @@ import { print } from '../terminal/output.ts';
 import { safe } from '../terminal/text.ts';
 
 interface PutFlags {
-  file?: string;
+  filename?: string;
   /** Milliseconds. */
   ttl?: number;
   rev?: number;
@@ -19,8 +19,8 @@ interface PutFlags {
 
 export async function put(cli: Invocation, options: PutFlags, path: string, json?: string): Promise<void> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');
-  const { file, ttl, rev, force, reason } = options;
-  const value = await readValue(cli, json, file);
+  const { filename, ttl, rev, force, reason } = options;
+  const value = await readValue(cli, json, filename);
   const registry = await cli.connect();
   await cli.nameTarget(registry);
   const verb = options.create ? 'create' : options.replace ? 'replace' : 'put';

@@ -26,7 +26,7 @@ export async function restore(cli: Invocation, options: RestoreFlags, path?: str
   if (!dryRun) await cli.nameTarget(registry);
 
   using progress = new Progress('Comparing');
-  const onProgress = (done: number, total: number): void =>
+  const onProgress = ({ done, total }: { done: number; total: number }): void =>
     progress.update(`Restoring ${count(total, 'record')}`, done / total);
   const result = await registry.restore(selection, { to: boundOf(to), dryRun, reason, onProgress, signal: cli.signal });
   progress.stop();

@@ -15,7 +15,7 @@ export function definePut(program: Command): void {
     .description("Write one record, after checking the value against its collection's schema.")
     .argument('<path>', 'a full path')
     .argument('[json]', 'the value')
-    .option('-f, --file <file>', 'read the value from a JSON or YAML file, or with - from standard input')
+    .option('-f, --filename <file>', 'read the value from a JSON or YAML file, or with - from standard input')
     .option('--ttl <duration>', 'let it expire after this long: seconds, or such as 10m', duration)
     .addOption(revOption())
     .addOption(new Option('--create', 'only if the record is absent').conflicts('replace'))

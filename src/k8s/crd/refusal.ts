@@ -34,6 +34,7 @@ export class BreakingChangeError extends AnnalsError {
   readonly rejected: RejectedObject[];
   readonly rejectedCount: number;
 
+  /** @internal */
   constructor(name: string, changes: CrdChange[], { rejected, rejectedCount, caveats }: Casualties) {
     const lines = [
       `The update of ${name} has breaking changes, so nothing was written:`,

@@ -13,7 +13,7 @@ import type {
   ListOptions,
   ObjectList,
   PatchOptions,
-  Selection,
+  Selectors,
   WatchEvent,
   WatchOptions,
   WriteOptions,
@@ -61,6 +61,7 @@ export class ResourceClient<T extends KubeResource = KubeObject> {
   readonly dynamic: DynamicClient;
   readonly #connection: Connection;
 
+  /** @internal */
   constructor(connection: Connection, type: ResourceType, namespace?: string) {
     this.namespace = namespace || undefined;
     this.dynamic = new DynamicClient(connection);
@@ -242,7 +243,7 @@ interface Target {
   collection?: boolean;
 }
 
-function selectors({ labelSelector, fieldSelector }: Selection): Record<string, string | undefined> {
+function selectors({ labelSelector, fieldSelector }: Selectors): Record<string, string | undefined> {
   return { labelSelector: formatSelector(labelSelector), fieldSelector };
 }
 
@@ -258,6 +259,7 @@ function toEvent<T extends KubeResource>(event: WireEvent<Stored<T>>): WatchEven
 export class DynamicClient {
   readonly #connection: Connection;
 
+  /** @internal */
   constructor(connection: Connection) {
     this.#connection = connection;
   }

@@ -9,13 +9,13 @@ export interface GetOptions extends CallOptions {
 }
 
 /** Which objects of a type. */
-export interface Selection {
+export interface Selectors {
   labelSelector?: LabelSelector;
   fieldSelector?: string;
 }
 
 /** Options of a list. The deadline applies to each page. */
-export interface ListOptions extends Selection, CallOptions {
+export interface ListOptions extends Selectors, CallOptions {
   /** Default 500. */
   pageSize?: number;
   /** List the objects as they were at this `resourceVersion`. Fails with `HISTORY_GONE` once that is compacted. */
@@ -64,7 +64,7 @@ export interface DeleteOptions extends CallOptions {
 }
 
 /** Options of a single watch request. */
-export interface WatchOptions extends Selection, Omit<CallOptions, 'timeout'> {
+export interface WatchOptions extends Selectors, Omit<CallOptions, 'timeout'> {
   /** Deliver what happened after this version, which a list or an earlier event gave. */
   resourceVersion: string;
   /** A connection that sends nothing for this many milliseconds is dead. Default 30,000; at least 2,000. */

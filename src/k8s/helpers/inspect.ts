@@ -4,8 +4,6 @@ import type { RestMapping } from '../dynamic/discovery.ts';
 import type { CallOptions } from '../http/client.ts';
 import type { KubeResource, OwnerReference, Stored } from '../objects.ts';
 
-type Client = ResourceClient<KubeResource>;
-
 const NAMESPACES: RestMapping = {
   group: '',
   version: 'v1',
@@ -20,13 +18,17 @@ export async function clusterUID(dynamic: DynamicClient, options: CallOptions = 
 }
 
 /** Whether the object exists, if only until its finalizers finish. A type that is not served is an error. */
-export async function resourceExists(resource: Client, name: string, options: CallOptions = {}): Promise<boolean> {
+export async function resourceExists(
+  resource: ResourceClient<KubeResource>,
+  name: string,
+  options: CallOptions = {},
+): Promise<boolean> {
   return (await resource.find(name, options)) !== undefined;
 }
 
 async function allAre(
   present: boolean,
-  resource: Client,
+  resource: ResourceClient<KubeResource>,
   names: Iterable<string>,
   options: CallOptions,
 ): Promise<boolean> {
@@ -35,13 +37,17 @@ async function allAre(
 }
 
 /** Whether every one of the objects exists. */
-export function resourcesExist(resource: Client, names: Iterable<string>, options: CallOptions = {}): Promise<boolean> {
+export function resourcesExist(
+  resource: ResourceClient<KubeResource>,
+  names: Iterable<string>,
+  options: CallOptions = {},
+): Promise<boolean> {
   return allAre(true, resource, names, options);
 }
 
 /** Whether none of the objects exists. */
 export function resourcesNotExist(
-  resource: Client,
+  resource: ResourceClient<KubeResource>,
   names: Iterable<string>,
   options: CallOptions = {},
 ): Promise<boolean> {
@@ -49,7 +55,7 @@ export function resourcesNotExist(
 }
 
 /** The topmost controller that could be reached. */
-export interface Workload {
+export interface DetectedWorkload {
   object: Stored;
   mapping: RestMapping;
   /** Set when `object` has a controller that could not be followed. */
@@ -57,8 +63,15 @@ export interface Workload {
 }
 
 /** Follows controllers upwards from an object: from a Pod to its Deployment, say, or to the operator's object above. */
-export async function detectWorkload(resource: Client, name: string, options: CallOptions = {}): Promise<Workload> {
-  let top: Workload = { object: { ...(await resource.get(name, options)) }, mapping: await resource.mapping(options) };
+export async function detectWorkload(
+  resource: ResourceClient<KubeResource>,
+  name: string,
+  options: CallOptions = {},
+): Promise<DetectedWorkload> {
+  let top: DetectedWorkload = {
+    object: { ...(await resource.get(name, options)) },
+    mapping: await resource.mapping(options),
+  };
   for (const seen = new Set<string>(); ;) {
     const { uid, namespace, ownerReferences } = top.object.metadata;
     const owner = ownerReferences?.find(({ controller }) => controller);

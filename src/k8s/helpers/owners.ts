@@ -36,12 +36,11 @@ export function ownerReferenceTo(
 
 const referenceTo = (owner: Owner): OwnerReference => ('metadata' in owner ? ownerReferenceTo(owner) : owner);
 
-type Client = ResourceClient<KubeResource>;
 type Edit = (object: KubeResource) => void | Promise<void>;
 
 /** The garbage collector deletes an object whose owner it cannot find in that object's namespace. */
 async function ownerIsIn(
-  resource: Client,
+  resource: ResourceClient<KubeResource>,
   owner: Owner,
   namespace: string | undefined,
   options: WriteOptions,
@@ -52,7 +51,7 @@ async function ownerIsIn(
   return (await owners.find(owner.name, { signal: options.signal }))?.metadata.uid === owner.uid;
 }
 
-function adding(resource: Client, owner: Owner, options: WriteOptions): Edit {
+function adding(resource: ResourceClient<KubeResource>, owner: Owner, options: WriteOptions): Edit {
   const reference = referenceTo(owner);
   const checks = new Map<string | undefined, Promise<boolean>>();
   return async ({ metadata }) => {
@@ -81,7 +80,7 @@ function removing(owner: Owner): Edit {
 
 /** Edits each object, given by name or whole, going on past failures and skipping those that are absent. */
 async function editEach(
-  resource: Client,
+  resource: ResourceClient<KubeResource>,
   items: Iterable<string | KubeResource>,
   edit: Edit,
   options: WriteOptions,
@@ -99,14 +98,18 @@ async function editEach(
   if (failures.length > 0) throw new PartialFailureError(failures);
 }
 
-async function select(resource: Client, labelSelector: LabelSelector, options: WriteOptions): Promise<KubeResource[]> {
+async function select(
+  resource: ResourceClient<KubeResource>,
+  labelSelector: LabelSelector,
+  options: WriteOptions,
+): Promise<KubeResource[]> {
   if (formatSelector(labelSelector)) return (await resource.list({ ...options, labelSelector })).items;
   throw new AnnalsError('INVALID', 'An empty selector would match every object. Name at least one label.');
 }
 
 /** Adds the owner to the named objects, or updates its reference. Without an owner it does nothing. */
 export async function ensureOwnerReferenceForItems(
-  resource: Client,
+  resource: ResourceClient<KubeResource>,
   names: Iterable<string>,
   owner: Owner | undefined,
   options: WriteOptions = {},
@@ -116,7 +119,7 @@ export async function ensureOwnerReferenceForItems(
 
 /** As {@link ensureOwnerReferenceForItems}, for the objects that a selector matches. An empty one is refused. */
 export async function ensureOwnerReferenceForSelector(
-  resource: Client,
+  resource: ResourceClient<KubeResource>,
   selector: LabelSelector,
   owner: Owner | undefined,
   options: WriteOptions = {},
@@ -127,7 +130,7 @@ export async function ensureOwnerReferenceForSelector(
 
 /** Removes the owner, by UID, from the named objects. */
 export async function removeOwnerReferenceForItems(
-  resource: Client,
+  resource: ResourceClient<KubeResource>,
   names: Iterable<string>,
   owner: Owner,
   options: WriteOptions = {},
@@ -137,7 +140,7 @@ export async function removeOwnerReferenceForItems(
 
 /** As {@link removeOwnerReferenceForItems}, for the objects that a selector matches. An empty one is refused. */
 export async function removeOwnerReferenceForSelector(
-  resource: Client,
+  resource: ResourceClient<KubeResource>,
   selector: LabelSelector,
   owner: Owner,
   options: WriteOptions = {},

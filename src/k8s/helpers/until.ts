@@ -4,8 +4,6 @@ import { annotationWait, deletionWait, labelWait } from '../wait/conditions.ts';
 import type { ConditionFn } from '../wait/types.ts';
 import { createWaiter } from '../wait/waiter.ts';
 
-type Client = ResourceClient<KubeResource>;
-
 /** Options of a wait on one object. */
 export interface UntilOptions {
   /** Milliseconds. Without a positive one there is no limit. */
@@ -14,7 +12,7 @@ export interface UntilOptions {
 }
 
 async function until(
-  resource: Client,
+  resource: ResourceClient<KubeResource>,
   name: string,
   condition: ConditionFn,
   options: UntilOptions & { uid?: string },
@@ -31,7 +29,7 @@ async function until(
 
 /** Watches until the object has the label, with `value` if given, and resolves with its value. It may not exist yet. */
 export async function untilHasLabel(
-  resource: Client,
+  resource: ResourceClient<KubeResource>,
   name: string,
   key: string,
   options: UntilOptions & { value?: string } = {},
@@ -41,7 +39,7 @@ export async function untilHasLabel(
 
 /** As {@link untilHasLabel}, for an annotation. */
 export async function untilHasAnnotation(
-  resource: Client,
+  resource: ResourceClient<KubeResource>,
   name: string,
   key: string,
   options: UntilOptions & { value?: string } = {},
@@ -51,7 +49,7 @@ export async function untilHasAnnotation(
 
 /** Watches until the object is gone or replaced: the one with `uid`, else the first seen. It deletes nothing. */
 export async function waitUntilDeleted(
-  resource: Client,
+  resource: ResourceClient<KubeResource>,
   name: string,
   options: UntilOptions & { uid?: string } = {},
 ): Promise<void> {

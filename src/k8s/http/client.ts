@@ -71,7 +71,7 @@ export class HttpClient {
   readonly #timeout: number;
   readonly #onWarning: CallOptions['onWarning'];
 
-  /** A client with a `parent` shares its connections, credentials and rate limit, and closes with it. */
+  /** @internal A client with a `parent` shares its connections, credentials and rate limit, and closes with it. */
   constructor(config: RestConfig, onWarning?: CallOptions['onWarning'], parent?: HttpClient) {
     this.#headers = {
       accept: 'application/json',

@@ -37,8 +37,10 @@ export interface Shape<Spec extends z.ZodType, Status extends z.ZodType> {
 
 /** Builds and checks the objects of one custom kind. Nothing that it returns shares state with what it was given. */
 export class CustomModel<Spec extends z.ZodType, Status extends z.ZodType> {
+  /** @internal */
   protected readonly shape: Shape<Spec, Status>;
 
+  /** @internal */
   constructor(shape: Shape<Spec, Status>) {
     this.shape = shape;
   }

@@ -12,7 +12,8 @@ export interface LastSeen {
 
 const nameOf = ({ resource }: LastSeen): string => describeObject(resource.kind, resource);
 
-class WaitError extends AnnalsError {
+/** What the errors of a wait on one object have in common. */
+export class WaitError extends AnnalsError {
   readonly resource: AwaitedResource;
   /** The reason, or the state last seen. */
   readonly detail: string;

@@ -24,6 +24,7 @@ export class FakeWaiter implements Waiter {
     return this;
   }
 
+  /** Reports every resource as met at once, unless `failWith` has set an error. */
   async wait(request: WaitRequest): Promise<WaitResult[]> {
     const resources: WaitTarget[] = [];
     this.requests.push({ ...request, resources });

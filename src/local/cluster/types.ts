@@ -1,5 +1,4 @@
 import type { AnnalsError } from '../../errors/index.ts';
-import type { RunOptions } from '../system/run.ts';
 
 /** A user of the control plane besides the administrator. It may do nothing until a role is bound to it. */
 export interface StaticUser {
@@ -47,7 +46,7 @@ export interface ControlPlane extends Credentials, AsyncDisposable {
   readonly users: Readonly<Record<string, Credentials>>;
   readonly hasControllerManager: boolean;
   /** Runs kubectl as the administrator, and returns what it prints. */
-  kubectl(args: readonly string[], options?: RunOptions): Promise<string>;
+  kubectl(args: readonly string[], options?: { input?: string; signal?: AbortSignal }): Promise<string>;
   /** Ends the API server with SIGKILL. The cluster's data stays. */
   killApiServer(): Promise<void>;
   /** Starts the API server again, and resolves when it is ready. */

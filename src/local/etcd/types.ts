@@ -46,6 +46,7 @@ export interface EtcdMember {
   start(): Promise<void>;
   /** Pauses the process with SIGSTOP: its connections stay open and nothing answers. */
   freeze(): void;
+  /** Lets a frozen process go on. */
   thaw(): void;
 }
 

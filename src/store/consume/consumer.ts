@@ -3,8 +3,8 @@ import type { Engine } from '../engine.ts';
 import type { StreamEvent } from '../events.ts';
 import type { CallOptions, Fence } from '../options.ts';
 import { Moved, type StartingPoint } from './bookmark.ts';
-import { checkCallable, controlsOf, type Running } from './controls.ts';
-import { Runner, type RunOptions, type Turn } from './runner.ts';
+import { checkCallable, controlsOf, type Replica } from './controls.ts';
+import { Runner, type ReplicaOptions, type Turn } from './runner.ts';
 import { EventFailed } from './setbacks.ts';
 
 /** A slow handler's progress is stored at least this often, so that a crash repeats little. */
@@ -13,7 +13,7 @@ const SAVE_MS = 1000;
 const LAST_SAVE_MS = 3000;
 
 /** What `consume` takes. */
-export interface ConsumeOptions<T = unknown> extends RunOptions<T> {
+export interface ConsumeOptions<T = unknown> extends ReplicaOptions<T> {
   /** Where a name that has no stored cursor begins. Default `'start'`. */
   from?: StartingPoint;
 }
@@ -32,7 +32,7 @@ export interface Delivery {
 export type Handler<T = unknown> = (event: StreamEvent<T>, delivery: Delivery) => unknown;
 
 /** One replica of a named consumer. */
-export interface Consumer extends Running {
+export interface Consumer extends Replica {
   /** Sets the stored cursor: to handle events again, or to pass over some on purpose. */
   seek(to: StartingPoint, options?: CallOptions): Promise<void>;
 }

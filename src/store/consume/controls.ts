@@ -3,7 +3,7 @@ import type { CallOptions } from '../options.ts';
 import type { Runner } from './runner.ts';
 
 /** One replica of a consumer or a projection. */
-export interface Running extends AsyncDisposable {
+export interface Replica extends AsyncDisposable {
   readonly name: string;
   /** Whether this replica is the one that does the work. */
   readonly active: boolean;
@@ -16,7 +16,7 @@ export interface Running extends AsyncDisposable {
   stop(): Promise<void>;
 }
 
-export function controlsOf(runner: Runner): Running {
+export function controlsOf(runner: Runner): Replica {
   return {
     name: runner.name,
     get active(): boolean {

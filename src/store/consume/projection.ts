@@ -9,32 +9,32 @@ import { Selector } from '../query/selector.ts';
 import { list } from '../read/list.ts';
 import type { Transaction } from '../write/transaction.ts';
 import { Moved } from './bookmark.ts';
-import { checkCallable, controlsOf, type Running } from './controls.ts';
-import { type Job, Runner, type RunOptions, type Turn } from './runner.ts';
+import { checkCallable, controlsOf, type Replica } from './controls.ts';
+import { type Job, Runner, type ReplicaOptions, type Turn } from './runner.ts';
 import { EventFailed } from './setbacks.ts';
 
 /** The most events that are folded in one transaction. */
 const MOST_EVENTS = 100;
 
 /** What `project` takes. */
-export interface ProjectOptions<T = unknown> extends RunOptions<T> {
+export interface ProjectOptions<T = unknown> extends ReplicaOptions<T> {
   /** The records that it writes, and that `rebuild` deletes. Nothing else should write them. */
   into: Selection;
 }
 
 /** The transaction in which a projection's output and cursor land. It writes only within `into`. */
-export type Output = Pick<Transaction, 'get' | 'create' | 'replace' | 'put' | 'delete'>;
+export type ProjectionOutput = Pick<Transaction, 'get' | 'create' | 'replace' | 'put' | 'delete'>;
 
 /** Folds one event into the output. It may run more than once for an event, so it should have no other effect. */
-export type Fold<T = unknown> = (event: StreamEvent<T>, output: Output) => unknown;
+export type Fold<T = unknown> = (event: StreamEvent<T>, output: ProjectionOutput) => unknown;
 
 /** One replica of a named projection. */
-export interface Projection extends Running {
+export interface Projection extends Replica {
   /** Has the active replica delete the output and fold retained history again. `caughtUp` tells when that is done. */
   rebuild(options?: CallOptions): Promise<void>;
 }
 
-function confined(tx: Transaction, name: string, into: Selector): Output {
+function confined(tx: Transaction, name: string, into: Selector): ProjectionOutput {
   const inside = <K extends Key<unknown, never> | Key | string>(key: K): K => {
     const path = typeof key === 'string' ? parsePath(key).join('/') : key.path;
     if (into.match(path)) return key;

@@ -18,7 +18,7 @@ import { isThrough } from './status.ts';
 const LOOK_MS = 1000;
 
 /** What `consume` and `project` both take. Aborting the signal stops them. */
-export interface RunOptions<T = unknown> extends CallOptions, QueryOptions<T>, RetryOptions {
+export interface ReplicaOptions<T = unknown> extends CallOptions, QueryOptions<T>, RetryOptions {
   /** Seconds after the active replica's death until another takes over. Default 10, at least 2. */
   ttl?: number;
   /** Milliseconds between moves of an idle cursor to the present, which keep it within retention. Default 30,000. */
@@ -51,13 +51,13 @@ export class Runner {
   readonly #notes: ReturnType<typeof notesOf>;
   readonly #selection: Selection;
   readonly #job: Job;
-  readonly #options: RunOptions;
+  readonly #options: ReplicaOptions;
   readonly #setbacks: Setbacks;
   readonly #life: AbortController;
   #turn: AbortController | undefined;
   #ended: Promise<void> | undefined;
 
-  constructor(engine: Engine, name: string, selection: Selection, job: Job, options: RunOptions) {
+  constructor(engine: Engine, name: string, selection: Selection, job: Job, options: ReplicaOptions) {
     this.#notes = notesOf(name);
     sessionTtl(options.ttl);
     checkWhole('maxBackoff', options.maxBackoff, 1);

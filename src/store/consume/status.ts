@@ -24,7 +24,7 @@ export interface Lag {
 /** How a consumer or a projection is doing. */
 export interface ConsumerStatus {
   name: string;
-  kind: Bookmark['kind'];
+  kind: 'consumer' | 'projection';
   /** What it follows. */
   paths: string[];
   /** The actor that runs it now. */

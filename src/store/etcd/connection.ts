@@ -1,8 +1,8 @@
+import type { Duplex } from 'node:stream';
 import {
   type CallOptions,
   type ChannelOptions,
   type Client,
-  type ClientDuplexStream,
   type ClientOptions,
   type ClientUnaryCall,
   Metadata,
@@ -17,7 +17,8 @@ import { isFault, translate, unavailable } from './errors.ts';
 import { Sockets } from './sockets.ts';
 
 export type Service = 'KV' | 'Lease' | 'Watch' | 'Auth' | 'Maintenance' | 'Cluster';
-export type Stream = ClientDuplexStream<object, unknown>;
+/** Not gRPC's own type, which would then be among the declarations that users' programs compile. */
+export type Stream = Duplex & { cancel(): void };
 export type Security = Pick<ConnectOptions, 'tls' | 'auth'>;
 
 type Callback = (error: ServiceError | null, reply: unknown) => void;

@@ -75,6 +75,7 @@ export function unavailable(fault: 'unsent' | 'uncertain', endpoint: string, why
   return new EtcdError(fault, 'UNAVAILABLE', `etcd at ${endpoint} is unavailable: ${why}. ${remedy}.`, { cause });
 }
 
+/** @internal Left out of the declarations, so that users' programs compile without gRPC's types. */
 export function translate(error: ServiceError, endpoint: string): EtcdError {
   const details = error.details ?? error.message;
   const refusal = refusalOf(details, error);

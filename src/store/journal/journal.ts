@@ -66,6 +66,7 @@ export class Journal {
     this.#notes = notes;
   }
 
+  /** The journal's span, size and keeper. */
   async status({ signal }: CallOptions = {}): Promise<JournalStatus> {
     const { etcd, layout } = this.#context;
     const gets = [getRange(under(layout.outbox), { countOnly: true }), { get: layout.notes + KEEPER }];
@@ -101,6 +102,7 @@ export class Journal {
     return now.rev;
   }
 
+  /** The limits in force: those stored with the registry, or else the defaults. */
   async retention(options?: CallOptions): Promise<Retention> {
     return { ...defaultRetention, ...(await this.#notes.get<Retention>(RETENTION, options)) };
   }

@@ -21,6 +21,7 @@ export interface Leadership extends AsyncDisposable {
   readonly signal: AbortSignal;
   /** Pass it as `fence` to each write that only the leader may make. That holds even across a pause. */
   readonly fence: Fence;
+  /** Ends the leadership: `signal` aborts, and another candidate can lead at once. */
   resign(): Promise<void>;
 }
 

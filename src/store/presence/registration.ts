@@ -4,7 +4,7 @@ import type { Key } from '../../keys/index.ts';
 import { abortable, childOf, pause } from '../abort.ts';
 import type { Context } from '../context.ts';
 import type { Attribution, CallOptions } from '../options.ts';
-import { Guarded } from '../watch/guarded.ts';
+import { GuardedObservable } from '../watch/guarded.ts';
 import type { Changes } from '../write/changes.ts';
 import { LEAVE_MS, Session, sessionTtl } from './session.ts';
 
@@ -68,7 +68,7 @@ export class LiveRegistration implements Registration {
     this.#value = this.#checked(value);
     this.#writing = { actor, reason, ttl: sessionTtl(ttl) };
     this.#life = childOf(context.closing, signal);
-    this.state$ = new Guarded(context.logger, (subscriber) => this.#state.subscribe(subscriber));
+    this.state$ = new GuardedObservable(context.logger, (subscriber) => this.#state.subscribe(subscriber));
   }
 
   get state(): RegistrationState {

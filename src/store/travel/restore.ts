@@ -21,11 +21,11 @@ export interface RestoreOptions extends Omit<ChangeOptions, 'origin'> {
   to: Point;
   /** Only say what would change. */
   dryRun?: boolean;
-  onProgress?: (done: number, total: number) => void;
+  onProgress?: (progress: { done: number; total: number }) => void;
 }
 
 /** What a restore changed, or would. */
-export interface Restoration<T = unknown> {
+export interface RestoreReport<T = unknown> {
   /** The revision whose state was restored. */
   to: number;
   dryRun: boolean;
@@ -37,7 +37,7 @@ export interface Restoration<T = unknown> {
   rev?: number;
 }
 
-export async function restore(engine: Engine, selection: Selection, options: RestoreOptions): Promise<Restoration> {
+export async function restore(engine: Engine, selection: Selection, options: RestoreOptions): Promise<RestoreReport> {
   const { context, writer } = engine;
   const { dryRun = false, actor, fence, signal, onProgress } = options;
   if (options.to === undefined) throw new AnnalsError('INVALID', 'restore needs to: a revision or a Date.');
@@ -48,7 +48,7 @@ export async function restore(engine: Engine, selection: Selection, options: Res
   await refuseOwned(engine, selector, touched, to.rev, signal);
 
   const stamp = { actor, reason: options.reason ?? `restored to revision ${to.rev}` };
-  const result: Restoration = { to: to.rev, dryRun, changes: [], gaps };
+  const result: RestoreReport = { to: to.rev, dryRun, changes: [], gaps };
   const intents: Intent[] = [];
   for (const record of touched) {
     if (record.after?.invalid) throw invalidError(record.after.invalid);
@@ -66,7 +66,7 @@ export async function restore(engine: Engine, selection: Selection, options: Res
     const work = { intents: group, fence, signal, started: performance.now() };
     result.rev = (await writer.locks.run(paths, signal, () => writer.commit(work)))!.rev;
     done += group.length;
-    onProgress?.(done, intents.length);
+    onProgress?.({ done, total: intents.length });
   }
   return result;
 }

@@ -9,9 +9,12 @@ import type { CallOptions } from '../options.ts';
 import { type IndexFaults, inspectIndex } from './inspect-index.ts';
 import { Replay } from './replay.ts';
 
-export interface InspectOptions extends CallOptions {
+/** What `verify` takes. */
+export interface VerifyOptions extends CallOptions {
   /** Counts segments. It starts over for each pass of a repair. */
   onProgress?: (progress: { done: number; total: number }) => void;
+  /** Mend what can be. No record is ever changed: the state is taken to be right. */
+  repair?: boolean;
 }
 
 /** All that is found by reading a registry through. */
@@ -30,7 +33,7 @@ export function isDamaged({ index, replay, outbox }: Omit<Inspection, 'chunks'>)
   return index.mismatch || [index.unreadable, index.holes, replay.damaged, outbox].some(({ length }) => length > 0);
 }
 
-export function inspect(engine: Engine, { signal, onProgress }: InspectOptions): Promise<Inspection> {
+export function inspect(engine: Engine, { signal, onProgress }: VerifyOptions): Promise<Inspection> {
   const { context } = engine;
   return untilUnovertaken(async () => {
     // The connection's own log remembers summaries, and so would not notice that one has since been damaged.

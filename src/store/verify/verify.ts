@@ -2,21 +2,15 @@ import { AnnalsError } from '../../errors/index.ts';
 import type { Engine } from '../engine.ts';
 import { padded } from '../layout.ts';
 import type { Stretch } from './inspect-index.ts';
-import { inspect, type Inspection, type InspectOptions, isDamaged } from './inspect.ts';
+import { inspect, type Inspection, isDamaged, type VerifyOptions } from './inspect.ts';
 import { mendJournal } from './mend-journal.ts';
 import { mendRecords } from './mend-records.ts';
 import type { Mismatch } from './replay.ts';
 
 const MOST_LISTED = 1000;
 
-/** What `verify` takes. */
-export interface VerifyOptions extends InspectOptions {
-  /** Mend what can be. No record is ever changed: the state is taken to be right. */
-  repair?: boolean;
-}
-
 /** One thing that is wrong. */
-export interface Problem {
+export interface VerifyProblem {
   kind: 'segment' | 'summary' | 'outbox' | 'chunk' | 'record';
   /** A record's path, a segment's number, or an etcd key. */
   subject: string;
@@ -31,7 +25,7 @@ export interface VerifyReport {
   rev: number;
   checked: { segments: number; changes: number; records: number };
   /** The first thousand. After a repair, those that it could not mend. */
-  problems: Problem[];
+  problems: VerifyProblem[];
   omitted: number;
   /** What the repair did. */
   repairs: string[];
@@ -64,13 +58,13 @@ export async function verify(engine: Engine, options: VerifyOptions): Promise<Ve
   };
 }
 
-function problemsOf({ index, replay, outbox, chunks }: Inspection): Problem[] {
-  const ofSegment = (kind: Problem['kind'], { after, through }: Stretch, fault: string): Problem => ({
+function problemsOf({ index, replay, outbox, chunks }: Inspection): VerifyProblem[] {
+  const ofSegment = (kind: VerifyProblem['kind'], { after, through }: Stretch, fault: string): VerifyProblem => ({
     kind,
     subject: padded(through),
     message: `The segment ${padded(through)} (revisions ${after + 1} to ${through}) ${fault}.`,
   });
-  const ofKey = (kind: Problem['kind'], key: string): Problem => ({
+  const ofKey = (kind: VerifyProblem['kind'], key: string): VerifyProblem => ({
     kind,
     subject: key,
     message: `${key} is damaged.`,

@@ -8,7 +8,7 @@ import type { InvalidRecord, Staleness, StateEvent } from '../events.ts';
 import type { CallOptions, QueryOptions } from '../options.ts';
 import { deferred } from '../promises.ts';
 import { Selector } from '../query/selector.ts';
-import { Guarded } from '../watch/guarded.ts';
+import { GuardedObservable } from '../watch/guarded.ts';
 import { type Sink, type Sources, Subscription } from '../watch/subscription.ts';
 import { type Indexer, type IndexKey, Table, type ViewChange, type ViewEntry } from './table.ts';
 
@@ -75,7 +75,7 @@ export class View<T = unknown, Index extends string = string> implements Disposa
     this.#options = options;
     this.#table = this.#emptyTable();
     this.#life = childOf(closing, options.signal);
-    this.changes$ = new Guarded(logger, (subscriber) =>
+    this.changes$ = new GuardedObservable(logger, (subscriber) =>
       (this.#changes as Subject<ViewChange<T>>).subscribe(subscriber),
     );
     onAbort(this.#life.signal, () => this.#changes.complete());
@@ -105,6 +105,7 @@ export class View<T = unknown, Index extends string = string> implements Disposa
     return this.#table.size;
   }
 
+  /** The record at this key, from memory, or undefined if the view has none. */
   get(key: Key<T, unknown> | string): ViewEntry<T> | undefined {
     const entry =
       typeof key === 'string'

@@ -9,9 +9,10 @@ const THREW = 'A subscriber threw, and was unsubscribed';
  * `error` callback, or else to the log and a process warning. RxJS would rethrow it on a timer, which ends the process
  * and every other subscriber. The stream's own failure, if nobody handles it, is left to do just that.
  */
-export class Guarded<T> extends Observable<T> {
+export class GuardedObservable<T> extends Observable<T> {
   readonly #logger: Logger;
 
+  /** @internal */
   constructor(logger: Logger, subscribe?: ConstructorParameters<typeof Observable<T>>[0]) {
     super(subscribe);
     this.#logger = logger;
@@ -19,9 +20,10 @@ export class Guarded<T> extends Observable<T> {
 
   /** @internal */
   override lift<R>(operator?: Operator<T, R>): Observable<R> {
-    return Object.assign(new Guarded<R>(this.#logger), { source: this, operator });
+    return Object.assign(new GuardedObservable<R>(this.#logger), { source: this, operator });
   }
 
+  /** As RxJS's, but an exception in `next` ends this subscription alone. */
   override subscribe(
     observerOrNext?: Partial<Observer<T>> | ((value: T) => void) | null,
     error?: ((error: unknown) => void) | null,

@@ -4,7 +4,7 @@ import { childOf, onAbort } from '../abort.ts';
 import type { StateEvent } from '../events.ts';
 import type { WatchOptions } from '../options.ts';
 import { deferred, type Deferred } from '../promises.ts';
-import { Guarded } from './guarded.ts';
+import { GuardedObservable } from './guarded.ts';
 import { type Sink, type Sources, Subscription } from './subscription.ts';
 
 type Deliver = Sink['events'];
@@ -40,7 +40,7 @@ async function run(
  * A cold stream of a selection's events: ordered, with no duplicate and no hole. Subscribe to it, or iterate it with
  * `for await`, which lets a slow consumer set the pace. It completes on `stop()`, on its signal and on `close()`.
  */
-export class Watcher<E> extends Guarded<E> implements AsyncIterable<E> {
+export class Watcher<E> extends GuardedObservable<E> implements AsyncIterable<E> {
   readonly #shared: Shared;
   readonly #split: (events: readonly StateEvent[]) => readonly E[];
 

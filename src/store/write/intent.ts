@@ -6,10 +6,10 @@ import type { Context } from '../context.ts';
 import { alreadyExists, checkWhole, ConflictError, notFound } from '../errors.ts';
 import type { Check } from '../etcd/types.ts';
 import { limits } from '../limits.ts';
-import type { Attribution, Conditions, Fence, Keeping } from '../options.ts';
+import type { Attribution, Conditions, Fence, StorageOptions } from '../options.ts';
 
 export type Verb = 'create' | 'replace' | 'put' | 'delete';
-export type IntentOptions = Attribution & Conditions & Keeping;
+export type IntentOptions = Attribution & Conditions & StorageOptions;
 
 /** A change to one record that has passed every check which needs no etcd. */
 export interface Intent {

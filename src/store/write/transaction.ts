@@ -7,7 +7,7 @@ import type { Context } from '../context.ts';
 import { isFault } from '../etcd/errors.ts';
 import type { Entry, Gap } from '../events.ts';
 import { limits } from '../limits.ts';
-import type { Attribution, Conditions, Keeping, TransactionOptions } from '../options.ts';
+import type { Attribution, Conditions, StorageOptions, TransactionOptions } from '../options.ts';
 import { isThenable } from '../promises.ts';
 import { type Current, entryFrom, readCurrent } from '../read/current.ts';
 import { combine, type Intent, type IntentOptions, intentOf, type Verb } from './intent.ts';
@@ -19,17 +19,22 @@ import type { Landed, Writer } from './writer.ts';
 const TURN_MS = 2000;
 
 /** What a write inside a transaction takes. */
-export interface StepOptions extends Attribution, Conditions, Keeping {}
+export interface StepOptions extends Attribution, Conditions, StorageOptions {}
 
 /**
  * Reads see one revision, and the transaction's own writes. Writes are collected, and land together when the function
  * returns, if nothing that it read has changed.
  */
 export interface Transaction {
+  /** The entry, or undefined. The transaction is retried if it changes before the commit. */
   get<T = unknown>(key: Key<T, unknown> | string): Promise<Entry<T> | undefined>;
+  /** Writes a record that must be absent. */
   create<Input = unknown>(key: Key<unknown, Input> | string, value: NoInfer<Input>, options?: StepOptions): void;
+  /** Writes a record that must exist. */
   replace<Input = unknown>(key: Key<unknown, Input> | string, value: NoInfer<Input>, options?: StepOptions): void;
+  /** Writes a record, whether or not it exists. */
   put<Input = unknown>(key: Key<unknown, Input> | string, value: NoInfer<Input>, options?: StepOptions): void;
+  /** Deletes one record. */
   delete(key: Key | string, options?: Attribution & Conditions): void;
   /** Reads a note. The transaction is retried if that changes. */
   getNote<T = unknown>(name: string): Promise<T | undefined>;

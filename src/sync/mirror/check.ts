@@ -8,7 +8,7 @@ import { identify } from './cluster/identity.ts';
 import { Reader } from './cluster/reader.ts';
 import { inTheWay, plan, type Wanted } from './model/plan.ts';
 import type { Reflection } from './model/reflection.ts';
-import { notes, type SavedScope, type Scope } from './notes.ts';
+import { notes, type SavedScope, type ResolvedScope } from './notes.ts';
 import { Holdings } from './registry/holdings.ts';
 import { hasNewSelector, modelOf, takeInventory } from './registry/inventory.ts';
 import { discoverAll, scopeOf, type Source, sourceFinder, sourcesOf } from './scope.ts';
@@ -63,12 +63,12 @@ export async function checkMirror(
 class Comparison {
   readonly #registry: Registry;
   readonly #clients: ClientSet;
-  readonly #scope: Scope;
+  readonly #scope: ResolvedScope;
   readonly #options: CheckOptions;
   readonly #holdings: Holdings;
   readonly #result: CheckResult = { objects: 0, drift: [], unchecked: [] };
 
-  constructor(registry: Registry, clients: ClientSet, scope: Scope, options: CheckOptions) {
+  constructor(registry: Registry, clients: ClientSet, scope: ResolvedScope, options: CheckOptions) {
     this.#registry = registry;
     this.#clients = clients;
     this.#scope = scope;

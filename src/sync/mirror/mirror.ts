@@ -99,7 +99,7 @@ async function serve(replica: Replica): Promise<void> {
 
 /** Stopping withdraws a candidate. A leader resigns only after its last write, so the leadership has its own signal. */
 async function lead({ registry, options, signal }: Replica): Promise<Leadership> {
-  const { leaseTtl: ttl = 10, once, logger } = options;
+  const { ttl = 10, once, logger } = options;
   const leader = await registry.notes.get<{ actor: string }>(notes.lead, { signal });
   if (leader) logger?.info({ leader: leader.actor }, `Standing by: the mirror of ${leader.actor} leads`);
   const candidacy = new AbortController();

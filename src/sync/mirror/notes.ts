@@ -12,8 +12,8 @@ export const notes = {
   position: 'mirroring/position/',
 } as const;
 
-/** A scope in its plain form. */
-export interface Scope {
+/** What a mirror covers, with every default filled in. */
+export interface ResolvedScope {
   namespaces: string[];
   labels: string;
   resources: string[];
@@ -23,7 +23,7 @@ export interface Scope {
 }
 
 /** The scope of the last mirror that led. */
-export interface SavedScope extends Scope {
+export interface SavedScope extends ResolvedScope {
   /** How each of `resources` was last served, which finds its records after its CRD is gone. */
   served: Record<string, RestMapping>;
   /** Records were kept that `labels` does not admit. */

@@ -3,7 +3,7 @@ import { type ClientSet, formatSelector, type RestMapping, UnknownResourceError 
 import { encodeSegment } from '../../keys/index.ts';
 import { parseLabelSelector } from '../../store/query/labels.ts';
 import { builtInKind, builtInKinds, kindOf, type MirroredKind, nameOf, provenanceOf } from './model/kinds.ts';
-import type { Scope } from './notes.ts';
+import type { ResolvedScope } from './notes.ts';
 import type { ContentOptions } from './types.ts';
 
 const NAMESPACE = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
@@ -28,7 +28,7 @@ function excluded(typed: string): string {
 }
 
 /** Checks the options that decide what is stored, and puts them in their plain form. */
-export function scopeOf(options: ContentOptions): Scope {
+export function scopeOf(options: ContentOptions): ResolvedScope {
   const { secrets = 'withhold', clusterName = 'default' } = options;
   const [namespaces, resources] = [tidy(options.namespaces), tidy(options.resources)];
   const labels = formatSelector(options.labels);
@@ -69,7 +69,7 @@ export async function discover(
 /** How each of the scope's further kinds is served now, or else was. One that never was is left out. */
 export async function discoverAll(
   clients: ClientSet,
-  { resources }: Scope,
+  { resources }: ResolvedScope,
   earlier: Record<string, RestMapping> = {},
   signal?: AbortSignal,
 ): Promise<Record<string, RestMapping>> {
@@ -81,7 +81,7 @@ export async function discoverAll(
 }
 
 /** The sources that cover one kind. */
-export function sourcesOfKind(kind: MirroredKind, { namespaces }: Scope): Source[] {
+export function sourcesOfKind(kind: MirroredKind, { namespaces }: ResolvedScope): Source[] {
   const name = nameOf(kind);
   const divided = namespaces.length > 0 && (kind.mapping.namespaced || name === 'namespaces');
   if (!divided) return [{ name, kind, namespace: undefined }];
@@ -89,7 +89,7 @@ export function sourcesOfKind(kind: MirroredKind, { namespaces }: Scope): Source
 }
 
 /** All of a scope's sources, by name. */
-export function sourcesOf(scope: Scope, served: Record<string, RestMapping>): Map<string, Source> {
+export function sourcesOf(scope: ResolvedScope, served: Record<string, RestMapping>): Map<string, Source> {
   const inScope = (kind: MirroredKind): boolean =>
     scope.namespaces.length === 0 || kind.mapping.namespaced || nameOf(kind) === 'namespaces';
   const kinds = [...builtInKinds.filter(inScope), ...Object.values(served).map(kindOf)];

@@ -1,15 +1,15 @@
 import type { CallOptions, Registry } from '../../store/index.ts';
 import { type MirrorState, mirrorStates } from '../../store/read/freshness.ts';
-import { notes, type SavedScope, type Scope } from './notes.ts';
+import { notes, type SavedScope, type ResolvedScope } from './notes.ts';
 import type { MirrorProblem } from './types.ts';
 
 /** How the mirror of a prefix is doing, as any reader can tell. */
 export interface MirrorStatus {
   /** The actor of the replica that leads. Absent while none runs. */
   leader?: string | undefined;
-  /** When a leader was last heard from. */
+  /** When a leader was last heard from, in RFC 3339, UTC. */
   heartbeat?: string | undefined;
-  scope: Scope;
+  scope: ResolvedScope;
   collections: (MirrorState & { collection: string })[];
   problems: MirrorProblem[];
 }

@@ -9,7 +9,7 @@ import { identify } from './cluster/identity.ts';
 import { Sources } from './cluster/sources.ts';
 import type { Part } from './model/kinds.ts';
 import type { Model } from './model/reflection.ts';
-import { notes, type Position, type SavedScope, type Scope } from './notes.ts';
+import { notes, type Position, type SavedScope, type ResolvedScope } from './notes.ts';
 import { Health } from './registry/health.ts';
 import { Holdings } from './registry/holdings.ts';
 import {
@@ -37,7 +37,7 @@ const LEFT_THE_SCOPE = "outside the mirror's scope";
 export interface Replica {
   registry: Registry;
   clients: ClientSet;
-  scope: Scope;
+  scope: ResolvedScope;
   options: MirrorOptions;
   /** Aborts when the replica is to stop. */
   signal: AbortSignal;

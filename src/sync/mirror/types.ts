@@ -27,19 +27,19 @@ export interface ContentOptions extends MirrorScope {
   signal?: AbortSignal;
 }
 
-/** What {@link startMirror} takes. Times are milliseconds. */
+/** What {@link startMirror} takes. */
 export interface MirrorOptions extends ContentOptions {
   /** For mirrored records that the scope no longer covers. With `keep` they read as stale. Default `refuse`. */
   outOfScope?: 'refuse' | 'delete' | 'keep';
   /** Stop once synced. */
   once?: boolean;
   /** Seconds after this replica's death until another takes over, and until its data reads as stale. Default 10. */
-  leaseTtl?: number;
-  /** A connection to the cluster that says nothing for this long is dead. Default 30,000; at least 2,000. */
+  ttl?: number;
+  /** A connection to the cluster that says nothing for this many milliseconds is dead. Default 30,000; at least 2,000. */
   silenceTimeout?: number;
   /** Objects to a page of a list. Larger pages spare the API server requests, and take more memory. Default 150. */
   pageSize?: number;
-  /** Each kind is listed and compared again at about this interval. Default one hour. */
+  /** Each kind is listed and compared again at about this interval, in milliseconds. Default one hour. */
   verifyInterval?: number;
   logger?: Logger;
   /** Called as the first sync advances. */

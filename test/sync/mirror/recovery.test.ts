@@ -138,7 +138,7 @@ describe.concurrent('while running', () => {
     const proxy = await startProxy(servers.etcd.endpoints[0]!);
     place.defer(() => proxy.close());
     const registry = await place.connect({ endpoints: proxy.endpoint, timeout: 3000, keeper: false });
-    await place.mirror({ ...PODS, leaseTtl: 4 }, servers.clients, registry);
+    await place.mirror({ ...PODS, ttl: 4 }, servers.clients, registry);
     proxy.dropReplies();
     await place.create(pod('a'), pod('b'));
     await expect.poll(() => place.stale()).toContain('pod');
@@ -193,7 +193,7 @@ describe.concurrent('while running', () => {
     }
     await first.waitForLine(/Standing by/);
     expect((await place.history('config')).map(({ actor }) => actor)).toEqual(['second', 'second']);
-    await expect(place.once({ ...only('configmaps'), leaseTtl: 2 })).rejects.toMatchObject({ code: 'REFUSED' });
+    await expect(place.once({ ...only('configmaps'), ttl: 2 })).rejects.toMatchObject({ code: 'REFUSED' });
 
     await second.stop();
     await expect.poll(leader).toBe('first');

@@ -8,7 +8,7 @@ const say = (_: object, message: string) => console.log(message);
 const mirror = startMirror(await connect({ connectTimeout: 30_000, keeper: false }), await createClientSet(), {
   ...only('configmaps'),
   namespaces: process.argv.slice(2),
-  leaseTtl: 4,
+  ttl: 4,
   logger: { debug: say, info: say, warn: say, error: say },
 });
 await mirror.synced;

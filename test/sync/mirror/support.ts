@@ -120,7 +120,7 @@ export class Place {
 
   /** Starts a mirror of this namespace, without waiting for it. */
   start(options: MirrorOptions = {}, clients = servers.clients, registry = this.registry) {
-    const mirror = startMirror(registry, clients, { namespaces: [this.ns], leaseTtl: 30, ...options });
+    const mirror = startMirror(registry, clients, { namespaces: [this.ns], ttl: 30, ...options });
     this.defer(() => mirror.stop());
     return mirror;
   }
@@ -132,7 +132,7 @@ export class Place {
   }
 
   once(options: MirrorOptions = {}, clients = servers.clients) {
-    return mirrorOnce(this.registry, clients, { namespaces: [this.ns], leaseTtl: 30, ...options });
+    return mirrorOnce(this.registry, clients, { namespaces: [this.ns], ttl: 30, ...options });
   }
 
   /** The paths under `root/NS/rest`, without the root and the namespace. */

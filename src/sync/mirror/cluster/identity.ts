@@ -3,13 +3,13 @@ import type { Registry } from '../../../store/index.ts';
 import { bindCluster } from '../../cluster-binding.ts';
 import { pathOf } from '../model/ids.ts';
 import type { Part } from '../model/kinds.ts';
-import type { Scope } from '../notes.ts';
+import type { ResolvedScope } from '../notes.ts';
 
 /** The cluster's own record. Rejects if the prefix is bound to another cluster. */
 export async function identify(
   registry: Registry,
   clients: ClientSet,
-  { clusterName }: Scope,
+  { clusterName }: ResolvedScope,
   options: { checkOnly?: boolean; signal?: AbortSignal },
 ): Promise<Part> {
   const [{ uid }, { body }] = await Promise.all([

@@ -7,7 +7,7 @@ import { type Deferred, deferred } from '../../../store/promises.ts';
 import { pathOf } from '../model/ids.ts';
 import { kindOf, nameOf } from '../model/kinds.ts';
 import { type Model, Reflection } from '../model/reflection.ts';
-import { notes, type Position, type Scope } from '../notes.ts';
+import { notes, type Position, type ResolvedScope } from '../notes.ts';
 import type { Health } from '../registry/health.ts';
 import type { Pipeline } from '../registry/pipeline.ts';
 import { discover, type Source, sourcesOfKind } from '../scope.ts';
@@ -22,7 +22,7 @@ const HOUR_MS = 3_600_000;
 export interface Surroundings {
   registry: Registry;
   clients: ClientSet;
-  scope: Scope;
+  scope: ResolvedScope;
   options: MirrorOptions;
   signal: AbortSignal;
   model: Model;

@@ -5,7 +5,7 @@ import { parseLabelSelector } from '../../../store/query/labels.ts';
 import { Desired } from '../model/desired.ts';
 import { provenanceOf } from '../model/kinds.ts';
 import { type Model, Reflection } from '../model/reflection.ts';
-import type { SavedScope, Scope } from '../notes.ts';
+import type { SavedScope, ResolvedScope } from '../notes.ts';
 import { type Source, sourceFinder } from '../scope.ts';
 import type { ContentOptions } from '../types.ts';
 import type { Holdings } from './holdings.ts';
@@ -22,7 +22,7 @@ export interface Inventory {
 }
 
 /** An empty model of what a scope covers. */
-export function modelOf(scope: Scope, options: ContentOptions, onUnfit: Model['onUnfit']): Model {
+export function modelOf(scope: ResolvedScope, options: ContentOptions, onUnfit: Model['onUnfit']): Model {
   const selector = parseLabelSelector(scope.labels);
   return {
     desired: new Desired(),
@@ -64,7 +64,7 @@ export async function takeInventory(
 }
 
 /** Whether stored records may fail this scope's selector without the cluster having changed. */
-export function hasNewSelector(scope: Scope, saved: SavedScope | undefined): boolean {
+export function hasNewSelector(scope: ResolvedScope, saved: SavedScope | undefined): boolean {
   return scope.labels !== '' && (scope.labels !== saved?.labels || saved.keptUnselected === true);
 }
 
