@@ -3,7 +3,7 @@ import { defineCollection, key } from 'annals';
 import * as z from 'zod';
 
 /** Hex that does not compress beyond its alphabet, and is the same in every run. */
-export function hex(seed: string, length: number): string {
+function hex(seed: string, length: number): string {
   return createHash('shake256', { outputLength: length / 2 })
     .update(seed)
     .digest('hex');

@@ -5,7 +5,7 @@ import { startEtcd } from 'annals/testing';
 import { Etcd3 } from 'etcd3';
 
 export const ROUNDS = Number(process.env.BENCH_ROUNDS ?? 5);
-export const CALLERS = 256;
+const CALLERS = 256;
 
 export function median(values: readonly number[]): number {
   return values.toSorted((a, b) => a - b)[values.length >> 1]!;

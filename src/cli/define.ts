@@ -40,7 +40,7 @@ export function reasonOption(): Option {
 }
 
 /** Makes an option's parser, whose errors are reported with the option's name. */
-export function parser<T>(parse: (text: string) => T): (text: string) => T {
+function parser<T>(parse: (text: string) => T): (text: string) => T {
   return (text) => {
     try {
       return parse(text);

@@ -7,7 +7,7 @@ export const ANY = '*';
 export const NONE = '-';
 
 /** The longest path, in bytes after escaping. */
-export const MAX_PATH_BYTES = 2048;
+const MAX_PATH_BYTES = 2048;
 
 const PLAIN = /^[A-Za-z0-9._:-]+$/;
 const ALL_DOTS = /^\.+$/;

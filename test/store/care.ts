@@ -8,7 +8,7 @@ import { under } from '../../src/store/etcd/types.ts';
 /** Guards nothing: it encrypts only test data. */
 export const keyring = Buffer.alloc(32, 'annals test data').toString('base64');
 
-export const flags = defineCollection('flag', { segments: ['name'], schema: z.object({ on: z.boolean() }) });
+const flags = defineCollection('flag', { segments: ['name'], schema: z.object({ on: z.boolean() }) });
 
 /** Reads and writes a registry's etcd keys directly, by their names under the prefix. */
 export function rawOf(registry: Registry) {

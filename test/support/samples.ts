@@ -1,7 +1,7 @@
 import { join, resolve } from 'node:path';
 
 /** The folder of other projects' manifests, which are not part of this repository. */
-export const samplesDir = process.env.ANNALS_SAMPLES ? resolve(process.env.ANNALS_SAMPLES) : undefined;
+const samplesDir = process.env.ANNALS_SAMPLES ? resolve(process.env.ANNALS_SAMPLES) : undefined;
 
 /** For `test.skipIf(!hasSamples)`. */
 export const hasSamples = samplesDir !== undefined;

@@ -12,7 +12,7 @@ export const TABLE_BATCH = 2000;
 const CELL_LENGTH = 80;
 
 /** Prints entries as they come, and then what is known of the whole list. */
-export interface ListPrinter {
+interface ListPrinter {
   add(entry: Entry): void | Promise<void>;
   end?(summary: ListSummary): void | Promise<void>;
 }

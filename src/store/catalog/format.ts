@@ -4,7 +4,7 @@ import { getRange, jsonBytes, type Kv } from '../etcd/types.ts';
 import { emptyState } from '../journal/state.ts';
 import { Layout } from '../layout.ts';
 
-export const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 1;
 
 /** What a prefix says of itself. It is rewritten with each new descriptor, so its revision dates the whole catalog. */
 export interface Format {

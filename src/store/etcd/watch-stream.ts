@@ -20,7 +20,7 @@ interface RawResponse extends RawHeader {
   events: { type: 'Put' | 'Delete'; kv: RawKv; prev_kv: RawKv | null }[];
 }
 
-export interface KvEvent {
+interface KvEvent {
   deleted: boolean;
   kv: Kv;
   previous: Kv | undefined;

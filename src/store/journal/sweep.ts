@@ -5,7 +5,7 @@ import { allSegments, type LogView, segmentFolder } from './log.ts';
 import type { Editor } from './trim.ts';
 
 /** Far longer than any write can be in doubt, or take to follow its staged chunks. */
-export const SWEEP_EVERY_MS = 3_600_000;
+const SWEEP_EVERY_MS = 3_600_000;
 const DELETES_PER_REQUEST = 100;
 
 /** Left by each sweep: its revision and time, and the revision of the sweep before it. */

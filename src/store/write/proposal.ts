@@ -36,7 +36,7 @@ export interface Committed {
   createRevs: number[];
 }
 
-export interface Refused {
+interface Refused {
   /** The first check that did not hold, and its key as found. */
   failed: Check;
   found: Kv | undefined;

@@ -5,7 +5,7 @@ import type { AddressInfo } from 'node:net';
 import { type Place, servers } from './support.ts';
 
 /** Gives the status with which to fail a request, or nothing to let it through. */
-export type Fault = (url: URL) => number | undefined;
+type Fault = (url: URL) => number | undefined;
 
 /** Clients whose requests pass through a proxy that can fail them, as the real server cannot be made to. */
 export async function faultyClients(place: Place) {

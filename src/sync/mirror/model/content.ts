@@ -2,7 +2,7 @@ import type { KubeObject, Stored } from '../../../k8s/index.ts';
 import type { ContentOptions } from '../types.ts';
 
 /** Stands for a Secret's value. It is not base64, so a cluster refuses it if a mirrored Secret is applied back. */
-export const WITHHELD = '<withheld>';
+const WITHHELD = '<withheld>';
 
 /** Annotations in which tools keep a copy of the whole object, some of them compressed. */
 const COPIES = /(last-applied(-configuration)?|\/applied|\/original)$/;
