@@ -1,9 +1,9 @@
 // Runs the named tasks in order: `node scripts/run.js install build`.
-import { build, typecheck } from './build.js';
+import { build, buildIfStale, typecheck } from './build.js';
 import { install } from './install.js';
 import { orExit } from './project.js';
 
-const tasks = { install, build, typecheck };
+const tasks = { install, build, buildIfStale, typecheck };
 
 await orExit(async () => {
   for (const name of process.argv.slice(2)) {
