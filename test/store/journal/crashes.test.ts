@@ -1,5 +1,7 @@
 import type { Registry } from 'annals';
 import { expect } from 'vitest';
+import { Overtaken } from '../../../src/store/journal/log.ts';
+import { Sealer } from '../../../src/store/journal/sealer.ts';
 import { test } from '../../support/registry.ts';
 import { expectFoldToEqualState, history, noise, raw, stateOf } from './support.ts';
 
@@ -108,6 +110,19 @@ test('a keeper that has lost its seat changes nothing', async ({ registry }) => 
   );
   await expect(keeping).rejects.toMatchObject({ code: 'FENCED' });
   expect(await raw(registry).now()).toBe(before);
+});
+
+test('what a keeper saw before etcd was restored is not sealed into the new history', async ({ registry }) => {
+  await registry.put('test/a', 1);
+  const { context, journal } = registry.engine;
+  const view = await journal.log.view();
+  const changes = [{ path: 'test/undone', record: undefined, previous: undefined }];
+  for (const rev of [view.now.rev, view.now.rev + 1000]) {
+    const sealer = new Sealer(context, journal.log, view);
+    await sealer.add([{ rev, batch: 'lost-1', own: true, time: '', clock: 0, changes }]);
+    await expect(sealer.seal()).rejects.toBeInstanceOf(Overtaken);
+  }
+  expect(await registry.journal.status()).toMatchObject({ segments: 0 });
 });
 
 test('a purge killed at any step can be run again', async ({ open, prefix: base }) => {

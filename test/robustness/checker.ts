@@ -1,0 +1,107 @@
+import { checkLinearizable, same, Timeline } from './linearizable.ts';
+import type { Operation, Recording, Seen } from './recording.ts';
+
+const READS = new Set(['get', 'list', 'getAsOf']);
+/** What each kind of operation may fail with, beside `UNAVAILABLE`, and for a write `OUTCOME_UNKNOWN`. */
+const REFUSALS = { create: 'ALREADY_EXISTS', delete: 'NOT_FOUND', swap: 'CONFLICT', transaction: 'CONFLICT' };
+
+const show = (value: unknown) => JSON.stringify(value);
+
+/** Every way in which a run broke a promise. Each line begins with the kind of violation. */
+export function check(recording: Recording): string[] {
+  const { operations, journal, watchers } = recording;
+  const timeline = new Timeline(journal);
+  const landed = new Map(journal.flatMap(({ reason, rev }) => (reason ? [[reason, rev] as const] : [])));
+  return [
+    ...checkErrors(operations),
+    ...checkWrites(operations, journal),
+    ...checkLinearizable(operations, timeline, landed),
+    ...checkReplay(recording, timeline),
+    ...watchers.flatMap((watcher) => [...checkWatcher(watcher, journal)]),
+    ...checkProjection(recording),
+  ];
+}
+
+function* checkErrors(operations: Operation[]) {
+  for (const operation of operations) {
+    const { kind, code } = operation;
+    const allowed = [undefined, 'UNAVAILABLE', READS.has(kind) ? undefined : 'OUTCOME_UNKNOWN', REFUSALS[kind]];
+    if (!allowed.includes(code)) yield `unexpected error: ${show(operation)}`;
+  }
+}
+
+/** An acknowledged write is in the journal once, a refused one is absent, and one left open is there whole or not at all. */
+function* checkWrites(operations: Operation[], journal: Seen[]) {
+  const byReason = new Map<string | undefined, Seen[]>();
+  for (const event of journal.filter(({ cause }) => cause !== 'expiry')) {
+    byReason.set(event.reason, [...(byReason.get(event.reason) ?? []), event]);
+  }
+  for (const operation of operations.filter(({ kind }) => !READS.has(kind))) {
+    const { id, kind, keys, end, code } = operation;
+    const events = byReason.get(id) ?? [];
+    byReason.delete(id);
+    const isOpen = !end || code === 'OUTCOME_UNKNOWN';
+    const rev = operation.rev ?? events[0]?.rev;
+    const isIn = (key: string) =>
+      events.some(
+        (event) => event.key === key && event.rev === rev && event.value === (kind === 'delete' ? undefined : id),
+      );
+    if (events.length === 0 && (isOpen || code)) continue;
+    if (code && !isOpen) yield `refused write in the journal: ${show(operation)}`;
+    else if (events.length > keys.length) yield `duplicate write: ${show(events)}`;
+    else if (!keys.every(isIn)) yield `lost write: ${show(operation)}, journal has ${show(events)}`;
+  }
+  for (const [event] of byReason.values()) yield `invented event: ${show(event)}`;
+}
+
+/** The journal is in order, each change follows on from the last, and folding it gives the records. */
+function* checkReplay({ journal, state }: Recording, timeline: Timeline) {
+  for (const [index, event] of journal.entries()) {
+    const before = timeline.at(event.key, event.rev - 1);
+    const types = before.rev ? ['update', 'delete'] : ['create'];
+    if (event.rev < journal[index - 1]?.rev) yield `journal out of order: ${show(event)}`;
+    if (event.previous !== before.id || !types.includes(event.type))
+      yield `broken chain: ${show(event)} after ${show(before)}`;
+    if (event.cause === 'expiry' && !event.key.startsWith('visitor/')) yield `invented event: ${show(event)}`;
+  }
+  for (const key of new Set([...journal.map((event) => event.key), ...Object.keys(state)])) {
+    const [folded, stored] = [timeline.at(key, Infinity), state[key] ?? { rev: 0 }];
+    if (!same(folded, stored)) yield `replay differs from state: ${key} is ${show(stored)}, not ${show(folded)}`;
+  }
+}
+
+/**
+ * A watcher saw the journal's events in the journal's order. An expiry that the journal had to infer is the exception:
+ * a watcher may have seen it live, at its true revision, and if its process was then replaced, once more as inferred.
+ */
+function* checkWatcher({ selection, events }: Recording['watchers'][number], journal: Seen[]) {
+  const selected = journal.filter(({ key }) => selection.some((path) => key === path || key.startsWith(`${path}/`)));
+  const inferred = new Map(selected.filter((event) => event.inferred).map(({ key }) => [key, [] as Seen[]]));
+  const isExact = ({ key, type }: Seen) => type !== 'delete' || !inferred.has(key);
+  const essence = (event?: Seen) => show({ ...event, by: undefined, cursor: undefined });
+  const [expected, seen] = [selected.filter(isExact), events.filter(isExact)];
+  for (let index = 0; index < Math.max(expected.length, seen.length); index++) {
+    if (essence(seen[index]) === essence(expected[index])) continue;
+    const isRepeat = seen.slice(0, index).some((earlier) => essence(earlier) === essence(seen[index]));
+    yield `watcher ${isRepeat ? 'duplicate' : 'hole'}: ${show(selection)} saw ${show(seen[index])}, not ${show(expected[index])}`;
+    break;
+  }
+  for (const [index, event] of events.entries()) {
+    if (event.rev < events[index - 1]?.rev) yield `watcher out of order: ${show(event)}`;
+    if (!isExact(event)) inferred.get(event.key)!.push(event);
+  }
+  for (const [key, [first, second, third]] of inferred) {
+    if (!first) yield `watcher hole: ${show(selection)} never saw ${key} expire`;
+    if (third || (second && (first.inferred || !second.inferred || first.by === second.by))) {
+      yield `watcher duplicate: ${show(selection)} saw ${show([first, second])}`;
+    }
+  }
+}
+
+function* checkProjection({ journal, tallies }: Recording) {
+  const counts: Record<string, number> = {};
+  for (const { key } of journal) if (key.startsWith('register/')) counts[key] = (counts[key] ?? 0) + 1;
+  for (const key of Object.keys({ ...counts, ...tallies })) {
+    if (tallies[key] !== counts[key]) yield `projection: counted ${tallies[key]} of ${counts[key]} events of ${key}`;
+  }
+}

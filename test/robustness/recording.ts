@@ -1,0 +1,92 @@
+import { existsSync, openSync, readFileSync, writeSync } from 'node:fs';
+
+/** A record's revision and the id of the operation that wrote it. Revision 0 is absent. */
+export interface Version {
+  rev: number;
+  id?: string;
+}
+
+/** What a client asked for. A write stores `id` as its value and its reason. */
+export interface Request {
+  id: string;
+  kind: 'put' | 'create' | 'swap' | 'delete' | 'transaction' | 'get' | 'list' | 'getAsOf';
+  keys: string[];
+  /** The revision that a swap expects, or that is read. */
+  at?: number;
+  /** Microseconds on the machine's monotonic clock, which all processes share. */
+  start: number;
+}
+
+/** What it was told. */
+export interface Answer {
+  id: string;
+  end: number;
+  /** Where a write landed, or what a list read. */
+  rev?: number;
+  /** For each key: what was read, or what a refused swap found. */
+  seen?: Version[];
+  code?: string;
+  message?: string;
+}
+
+/** With no `end`, its process was killed first. */
+export type Operation = Request & Partial<Answer>;
+
+/** An event, cut down to what is checked. */
+export interface Seen {
+  type: string;
+  key: string;
+  rev: number;
+  cursor: string;
+  value?: string;
+  previous?: string;
+  reason?: string;
+  cause: string;
+  inferred?: true;
+  /** The process that saw it. */
+  by?: string;
+}
+
+/** Everything that a run leaves to be checked. */
+export interface Recording {
+  operations: Operation[];
+  journal: Seen[];
+  /** Each one was resumed from its last cursor when its process was killed. */
+  watchers: { selection: string[]; events: Seen[] }[];
+  /** The records at the end. */
+  state: Record<string, Version>;
+  /** What the projection counted for each register. */
+  tallies: Record<string, number>;
+}
+
+export const now = () => Number(process.hrtime.bigint() / 1000n);
+
+export function seenOf({ type, key, rev, cursor, value, previous, reason, cause, inferred }: any): Seen {
+  return { type, key, rev, cursor, value: value?.id, previous: previous?.id, reason, cause, inferred };
+}
+
+/** Appends JSON lines unbuffered, so that a kill loses none. */
+export function lineWriter(path: string) {
+  const file = openSync(path, 'a');
+  writeSync(file, '\n');
+  return (line: object) => void writeSync(file, `${JSON.stringify(line)}\n`);
+}
+
+/** Leaves out a line that a kill cut short, or that is still being written. */
+export function readLines(path: string): any[] {
+  const lines = existsSync(path) ? readFileSync(path, 'utf8').split('\n') : [];
+  return lines.flatMap((line) => {
+    try {
+      return JSON.parse(line);
+    } catch {
+      return [];
+    }
+  });
+}
+
+/** Joins each request with its answer. */
+export function operationsOf(lines: (Request | Answer)[]): Operation[] {
+  const operations = new Map<string, Operation>();
+  for (const line of lines) operations.set(line.id, { ...operations.get(line.id)!, ...line });
+  return [...operations.values()];
+}

@@ -1,0 +1,116 @@
+import { mkdtemp } from 'node:fs/promises';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { connect, type Registry } from 'annals';
+import { startEtcd } from 'annals/testing';
+import { expect, inject, vi } from 'vitest';
+import { startProxy } from '../support/proxy.ts';
+import { collect } from '../support/registry.ts';
+import { type Client, Faults } from './faults.ts';
+import { bundle, Victim } from './processes.ts';
+import { Random } from './random.ts';
+import { lineWriter, operationsOf, readLines, type Recording, seenOf } from './recording.ts';
+import { collections, REGISTERS, registers, SELECTIONS, tallies, visitors, Workload } from './workload.ts';
+
+const SETTLE_MS = 120_000;
+
+export interface Plan {
+  seed: number;
+  /** It goes on until both are reached. */
+  faults: number;
+  operations: number;
+  /** Milliseconds between faults, on average. */
+  pace: number;
+  onProgress?: (faults: number, operations: number) => void;
+}
+
+/** Runs the clients against three members under faults, lets everything settle, and gathers what was recorded. */
+export async function runScenario(plan: Plan) {
+  const random = new Random(plan.seed);
+  const directory = await mkdtemp(join(inject('runDirectory'), 'robustness-'));
+  const script = await bundle('client-process');
+  await using etcd = await startEtcd({ members: 3 });
+  const { endpoints } = etcd;
+  await using observer = await connect({
+    endpoints,
+    keeper: false,
+    collections,
+    connectTimeout: 30_000,
+    timeout: 60_000,
+  });
+  const linesOf = (name: string) => readLines(join(directory, name));
+  const readOperations = () =>
+    operationsOf([...SELECTIONS.keys(), 'last'].flatMap((slot) => linesOf(`operations-${slot}`)));
+
+  const clients: Client[] = [];
+  try {
+    for (const slot of SELECTIONS.keys()) {
+      const proxies = await Promise.all(endpoints.map((_, index) => startProxy(endpoints[(slot + index) % 3])));
+      const settings = (life: number) => ({
+        name: `${slot}.${life}`,
+        slot,
+        seed: plan.seed + 1000 * life + slot,
+        endpoints: proxies.map(({ endpoint }) => endpoint),
+        directory,
+      });
+      clients.push({ victim: new Victim(script, settings), proxies });
+    }
+    await vi.waitUntil(() => observer.notes.get('keeper'), SETTLE_MS);
+
+    const faults = new Faults(random, etcd, clients, observer);
+    const crashes = () => clients.flatMap(({ victim }) => victim.crashes);
+    for (let answered = 0; (faults.total < plan.faults || answered < plan.operations) && crashes().length === 0;) {
+      await faults.next(plan.pace);
+      if (faults.total % 20 > 0 && faults.total !== plan.faults) continue;
+      answered = readOperations().filter(({ end }) => end).length;
+      plan.onProgress?.(faults.total, answered);
+    }
+    await faults.heal();
+    expect(crashes()).toEqual([]);
+    await Promise.all(clients.map(({ victim }) => drain(victim)));
+
+    await vi.waitUntil(async () => (await observer.list(visitors)).items.length === 0, SETTLE_MS);
+    const lastWriter = new Workload('last', observer, random, lineWriter(join(directory, 'operations-last')));
+    const last = await lastWriter.step('put', REGISTERS[0]);
+    const { journal, state } = await readRegistry(observer);
+    const readWatchers = () => SELECTIONS.map((selection, slot) => ({ selection, events: linesOf(`watch-${slot}`) }));
+    const changes = journal.filter(({ key }) => key.startsWith('register/')).length;
+    // What has not arrived in time is for the checker to report.
+    for (const deadline = Date.now() + SETTLE_MS; Date.now() < deadline; await sleep(500)) {
+      const counted = Object.values(await readTallies(observer)).reduce((sum, count) => sum + count, 0);
+      if (counted >= changes && readWatchers().every(({ events }) => events.at(-1)?.reason === last)) break;
+    }
+    expect(crashes()).toEqual([]);
+    const recording: Recording = {
+      operations: readOperations(),
+      journal,
+      state,
+      watchers: readWatchers(),
+      tallies: await readTallies(observer),
+    };
+    return { recording, faults: faults.counts };
+  } finally {
+    for (const { victim, proxies } of clients) {
+      await victim[Symbol.asyncDispose]();
+      await Promise.all(proxies.map((proxy) => proxy.close()));
+    }
+  }
+}
+
+async function drain({ child }: Victim) {
+  await child.waitForLine('started');
+  child.process.kill('SIGTERM');
+  await child.waitForLine('drained', { timeout: SETTLE_MS });
+}
+
+async function readRegistry(registry: Registry) {
+  const journal = [];
+  for await (const event of registry.history([registers, visitors])) journal.push(seenOf(event));
+  const entries = await collect(registry.scan([registers, visitors]));
+  return { journal, state: Object.fromEntries(entries.map(({ key, rev, value }) => [key, { rev, id: value.id }])) };
+}
+
+async function readTallies(registry: Registry) {
+  const { items } = await registry.list(tallies);
+  return Object.fromEntries(items.map(({ key, value }) => [key.replace('tally', 'register'), value]));
+}

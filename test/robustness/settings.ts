@@ -1,0 +1,4 @@
+/** `npm run test:robustness` runs long, and with a new seed each time. */
+export const isLong = process.env.MODE === 'long';
+
+export const seed = Number(process.env.SEED ?? (isLong ? Math.floor(Math.random() * 1e6) : 1));
