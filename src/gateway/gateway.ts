@@ -7,13 +7,13 @@ import { AnnalsError } from '../errors/index.ts';
 import { checkHost, checkOrigin, protectiveHeaders } from './access/browsers.ts';
 import { authenticates, identifier } from './access/callers.ts';
 import { openApiDocument } from './api/openapi.ts';
-import { json } from './api/operation.ts';
+import { json } from './api/responses.ts';
 import { apiRoutes, callerOf, operations } from './api/router.ts';
 import { Cluster, registriesOf } from './cluster.ts';
 import type { Environment } from './environment.ts';
 import { Metrics } from './metrics.ts';
 import { observe } from './observe.ts';
-import { defaultLimits, type GatewayOptions } from './options.ts';
+import { type GatewayOptions, limitsOf } from './options.ts';
 import { pageRoutes } from './page.ts';
 import { healthRoutes, metricsResponse } from './probes.ts';
 import { problemResponse, RequestError } from './problem.ts';
@@ -35,13 +35,13 @@ export interface Gateway {
 
 /** Creates a gateway. It keeps nothing about its clients, so any replica can resume any client's cursor. */
 export function createGateway(options: GatewayOptions): Gateway {
-  const { logger, heartbeatMs = DEFAULT_HEARTBEAT_MS, dashboard = true } = options;
-  const limits = { ...defaultLimits, ...options.limits };
+  const { logger, heartbeatInterval = DEFAULT_HEARTBEAT_MS, dashboard = true } = options;
+  const limits = limitsOf(options);
   const basePath = parseBasePath(options.basePath);
   const identify = identifier(options);
   const [hostCheck, originCheck] = [checkHost(options.hosts), checkOrigin(options.origins)];
   const metrics = new Metrics(options.metrics ?? new MetricsRegistry());
-  const streams = new Streams({ limits, heartbeatMs, metrics, logger });
+  const streams = new Streams({ limits, heartbeatInterval, metrics, logger });
   const clusters = registriesOf(options).map(([name, registry]) => new Cluster(name, registry, metrics));
   let closed = false;
   let document: object | undefined;

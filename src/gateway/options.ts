@@ -1,4 +1,5 @@
 import type { Registry as MetricsRegistry } from 'prom-client';
+import { checkWhole } from '../store/errors.ts';
 import type { Logger } from '../store/options.ts';
 import type { Registry } from '../store/registry.ts';
 
@@ -22,24 +23,34 @@ export interface Permissions {
 export type Token = Permissions & ({ token: string; sha256?: undefined } | { sha256: string; token?: undefined });
 
 /** What a gateway accepts. */
-export interface Limits {
+export interface GatewayLimits {
   /** Bytes of a request's body; more gives 413. */
   bodyBytes: number;
   /** Open watch streams; another gives 429. */
   streams: number;
-  /** Other API requests under way; another gives 429. */
+  /** Other API requests under way, or with their answer unread; another gives 429. */
   requests: number;
-  /** Milliseconds that a stream's client may leave data unread before it is disconnected. */
-  stallMs: number;
+  /** Milliseconds that a client may leave data unread before it is disconnected. */
+  stallTimeout: number;
 }
 
-/** The {@link Limits} of a gateway that sets none. */
-export const defaultLimits: Readonly<Limits> = {
+/** The {@link GatewayLimits} of a gateway that sets none. */
+export const defaultLimits: Readonly<GatewayLimits> = {
   bodyBytes: 3 * 2 ** 20,
   streams: 5000,
   requests: 500,
-  stallMs: 60_000,
+  stallTimeout: 60_000,
 };
+
+/** The limits that these options ask for, checked. */
+export function limitsOf({ limits: given }: GatewayOptions): GatewayLimits {
+  const limits = { ...defaultLimits };
+  for (const name of Object.keys(limits) as (keyof GatewayLimits)[]) {
+    limits[name] = given?.[name] ?? limits[name];
+    checkWhole(`limits.${name}`, limits[name]);
+  }
+  return limits;
+}
 
 /** What `createGateway` takes. The registries stay the caller's to close. */
 export interface GatewayOptions {
@@ -61,9 +72,9 @@ export interface GatewayOptions {
   basePath?: string;
   /** Whether to serve the page, or the folder to serve it from. Default true. */
   dashboard?: boolean | string;
-  limits?: Partial<Limits>;
+  limits?: Partial<GatewayLimits>;
   /** Milliseconds between a stream's heartbeats. Default 5,000. */
-  heartbeatMs?: number;
+  heartbeatInterval?: number;
   /** Given a line for each request. Tokens, queries and values are never logged. */
   logger?: Logger;
   /** The prom-client registry that `/metrics` shows. Pass the same to `connect`, to include the store's. */

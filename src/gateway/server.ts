@@ -6,7 +6,7 @@ import { getRequestListener } from '@hono/node-server';
 import { AnnalsError, messageOf } from '../errors/index.ts';
 import { authenticates, isLoopback } from './access/callers.ts';
 import { createGateway } from './gateway.ts';
-import { defaultLimits, type GatewayOptions } from './options.ts';
+import { type GatewayOptions, limitsOf } from './options.ts';
 import { healthRoutes, metricsResponse, type Probes } from './probes.ts';
 
 const DEFAULT_PORT = 8080;
@@ -51,7 +51,7 @@ export function checkExposure(options: GatewayOptions & ListenOptions): void {
 /** Runs a gateway on a server of its own. */
 export async function serveGateway(options: GatewayOptions & ListenOptions): Promise<Listening> {
   checkExposure(options);
-  const { streams, requests } = { ...defaultLimits, ...options.limits };
+  const { streams, requests } = limitsOf(options);
   const gateway = createGateway({ ...options, hosts: [...(options.hosts ?? []), ...namesIn(options.host)] });
   const settings = { maxSockets: streams + requests + SPARE_SOCKETS, onClose: gateway.close };
   const listening = await listen(gateway.listener, options, settings).catch((error: unknown) => {

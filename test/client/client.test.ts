@@ -113,7 +113,7 @@ describe('a watch', () => {
   });
 
   test('gives up a connection that has fallen silent', async () => {
-    const { url, registry } = await setUp({ heartbeatMs: 200 });
+    const { url, registry } = await setUp({ heartbeatInterval: 200 });
     const proxy = await startProxy(url);
     onTestFinished(() => proxy.close());
     const watch = await follow(createClient({ baseUrl: proxy.endpoint }), 'test');

@@ -43,6 +43,9 @@ describe('by default', () => {
     expect([await statusFor('192.0.2.1'), await statusFor('::ffff:127.0.0.1'), await statusFor('::1')]).toEqual([
       403, 200, 200,
     ]);
+    for (const socket of [{ localAddress: '192.0.2.2' }, { destroyed: true }]) {
+      expect((await gateway.fetch(new Request('http://localhost/v1/list'), { incoming: { socket } })).status).toBe(403);
+    }
     gateway.close();
   });
 });
@@ -293,6 +296,22 @@ describe('secret values', () => {
     expect((await call('/v1/kv/secret/shop/db', put(secret('mine')))).status).toBe(403);
   });
 
+  test('in an ordinary collection cannot be replaced or deleted without that permission', async () => {
+    const { call, registry, prefix } = await setUp({ access: 'write' });
+    await registry.put('test/key', 'swordfish', { encrypt: true });
+    const keyless = await serve({
+      registry: (await servers.open({ prefix })).registry,
+      anonymous: { access: 'write' },
+    });
+    for (const send of [call, keyless.call]) {
+      for (const init of [put('mine'), { method: 'DELETE' }])
+        expect((await send('/v1/kv/test/key', init)).status).toBe(403);
+    }
+    expect((await registry.get('test/key'))?.value).toBe('swordfish');
+    await servers.etcd.etcdctl('put', `${prefix}/test/broken`, '{');
+    expect((await call('/v1/kv/test/broken', put('mended'))).status).toBe(200);
+  });
+
   test('cannot be guessed through conditions', async () => {
     const { call, registry } = await setUp({});
     await registry.put('secret/shop/db', secret('right'));
@@ -308,6 +327,25 @@ describe('secret values', () => {
     }
     expect((await call('/v1/list?labels=app%3Ddb')).body.items).toHaveLength(2);
   });
+
+  test('cannot be guessed from the cursors of records that were written with them', async () => {
+    const { call, stream, registry } = await setUp({});
+    const { cursor } = await registry.resolve();
+    await registry.transaction(async (tx) => {
+      tx.put('config/shop/c', { metadata: { name: 'c' } });
+      tx.put('secret/shop/db', secret('right'));
+    });
+    const whole = (await registry.list('')).cursor;
+    async function seenWith(guess: string) {
+      const where = `where=stringData.password!%3D${guess}`;
+      return [
+        (await call(`/v1/history?${where}`)).body,
+        (await call(`/v1/history?${where}&reverse&after=${whole}`)).body,
+        await (await stream(`/v1/watch?${where}&after=${cursor}`)).events(1),
+      ];
+    }
+    expect(await seenWith('right')).toEqual(await seenWith('wrong'));
+  });
 });
 
 describe('browsers', () => {
@@ -320,6 +358,14 @@ describe('browsers', () => {
     for (const host of ['other.example', 'localhost.other.example', '127.0.0.1.example'])
       expect(await statusFor(host), host).toBe(403);
     expect([await statusFor('other.example', '/'), await statusFor('other.example', '/healthz')]).toEqual([403, 200]);
+  });
+
+  test('Origin is checked for a request without a Host header too, as over HTTP/2', async () => {
+    const gateway = createGateway({ registry: (await servers.open()).registry });
+    const statusFor = async (origin: string) =>
+      (await gateway.fetch(new Request('http://localhost:1/v1/list', { headers: { origin } }))).status;
+    expect([await statusFor('null'), await statusFor('http://localhost:1')]).toEqual([403, 200]);
+    gateway.close();
   });
 
   test('only listed origins get CORS, and others are refused before any write', async () => {

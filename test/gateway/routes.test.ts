@@ -1,5 +1,8 @@
+import { once } from 'node:events';
+import { connect } from 'node:net';
 import { defineCollection } from 'annals';
-import { describe, expect, test } from 'vitest';
+import { createGateway } from 'annals/gateway';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import * as z from 'zod';
 import { keysOf, metric, pod, serve, useEtcd } from './support.ts';
 
@@ -99,6 +102,10 @@ describe('lists', () => {
     const { items } = (await call('/v1/list/pod/shop/web?fields=metadata.name,spec.containers.image&fields=no.such'))
       .body;
     expect(items[0].value).toEqual({ metadata: { name: 'a' }, spec: { containers: [{ image: 'example.com/web:1' }] } });
+    for (const fields of ['status,status.phase', 'status.phase,status']) {
+      const { value } = (await call(`/v1/kv/pod/shop/web/web/a?fields=${fields}`)).body;
+      expect(value, fields).toEqual({ status: pod('a').status });
+    }
   });
 
   test('are compressed for a client that accepts it', async () => {
@@ -208,6 +215,8 @@ describe('bad input', () => {
       ['/v1/watch/test', 'Last-Event-ID', { headers: { 'last-event-id': 'x' } }],
       ['/v1/kv/test/a?ttl=0', 'ttl', put(1)],
       ['/v1/kv/test/a?rev=1&force=true', 'force', put(1)],
+      ['/v1/kv/test/a?rev=0', 'rev', { method: 'DELETE' }],
+      ['/v1/kv/test/a', 'If-None-Match', { method: 'DELETE', headers: { 'if-none-match': '*' } }],
       ['/v1/kv/test/a', 'If-Match', put(1, { 'if-match': 'abc' })],
       ['/v1/kv/test/a', 'body', { method: 'PUT', body: '{"a":' }],
       ['/v1/kv/test/a', 'body', { method: 'PUT' }],
@@ -246,6 +255,54 @@ describe('bad input', () => {
     expect((await call('/v1/list')).status).toBe(429);
     await writer.close();
     expect([(await slow).status, (await call('/v1/list')).status]).toEqual([201, 200]);
+  });
+});
+
+test('a limit that is undefined keeps its default, and one that is no count is refused', async () => {
+  const { call, registry } = await setUp({ ...writable, limits: { bodyBytes: undefined } });
+  expect((await call('/v1/kv/test/a', put('x'.repeat(4_000_000)))).body.detail).toContain('3145728 bytes');
+  expect(() => createGateway({ registry, limits: { streams: NaN } })).toThrow(/limits.streams must be/);
+});
+
+describe('large answers', () => {
+  async function withMegabytes(count: number, limits = {}) {
+    const all = await setUp({ limits });
+    for (let n = 0; n < count; n++) await all.registry.put(`test/${n}`, 'x'.repeat(1_000_000));
+    return all;
+  }
+
+  /** Sends requests on one connection, and reads no more than the start of the first answer. */
+  async function askWithoutReading(port: number, paths: string[]) {
+    const socket = connect(port, '127.0.0.1').on('error', () => {});
+    onTestFinished(() => void socket.destroy());
+    socket.write(paths.map((path) => `GET ${path} HTTP/1.1\r\nHost: localhost\r\n\r\n`).join(''));
+    await once(socket, 'readable');
+    return socket;
+  }
+
+  test('count as under way while unread, and all give up their places when the client leaves', async () => {
+    const { call, gateway, url } = await withMegabytes(12, { requests: 2 });
+    const socket = await askWithoutReading(gateway.port, ['/v1/diff?from=0', '/v1/diff?from=0']);
+    await expect.poll(() => metric(url, 'requests_total{method="GET",route="diff",status="200"}')).toBe(2);
+    expect((await call('/v1/status')).status).toBe(429);
+    socket.destroy();
+    await expect.poll(async () => (await call('/v1/status')).status).toBe(200);
+    await askWithoutReading(gateway.port, ['/v1/diff?from=0']);
+    expect((await call('/v1/status')).status).toBe(200);
+  });
+
+  test('are dropped when their client never reads them', async () => {
+    const { call, gateway } = await withMegabytes(12, { requests: 1, stallTimeout: 200 });
+    const socket = await askWithoutReading(gateway.port, ['/v1/diff?from=0']);
+    await expect.poll(async () => (await call('/v1/status')).status).toBe(200);
+    await once(socket.resume(), 'close');
+    expect(socket.bytesRead).toBeLessThan(24_000_000);
+  });
+
+  test('are refused for a diff past 64 MiB', async () => {
+    const { call } = await withMegabytes(34);
+    expect(await call('/v1/diff?from=0')).toMatchObject({ status: 413, body: { code: 'TOO_LARGE', field: 'path' } });
+    expect((await call('/v1/diff/test/0?from=0')).body.changes).toHaveLength(1);
   });
 });
 

@@ -1,7 +1,9 @@
 import { once } from 'node:events';
 import { get, type IncomingMessage } from 'node:http';
+import { createClient } from 'annals/client';
 import { createGateway } from 'annals/gateway';
-import { expect, onTestFinished, test } from 'vitest';
+import { firstValueFrom } from 'rxjs';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { startProxy } from '../support/proxy.ts';
 import { collect } from '../support/registry.ts';
 import { keysOf, metric, pod, serve, useEtcd } from './support.ts';
@@ -71,7 +73,7 @@ test('a client that lost its connection before any event still has a cursor', as
 });
 
 test("heartbeats move a quiet selection's cursor on, so that retention does not overtake it", async () => {
-  const { registry, stream, call } = await setUp({ heartbeatMs: 50 });
+  const { registry, stream, call } = await setUp({ heartbeatInterval: 50 });
   await registry.put('test/busy', 0);
   const before = await stream('/v1/watch/config');
   await expect.poll(before.heartbeats).not.toEqual([]);
@@ -120,8 +122,39 @@ test('heartbeats, status and readiness turn stale while etcd is out of reach, an
   expect((await call('/readyz')).status).toBe(200);
 });
 
+test('a stream that retention overtakes ends with a problem, which fails a client, or with initial resets', async () => {
+  const proxy = await startProxy(servers.etcd.endpoints[0]);
+  onTestFinished(() => proxy.close());
+  const { registry, prefix } = await open();
+  await registry.put('test/a', 1);
+  const { stream, url } = await serve({
+    registry: (await open({ prefix, endpoints: proxy.endpoint, readOnly: true })).registry,
+  });
+  const [plain, initial] = [await stream('/v1/watch/test'), await stream('/v1/watch/test?initial')];
+  await initial.events(2);
+  const onStatus = vi.fn();
+  const failure = firstValueFrom(createClient({ baseUrl: url }).watch('test', { onStatus })).catch((error) => error);
+  await expect.poll(() => onStatus).toHaveBeenCalled();
+
+  proxy.refuse();
+  proxy.cut();
+  await registry.put('test/a', 2);
+  const { rev } = await registry.put('test/a', 3);
+  await registry.journal.trim(rev);
+  await compact();
+  proxy.resume();
+
+  await plain.ended;
+  expect(await plain.events(0)).toEqual([]);
+  const problem = { type: 'problem', status: 410, code: 'HISTORY_GONE', oldest: rev };
+  expect(plain.messages.at(-1)).toEqual({ name: 'problem', id: undefined, data: expect.objectContaining(problem) });
+  expect(await failure).toMatchObject({ code: 'HISTORY_GONE', status: 410 });
+  expect((await initial.events(5)).slice(2)).toMatchObject([{ type: 'reset' }, { value: 3 }, { type: 'synced' }]);
+  await expect.poll(() => metric(url, STREAMS)).toBe(1);
+});
+
 test('a dead mirror makes stale the streams of its collections, and no others', async () => {
-  const { registry, stream, call } = await setUp({ heartbeatMs: 50 });
+  const { registry, stream, call } = await setUp({ heartbeatInterval: 50 });
   const [pods, tests] = [await stream('/v1/watch/pod/shop'), await stream('/v1/watch/test')];
   await registry.notes.set('mirror/state/pod', { state: 'synced', since: new Date().toISOString() });
   await expect.poll(() => pods.heartbeats().at(-1)).toMatchObject({ state: 'stale', stale: [{ collection: 'pod' }] });
@@ -138,6 +171,24 @@ test('an event is serialized once for all clients', async () => {
   for (const value of [1, 2, 3]) await registry.put('test/a', value);
   for (const watch of watches) expect((await watch.events(3)).map(({ value }) => value)).toEqual([1, 2, 3]);
   expect([await metric(url, 'events_sent_total'), await metric(url, 'events_serialized_total')]).toEqual([60, 3]);
+});
+
+test("a stream with conditions has the library's events, serialized once too", async () => {
+  const { registry, stream, call, url } = await setUp();
+  await registry.put('test/a', { labels: { app: 'web' }, on: false });
+  const query = 'labels=app%3Dweb&where=on%3Dtrue';
+  const watches = [await stream(`/v1/watch/test?${query}`), await stream(`/v1/watch/test?${query}`)];
+  for (const on of [true, true, false, false, true]) {
+    await registry.put('test/a', { labels: { app: 'web' }, on }, { ttl: 600 });
+    await registry.put('test/b', { labels: { app: 'db' }, on });
+  }
+  await registry.delete('test/b');
+  await registry.delete('test/a');
+  const events = await collect(registry.history('test', { labels: 'app=web', where: 'on=true' }));
+  expect(events.map(({ type }) => type)).toEqual(['create', 'update', 'delete', 'create', 'delete']);
+  for (const watch of watches) expect(await watch.events(5)).toEqual(events);
+  expect((await call(`/v1/history/test?${query}`)).body.items).toEqual(events);
+  expect(await metric(url, 'events_serialized_total')).toBe(5);
 });
 
 test('a client that stops reading is sent no more, delays nobody, and later misses nothing', async () => {
@@ -160,7 +211,7 @@ test('a client that stops reading is sent no more, delays nobody, and later miss
 
 test('a client that never reads is disconnected', async () => {
   const { registry } = await open();
-  const gateway = createGateway({ registry, heartbeatMs: 20, limits: { stallMs: 100 } });
+  const gateway = createGateway({ registry, heartbeatInterval: 20, limits: { stallTimeout: 100 } });
   onTestFinished(gateway.close);
   const metrics = async () => (await gateway.fetch(new Request('http://localhost/metrics'))).text();
   await gateway.fetch(new Request('http://localhost/v1/watch/test'));

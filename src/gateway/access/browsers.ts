@@ -1,5 +1,5 @@
 import { isIP } from 'node:net';
-import type { MiddlewareHandler } from 'hono';
+import type { HonoRequest, MiddlewareHandler } from 'hono';
 import { AnnalsError } from '../../errors/index.ts';
 import { RequestError } from '../problem.ts';
 
@@ -28,6 +28,11 @@ export const protectiveHeaders: MiddlewareHandler = async (context, next) => {
   if (!headers.has('cache-control')) headers.set('cache-control', 'no-store');
 };
 
+/** HTTP/2 has no Host header. */
+function hostOf(request: HonoRequest): string {
+  return request.header('host') ?? new URL(request.url).host;
+}
+
 function hostnameOf(host: string): string | undefined {
   return URL.parse(`http://${host}`)?.hostname.replace(/^\[|]$/g, '');
 }
@@ -44,7 +49,7 @@ export function checkHost(hosts: readonly string[] = []): MiddlewareHandler {
   });
   const allowed = new Set(['localhost', ...names]);
   return (context, next) => {
-    const name = hostnameOf(context.req.header('host') ?? new URL(context.req.url).host) ?? '';
+    const name = hostnameOf(hostOf(context.req)) ?? '';
     if (allowed.has(name) || allowed.has('*') || isIP(name) !== 0) return next();
     const message = `The gateway does not answer to the name ${JSON.stringify(name)}. Allow it with --allow-host.`;
     throw new RequestError('FORBIDDEN', message, { field: 'Host' });
@@ -59,8 +64,7 @@ export function checkOrigin(origins: readonly string[] = []): MiddlewareHandler 
     const origin = req.header('origin');
     if (origin === undefined || !allowed.has(origin)) {
       // A proxy may have rewritten Host; then the browser's own word settles it.
-      const isOwn =
-        URL.parse(origin ?? '')?.host === req.header('host') || req.header('sec-fetch-site') === 'same-origin';
+      const isOwn = URL.parse(origin ?? '')?.host === hostOf(req) || req.header('sec-fetch-site') === 'same-origin';
       if (origin === undefined || isOwn) return next();
       const message = `Pages of ${JSON.stringify(origin)} may not call the gateway. Allow them with --allow-origin.`;
       throw new RequestError('FORBIDDEN', message, { field: 'Origin' });

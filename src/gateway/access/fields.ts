@@ -6,16 +6,19 @@ type Wanted = Map<string, Wanted>;
 /** A function that keeps only these dotted fields of a value. A list on the way stands for each of its items. */
 export function fieldPicker(fields: readonly string[]): (value: unknown) => unknown {
   const wanted: Wanted = new Map();
-  for (const field of fields) {
-    // "spec" takes in "spec.replicas".
-    if (fields.some((other) => field.startsWith(`${other}.`))) continue;
-    let level = wanted;
-    for (const name of field.split('.')) {
-      if (!level.has(name)) level.set(name, new Map());
-      level = level.get(name) as Wanted;
-    }
-  }
+  for (const field of fields) want(wanted, field.split('.'));
   return (value) => pick(value, wanted) ?? {};
+}
+
+function want(wanted: Wanted, names: readonly string[]): void {
+  let level = wanted;
+  for (const name of names) {
+    // "spec" takes in "spec.replicas", whichever comes first.
+    if (level.get(name)?.size === 0) return;
+    if (!level.has(name)) level.set(name, new Map());
+    level = level.get(name) as Wanted;
+  }
+  level.clear();
 }
 
 function pick(value: unknown, wanted: Wanted): unknown {

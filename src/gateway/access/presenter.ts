@@ -1,5 +1,7 @@
 import type { Definition } from '../../keys/index.ts';
 import type { Entry, Gap, InvalidRecord, Staleness, StateEvent } from '../../store/events.ts';
+import { compileQuery, type Predicate } from '../../store/query/where.ts';
+import { underConditions } from './conditions.ts';
 import { fieldPicker } from './fields.ts';
 import type { Grant } from './grant.ts';
 
@@ -25,13 +27,18 @@ export interface ValueQuery {
   where?: readonly string[];
 }
 
-/** Decides what a caller sees. Everything read from a registry passes through one of these on its way out. */
+/**
+ * Decides what a caller sees. Everything read from a registry passes through one of these on its way out.
+ *
+ * It applies `labels` and `where` too. The store would try them on secret values, and its cursors and counts would then
+ * tell which matched.
+ */
 export class Presenter {
   /** Equal for presenters that show everything alike. */
   readonly identity: string;
   readonly #grant: Grant;
   readonly #pick: ((value: unknown) => unknown) | undefined;
-  readonly #byLabels: boolean;
+  readonly #conditions: Predicate | undefined;
   readonly #byValue: boolean;
   readonly #secretRoots: string[];
 
@@ -40,29 +47,22 @@ export class Presenter {
     const { fields, labels, where } = query;
     this.#grant = grant;
     this.#pick = fields && fieldPicker(fields);
-    this.#byLabels = labels !== undefined;
+    this.#conditions = compileQuery({ labels, where });
     this.#byValue = where !== undefined;
     this.#secretRoots = collections.filter(({ encrypted }) => encrypted).map(({ root }) => `${root}/`);
-    this.identity = JSON.stringify([
-      grant.paths,
-      grant.secrets,
-      fields,
-      this.#byLabels,
-      this.#byValue,
-      this.#secretRoots,
-    ]);
+    this.identity = JSON.stringify([grant.paths, grant.secrets, fields, labels, where, this.#secretRoots]);
   }
 
   /** An entry, a change or a difference as the caller may see it, if at all. */
-  record<T extends Pick<Entry, 'key' | 'encrypted'>>(record: T): T | undefined {
-    const { key } = record;
+  record<T extends Pick<Entry, 'key' | 'encrypted'>>(stored: T): T | undefined {
+    const { key, encrypted } = stored;
     if (!this.#grant.allows(key)) return undefined;
-    const withheld =
-      !this.#grant.secrets && (record.encrypted || this.#secretRoots.some((root) => key.startsWith(root)));
+    const withheld = !this.#grant.secrets && (encrypted || this.#secretRoots.some((root) => key.startsWith(root)));
     const outlined = key.startsWith('secret/');
     // Whether a condition matches would tell the value, a guess at a time.
-    if (withheld && (this.#byValue || (this.#byLabels && !outlined))) return undefined;
-    if (!withheld && !this.#pick && this.#grant.unlimited) return record;
+    if (withheld && (this.#byValue || (this.#conditions && !outlined))) return undefined;
+    const record = this.#conditions ? underConditions(stored, this.#conditions) : stored;
+    if (!record || (!withheld && !this.#pick && this.#grant.unlimited)) return record;
 
     const shown: Shown = { ...record };
     for (const name of LINKS)

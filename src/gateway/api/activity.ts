@@ -1,8 +1,9 @@
 import * as z from 'zod';
 import type { Event, Gap } from '../../store/events.ts';
 import { invalid } from '../problem.ts';
-import { json, operation, readingOf } from './operation.ts';
+import { operation, readingOf } from './operation.ts';
 import { selecting, time, whole } from './parameters.ts';
+import { json } from './responses.ts';
 
 const MOST_BUCKETS = 2000;
 /** Counting reads every change, so it is cut off after this long. */

@@ -6,7 +6,7 @@ import { Presenter, type ValueQuery } from '../access/presenter.ts';
 import { permittedSelection, reaches } from '../access/selection.ts';
 import type { Cluster } from '../cluster.ts';
 import type { Connection } from '../environment.ts';
-import type { Limits } from '../options.ts';
+import type { GatewayLimits } from '../options.ts';
 import type { Streams } from '../stream/streams.ts';
 import type { shapes } from './shapes.ts';
 
@@ -20,7 +20,7 @@ export interface Call<Query = unknown> {
   cluster: Cluster;
   /** Every cluster that the caller may use. */
   clusters: readonly Cluster[];
-  limits: Limits;
+  limits: GatewayLimits;
   streams: Streams;
   connection: Connection;
 }
@@ -72,14 +72,4 @@ export async function readingOf(
     });
   const selection = permittedSelection(grant, collections, { patterns, namespace }, future);
   return { selection, presenter: new Presenter(grant, collections, query), touches };
-}
-
-/** A JSON response, of a value or of text that is JSON already. */
-export function json(
-  body: object | string,
-  init: { status?: number; headers?: Record<string, string> } = {},
-): Response {
-  const bytes = Buffer.from(typeof body === 'string' ? body : JSON.stringify(body));
-  const headers = { 'content-type': 'application/json', 'content-length': String(bytes.length), ...init.headers };
-  return new Response(bytes, { status: init.status, headers });
 }

@@ -1,8 +1,9 @@
 import * as z from 'zod';
 import { formatCursor, parseCursor } from '../../store/cursor.ts';
 import type { Entry, ListSummary, StreamEvent } from '../../store/events.ts';
-import { json, operation, readingOf } from './operation.ts';
+import { operation, readingOf } from './operation.ts';
 import { aliases, asOf, cursor, exclusive, filtering, flag, point, selecting, trimming, whole } from './parameters.ts';
+import { jsonWithList } from './responses.ts';
 
 const DEFAULT_LIMIT = 1000;
 const HIGHEST_LIMIT = 10_000;
@@ -53,11 +54,6 @@ function isOpenGap(item: Entry | StreamEvent): boolean {
   return 'type' in item && item.type === 'gap' && item.to === undefined;
 }
 
-function pageResponse(items: string[], rest: object): Response {
-  const fields = JSON.stringify(rest).slice(1, -1);
-  return json(`{"items":[${items.join(',')}]${fields && `,${fields}`}}`);
-}
-
 /** `GET /v1/list/PATH` */
 export const list = operation({
   id: 'list',
@@ -70,14 +66,14 @@ export const list = operation({
     .check(exclusive('rev', 'at')),
   returns: 'List',
   async handle(call) {
-    const { limit, rev, at, ...query } = call.query;
+    const { limit, rev, at, after } = call.query;
     const { selection, presenter } = await readingOf(call);
     // A cursor fixes the revision, so the first page's query can be repeated with it.
-    const options = { ...query, ...(query.after === undefined && { rev, at }), signal: call.request.signal };
-    const scan = call.cluster.registry.scan(selection, options);
+    const options = { ...(after === undefined ? { rev, at } : { after }), aliases: call.query.aliases };
+    const scan = call.cluster.registry.scan(selection, { ...options, signal: call.request.signal });
     const { items, last } = await readPage(scan, limit, (entry) => presenter.record(entry));
     const summary = scan.summary as ListSummary;
-    return pageResponse(items, {
+    return jsonWithList('items', items, {
       rev: summary.rev,
       cursor: summary.cursor,
       invalid: presenter.invalid(summary.invalid).filter(({ key }) => !last || key < last.key),
@@ -106,10 +102,11 @@ export const history = operation({
   }),
   returns: 'History',
   async handle(call) {
-    const { limit, ...query } = call.query;
+    const { limit, since, until, reverse, follow, after } = call.query;
     const { selection, presenter } = await readingOf(call);
-    const events = call.cluster.registry.history(selection, { ...query, signal: call.request.signal });
+    const options = { since, until, reverse, follow, after, signal: call.request.signal };
+    const events = call.cluster.registry.history(selection, options);
     const { items, last } = await readPage(events, limit, (event) => presenter.event(event));
-    return pageResponse(items, { next: last?.cursor });
+    return jsonWithList('items', items, { next: last?.cursor });
   },
 });

@@ -8,8 +8,9 @@ import { Presenter } from '../access/presenter.ts';
 import { permittedSelection } from '../access/selection.ts';
 import { invalid, RequestError } from '../problem.ts';
 import { readJson } from './body.ts';
-import { type Call, json, operation } from './operation.ts';
+import { type Call, operation } from './operation.ts';
 import { asOf, blaming, changing, exclusive, trimming, whole } from './parameters.ts';
+import { json } from './responses.ts';
 
 /** Compression, here or in a proxy, marks a tag as weak. The revision in it stays exact. */
 const TAG = /^(?:W\/)?"?(\d{1,15})"?$/;
@@ -26,13 +27,25 @@ async function keyOf({ pattern, grant, cluster }: Call): Promise<Key> {
   return cluster.registry.key(path);
 }
 
+/** A single record of any collection may have been stored encrypted. */
+async function holdsSecret({ cluster, request }: Call, key: Key): Promise<boolean> {
+  if (key.definition.encrypted) return true;
+  try {
+    return (await cluster.registry.get(key, { signal: request.signal }))?.encrypted === true;
+  } catch (error) {
+    // A record that cannot be read must stay open to repair, unless only its key is missing.
+    if (hasCode(error, 'NO_KEY', 'INVALID', 'CORRUPT')) return error.code === 'NO_KEY';
+    throw error;
+  }
+}
+
 async function writableKeyOf(call: Call): Promise<Key> {
   const { name, access, secrets } = call.grant;
   if (access !== 'write') {
     throw new AnnalsError('FORBIDDEN', `${name} may only read. Writing takes a token with write access, or --write.`);
   }
   const key = await keyOf(call);
-  if (secrets || !key.definition.encrypted) return key;
+  if (secrets || !(await holdsSecret(call, key))) return key;
   throw new AnnalsError('FORBIDDEN', `${name} may not change ${key.path}: that takes the permission for secrets.`);
 }
 
@@ -133,6 +146,7 @@ export const deleteRecord = operation({
     const { query, grant, cluster } = call;
     const key = await writableKeyOf(call);
     const condition = conditionOf(call);
+    if (condition.rev === 0) throw invalid(condition.header ?? 'rev', 'A delete cannot ask that the record be absent.');
     return under(condition, async () => {
       const deleted = await cluster.registry.delete(key, { ...query, rev: condition.rev, actor: grant.name });
       if (!deleted && !query.force) throw notFound(key.path);

@@ -4,8 +4,9 @@ import { parsePath } from '../../keys/path.ts';
 import type { Identify } from '../access/callers.ts';
 import type { Grant, Pattern } from '../access/grant.ts';
 import type { Cluster } from '../cluster.ts';
+import { afterDelivery } from '../delivery.ts';
 import type { Environment } from '../environment.ts';
-import type { Limits } from '../options.ts';
+import type { GatewayLimits } from '../options.ts';
 import { busy, invalid, RequestError } from '../problem.ts';
 import type { Streams } from '../stream/streams.ts';
 import { activity } from './activity.ts';
@@ -23,13 +24,15 @@ export const operations = [getRecord, putRecord, deleteRecord, list, history, di
 interface Parts {
   clusters: readonly Cluster[];
   identify: Identify;
-  limits: Limits;
+  limits: GatewayLimits;
   streams: Streams;
 }
 
 /** Finds who is calling, and notes it for the log. */
 export async function callerOf(context: Context<Environment>, identify: Identify): Promise<Grant> {
-  const grant = await identify(context.req.raw, context.env.incoming?.socket.remoteAddress);
+  const { remoteAddress, localAddress, destroyed } = context.env.incoming?.socket ?? {};
+  // A TCP connection that has been reset no longer tells its peer, and must not pass for a local one.
+  const grant = await identify(context.req.raw, remoteAddress ?? (localAddress || destroyed ? 'unknown' : undefined));
   context.set('caller', grant.name);
   return grant;
 }
@@ -55,7 +58,7 @@ export function apiRoutes({ clusters: all, identify, limits, streams }: Parts): 
     if (operation.streams) return handle();
     if (underWay >= limits.requests) throw busy(`The gateway has its limit of ${limits.requests} requests under way.`);
     underWay += 1;
-    return handle().finally(() => (underWay -= 1));
+    return handle().finally(() => afterDelivery(context.env, limits.stallTimeout, () => (underWay -= 1)));
   }
 
   const app = new Hono<Environment>();

@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { reaches } from '../access/selection.ts';
-import { json, operation } from './operation.ts';
+import { operation } from './operation.ts';
+import { json } from './responses.ts';
 
 /** `GET /v1/status` */
 export const status = operation({

@@ -25,11 +25,11 @@ export const watch = operation({
   returns: 'Event',
   streams: true,
   async handle(call) {
-    const { initial, labels, where } = call.query;
+    const { initial, after, rev } = call.query;
     const resumed = call.request.headers.get('last-event-id');
     if (resumed) await blaming('Last-Event-ID', () => parseCursor(resumed));
-    const start = resumed ? { after: resumed } : { after: call.query.after, rev: call.query.rev };
+    const start = resumed ? { after: resumed } : { after, rev };
     const reading = await readingOf(call, true);
-    return call.streams.open(call, reading, { ...start, initial, labels, where, aliases: call.query.aliases });
+    return call.streams.open(call, reading, { ...start, initial, aliases: call.query.aliases });
   },
 });

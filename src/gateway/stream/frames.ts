@@ -1,6 +1,9 @@
 import type { StateEvent } from '../../store/events.ts';
 import type { Presenter } from '../access/presenter.ts';
 
+/** The store keeps an event for as long as nothing displaces it, while clients with new `fields` may keep coming. */
+const MOST_VARIANTS = 32;
+
 /** One server-sent event. JSON holds no line break, and a cursor none either. */
 export function frame(data: object, { name, id }: { name?: string; id?: string }): Uint8Array {
   return Buffer.from(`${name ? `event: ${name}\n` : ''}${id ? `id: ${id}\n` : ''}data: ${JSON.stringify(data)}\n\n`);
@@ -8,7 +11,7 @@ export function frame(data: object, { name, id }: { name?: string; id?: string }
 
 /** Serializes an event once for all the clients that see it alike: the store hands them the same object. */
 export class FrameCache {
-  readonly #frames = new WeakMap<StateEvent, Map<string, Uint8Array | undefined>>();
+  readonly #frames = new WeakMap<StateEvent, Map<string, Uint8Array>>();
   readonly #onSerialized: () => void;
 
   constructor(onSerialized: () => void) {
@@ -19,11 +22,13 @@ export class FrameCache {
   frameOf(event: StateEvent, presenter: Presenter): Uint8Array | undefined {
     let variants = this.#frames.get(event);
     if (!variants) this.#frames.set(event, (variants = new Map()));
-    if (!variants.has(presenter.identity)) {
-      const shown = presenter.event(event);
-      variants.set(presenter.identity, shown && frame(shown, { id: shown.cursor }));
-      if (shown) this.#onSerialized();
-    }
-    return variants.get(presenter.identity);
+    const known = variants.get(presenter.identity);
+    if (known) return known;
+    const shown = presenter.event(event);
+    if (!shown) return undefined;
+    const bytes = frame(shown, { id: shown.cursor });
+    if (variants.size < MOST_VARIANTS) variants.set(presenter.identity, bytes);
+    this.#onSerialized();
+    return bytes;
   }
 }

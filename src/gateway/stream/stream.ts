@@ -9,6 +9,7 @@ import { Subscription, type Sink as WatchSink } from '../../store/watch/subscrip
 import type { Grant } from '../access/grant.ts';
 import type { Presenter } from '../access/presenter.ts';
 import type { Cluster } from '../cluster.ts';
+import { afterDelivery } from '../delivery.ts';
 import type { Connection } from '../environment.ts';
 import type { Metrics } from '../metrics.ts';
 import { problemOf } from '../problem.ts';
@@ -23,8 +24,8 @@ const BEATS_PER_ADVANCE = 12;
 export interface Shared {
   flusher: Flusher;
   frames: FrameCache;
-  stallMs: number;
-  heartbeatMs: number;
+  stallTimeout: number;
+  heartbeatInterval: number;
   metrics: Metrics;
   logger: Logger | undefined;
 }
@@ -61,6 +62,7 @@ export class Stream {
     const { direct, outgoing } = client.connection;
     this.#sink = new Sink(shared.flusher, direct ? outgoing : undefined, () => this.end());
     this.#whenEnded(onEnd);
+    this.#whenEnded(() => afterDelivery(client.connection, shared.stallTimeout));
     client.request.signal.addEventListener('abort', () => this.end());
   }
 
@@ -124,9 +126,9 @@ export class Stream {
     const { cluster, grant } = this.#client;
     const timer = setInterval(() => {
       // The cursor of a quiet selection must move on too, or retention would overtake it.
-      subscription.advanceTo(cluster.recentRev(this.#shared.heartbeatMs * BEATS_PER_ADVANCE));
+      subscription.advanceTo(cluster.recentRev(this.#shared.heartbeatInterval * BEATS_PER_ADVANCE));
       this.#beat(this.#reached && formatCursor(this.#reached));
-    }, this.#shared.heartbeatMs);
+    }, this.#shared.heartbeatInterval);
     const changes = cluster.changes.subscribe(() => this.#beat());
     // A longer delay would overflow the timer. Ending a stream early does no harm.
     const lifetime = grant.expires && Math.min(grant.expires.getTime() - Date.now(), 2 ** 31 - 1);
@@ -140,8 +142,8 @@ export class Stream {
 
   #beat(cursor?: string): void {
     const { cluster, grant, connection } = this.#client;
-    const { stallMs, heartbeatMs, metrics, logger } = this.#shared;
-    if (this.#sink.stalledFor > stallMs) {
+    const { stallTimeout, heartbeatInterval, metrics, logger } = this.#shared;
+    if (this.#sink.stalledFor > stallTimeout) {
       metrics.stalled.inc();
       logger?.warn({ caller: grant.name }, 'disconnected a client that stopped reading');
       this.end();
@@ -150,7 +152,7 @@ export class Stream {
     }
     const freshness = cluster.freshness((path) => grant.touches(path) && this.#subject.touches(path));
     this.#sink.write(
-      frame({ type: 'heartbeat', ...freshness, interval: heartbeatMs }, { name: 'heartbeat', id: cursor }),
+      frame({ type: 'heartbeat', ...freshness, interval: heartbeatInterval }, { name: 'heartbeat', id: cursor }),
     );
   }
 

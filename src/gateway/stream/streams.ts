@@ -1,7 +1,7 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { Logger, WatchOptions } from '../../store/options.ts';
 import type { Metrics } from '../metrics.ts';
-import type { Limits } from '../options.ts';
+import type { GatewayLimits } from '../options.ts';
 import { busy } from '../problem.ts';
 import { Flusher } from './flusher.ts';
 import { FrameCache } from './frames.ts';
@@ -15,8 +15,8 @@ const HEADERS = {
 };
 
 interface Settings {
-  limits: Limits;
-  heartbeatMs: number;
+  limits: GatewayLimits;
+  heartbeatInterval: number;
   metrics: Metrics;
   logger: Logger | undefined;
 }
@@ -28,10 +28,17 @@ export class Streams {
   readonly #shared: Shared;
   #closed = false;
 
-  constructor({ limits, heartbeatMs, metrics, logger }: Settings) {
+  constructor({ limits, heartbeatInterval, metrics, logger }: Settings) {
     const frames = new FrameCache(() => metrics.serialized.inc());
     this.#limit = limits.streams;
-    this.#shared = { flusher: new Flusher(), frames, stallMs: limits.stallMs, heartbeatMs, metrics, logger };
+    this.#shared = {
+      flusher: new Flusher(),
+      frames,
+      stallTimeout: limits.stallTimeout,
+      heartbeatInterval,
+      metrics,
+      logger,
+    };
   }
 
   /** Resolves once the watch is in place, so that a bad selection or a dead cursor gets an HTTP status. */
