@@ -1,4 +1,4 @@
-import { status, type ServiceError } from '@grpc/grpc-js';
+import { status } from '@grpc/grpc-js';
 import { AnnalsError, type ErrorCode } from '../../errors/index.ts';
 
 /**
@@ -75,8 +75,8 @@ export function unavailable(fault: 'unsent' | 'uncertain', endpoint: string, why
   return new EtcdError(fault, 'UNAVAILABLE', `etcd at ${endpoint} is unavailable: ${why}. ${remedy}.`, { cause });
 }
 
-/** @internal Left out of the declarations, so that users' programs compile without gRPC's types. */
-export function translate(error: ServiceError, endpoint: string): EtcdError {
+/** Takes gRPC's ServiceError, spelt out so that users' programs compile without gRPC's declarations. */
+export function translate(error: Error & { code: number; details?: string }, endpoint: string): EtcdError {
   const details = error.details ?? error.message;
   const refusal = refusalOf(details, error);
   if (refusal) return refusal;
