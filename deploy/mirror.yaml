@@ -33,7 +33,23 @@ spec:
       containers:
         - name: mirror
           image: annals
-          args: [mirror]
+          args: [mirror, --listen, '0.0.0.0:8080']
+          ports:
+            - name: metrics
+              containerPort: 8080
+          # It listens once it has reached etcd.
+          startupProbe:
+            httpGet: { path: /healthz, port: metrics }
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: { path: /healthz, port: metrics }
+            timeoutSeconds: 5
+            failureThreshold: 6
+          # Ready while etcd answers. So is the standby, or a rolling update would never end.
+          readinessProbe:
+            httpGet: { path: /readyz, port: metrics }
+            timeoutSeconds: 5
           envFrom:
             # ANNALS_ENDPOINTS, and whichever other settings your etcd needs.
             - secretRef:

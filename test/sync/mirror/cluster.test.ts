@@ -1,5 +1,7 @@
+import { readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { describe, expect as globalExpect } from 'vitest';
+import { parse } from 'yaml';
 import { checkMirror, mirrorStatus } from '../../../src/sync/index.ts';
 import { run, start } from '../../support/cli.ts';
 import { hasSamples, sample } from '../../support/samples.ts';
@@ -172,8 +174,18 @@ describe.concurrent('with controllers', () => {
     expect(drifted.code).toBe(1);
     expect(drifted.stdout).toMatch(new RegExp(`different +config/${place.ns}/settings`));
 
-    await using daemon = await start(['mirror', '-n', place.ns], { env: place.env });
+    const [container] = parse(readFileSync(`${DEPLOY}/mirror.yaml`, 'utf8')).spec.template.spec.containers;
+    const args = container.args.map((arg: string) =>
+      arg.replace(`0.0.0.0:${container.ports[0].containerPort}`, '127.0.0.1:0'),
+    );
+    expect(args).toContain('127.0.0.1:0');
+    await using daemon = await start([...args, '-n', place.ns], { env: place.env });
+    const url = (await daemon.waitForLine(/^Serving/)).split(' ').at(-1);
     await daemon.waitForLine(/^Synced/);
+    for (const { httpGet } of [container.startupProbe, container.livenessProbe, container.readinessProbe]) {
+      expect(httpGet.port).toBe(container.ports[0].name);
+      await expect.poll(async () => (await fetch(new URL(httpGet.path, url))).status).toBe(200);
+    }
     expect(await annals('--check')).toMatchObject({ code: 0, stdout: expect.stringContaining('No drift') });
     await daemon.stop('SIGTERM');
     expect(await daemon.exited).toMatchObject({ code: 0 });
