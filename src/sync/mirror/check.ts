@@ -84,7 +84,13 @@ class Comparison {
     for (const name of this.#scope.resources) {
       if (!Object.hasOwn(served, name)) unchecked.push({ name, reason: 'The cluster does not serve it.' });
     }
-    const sources = sourcesOf(this.#scope, served);
+    const exclude = [...this.#scope.exclude];
+    const { keyring } = this.#registry.engine.context.codec;
+    if (this.#scope.secrets === 'encrypt' && keyring.isEmpty && !exclude.includes('secrets')) {
+      exclude.push('secrets');
+      unchecked.push({ name: 'secrets', reason: "They are stored encrypted. Put the mirror's key in ANNALS_KEYRING." });
+    }
+    const sources = sourcesOf({ ...this.#scope, exclude }, served);
     const model = modelOf(this.#scope, this.#options, (name, reason) => reason && unchecked.push({ name, reason }));
     const inventory = await takeInventory(this.#holdings, model, sources, hasNewSelector(this.#scope, saved), signal);
     model.desired.set(cluster);

@@ -154,6 +154,32 @@ describe.concurrent('secrets', () => {
     });
     expect(await stored(place.prefix)).not.toContain(btoa(VALUE));
   });
+
+  test('an annotation that repeats a token from inside a value is withheld', async ({ place, expect }) => {
+    const token = 'dummy-token-0123456789';
+    const stringData = { config: JSON.stringify({ user: 'builder', password: token }) };
+    await place.create(object('v1', 'Secret', 'pull', { stringData }, { annotations: { token, user: 'builder' } }));
+    await place.once(only('secrets'));
+    expect((await place.value(`secret/${place.ns}/pull`)).metadata.annotations).toEqual({ user: 'builder' });
+  });
+
+  test("without the key, the mirror still tells its own records from a user's", async ({ place, expect }) => {
+    const keyed = await place.connect({ keyring: generateKey(), keeper: false });
+    const create = (name: string) => place.create(object('v1', 'Secret', name, { stringData: { password: VALUE } }));
+    await keyed.put(key.secret(place.ns, 'users'), { metadata: { name: 'from-a-user' } }, { encrypt: true });
+    await Promise.all(['gone', 'stays', 'users'].map(create));
+    await (await place.mirror({ ...only('secrets'), secrets: 'encrypt' }, servers.clients, keyed)).stop();
+    const checked = await checkMirror(place.registry, servers.clients);
+    expect(checked).toMatchObject({ drift: [], unchecked: [{ name: 'secrets' }] });
+
+    await place.of('secret').delete('gone');
+    await place.registry.notes.set(`mirroring/position/secrets/${place.ns}`, { time: new Date().toISOString() });
+    expect((await place.once(only('secrets'))).problems).toMatchObject([{ key: `secret/${place.ns}/users` }]);
+    expect((await keyed.list('secret')).items).toMatchObject([
+      { key: `secret/${place.ns}/stays`, value: { data: { password: '<withheld>' } } },
+      { value: { metadata: { name: 'from-a-user' } } },
+    ]);
+  });
 });
 
 describe.concurrent('placement', () => {
@@ -266,6 +292,17 @@ describe.concurrent('scope', () => {
     },
   );
 
+  test('widening again leaves a gap from when the kept records turned stale', async ({ place, expect }) => {
+    await place.create(configMap('left'));
+    await place.once(only('configmaps'));
+    await place.of('cm').patch('left', { data: { colour: 'blue' } });
+    const changed = new Date().toISOString();
+    await place.once({ ...only('configmaps'), namespaces: ['default'], outOfScope: 'keep' });
+    await place.mirror({ ...only('configmaps'), outOfScope: 'delete' });
+    const [, update, gap] = await place.history(`config/${place.ns}`);
+    expect([update.inferred, update.interval.from < changed, gap.from < changed]).toEqual([true, true, true]);
+  });
+
   test('a transform shapes and filters values without changing keys, and its failure is reported', async ({
     place,
     expect,
@@ -273,7 +310,9 @@ describe.concurrent('scope', () => {
     const transform = (one: any) => {
       if (one.metadata.labels?.fail) throw new Error('no good');
       if (one.metadata.labels?.invalid) return { ...one, status: { phase: 5 } };
-      return one.metadata.name === 'hidden' ? undefined : ({ kind: one.kind, metadata: {} } as any);
+      return one.metadata.name === 'hidden'
+        ? undefined
+        : ({ kind: one.kind, metadata: { creationTimestamp: new Date(0) } } as any);
     };
     const relabel = (labels: object) => place.of('pod').patch('p', { metadata: { labels } });
     const problems = async () => (await mirrorStatus(place.registry))?.problems.map(({ message }) => message);

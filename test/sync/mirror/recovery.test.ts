@@ -4,7 +4,7 @@ import { checkMirror, mirrorStatus } from '../../../src/sync/index.ts';
 import { startScript } from '../../support/cli.ts';
 import { startProxy } from '../../support/proxy.ts';
 import { faultyClients } from './api-proxy.ts';
-import { configMap, only, type Place, pod, servers, test, useServers } from './support.ts';
+import { configMap, only, type Place, pod, servers, service, test, useServers } from './support.ts';
 
 useServers({ controllerManager: false, kubeletStandIn: false });
 
@@ -71,6 +71,18 @@ describe.concurrent('a restart', () => {
     await place.create(pod('a'));
     await place.mirror(PODS);
     expect((await place.history('pod')).map(brief)).toEqual(['create a inferred', 'gap']);
+  });
+
+  test("that has lost the Services' changes shows the gap to those who follow pods", async ({ place, expect }) => {
+    const options = only('pods', 'services');
+    await place.create(pod('a', { app: 'web' }));
+    await place.once(options);
+    const before = await place.now();
+    await place.create(service('web', { app: 'web' }));
+    await place.of('service').delete('web');
+    await place.registry.notes.set(`mirroring/position/services/${place.ns}`, { time: new Date().toISOString() });
+    await place.mirror(options);
+    expect(await place.history(`pod/${place.ns}/web`, before)).toMatchObject([{ type: 'gap' }]);
   });
 
   test('against another cluster is refused, and changes nothing', async ({ place, expect }) => {
@@ -150,18 +162,22 @@ describe.concurrent('while running', () => {
     expect((await place.history('pod')).map(brief)).toEqual(['create a', 'create b', 'create c']);
   });
 
-  test('a record deleted with etcdctl before the first sync ends is put back', async ({ place, expect }) => {
+  test('a record deleted with etcdctl before the first sync ends is put back, and a new one is left', async ({
+    place,
+    expect,
+  }) => {
     const api = await faultyClients(place);
     api.fault = ({ pathname }) => (pathname.endsWith('/pods') ? 503 : undefined);
     await place.create(configMap('c'));
     const mirror = place.start(only('pods', 'configmaps'), api.clients);
     await expect.poll(() => place.paths('config')).toEqual(['c']);
     await servers.etcd.etcdctl('del', `${place.prefix}/config/${place.ns}/c`);
+    await servers.etcd.etcdctl('put', `${place.prefix}/config/${place.ns}/a`, '{"metadata":{"name":"a"}}');
     api.fault = undefined;
     await mirror.synced;
     await expect
       .poll(async () => (await place.history('config')).map(brief))
-      .toEqual(['create c', 'delete c', 'create c']);
+      .toEqual(['create c', 'delete c', 'create a', 'create c']);
   });
 
   test('listing again at intervals writes nothing', async ({ place, expect }) => {

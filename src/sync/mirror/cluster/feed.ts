@@ -14,6 +14,8 @@ const REPLAY_WATCH_MS = 1000;
 /** What a feed works with. */
 export interface FeedParts {
   source: Source;
+  /** Where a change that it missed would have shown: in its own records, and in those that depend on them. */
+  paths: string[];
   reader: Reader;
   reflection: Reflection;
   pipeline: Pipeline;
@@ -203,9 +205,8 @@ export class Feed {
   }
 
   #gap(interval: Interval | undefined): Gap | undefined {
-    const { kind, namespace, name } = this.#parts.source;
-    const paths = kind.collections.map((collection) => (namespace ? `${collection}/${namespace}` : collection));
-    return interval && { paths, ...interval, reason: `the cluster no longer had the changes to ${name}` };
+    const { source, paths } = this.#parts;
+    return interval && { paths, ...interval, reason: `the cluster no longer had the changes to ${source.name}` };
   }
 }
 

@@ -110,15 +110,14 @@ export class Sources {
       this.objects += count;
       this.#showProgress();
     };
+    const others = [...this.#running.values()];
+    const affected = [source, ...others.map((other) => other.source).filter((other) => dependsOn(other, source))];
+    const collections = [...new Set(affected.flatMap(({ kind }) => kind.collections))];
+    const paths = [...new Set(affected.flatMap(pathsOf))];
     const feed = new Feed(
-      { source, reader, reflection, pipeline, registry, onObjects },
+      { source, paths, reader, reflection, pipeline, registry, onObjects },
       this.#positionOf(source, reflection),
     );
-    const others = [...this.#running.values()];
-    const dependants = others.filter((other) => dependsOn(other.source, source));
-    const collections = [
-      ...new Set([source, ...dependants.map((other) => other.source)].flatMap(({ kind }) => kind.collections)),
-    ];
     let lastReason: string | undefined;
     const settle = (): void => {
       this.#showProgress(source);
@@ -150,7 +149,9 @@ export class Sources {
   /** Records without a position come from an unfinished first sync, or from a scope that was divided otherwise. */
   #positionOf({ name, kind }: Source, { inherited }: Reflection): Position | undefined {
     const { positions, staleSince } = this.#around;
-    const time = inherited.size > 0 ? staleSince.get(kind.collections[0]!) : undefined;
+    // Records that were kept outside the scope have been stale for longer than the rest of their collection.
+    const places = [...staleSince].filter(([place]) => `${place}/`.startsWith(`${kind.collections[0]}/`));
+    const time = inherited.size > 0 ? places.map(([, since]) => since).sort()[0] : undefined;
     return positions.get(notes.position + name) ?? (time ? { time } : undefined);
   }
 
@@ -181,6 +182,10 @@ export class Sources {
       pending: [...new Set([...this.#pending].map(({ kind }) => nameOf(kind)))],
     });
   }
+}
+
+function pathsOf({ kind, namespace }: Source): string[] {
+  return kind.collections.map((collection) => (namespace ? `${collection}/${namespace}` : collection));
 }
 
 function dependsOn(source: Source, other: Source): boolean {

@@ -8,12 +8,14 @@ const WITHHELD = '<withheld>';
 const COPIES = /(last-applied(-configuration)?|\/applied|\/original)$/;
 /** A shorter value turns up in unrelated text by chance. */
 const SHORTEST_RECOGNISED = 6;
+/** A value may be a whole file, which has shorter words in common with anything. */
+const SHORTEST_PART = 16;
 
 export function isSecret({ apiVersion, kind }: KubeObject): boolean {
   return kind === 'Secret' && apiVersion === 'v1';
 }
 
-/** Keeps a Secret's keys, and drops its values and each annotation that repeats one. */
+/** Keeps a Secret's keys, and drops its values and each annotation that repeats one, or a part of one. */
 function withhold(secret: KubeObject): KubeObject {
   const data = Object.entries((secret.data ?? {}) as Record<string, string | null>);
   const spellings = data.flatMap(([, base64]) => {
@@ -22,14 +24,20 @@ function withhold(secret: KubeObject): KubeObject {
       .trim();
     return plain.length < SHORTEST_RECOGNISED ? [] : [base64!, plain, JSON.stringify(plain).slice(1, -1)];
   });
-  const harmless = Object.entries(secret.metadata.annotations ?? {}).filter(
-    ([name, text]) => !COPIES.test(name) && !spellings.some((spelling) => text.includes(spelling)),
-  );
+  const repeats = (text: string): boolean =>
+    spellings.some((value) => text.includes(value) || (text.length >= SHORTEST_PART && value.includes(text)));
+  const annotations = Object.entries(secret.metadata.annotations ?? {});
+  const harmless = annotations.filter(([name, text]) => !COPIES.test(name) && !repeats(text));
   return {
     ...secret,
     metadata: { ...secret.metadata, annotations: harmless.length > 0 ? Object.fromEntries(harmless) : undefined },
     data: data.length > 0 ? Object.fromEntries(data.map(([name]) => [name, WITHHELD])) : undefined,
   };
+}
+
+/** A copy that shares nothing, and holds only what JSON can. */
+function copyOf(object: KubeObject): KubeObject {
+  return JSON.parse(JSON.stringify(object)) as KubeObject;
 }
 
 /** What is stored of an object. Its fields come in one order, whether a list or a watch gave it. */
@@ -39,11 +47,11 @@ export function contentOf(object: Stored, { secrets, transform }: ContentOptions
   const bare = { apiVersion, kind, metadata, ...body };
   const value = isSecret(bare) && secrets !== 'encrypt' ? withhold(bare) : bare;
   if (!transform) return value;
-  const result = transform(JSON.parse(JSON.stringify(value)) as KubeObject);
+  const result = transform(copyOf(value));
   if (result === undefined) return undefined;
   if (typeof result !== 'object' || result === null || result instanceof Promise) {
     throw new TypeError('it must return an object or undefined, and cannot be async');
   }
   const { name, namespace, uid } = metadata;
-  return { ...result, metadata: { ...result.metadata, name, namespace, uid } };
+  return copyOf({ ...result, metadata: { ...result.metadata, name, namespace, uid } });
 }

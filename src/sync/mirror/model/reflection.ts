@@ -20,6 +20,8 @@ export interface Attribution extends Pick<Origin, 'manager' | 'release' | 'infer
 export interface Change extends Attribution {
   id: string;
   wanted: Wanted | undefined;
+  /** What `wanted` is the JSON of, if that is still at hand. It spares the writer a parse. */
+  value?: unknown;
 }
 
 /** What the reflections of one mirror share. */
@@ -123,7 +125,11 @@ export class Reflection {
       seen.ids = parts.map(({ id }) => id);
       seen.lastManaged = lastManaged(managedFields);
       const attribution = attribute(object, value, old?.uid === uid ? old : undefined);
-      return [...changed, ...moves].map((id) => this.#change(id, attribution));
+      return [...changed, ...moves].map((id) => {
+        const change = this.#change(id, attribution);
+        if (id === whole?.id) change.value = value;
+        return change;
+      });
     } catch (error) {
       if (!this.#model.options.transform) throw error;
       this.#leaveAsStored(object, seen, old, `The transform failed: ${messageOf(error)}`);

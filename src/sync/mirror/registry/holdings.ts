@@ -1,6 +1,8 @@
 import { hasCode } from '../../../errors/index.ts';
-import { under } from '../../../store/etcd/types.ts';
-import type { Entry, InvalidRecord, Registry } from '../../../store/index.ts';
+import { type Meta, parseEnvelope, type Stored } from '../../../store/codec/envelope.ts';
+import { type Kv, under } from '../../../store/etcd/types.ts';
+import type { Entry, Registry } from '../../../store/index.ts';
+import { readCurrent } from '../../../store/read/current.ts';
 import { idOf } from '../model/ids.ts';
 import { builtInKinds } from '../model/kinds.ts';
 import { fingerprintOf, type Held, OWNER } from '../model/plan.ts';
@@ -9,14 +11,20 @@ import { fingerprintOf, type Held, OWNER } from '../model/plan.ts';
 export const MIRRORED = [...new Set(builtInKinds.flatMap(({ collections }) => collections)), 'cluster', 'resource'];
 
 /** Every write through Annals has an actor, so a record with none was put straight into etcd. */
-function heldOf({ key: path, rev, value, owner, actor, aliasOf, encrypted }: Entry): Held {
-  if (owner === OWNER) return { path, rev, aliasOf, ...fingerprintOf(value, JSON.stringify(value), !!encrypted) };
+function heldBy(path: string, rev: number, { owner, actor, aliasOf }: Pick<Meta, 'owner' | 'actor' | 'aliasOf'>): Held {
+  if (owner === OWNER) return { path, rev, aliasOf };
   return actor === undefined ? { path, rev } : { path, rev, writtenBy: actor };
 }
 
-/** Annals stores nothing that fails a built-in schema, but it does store what only another keyring opens. */
-function heldUnreadable({ key: path, rev, code }: InvalidRecord): Held {
-  return code === 'NO_KEY' ? { path, rev, writtenBy: 'someone with another keyring' } : { path, rev };
+function heldOf(entry: Entry): Held {
+  const { key, rev, value, owner, encrypted = false } = entry;
+  const held = heldBy(key, rev, entry);
+  return owner === OWNER ? { ...held, ...fingerprintOf(value, JSON.stringify(value), encrypted) } : held;
+}
+
+/** A record says whose it is even when its value cannot be read, as under another keyring. */
+function metaOf({ bytes }: Stored): Meta {
+  return parseEnvelope(bytes)?.annals ?? {};
 }
 
 /** What the registry holds for each id, as last read or written. */
@@ -42,31 +50,51 @@ export class Holdings {
     else this.#byId.delete(id);
   }
 
-  /** Reads the mirror's own records, showing each to `visit`. */
-  async load(visit: (id: string, entry: Entry) => void, signal: AbortSignal | undefined): Promise<void> {
+  /** Reads the mirror's own records, showing each to `visit`. One that cannot be read has no value. */
+  async load(visit: (id: string, value: unknown) => void, signal: AbortSignal | undefined): Promise<void> {
+    const take = (held: Held, value: unknown): void => {
+      const id = idOf(held.path);
+      this.set(id, held.path, held);
+      visit(id, value);
+    };
     const scan = this.#registry.scan(MIRRORED, { aliases: true, signal });
-    for await (const entry of scan) {
-      if (entry.owner !== OWNER) continue;
-      const id = idOf(entry.key);
-      this.set(id, entry.key, heldOf(entry));
-      visit(id, entry);
-    }
+    for await (const entry of scan) if (entry.owner === OWNER) take(heldOf(entry), entry.value);
     this.#loadedAt = scan.summary!.rev;
+    // The scan names only the first of those that it could not read.
+    if (scan.summary!.invalid.length === 0) return;
+    for await (const kv of this.#keys({ keysOnly: false }, signal)) {
+      const stored = this.#registry.engine.context.codec.stored(kv);
+      const meta = this.has(stored.path) ? {} : metaOf(stored);
+      if (meta.owner !== OWNER || !(await this.isRecord(stored.path))) continue;
+      take(heldBy(stored.path, stored.rev, meta), undefined);
+    }
+  }
+
+  /** Whether the mirror knows of a record of its own at a path. */
+  has(path: string): boolean {
+    return this.of(idOf(path)).some((held) => held.path === path && held.writtenBy === undefined);
+  }
+
+  /** A path with the wrong number of segments is no record's. */
+  async isRecord(path: string): Promise<boolean> {
+    return (await this.#registry.key(path).catch(() => undefined)) !== undefined;
+  }
+
+  /** Whether the record at a path now is marked as the mirror's. */
+  async isMarked(path: string, signal: AbortSignal): Promise<boolean> {
+    const stored = await this.#stored(path, signal);
+    return stored !== undefined && metaOf(stored).owner === OWNER;
   }
 
   /** The paths that have changed since the load and are not as held. It reads revisions only, and may name too many. */
   async suspects(signal: AbortSignal): Promise<string[]> {
-    const { etcd, layout } = this.#registry.engine.context;
+    const { layout } = this.#registry.engine.context;
     const unseen = new Map([...this.#byId.values()].flat().map(({ path, rev }) => [path, rev]));
     const changed: string[] = [];
-    for (const root of MIRRORED) {
-      for await (const page of etcd.pages(under(layout.keyOf(`${root}/`)), { keysOnly: true }, { signal })) {
-        for (const { key, rev } of page) {
-          const path = layout.pathOf(key);
-          if (rev > this.#loadedAt && rev !== unseen.get(path)) changed.push(path);
-          unseen.delete(path);
-        }
-      }
+    for await (const { key, rev } of this.#keys({ keysOnly: true }, signal)) {
+      const path = layout.pathOf(key);
+      if (rev > this.#loadedAt && rev !== unseen.get(path)) changed.push(path);
+      unseen.delete(path);
     }
     return [...changed, ...unseen.keys()];
   }
@@ -82,9 +110,21 @@ export class Holdings {
       return entry && heldOf(entry);
     } catch (error) {
       if (!hasCode(error, 'INVALID', 'NO_KEY', 'CORRUPT', 'HISTORY_GONE')) throw error;
-      // Only a list tells the revision of a record that cannot be read.
-      const { items, invalid } = await this.#registry.list(path, { aliases: true, signal });
-      return items[0] ? heldOf(items[0]) : invalid[0] && heldUnreadable(invalid[0]);
+      const stored = await this.#stored(path, signal);
+      return stored && heldBy(path, stored.rev, metaOf(stored));
+    }
+  }
+
+  async #stored(path: string, signal: AbortSignal | undefined): Promise<Stored | undefined> {
+    const { context } = this.#registry.engine;
+    return (await readCurrent(context, context.layout.keyOf(path), undefined, signal)).stored;
+  }
+
+  /** All that etcd has in the mirrored collections. */
+  async *#keys(options: { keysOnly: boolean }, signal: AbortSignal | undefined): AsyncGenerator<Kv> {
+    const { etcd, layout } = this.#registry.engine.context;
+    for (const root of MIRRORED) {
+      for await (const page of etcd.pages(under(layout.keyOf(`${root}/`)), options, { signal })) yield* page;
     }
   }
 }

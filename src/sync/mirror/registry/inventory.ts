@@ -1,6 +1,5 @@
 import { AnnalsError } from '../../../errors/index.ts';
 import type { KubeObject, Stored } from '../../../k8s/index.ts';
-import type { Entry } from '../../../store/index.ts';
 import { parseLabelSelector } from '../../../store/query/labels.ts';
 import { Desired } from '../model/desired.ts';
 import { provenanceOf } from '../model/kinds.ts';
@@ -50,15 +49,17 @@ export async function takeInventory(
   const clusters: string[] = [];
   const outside = new Set<string>();
   // Records come in path order, so an info comes before those that go by its labels.
-  const isSelected = (id: string, { value }: Entry): boolean =>
-    labelledBy(id) === id ? model.admits((value as KubeObject).metadata?.labels) : !outside.has(labelledBy(id));
-  await holdings.load((id, entry) => {
+  const isSelected = (id: string, value: unknown): boolean =>
+    labelledBy(id) === id
+      ? model.admits((value as KubeObject | undefined)?.metadata?.labels)
+      : !outside.has(labelledBy(id));
+  await holdings.load((id, value) => {
     if (id.startsWith('cluster/')) return void clusters.push(id);
     const source = sourceOf(id);
     const reflection = source && reflections.get(source);
-    if (!reflection || (judgeLabels && !isSelected(id, entry))) return void outside.add(id);
+    if (!reflection || (judgeLabels && !isSelected(id, value))) return void outside.add(id);
     reflection.inherited.add(id);
-    if (id.startsWith('service/')) reflection.assume(entry.value as Stored);
+    if (value && id.startsWith('service/')) reflection.assume(value as Stored);
   }, signal);
   return { reflections, clusters, outside };
 }

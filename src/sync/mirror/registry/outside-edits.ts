@@ -20,8 +20,7 @@ export interface Mending {
 export async function mendOutsideEdits(registry: Registry, mending: Mending): Promise<never> {
   const { desired, holdings, pipeline, undecided, signal } = mending;
   const mend = async (path: string, mayBeOurs: boolean): Promise<void> => {
-    // A path with the wrong number of segments is no record's.
-    if (!(await registry.key(path).catch(() => undefined))) return;
+    if (!(await holdings.isRecord(path))) return;
     const id = idOf(path);
     const wanted = desired.get(id);
     const changes = [{ id, wanted, reason: 'restored from the cluster' }];
@@ -30,7 +29,9 @@ export async function mendOutsideEdits(registry: Registry, mending: Mending): Pr
   };
   // Watching from the load on would mean reading back all that the first sync wrote.
   const { cursor: after } = await registry.resolve({ signal });
-  for (const path of await holdings.suspects(signal)) await mend(path, true);
+  for (const path of await holdings.suspects(signal)) {
+    await mend(path, holdings.has(path) || (await holdings.isMarked(path, signal)));
+  }
   for await (const event of registry.watch(MIRRORED, { after, aliases: true, signal })) {
     if (event.type === 'gap' || (isChange(event) && (event.cause === 'mirror' || event.cause === 'move'))) continue;
     await mend(event.key, isChange(event) && event.owner === OWNER);

@@ -69,9 +69,9 @@ export class Writer {
   /** Returns the changes that must be planned again. */
   async #commit(bundle: Planned[], trailer: Trailer | undefined): Promise<Change[]> {
     const { fence, signal } = this.#leadership;
-    const staged: Planned[] = [];
+    let staged: Planned[] = [];
     const stage = (tx: Transaction): void => {
-      staged.push(...bundle.filter((planned) => this.#stage(tx, planned)));
+      staged = bundle.filter((planned) => this.#stage(tx, planned));
       for (const [name, value] of trailer?.notes ?? []) tx.note(name, value);
       for (const gap of trailer?.gaps ?? []) tx.gap(gap);
     };
@@ -90,7 +90,7 @@ export class Writer {
   /** False if the registry refuses the value. A change's first write is a put if any is, so none is then staged. */
   #stage(tx: Transaction, { change, writes }: Planned): boolean {
     const { id, wanted, manager, release, inferred, reason } = change;
-    const value: unknown = wanted && JSON.parse(wanted.json.toString());
+    const value: unknown = change.value ?? (wanted && JSON.parse(wanted.json.toString()));
     for (const { path, rev, remove, ...placement } of writes) {
       // What is deleted to make way for a namesake was not deleted by whoever made that.
       const author = remove && wanted && placement.cause === 'mirror' ? undefined : { manager, release };
