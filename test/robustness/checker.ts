@@ -1,5 +1,5 @@
 import { checkLinearizable, same, Timeline } from './linearizable.ts';
-import type { Operation, Recording, Seen } from './recording.ts';
+import { type Operation, type Recording, type Seen, tallyOf } from './recording.ts';
 
 const READS = new Set(['get', 'list', 'getAsOf']);
 /** What each kind of operation may fail with, beside `UNAVAILABLE`, and for a write `OUTCOME_UNKNOWN`. */
@@ -100,8 +100,10 @@ function* checkWatcher({ selection, events }: Recording['watchers'][number], jou
 
 function* checkProjection({ journal, tallies }: Recording) {
   const counts: Record<string, number> = {};
-  for (const { key } of journal) if (key.startsWith('register/')) counts[key] = (counts[key] ?? 0) + 1;
+  for (const { key } of journal) {
+    if (key.startsWith('register/')) counts[tallyOf(key)] = (counts[tallyOf(key)] ?? 0) + 1;
+  }
   for (const key of Object.keys({ ...counts, ...tallies })) {
-    if (tallies[key] !== counts[key]) yield `projection: counted ${tallies[key]} of ${counts[key]} events of ${key}`;
+    if (tallies[key] !== counts[key]) yield `projection: counted ${tallies[key]} of ${counts[key]} events for ${key}`;
   }
 }

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect, isChange } from 'annals';
 import { Random } from './random.ts';
-import { lineWriter, readLines, seenOf } from './recording.ts';
+import { lineWriter, readLines, seenOf, tallyOf } from './recording.ts';
 import { collections, registers, SELECTIONS, tallies, Workload } from './workload.ts';
 
 const WORKERS = 128;
@@ -44,7 +44,7 @@ async function watch() {
 function project() {
   const count = async (event, output) => {
     if (!isChange(event)) return;
-    const tally = tallies.key(event.name);
+    const tally = tallyOf(event.key);
     output.put(tally, ((await output.get(tally))?.value ?? 0) + 1);
   };
   return onceAvailable(() => registry.project('tally', registers, count, { into: tallies, ttl: 2, maxBackoff: 500 }));

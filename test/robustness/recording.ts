@@ -55,9 +55,12 @@ export interface Recording {
   watchers: { selection: string[]; events: Seen[] }[];
   /** The records at the end. */
   state: Record<string, Version>;
-  /** What the projection counted for each register. */
+  /** What the projection counted, by {@link tallyOf}. */
   tallies: Record<string, number>;
 }
+
+/** Registers share ten tallies, so that the projection reads little and can keep up. */
+export const tallyOf = (key: string) => `tally/${key.at(-1)}`;
 
 export const now = () => Number(process.hrtime.bigint() / 1000n);
 

@@ -75,9 +75,10 @@ export async function runScenario(plan: Plan) {
     const { journal, state } = await readRegistry(observer);
     const readWatchers = () => SELECTIONS.map((selection, slot) => ({ selection, events: linesOf(`watch-${slot}`) }));
     const changes = journal.filter(({ key }) => key.startsWith('register/')).length;
-    // What has not arrived in time is for the checker to report.
-    for (const deadline = Date.now() + SETTLE_MS; Date.now() < deadline; await sleep(500)) {
+    // A projection that is only behind is waited for. What has stopped short is for the checker to report.
+    for (let [deadline, before] = [Date.now() + SETTLE_MS, 0]; Date.now() < deadline; await sleep(500)) {
       const counted = Object.values(await readTallies(observer)).reduce((sum, count) => sum + count, 0);
+      if (counted > before) [deadline, before] = [Date.now() + SETTLE_MS, counted];
       if (counted >= changes && readWatchers().every(({ events }) => events.at(-1)?.reason === last)) break;
     }
     expect(crashes()).toEqual([]);
@@ -112,5 +113,5 @@ async function readRegistry(registry: Registry) {
 
 async function readTallies(registry: Registry) {
   const { items } = await registry.list(tallies);
-  return Object.fromEntries(items.map(({ key, value }) => [key.replace('tally', 'register'), value]));
+  return Object.fromEntries(items.map(({ key, value }) => [key, value]));
 }

@@ -88,7 +88,7 @@ describe('the checker finds, planted in that run,', () => {
       'replay differs from state',
       (run) => (run.state['register/extra'] = { rev: 5 }),
     ],
-    ['an event projected twice', 'projection', (run) => run.tallies['register/r0']++],
+    ['an event projected twice', 'projection', (run) => run.tallies['tally/0']++],
   ];
 
   test.for(plants)('%s', ([, violation, plant]) => {

@@ -1,7 +1,7 @@
-import { brotliCompressSync, crc32 } from 'node:zlib';
+import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { frame } from '../../../src/store/journal/frame.ts';
+import { compressQuickly, frame } from '../../../src/store/journal/frame.ts';
 import { decodeOutbox, encodeOutbox } from '../../../src/store/journal/outbox.ts';
 import { encodeSegment, Segment } from '../../../src/store/journal/segment.ts';
 import { decodeSummary, encodeSummary, interestIn } from '../../../src/store/journal/summary.ts';
@@ -87,7 +87,7 @@ describe('a segment', () => {
     );
     return fc.assert(
       fc.asyncProperty(table, (text) => {
-        const input = frame(brotliCompressSync(text), brotliCompressSync(''));
+        const input = frame(compressQuickly(text), compressQuickly(Buffer.alloc(0)));
         return expectResultOrCorrupt(() => read(input, text.length), '0000000000000100');
       }),
       { ...settings, numRuns: 1500 },
