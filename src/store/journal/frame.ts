@@ -13,8 +13,11 @@ export function unframe(bytes: Buffer): [header: Buffer, rest: Buffer] {
   return [bytes.subarray(4, end), bytes.subarray(end)];
 }
 
-function options(quality: number, size: number): BrotliOptions {
-  const params = { [constants.BROTLI_PARAM_QUALITY]: quality, [constants.BROTLI_PARAM_SIZE_HINT]: size };
+/** The next quality takes three times as long, and makes pods less than a tenth smaller. */
+const QUALITY = 1;
+
+function options(size: number): BrotliOptions {
+  const params = { [constants.BROTLI_PARAM_QUALITY]: QUALITY, [constants.BROTLI_PARAM_SIZE_HINT]: size };
   return { params, chunkSize: Math.max(1024, size >> 1) };
 }
 
@@ -22,12 +25,12 @@ const [compressAsync, decompressAsync] = [promisify(brotliCompress), promisify(b
 
 /** For the write path. */
 export function compressQuickly(bytes: Buffer): Buffer {
-  return brotliCompressSync(bytes, options(0, bytes.length));
+  return brotliCompressSync(bytes, options(bytes.length));
 }
 
 /** For segments, off the main thread. */
 export function compress(bytes: Buffer): Promise<Buffer> {
-  return compressAsync(bytes, options(2, bytes.length));
+  return compressAsync(bytes, options(bytes.length));
 }
 
 /** Knowing the `size` of the result lets it come in one piece. */

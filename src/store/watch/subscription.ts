@@ -59,6 +59,8 @@ export class Subscription {
   #upstream: Upstream | undefined;
   #wanted = 0;
   #isReady = false;
+  /** Reading a signal's own flag would cost more than the rest of a delivery. */
+  #aborted = false;
   #stale: readonly Staleness[] = [];
   #newlyStale: Staleness[] = [];
 
@@ -89,7 +91,10 @@ export class Subscription {
     this.#maker = new EventMaker(context, this.#selector, query, true);
     this.#identity = query ? undefined : this.#selector.identity;
     const health = status$.subscribe(({ stale }) => this.#noticeStale(stale));
-    const release = onAbort(this.#signal, () => this.#upstream?.wake());
+    const release = onAbort(this.#signal, () => {
+      this.#aborted = true;
+      this.#upstream?.wake();
+    });
     try {
       for (let failures = 0; ;) {
         await this.#follow().catch((error: unknown) => this.#recoverFrom(error, failures++));
@@ -156,7 +161,7 @@ export class Subscription {
 
   async #followLive(upstream: Upstream, start: Position): Promise<never> {
     for (let position = start; ;) {
-      this.#signal.throwIfAborted();
+      if (this.#aborted) throw this.#signal.reason;
       if (position.rev < upstream.oldest.rev) position = await this.#replay(position, upstream.oldest.rev);
       else if (position.rev < upstream.newest.rev) {
         const { newest } = upstream;
@@ -207,7 +212,7 @@ export class Subscription {
   #deliver(revision: Revision): void | Promise<void> {
     const events = this.#deletes.news(past(this.#eventsOf(revision), this.#cursor), revision);
     if (events.length === 0) return undefined;
-    this.#signal.throwIfAborted();
+    if (this.#aborted) throw this.#signal.reason;
     this.#sources.context.meter.count('events', events.length);
     return this.#sink.events(events);
   }

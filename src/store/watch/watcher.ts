@@ -55,8 +55,10 @@ export class Watcher<E> extends GuardedObservable<E> implements AsyncIterable<E>
   private constructor(shared: Shared, split: (events: readonly StateEvent[]) => readonly E[]) {
     super(shared.sources.context.logger, (subscriber: Subscriber<E>) => {
       const own = new AbortController();
+      let stopped = false;
+      subscriber.add(onAbort(shared.stop.signal, () => (stopped = true)));
       const deliver: Deliver = (events) => {
-        for (const item of split(events)) if (!shared.stop.signal.aborted) subscriber.next(item);
+        for (const item of split(events)) if (!stopped) subscriber.next(item);
       };
       run(shared, deliver, own.signal).then(
         () => subscriber.complete(),
