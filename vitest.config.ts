@@ -18,6 +18,8 @@ export default defineConfig({
     include: ['test/**/*.test.ts'],
     globalSetup: 'test/support/global-setup.ts',
     setupFiles: inContainers ? ['test/support/containers/setup.ts'] : [],
+    // The tests mostly wait on servers, so more of them run at once than a small machine has cores.
+    maxWorkers: 4,
     testTimeout: 90_000,
     hookTimeout: 180_000,
     expect: { poll: { timeout: 30_000, interval: 50 } },
