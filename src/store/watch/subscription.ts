@@ -50,7 +50,7 @@ export class Subscription {
   readonly #options: WatchOptions;
   readonly #sink: Sink;
   readonly #signal: AbortSignal;
-  readonly #deletes = new SeenDeletes();
+  readonly #deletes: SeenDeletes;
   #selector!: Selector;
   #maker!: EventMaker;
   #identity: string | undefined;
@@ -66,6 +66,7 @@ export class Subscription {
 
   constructor(sources: Sources, options: WatchOptions, sink: Sink, signal: AbortSignal) {
     this.#sources = sources;
+    this.#deletes = new SeenDeletes(sources.journal.log);
     this.#options = options;
     this.#sink = sink;
     this.#signal = signal;

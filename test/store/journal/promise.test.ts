@@ -198,6 +198,25 @@ test('a watcher that saw an expiry is not given it again when the journal has to
   expect((await history(registry))[1]).toMatchObject({ inferred: true, rev: events[1].rev + 1 });
 });
 
+test('nor is it given thousands again, however long they stay unsealed', async ({ registry, open, etcd }) => {
+  await using proxy = await startProxy(etcd.endpoints[0]);
+  await using away = await open({ endpoints: [proxy.endpoint] });
+  const events = await record(away.watch('test'));
+  for (const round of [1, 2, 3]) {
+    await Promise.all(Array.from({ length: 1200 }, (_, n) => registry.put(`test/${round}-${n}`, n, { ttl: 1 })));
+    await expect.poll(() => events.length).toBe(round * 2400);
+    if (round === 1) await registry.journal.flush();
+  }
+  proxy.refuse();
+  proxy.cut();
+  await raw(registry).put('/elsewhere', '1');
+  await raw(registry).compact();
+  proxy.resume();
+  await registry.put('test/last', 1);
+  await expect.poll(() => events.at(-1).name).toBe('last');
+  expect(events).toHaveLength(7201);
+});
+
 test('several processes that seal at once record each change once', async ({ registry, open }) => {
   const others = await Promise.all([open(), open(), open({ keeper: true })]);
   for (let round = 0; round < 4; round++) {
