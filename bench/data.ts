@@ -39,7 +39,7 @@ export function podKey(id: number): ReturnType<typeof key.pod> {
   return key.pod(`team-${id % 5}`, app, app, `${app}-${hex(app, 10)}-${id}`);
 }
 
-/** 4 KiB, shaped like a Deployment's running pod without its managedFields. Each `version` is a restart later. */
+/** 3.6 KiB, shaped like a Deployment's running pod without its managedFields. Each `version` is a restart later. */
 export function pod(id: number, version = 0) {
   const [namespace, app, , name] = podKey(id).segments as [string, string, string, string];
   const uid = (seed: string): string => hex(seed, 32).replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');

@@ -72,7 +72,7 @@ async function serve<Client extends { close(): unknown }>(client: Client, work: 
   process.send!('ready');
   await once(process, 'message');
   const result = await work(client);
-  process.send!({ ...result, megabytes: process.resourceUsage().maxRSS / 1000 }, () => process.disconnect());
+  process.send!({ ...result, megabytes: (process.resourceUsage().maxRSS * 1024) / 1e6 }, () => process.disconnect());
   await client.close();
 }
 

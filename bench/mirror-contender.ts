@@ -61,7 +61,7 @@ const started = performance.now();
 await sync();
 const seconds = (performance.now() - started) / 1000;
 const send = (): boolean =>
-  process.send!({ seconds, megabytes: process.resourceUsage().maxRSS / 1000 } satisfies Outcome);
+  process.send!({ seconds, megabytes: (process.resourceUsage().maxRSS * 1024) / 1e6 } satisfies Outcome);
 process.on('message', send);
 send();
 await once(process, 'disconnect');
