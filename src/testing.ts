@@ -1,5 +1,5 @@
 export { startControlPlane } from './local/cluster/start.ts';
-export type { ControlPlane, ControlPlaneOptions, Credentials, StaticUser } from './local/cluster/types.ts';
+export type { ControlPlane, ControlPlaneOptions, UserAccess, StaticUser } from './local/cluster/types.ts';
 export { startEtcd } from './local/etcd/start.ts';
 export type { EtcdMember, EtcdOptions, EtcdTls, LocalEtcd } from './local/etcd/types.ts';
 export { FakeWaiter } from './k8s/wait/fake-waiter.ts';

@@ -6,7 +6,7 @@ export type { DynamicClient, ResourceClient } from './dynamic/client.ts';
 export type { RestMapping } from './dynamic/discovery.ts';
 export type { ListReason, ListWatchEvent, ListWatchOptions } from './dynamic/list-watch.ts';
 export type {
-  ApplyOptions,
+  ServerSideApplyOptions,
   DeleteOptions,
   GetOptions,
   ListOptions,
@@ -29,18 +29,16 @@ export {
 } from './errors.ts';
 export type { CallOptions, HttpClient, HttpRequest, HttpResponse } from './http/client.ts';
 export type { LibraryApi } from './library-clients.ts';
-export {
-  apiVersionOf,
-  type GroupVersionKind,
-  type GroupVersionResource,
-  type KubeObject,
-  type KubeResource,
-  type ManagedFieldsEntry,
-  type ObjectMeta,
-  type OwnerReference,
-  parseApiVersion,
-  type StatusCondition,
-  type Stored,
+export type {
+  GroupVersionKind,
+  GroupVersionResource,
+  KubeObject,
+  KubeObjectBase,
+  ManagedFieldsEntry,
+  ObjectMeta,
+  OwnerReference,
+  StatusCondition,
+  Stored,
 } from './objects.ts';
 
 export {
@@ -76,14 +74,13 @@ export {
 export type { CrdCallOptions, CrdClient, CrdClientOptions, EnsureOptions, EnsureResult } from './crd/client.ts';
 export { assertCRD, diffCRD } from './crd/diff.ts';
 export { BreakingChangeError, type RejectedObject } from './crd/refusal.ts';
-export {
-  type CrdChange,
-  type CrdNames,
-  type CrdSchema,
-  type CrdVersion,
-  type CustomResourceDefinition,
-  describeChange,
-  type PrinterColumn,
+export type {
+  CrdChange,
+  CrdNames,
+  CrdSchema,
+  CrdVersion,
+  CustomResourceDefinition,
+  PrinterColumn,
 } from './crd/types.ts';
 
 export {
@@ -117,10 +114,16 @@ export {
   type CustomResource,
   type CustomResourceOptions,
   defineCustomResource,
-  type Placement,
+  type CustomClientOptions,
 } from './typed/define.ts';
-export type { CustomCollection, CustomModel, CustomObject, Item, ObjectOf } from './typed/model.ts';
+export type { CustomCollection, CustomModel, CustomObject, CustomItem, ObjectOf } from './typed/model.ts';
 
 export { Resource, type ResourceObject, ResourcesConfig, type ResourcesConfigObject } from './pool/kinds.ts';
 export type { NeedsProblem } from './pool/needs.ts';
-export { type Claim, type Holding, NoResourceAvailableError, type PoolResource, ResourcePool } from './pool/pool.ts';
+export {
+  type AcquireOptions,
+  type Holding,
+  NoResourceAvailableError,
+  type PoolResource,
+  ResourcePool,
+} from './pool/pool.ts';

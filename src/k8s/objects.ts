@@ -35,19 +35,19 @@ export interface ManagedFieldsEntry {
 }
 
 /** What every Kubernetes object has. Extend it to type a kind. */
-export interface KubeResource {
+export interface KubeObjectBase {
   apiVersion: string;
   kind: string;
   metadata: ObjectMeta;
 }
 
 /** Any Kubernetes object, as plain wire JSON. */
-export interface KubeObject extends KubeResource {
+export interface KubeObject extends KubeObjectBase {
   [field: string]: unknown;
 }
 
 /** An object that came from the server, and so has an identity. */
-export type Stored<T extends KubeResource = KubeObject> = T & {
+export type Stored<T extends KubeObjectBase = KubeObject> = T & {
   metadata: { name: string; uid: string; resourceVersion: string };
 };
 
@@ -87,7 +87,7 @@ export function parseApiVersion(apiVersion: string): { group: string; version: s
 }
 
 /** `Deployment.apps`, or `Service` in the core group. An object stays the same one across API versions. */
-export function groupKind({ apiVersion, kind }: Pick<KubeResource, 'apiVersion' | 'kind'>): string {
+export function groupKind({ apiVersion, kind }: Pick<KubeObjectBase, 'apiVersion' | 'kind'>): string {
   const { group } = parseApiVersion(apiVersion);
   return group ? `${kind}.${group}` : kind;
 }

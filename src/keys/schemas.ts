@@ -165,8 +165,8 @@ export const processSchema = z.looseObject({ hostname: text, pid: count });
 /** Any JSON object: what a manifest holds is up to whoever reads it. */
 export const manifestSchema = z.looseObject({ apiVersion: text, kind: text });
 
-/** Any Kubernetes object. */
-export type KubernetesObject = z.output<typeof objectSchema>;
+/** A mirrored Kubernetes object of any kind, as a record holds it. */
+export type MirroredObject = z.output<typeof objectSchema>;
 /** A value of `collection.namespace`. */
 export type Namespace = z.output<typeof namespaceSchema>;
 /** A value of `collection.service`. */

@@ -10,7 +10,7 @@ export {
 export { listReleases, type Release } from './apply/releases.ts';
 export { rollback, type RollbackOptions } from './apply/rollback.ts';
 export type {
-  Action,
+  ObjectAction,
   ApplyOptions,
   ApplyProgress,
   ApplyResult,
@@ -22,12 +22,11 @@ export type {
   ReleaseOptions,
 } from './apply/types.ts';
 export { type ClusterBinding, WrongClusterError } from './cluster-binding.ts';
-export type { FieldPath } from './manifests/field-path.ts';
 export { InputError, type InputProblem } from './manifests/input-error.ts';
 export { type Manifest, type NamedObject, parseManifests } from './manifests/manifest.ts';
 export { readManifests, type ReadManifestsOptions } from './manifests/read.ts';
 
-export { checkMirror, type CheckOptions, type CheckResult, type Drift } from './mirror/check.ts';
+export { checkMirror, type MirrorCheckOptions, type MirrorCheckResult, type MirrorDrift } from './mirror/check.ts';
 export { mirrorOnce, startMirror } from './mirror/mirror.ts';
 export type { ResolvedScope } from './mirror/notes.ts';
 export { ScopeNarrowedError } from './mirror/registry/inventory.ts';

@@ -31,7 +31,7 @@ describe.concurrent('the ensurer', () => {
     const race = async (properties: any) =>
       (await Promise.all(times(5, () => cluster.clients.crd().ensure(crdOf('Racer', { properties })))))
         .map(({ verb }) => verb)
-        .filter(Boolean);
+        .filter((verb) => verb !== 'unchanged');
     expect(await race({ a: text })).toEqual(['created']);
     await cluster.clients
       .dynamic()
@@ -133,7 +133,7 @@ describe.concurrent('the ensurer', () => {
     const crd = crdOf('Sparse', { required: [], properties: { a: { ...text, pattern: '', nullable: false } } });
     crd.spec.versions[0].additionalPrinterColumns = [{ name: 'A', type: 'string', jsonPath: '.spec.a', priority: 0 }];
     await cluster.clients.crd().ensure(crd);
-    expect(await cluster.clients.crd().ensure(crd)).toMatchObject({ verb: '', changes: [] });
+    expect(await cluster.clients.crd().ensure(crd)).toMatchObject({ verb: 'unchanged', changes: [] });
     crd.metadata.labels = { marked: '' };
     expect(await cluster.clients.crd().ensure(crd)).toMatchObject({ verb: 'patched', crd: { metadata: crd.metadata } });
   });
@@ -172,7 +172,7 @@ describe.concurrent('the ensurer', () => {
         'spec.sparseCheckout',
         'status.observedSparseCheckout',
       ]);
-      expect((await ensure('1.6.0')).verb).toBe('');
+      expect((await ensure('1.6.0')).verb).toBe('unchanged');
       const { changes } = await failure(ensure('1.7.0'));
       expect(changes.map(({ version, path }: any) => `${version} ${path}`)).toEqual([
         'v1 status.artifact.digest',
@@ -222,7 +222,7 @@ describe.concurrent('typed resources', () => {
       free: deep,
     } as const;
     expect((await fulls.create(fulls.newObject('one', value))).spec).toEqual({ ...value, size: 1 });
-    expect((await cluster.clients.crd().ensure(Full.crd)).verb).toBe('');
+    expect((await cluster.clients.crd().ensure(Full.crd)).verb).toBe('unchanged');
     await expect(fulls.resource.patch('one', { spec: { code: 'b' } })).rejects.toMatchObject({ statusCode: 422 });
   });
 

@@ -23,8 +23,8 @@ describe.concurrent('helpers', () => {
   test('what changes nothing is reported so, and a permanent error is not retried', async () => {
     const maps = await cluster.fresh();
     const map = await maps.create(configMap('a'));
-    expect((await k8s.patch(maps, map, () => {})).verb).toBe('');
-    expect((await k8s.patch(maps, map, (copy) => ({ ...copy, ignoredByServer: 1 }))).verb).toBe('');
+    expect((await k8s.patch(maps, map, () => {})).verb).toBe('unchanged');
+    expect((await k8s.patch(maps, map, (copy) => ({ ...copy, ignoredByServer: 1 }))).verb).toBe('unchanged');
     let calls = 0;
     const spoil = (copy: any) => void (copy.data = { 'not a key': String(++calls) });
     await expect(k8s.tryUpdate(maps, { name: 'a' }, spoil)).rejects.toMatchObject({ code: 'INVALID' });

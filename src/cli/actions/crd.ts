@@ -76,7 +76,7 @@ export async function ensure(cli: Invocation, options: EnsureOptions): Promise<n
   for (const [name, crd] of crds) {
     const onProgress = (waitingFor: string): void => note(`${name}: waiting for ${waitingFor}`);
     const { verb, changes } = await ensurer.ensure(crd, { ...settings, dryRun, onProgress });
-    const action = verb === 'patched' ? 'configured' : verb || 'unchanged';
+    const action = verb === 'patched' ? 'configured' : verb;
     outcomes.push({ name, action, changes });
     if (format === 'table') printOutcome({ name, action: dryRun ? `${action} (dry run)` : action, changes });
   }

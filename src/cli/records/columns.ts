@@ -1,4 +1,4 @@
-import type { collection, KubernetesObject, ValueOf, Workload } from '../../keys/index.ts';
+import type { collection, MirroredObject, ValueOf, Workload } from '../../keys/index.ts';
 import { summarizePod } from './pod-status.ts';
 
 /** What a table says of a value, by heading. */
@@ -81,6 +81,6 @@ export function columnsOf(path: string, value: unknown): Columns | undefined {
 }
 
 /** Whether a value has the metadata of a Kubernetes object. */
-export function isObject(value: unknown): value is KubernetesObject {
-  return typeof (value as KubernetesObject | null | undefined)?.metadata?.name === 'string';
+export function isObject(value: unknown): value is MirroredObject {
+  return typeof (value as MirroredObject | null | undefined)?.metadata?.name === 'string';
 }

@@ -1,5 +1,5 @@
 import { AnnalsError } from '../../errors/index.ts';
-import type { KubernetesObject } from '../../keys/index.ts';
+import type { MirroredObject } from '../../keys/index.ts';
 import type { Entry } from '../../store/index.ts';
 import { isObject } from './columns.ts';
 
@@ -18,7 +18,7 @@ function without(fields: unknown, unwanted: RegExp): Fields | undefined {
 }
 
 /** The spec without what the cluster assigned, which it would refuse for an object that is created again. */
-function ownSpec({ kind, metadata, spec }: KubernetesObject): unknown {
+function ownSpec({ kind, metadata, spec }: MirroredObject): unknown {
   const fields = spec as Fields | undefined;
   if (kind === 'Service' && fields?.clusterIP !== 'None') return without(spec, /^clusterIPs?$/);
   if (kind === 'Pod') return without(spec, /^ephemeralContainers$/);
@@ -44,7 +44,7 @@ export function obstacleTo({ key, value, owner, encrypted }: Entry): AnnalsError
 export function manifestOf(entry: Entry): Fields {
   const obstacle = obstacleTo(entry);
   if (obstacle) throw obstacle;
-  const object = entry.value as KubernetesObject;
+  const object = entry.value as MirroredObject;
   const { apiVersion, kind, metadata, status: _status, ...content } = object;
   const labels = kind === 'Job' ? without(metadata.labels, JOB_LABEL) : metadata.labels;
   const annotations = without(metadata.annotations, SERVER_ANNOTATION);

@@ -132,7 +132,7 @@ export class CrdClient {
 
   /** Resolves when a CRD that was written some other way is Established and discoverable. It only waits. */
   waitUntilReady(name: string, options: CrdCallOptions = {}): Promise<Stored<Crd>> {
-    return this.#withDeadline(name, options, (call) => this.#untilReady(name, '', call));
+    return this.#withDeadline(name, options, (call) => this.#untilReady(name, 'unchanged', call));
   }
 
   /**
@@ -190,10 +190,10 @@ export class CrdClient {
     }
     // Whether to write does not rest on the classification, so even a reordering is applied.
     if (changes.length === 0 && isDeepStrictEqual(withDefaults(live.spec), next.spec))
-      return { verb: '', changes, crd: live };
+      return { verb: 'unchanged', changes, crd: live };
     const crd = await this.#crds.replace(next, write);
     const same = isDeepStrictEqual(crd.spec, live.spec) && diffCRD(live, crd).length === 0;
-    return same ? { verb: '', changes: [], crd } : { verb: 'patched', changes, crd };
+    return same ? { verb: 'unchanged', changes: [], crd } : { verb: 'patched', changes, crd };
   }
 
   async #untilReady(name: string, verb: Verb, { signal, pause }: Call): Promise<Stored<Crd>> {

@@ -1,4 +1,4 @@
-import type { KubeResource, StatusCondition } from '../objects.ts';
+import type { KubeObjectBase, StatusCondition } from '../objects.ts';
 
 /** The keyword under which the server keeps fields that a schema does not name. */
 export const PRESERVE = 'x-kubernetes-preserve-unknown-fields';
@@ -56,7 +56,7 @@ export interface CrdNames {
 }
 
 /** An `apiextensions.k8s.io/v1` CustomResourceDefinition, as wire JSON. */
-export interface CustomResourceDefinition extends KubeResource {
+export interface CustomResourceDefinition extends KubeObjectBase {
   spec: {
     group: string;
     scope: string;

@@ -2,12 +2,12 @@ import { AnnalsError } from '../../errors/index.ts';
 import { type ApiStatus, isMissingObject, KubeApiError, UnknownResourceError } from '../errors.ts';
 import { parseJson } from '../http/body.ts';
 import type { CallOptions, HttpClient, HttpRequest } from '../http/client.ts';
-import { apiVersionOf, type KubeObject, type KubeResource, type Stored } from '../objects.ts';
+import { apiVersionOf, type KubeObject, type KubeObjectBase, type Stored } from '../objects.ts';
 import { openScope } from '../timing.ts';
 import { apiRoot, type RestMapping } from './discovery.ts';
 import { DEFAULT_SILENCE_TIMEOUT, listWatch, type ListWatchEvent, type ListWatchOptions } from './list-watch.ts';
 import type {
-  ApplyOptions,
+  ServerSideApplyOptions,
   DeleteOptions,
   GetOptions,
   ListOptions,
@@ -54,7 +54,7 @@ export function pathSegment(what: string, text: string | undefined): string {
  * One type of object, as plain wire JSON. Without a namespace, lists and watches span all namespaces, a write goes to
  * its object's namespace, and anything else to the context's. Cluster-scoped types ignore the namespace.
  */
-export class ResourceClient<T extends KubeResource = KubeObject> {
+export class ResourceClient<T extends KubeObjectBase = KubeObject> {
   readonly type: ResourceType;
   readonly namespace: string | undefined;
   /** The client that this one came from. */
@@ -70,7 +70,7 @@ export class ResourceClient<T extends KubeResource = KubeObject> {
   }
 
   /** The client for where `object` lives: this one, unless it has no namespace and the object has. */
-  at({ metadata }: Pick<KubeResource, 'metadata'>): ResourceClient<T> {
+  at({ metadata }: Pick<KubeObjectBase, 'metadata'>): ResourceClient<T> {
     return this.namespace ? this : new ResourceClient(this.#connection, this.type, metadata.namespace);
   }
 
@@ -139,7 +139,7 @@ export class ResourceClient<T extends KubeResource = KubeObject> {
   }
 
   /** Server-side apply. A `CONFLICT`'s `causes` name each contested field and its owner. */
-  async apply(object: T, options: ApplyOptions = {}): Promise<{ object: Stored<T>; created: boolean }> {
+  async apply(object: T, options: ServerSideApplyOptions = {}): Promise<{ object: Stored<T>; created: boolean }> {
     const headers = { 'content-type': 'application/apply-patch+yaml' };
     const request = { method: 'PATCH', headers, body: object, query: { force: options.force } };
     const { status, body } = await this.#write(object.metadata, options, request);
@@ -247,7 +247,7 @@ function selectors({ labelSelector, fieldSelector }: Selectors): Record<string, 
   return { labelSelector: formatSelector(labelSelector), fieldSelector };
 }
 
-function toEvent<T extends KubeResource>(event: WireEvent<Stored<T>>): WatchEvent<T> {
+function toEvent<T extends KubeObjectBase>(event: WireEvent<Stored<T>>): WatchEvent<T> {
   if (event.type === 'ERROR') throw new KubeApiError(event.object);
   const { type, object } = event;
   const resourceVersion = object?.metadata?.resourceVersion;
@@ -275,12 +275,12 @@ export class DynamicClient {
   }
 
   /** A client for one type, optionally in one namespace. The type is looked up when it is first used. */
-  resource<T extends KubeResource = KubeObject>(type: ResourceType, namespace?: string): ResourceClient<T> {
+  resource<T extends KubeObjectBase = KubeObject>(type: ResourceType, namespace?: string): ResourceClient<T> {
     return new ResourceClient(this.#connection, type, namespace);
   }
 
   /** A client for the type and namespace of `object`. */
-  resourceOf<T extends KubeResource>({ apiVersion, kind, metadata }: T): ResourceClient<T> {
+  resourceOf<T extends KubeObjectBase>({ apiVersion, kind, metadata }: T): ResourceClient<T> {
     return this.resource({ apiVersion, kind }, metadata.namespace);
   }
 }

@@ -1,6 +1,6 @@
 import { AnnalsError } from '../../errors/index.ts';
 import { isTransient, KubeApiError } from '../errors.ts';
-import type { KubeObject, KubeResource, Stored } from '../objects.ts';
+import type { KubeObject, KubeObjectBase, Stored } from '../objects.ts';
 import { backoff, openScope, sleep } from '../timing.ts';
 import type { ListOptions, ObjectList, WatchEvent, WatchOptions } from './options.ts';
 import { formatSelector } from './selector.ts';
@@ -28,7 +28,7 @@ export interface ListWatchOptions
 export type ListReason = 'start' | 'expired' | 'rewound' | 'periodic';
 
 /** What the list-then-watch loop delivers. */
-export type ListWatchEvent<T extends KubeResource = KubeObject> =
+export type ListWatchEvent<T extends KubeObjectBase = KubeObject> =
   /** A whole new state follows. Discard the pages of an earlier list that never reached `listed`. */
   | { type: 'listing'; reason: ListReason }
   | { type: 'page'; items: Stored<T>[]; remaining?: number }
@@ -39,13 +39,13 @@ export type ListWatchEvent<T extends KubeResource = KubeObject> =
   | { type: 'interrupted'; error: AnnalsError; transient: boolean; retryIn: number };
 
 /** What the loop reads from. */
-export interface ListWatchSource<T extends KubeResource> {
+export interface ListWatchSource<T extends KubeObjectBase> {
   pages(options: ListOptions): AsyncIterable<ObjectList<T>>;
   watch(options: WatchOptions): AsyncIterable<WatchEvent<T>>;
   currentVersion(options: ListOptions): Promise<string>;
 }
 
-class Loop<T extends KubeResource> {
+class Loop<T extends KubeObjectBase> {
   readonly #source: ListWatchSource<T>;
   readonly #options: ListWatchOptions;
   readonly #listOptions: ListOptions;
@@ -143,7 +143,7 @@ class Loop<T extends KubeResource> {
 }
 
 /** Runs the loop until the consumer leaves it, the options' signal aborts, or `closed` does. */
-export async function* listWatch<T extends KubeResource>(
+export async function* listWatch<T extends KubeObjectBase>(
   source: ListWatchSource<T>,
   options: ListWatchOptions,
   closed: AbortSignal,

@@ -1,5 +1,5 @@
 import type { CallOptions } from '../http/client.ts';
-import type { KubeObject, KubeResource, Stored } from '../objects.ts';
+import type { KubeObject, KubeObjectBase, Stored } from '../objects.ts';
 import type { LabelSelector } from './selector.ts';
 
 /** Options of a call about one object. */
@@ -25,7 +25,7 @@ export interface ListOptions extends Selectors, CallOptions {
 }
 
 /** A list, or one page of it. All pages of a list show the cluster at the same `resourceVersion`. */
-export interface ObjectList<T extends KubeResource = KubeObject> {
+export interface ObjectList<T extends KubeObjectBase = KubeObject> {
   items: Stored<T>[];
   resourceVersion: string;
   /** The server's estimate of how many objects later pages hold, where it gives one. */
@@ -49,7 +49,7 @@ export interface PatchOptions extends WriteOptions {
 }
 
 /** Options of a server-side apply. */
-export interface ApplyOptions extends WriteOptions {
+export interface ServerSideApplyOptions extends WriteOptions {
   /** Take fields that other managers own, instead of failing with `CONFLICT`. */
   force?: boolean;
 }
@@ -74,7 +74,7 @@ export interface WatchOptions extends Selectors, Omit<CallOptions, 'timeout'> {
 }
 
 /** What a watch delivers. Each event's `resourceVersion` is a position to resume from. */
-export type WatchEvent<T extends KubeResource = KubeObject> =
+export type WatchEvent<T extends KubeObjectBase = KubeObject> =
   /** The server accepted the watch. Changes since `resourceVersion` may still be on their way. */
   | { type: 'watching'; resourceVersion: string }
   | { type: 'added' | 'modified' | 'deleted'; object: Stored<T>; resourceVersion: string }

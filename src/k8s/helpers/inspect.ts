@@ -2,7 +2,7 @@ import { hasCode } from '../../errors/index.ts';
 import type { DynamicClient, ResourceClient } from '../dynamic/client.ts';
 import type { RestMapping } from '../dynamic/discovery.ts';
 import type { CallOptions } from '../http/client.ts';
-import type { KubeResource, OwnerReference, Stored } from '../objects.ts';
+import type { KubeObjectBase, OwnerReference, Stored } from '../objects.ts';
 
 const NAMESPACES: RestMapping = {
   group: '',
@@ -19,7 +19,7 @@ export async function clusterUID(dynamic: DynamicClient, options: CallOptions = 
 
 /** Whether the object exists, if only until its finalizers finish. A type that is not served is an error. */
 export async function resourceExists(
-  resource: ResourceClient<KubeResource>,
+  resource: ResourceClient<KubeObjectBase>,
   name: string,
   options: CallOptions = {},
 ): Promise<boolean> {
@@ -28,7 +28,7 @@ export async function resourceExists(
 
 async function allAre(
   present: boolean,
-  resource: ResourceClient<KubeResource>,
+  resource: ResourceClient<KubeObjectBase>,
   names: Iterable<string>,
   options: CallOptions,
 ): Promise<boolean> {
@@ -38,7 +38,7 @@ async function allAre(
 
 /** Whether every one of the objects exists. */
 export function resourcesExist(
-  resource: ResourceClient<KubeResource>,
+  resource: ResourceClient<KubeObjectBase>,
   names: Iterable<string>,
   options: CallOptions = {},
 ): Promise<boolean> {
@@ -47,7 +47,7 @@ export function resourcesExist(
 
 /** Whether none of the objects exists. */
 export function resourcesNotExist(
-  resource: ResourceClient<KubeResource>,
+  resource: ResourceClient<KubeObjectBase>,
   names: Iterable<string>,
   options: CallOptions = {},
 ): Promise<boolean> {
@@ -64,7 +64,7 @@ export interface DetectedWorkload {
 
 /** Follows controllers upwards from an object: from a Pod to its Deployment, say, or to the operator's object above. */
 export async function detectWorkload(
-  resource: ResourceClient<KubeResource>,
+  resource: ResourceClient<KubeObjectBase>,
   name: string,
   options: CallOptions = {},
 ): Promise<DetectedWorkload> {

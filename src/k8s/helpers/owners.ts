@@ -4,13 +4,13 @@ import type { ResourceClient } from '../dynamic/client.ts';
 import type { WriteOptions } from '../dynamic/options.ts';
 import { formatSelector, type LabelSelector } from '../dynamic/selector.ts';
 import { isMissingObject } from '../errors.ts';
-import { describeObject, type KubeResource, type OwnerReference } from '../objects.ts';
+import { describeObject, type KubeObjectBase, type OwnerReference } from '../objects.ts';
 import { patch } from './update.ts';
 
 const CONCURRENCY = 8;
 
 /** An owner: a reference to it, or the object itself. */
-export type Owner = OwnerReference | KubeResource;
+export type Owner = OwnerReference | KubeObjectBase;
 
 /** Some objects could not be changed; the others were. Its code is the first failure's. */
 export class PartialFailureError extends AnnalsError {
@@ -26,7 +26,7 @@ export class PartialFailureError extends AnnalsError {
 
 /** A reference to `owner`, which must have come from the server. */
 export function ownerReferenceTo(
-  owner: KubeResource,
+  owner: KubeObjectBase,
   flags: Pick<OwnerReference, 'controller' | 'blockOwnerDeletion'> = {},
 ): OwnerReference {
   const { name, uid } = owner.metadata;
@@ -36,11 +36,11 @@ export function ownerReferenceTo(
 
 const referenceTo = (owner: Owner): OwnerReference => ('metadata' in owner ? ownerReferenceTo(owner) : owner);
 
-type Edit = (object: KubeResource) => void | Promise<void>;
+type Edit = (object: KubeObjectBase) => void | Promise<void>;
 
 /** The garbage collector deletes an object whose owner it cannot find in that object's namespace. */
 async function ownerIsIn(
-  resource: ResourceClient<KubeResource>,
+  resource: ResourceClient<KubeObjectBase>,
   owner: Owner,
   namespace: string | undefined,
   options: WriteOptions,
@@ -51,7 +51,7 @@ async function ownerIsIn(
   return (await owners.find(owner.name, { signal: options.signal }))?.metadata.uid === owner.uid;
 }
 
-function adding(resource: ResourceClient<KubeResource>, owner: Owner, options: WriteOptions): Edit {
+function adding(resource: ResourceClient<KubeObjectBase>, owner: Owner, options: WriteOptions): Edit {
   const reference = referenceTo(owner);
   const checks = new Map<string | undefined, Promise<boolean>>();
   return async ({ metadata }) => {
@@ -80,8 +80,8 @@ function removing(owner: Owner): Edit {
 
 /** Edits each object, given by name or whole, going on past failures and skipping those that are absent. */
 async function editEach(
-  resource: ResourceClient<KubeResource>,
-  items: Iterable<string | KubeResource>,
+  resource: ResourceClient<KubeObjectBase>,
+  items: Iterable<string | KubeObjectBase>,
   edit: Edit,
   options: WriteOptions,
 ): Promise<void> {
@@ -99,17 +99,17 @@ async function editEach(
 }
 
 async function select(
-  resource: ResourceClient<KubeResource>,
+  resource: ResourceClient<KubeObjectBase>,
   labelSelector: LabelSelector,
   options: WriteOptions,
-): Promise<KubeResource[]> {
+): Promise<KubeObjectBase[]> {
   if (formatSelector(labelSelector)) return (await resource.list({ ...options, labelSelector })).items;
   throw new AnnalsError('INVALID', 'An empty selector would match every object. Name at least one label.');
 }
 
 /** Adds the owner to the named objects, or updates its reference. Without an owner it does nothing. */
 export async function ensureOwnerReferenceForItems(
-  resource: ResourceClient<KubeResource>,
+  resource: ResourceClient<KubeObjectBase>,
   names: Iterable<string>,
   owner: Owner | undefined,
   options: WriteOptions = {},
@@ -119,7 +119,7 @@ export async function ensureOwnerReferenceForItems(
 
 /** As {@link ensureOwnerReferenceForItems}, for the objects that a selector matches. An empty one is refused. */
 export async function ensureOwnerReferenceForSelector(
-  resource: ResourceClient<KubeResource>,
+  resource: ResourceClient<KubeObjectBase>,
   selector: LabelSelector,
   owner: Owner | undefined,
   options: WriteOptions = {},
@@ -130,7 +130,7 @@ export async function ensureOwnerReferenceForSelector(
 
 /** Removes the owner, by UID, from the named objects. */
 export async function removeOwnerReferenceForItems(
-  resource: ResourceClient<KubeResource>,
+  resource: ResourceClient<KubeObjectBase>,
   names: Iterable<string>,
   owner: Owner,
   options: WriteOptions = {},
@@ -140,7 +140,7 @@ export async function removeOwnerReferenceForItems(
 
 /** As {@link removeOwnerReferenceForItems}, for the objects that a selector matches. An empty one is refused. */
 export async function removeOwnerReferenceForSelector(
-  resource: ResourceClient<KubeResource>,
+  resource: ResourceClient<KubeObjectBase>,
   selector: LabelSelector,
   owner: Owner,
   options: WriteOptions = {},

@@ -1,5 +1,5 @@
 import type { ResourceClient } from '../dynamic/client.ts';
-import type { KubeResource, ObjectMeta } from '../objects.ts';
+import type { KubeObjectBase, ObjectMeta } from '../objects.ts';
 import { annotationWait, deletionWait, labelWait } from '../wait/conditions.ts';
 import type { ConditionFn } from '../wait/types.ts';
 import { createWaiter } from '../wait/waiter.ts';
@@ -12,7 +12,7 @@ export interface UntilOptions {
 }
 
 async function until(
-  resource: ResourceClient<KubeResource>,
+  resource: ResourceClient<KubeObjectBase>,
   name: string,
   condition: ConditionFn,
   options: UntilOptions & { uid?: string },
@@ -29,7 +29,7 @@ async function until(
 
 /** Watches until the object has the label, with `value` if given, and resolves with its value. It may not exist yet. */
 export async function untilHasLabel(
-  resource: ResourceClient<KubeResource>,
+  resource: ResourceClient<KubeObjectBase>,
   name: string,
   key: string,
   options: UntilOptions & { value?: string } = {},
@@ -39,7 +39,7 @@ export async function untilHasLabel(
 
 /** As {@link untilHasLabel}, for an annotation. */
 export async function untilHasAnnotation(
-  resource: ResourceClient<KubeResource>,
+  resource: ResourceClient<KubeObjectBase>,
   name: string,
   key: string,
   options: UntilOptions & { value?: string } = {},
@@ -49,7 +49,7 @@ export async function untilHasAnnotation(
 
 /** Watches until the object is gone or replaced: the one with `uid`, else the first seen. It deletes nothing. */
 export async function waitUntilDeleted(
-  resource: ResourceClient<KubeResource>,
+  resource: ResourceClient<KubeObjectBase>,
   name: string,
   options: UntilOptions & { uid?: string } = {},
 ): Promise<void> {

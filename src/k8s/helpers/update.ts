@@ -3,15 +3,15 @@ import { AnnalsError } from '../../errors/index.ts';
 import type { ResourceClient } from '../dynamic/client.ts';
 import type { WriteOptions } from '../dynamic/options.ts';
 import { isMissingObject } from '../errors.ts';
-import { apiVersionOf, describeObject, type KubeResource, type ObjectMeta, type Stored } from '../objects.ts';
+import { apiVersionOf, describeObject, type KubeObjectBase, type ObjectMeta, type Stored } from '../objects.ts';
 import { findClash, mergePatchBetween, toWire } from './merge-patch.ts';
 import { retryOnConflict } from './retry.ts';
 
-/** What a write did. It is empty if nothing changed. */
-export type Verb = '' | 'created' | 'patched';
+/** What a write did. */
+export type Verb = 'created' | 'patched' | 'unchanged';
 
 /** An object after a write, and what the write did. */
-export interface WriteResult<T extends KubeResource> {
+export interface WriteResult<T extends KubeObjectBase> {
   object: Stored<T>;
   verb: Verb;
 }
@@ -19,7 +19,7 @@ export interface WriteResult<T extends KubeResource> {
 /** Changes a copy of an object, in place or by returning another. After a lost race it runs again, on a fresh copy. */
 export type Transform<T> = (object: T) => T | void | Promise<T | void>;
 
-async function transformed<T extends KubeResource>(object: T, transform: Transform<T>): Promise<T> {
+async function transformed<T extends KubeObjectBase>(object: T, transform: Transform<T>): Promise<T> {
   const copy = structuredClone(object);
   const result = toWire((await transform(copy)) ?? copy);
   // A transform that builds its own metadata must not shed the version check, nor write to another object.
@@ -28,7 +28,7 @@ async function transformed<T extends KubeResource>(object: T, transform: Transfo
 }
 
 /** The latest version of `known`. A namesake that replaced it is a conflict that no retry mends. */
-async function refetch<T extends KubeResource>(
+async function refetch<T extends KubeObjectBase>(
   resource: ResourceClient<T>,
   known: T,
   options: WriteOptions,
@@ -41,7 +41,7 @@ async function refetch<T extends KubeResource>(
 }
 
 /** Writes from `known`, and after each lost race from the latest version. */
-function fromLatest<T extends KubeResource, R>(
+function fromLatest<T extends KubeObjectBase, R>(
   resource: ResourceClient<T>,
   known: T,
   options: WriteOptions,
@@ -53,21 +53,21 @@ function fromLatest<T extends KubeResource, R>(
   });
 }
 
-async function sendPatch<T extends KubeResource>(
+async function sendPatch<T extends KubeObjectBase>(
   resource: ResourceClient<T>,
   base: Stored<T>,
   changes: Record<string, unknown> | undefined,
   options: WriteOptions,
 ): Promise<WriteResult<T>> {
-  if (!changes) return { object: base, verb: '' };
+  if (!changes) return { object: base, verb: 'unchanged' };
   const { name, resourceVersion } = base.metadata;
   const guarded = { ...changes, metadata: { ...(changes.metadata as object), resourceVersion } };
   const object = await resource.at(base).patch(name, guarded, { ...options, type: 'merge' });
   const same = options.dryRun ? isDeepStrictEqual(object, base) : object.metadata.resourceVersion === resourceVersion;
-  return { object, verb: same ? '' : 'patched' };
+  return { object, verb: same ? 'unchanged' : 'patched' };
 }
 
-async function patchOnce<T extends KubeResource>(
+async function patchOnce<T extends KubeObjectBase>(
   resource: ResourceClient<T>,
   base: Stored<T>,
   transform: Transform<T>,
@@ -77,7 +77,7 @@ async function patchOnce<T extends KubeResource>(
 }
 
 /** Sends what `transform` changes in `current` as a merge patch. No difference, no request. No update is lost. */
-export function patch<T extends KubeResource>(
+export function patch<T extends KubeObjectBase>(
   resource: ResourceClient<T>,
   current: NoInfer<T>,
   transform: Transform<NoInfer<T>>,
@@ -87,7 +87,7 @@ export function patch<T extends KubeResource>(
 }
 
 /** Sends the difference between two objects. It is a `CONFLICT` only if someone else has changed the same field. */
-export function patchObject<T extends KubeResource>(
+export function patchObject<T extends KubeObjectBase>(
   resource: ResourceClient<T>,
   current: NoInfer<T>,
   modified: NoInfer<T>,
@@ -104,7 +104,7 @@ export function patchObject<T extends KubeResource>(
 }
 
 /** Patches the object, or creates it from a stub with its kind and all of `metadata`. Safe to race. */
-export function createOrPatch<T extends KubeResource>(
+export function createOrPatch<T extends KubeObjectBase>(
   resource: ResourceClient<T>,
   metadata: ObjectMeta & { name: string },
   transform: Transform<NoInfer<T>>,
@@ -126,7 +126,7 @@ export function createOrPatch<T extends KubeResource>(
 }
 
 /** Gets, transforms and replaces an object, again after each lost race. */
-export function tryUpdate<T extends KubeResource>(
+export function tryUpdate<T extends KubeObjectBase>(
   resource: ResourceClient<T>,
   metadata: { name: string; namespace?: string },
   transform: Transform<NoInfer<T>>,
@@ -140,7 +140,7 @@ export function tryUpdate<T extends KubeResource>(
 }
 
 /** Transforms `object` and replaces its status, from the latest version after each lost race. */
-export function updateStatus<T extends KubeResource>(
+export function updateStatus<T extends KubeObjectBase>(
   resource: ResourceClient<T>,
   object: NoInfer<T>,
   transform: Transform<NoInfer<T>>,
@@ -156,7 +156,7 @@ export function updateStatus<T extends KubeResource>(
 }
 
 /** Sets these labels, removes those that are `null`, and leaves the rest. It works on any kind. */
-export function applyLabels<T extends KubeResource>(
+export function applyLabels<T extends KubeObjectBase>(
   resource: ResourceClient<T>,
   name: string,
   labels: Record<string, string | null>,

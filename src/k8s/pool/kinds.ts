@@ -1,7 +1,8 @@
 import * as z from 'zod';
 import { type CustomResource, defineCustomResource } from '../typed/define.ts';
 
-const GROUP = 'pool.annals.dev';
+/** A group needs a dot. Like the prefixes of our labels and annotations, it is no domain that anyone could own. */
+const GROUP = 'pool.annals';
 
 const resourceSpec = z.object({ type: z.string().min(1) });
 const resourceStatus = z.object({

@@ -25,7 +25,7 @@ export interface PoolResource {
 export type Holding = Pick<PoolResource, 'name' | 'owner'> & Partial<Pick<PoolResource, 'token' | 'state'>>;
 
 /** Who takes resources, from which state (default `free`) and into which (default `busy`). */
-export interface Claim extends CallOptions {
+export interface AcquireOptions extends CallOptions {
   owner: string;
   state?: string;
   destination?: string;
@@ -52,7 +52,7 @@ const updatedAt = (object: ResourceObject): number => Date.parse(object.status?.
 const isOffered = (object: ResourceObject, state: string): boolean =>
   !view(object).owner && view(object).state === state;
 
-function take(object: ResourceObject, { owner, destination = 'busy' }: Claim): ResourceObject {
+function take(object: ResourceObject, { owner, destination = 'busy' }: AcquireOptions): ResourceObject {
   return stamp(object, { owner, state: destination, token: view(object).token + 1 });
 }
 
@@ -85,40 +85,40 @@ export class ResourcePool {
    * Takes the least recently updated unowned resource of a type and state. A caller with a `requestId` keeps its place
    * in line for as long as it asks again within 30 seconds.
    */
-  async acquire(claim: Claim & { type: string; requestId?: string }): Promise<PoolResource> {
-    requireOwner(claim);
-    const { type, state = 'free', requestId } = claim;
+  async acquire(options: AcquireOptions & { type: string; requestId?: string }): Promise<PoolResource> {
+    requireOwner(options);
+    const { type, state = 'free', requestId } = options;
     const { dynamic, namespace } = this.resources.resource;
     const queue = new RequestQueue(dynamic, namespace, { type, state });
-    const taken = await retryOnConflict(claim, async (raced) => {
-      const ofType = await this.#ofType(type, claim);
+    const taken = await retryOnConflict(options, async (raced) => {
+      const ofType = await this.#ofType(type, options);
       if (ofType.length === 0) throw new AnnalsError('NOT_FOUND', `The pool has no resources of type ${type}.`);
       const offered = ofType
         .filter((object) => isOffered(object, state))
         .toSorted((a, b) => updatedAt(a) - updatedAt(b));
-      const open = offered.slice(await queue.rank(requestId, claim));
+      const open = offered.slice(await queue.rank(requestId, options));
       // Racers that all went for the oldest again would win one at a time.
       const choice = open[raced && !requestId ? randomInt(open.length || 1) : 0];
       if (!choice) throw new NoResourceAvailableError(`No ${state} resource of type ${type} is available`);
-      return this.resources.update(take(choice, claim), claim);
+      return this.resources.update(take(choice, options), options);
     });
-    if (requestId) await queue.leave(requestId, claim);
+    if (requestId) await queue.leave(requestId, options);
     return view(taken);
   }
 
   /** Takes all of the named resources, each unowned and in the state, or gives back those it took and rejects. */
-  async acquireByState(claim: Claim & { names: string[] }): Promise<PoolResource[]> {
-    requireOwner(claim);
-    const { state = 'free' } = claim;
+  async acquireByState(options: AcquireOptions & { names: string[] }): Promise<PoolResource[]> {
+    requireOwner(options);
+    const { state = 'free' } = options;
     const taken: PoolResource[] = [];
     const takeIfOffered = (object: ResourceObject): ResourceObject => {
-      if (isOffered(object, state)) return take(object, claim);
+      if (isOffered(object, state)) return take(object, options);
       throw new NoResourceAvailableError(`${object.metadata.name} is owned, or not ${state}`);
     };
     try {
       // One order for everyone, so that two callers who want the same resources do not defeat each other.
-      for (const name of [...new Set(claim.names)].toSorted())
-        taken.push(view(await this.resources.modify(name, takeIfOffered, claim)));
+      for (const name of [...new Set(options.names)].toSorted())
+        taken.push(view(await this.resources.modify(name, takeIfOffered, options)));
       return taken;
     } catch (error) {
       await Promise.allSettled(taken.map((holding) => this.release(holding, { destination: state })));

@@ -3,12 +3,12 @@ import { hasCode } from '../../errors/index.ts';
 import type { DynamicClient, ResourceClient } from '../dynamic/client.ts';
 import { createOrPatch } from '../helpers/update.ts';
 import type { CallOptions } from '../http/client.ts';
-import type { KubeResource } from '../objects.ts';
+import type { KubeObjectBase } from '../objects.ts';
 
-const LABEL = 'pool.annals.dev/queue';
+const LABEL = 'pool.annals/queue';
 const LAPSE_SECONDS = 30;
 
-interface Ticket extends KubeResource {
+interface Ticket extends KubeObjectBase {
   spec?: { holderIdentity: string; acquireTime: string; renewTime: string; leaseDurationSeconds: number };
 }
 

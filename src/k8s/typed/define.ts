@@ -26,7 +26,7 @@ export interface CustomResourceOptions<Spec extends z.ZodType, Status extends z.
 }
 
 /** Where a typed client works. */
-export interface Placement {
+export interface CustomClientOptions {
   /** Default: the context's. With `*`, lists and watches span all namespaces. */
   namespace?: string;
 }
@@ -64,7 +64,7 @@ export class CustomResource<Spec extends z.ZodType, Status extends z.ZodType> ex
   }
 
   /** A typed client, for a cluster that has the CRD. */
-  client(clients: ClientSet, { namespace }: Placement = {}): CustomResourceClient<Spec, Status> {
+  client(clients: ClientSet, { namespace }: CustomClientOptions = {}): CustomResourceClient<Spec, Status> {
     const dynamic = clients.dynamic();
     return new CustomResourceClient(
       this.shape,
@@ -76,7 +76,7 @@ export class CustomResource<Spec extends z.ZodType, Status extends z.ZodType> ex
   /** Ensures the CRD, then returns a typed client. */
   async install(
     clients: ClientSet,
-    options: Placement & EnsureOptions = {},
+    options: CustomClientOptions & EnsureOptions = {},
   ): Promise<CustomResourceClient<Spec, Status>> {
     await clients.crd().ensure(this.crd, options);
     return this.client(clients, options);

@@ -1,16 +1,16 @@
 import type { z } from 'zod';
 import { AnnalsError } from '../../errors/index.ts';
 import type { RestMapping } from '../dynamic/discovery.ts';
-import { apiVersionOf, describeObject, type KubeResource, type ObjectMeta } from '../objects.ts';
+import { apiVersionOf, describeObject, type KubeObjectBase, type ObjectMeta } from '../objects.ts';
 
 /** An object of a custom kind. */
-export interface CustomObject<Spec, Status> extends KubeResource {
+export interface CustomObject<Spec, Status> extends KubeObjectBase {
   spec: Spec;
   status?: Status;
 }
 
 /** An object's content, without the Kubernetes envelope. */
-export interface Item<Spec, Status> {
+export interface CustomItem<Spec, Status> {
   name: string;
   spec: Spec;
   status?: Status;
@@ -65,23 +65,25 @@ export class CustomModel<Spec extends z.ZodType, Status extends z.ZodType> {
   }
 
   /** The object's name, spec and status. */
-  toItem(object: ObjectOf<Spec, Status>): Item<z.output<Spec>, z.output<Status>> {
+  toItem(object: ObjectOf<Spec, Status>): CustomItem<z.output<Spec>, z.output<Status>> {
     const { metadata, spec, status } = this.ofThisKind(object);
     return structuredClone({ name: metadata.name ?? '', spec, ...(status !== undefined && { status }) });
   }
 
   /** The object for an item. With `base`, it keeps that object's other metadata, so that it can update it. */
-  fromItem(item: Item<z.input<Spec>, z.input<Status>>, base?: ObjectOf<Spec, Status>): ObjectOf<Spec, Status> {
+  fromItem(item: CustomItem<z.input<Spec>, z.input<Status>>, base?: ObjectOf<Spec, Status>): ObjectOf<Spec, Status> {
     return this.newObject({ ...(base && this.ofThisKind(base).metadata), name: item.name }, item.spec, item.status);
   }
 
-  protected ofThisKind<T extends KubeResource>(object: T): T {
+  /** @internal */
+  protected ofThisKind<T extends KubeObjectBase>(object: T): T {
     const { mapping } = this.shape;
     if (object.kind === mapping.kind && object.apiVersion === apiVersionOf(mapping)) return object;
     const expected = `${apiVersionOf(mapping)} ${mapping.kind}`;
     throw new AnnalsError('INVALID', `Expected ${expected}, not ${object.apiVersion} ${object.kind}.`);
   }
 
+  /** @internal */
   protected parse(part: 'spec' | 'status', value: unknown, metadata: ObjectMeta): unknown {
     const what = describeObject(this.shape.mapping.kind, metadata);
     const result = this.shape[part]?.safeParse(value);

@@ -1,13 +1,13 @@
-import { groupKind, type KubeResource, type StatusCondition } from '../objects.ts';
+import { groupKind, type KubeObjectBase, type StatusCondition } from '../objects.ts';
 import { describeCondition, failed, fieldAt, findCondition, jobStatus, met, outdated, pending } from './status.ts';
 import type { Verdict } from './types.ts';
 
 const READY = met('ready');
 
-const count = (object: KubeResource, path: string, fallback = 0): number => Number(fieldAt(object, path) ?? fallback);
+const count = (object: KubeObjectBase, path: string, fallback = 0): number => Number(fieldAt(object, path) ?? fallback);
 
 /** A pending verdict for the first of these status counters that is below `wanted`. */
-function short(object: KubeResource, wanted: number, counters: Record<string, string>): Verdict | undefined {
+function short(object: KubeObjectBase, wanted: number, counters: Record<string, string>): Verdict | undefined {
   for (const [field, meaning] of Object.entries(counters)) {
     const actual = count(object, `status.${field}`);
     if (actual < wanted) return pending(`${actual} of ${wanted} replicas ${meaning}`);
@@ -16,13 +16,13 @@ function short(object: KubeResource, wanted: number, counters: Record<string, st
 }
 
 /** A pending verdict until a workload has exactly the replicas that it asks for, by each of these counters. */
-function unsettled(workload: KubeResource, counters: Record<string, string>): Verdict | undefined {
+function unsettled(workload: KubeObjectBase, counters: Record<string, string>): Verdict | undefined {
   const wanted = count(workload, 'spec.replicas', 1);
   const extra = count(workload, 'status.replicas') - wanted;
   return short(workload, wanted, counters) ?? (extra > 0 ? pending(`${extra} old replicas remain`) : undefined);
 }
 
-function unobserved(object: KubeResource): Verdict | undefined {
+function unobserved(object: KubeObjectBase): Verdict | undefined {
   return count(object, 'status.observedGeneration') > 0 ? undefined : pending('its controller has not seen it yet');
 }
 
@@ -30,13 +30,13 @@ function unobserved(object: KubeResource): Verdict | undefined {
  * After a rollback, the controller keeps the failure of the rollout before it, beside the new generation, until a
  * replica moves. Only their times tell that the failure is not this spec's.
  */
-function predatesSpec({ metadata }: KubeResource, { lastUpdateTime = '' }: StatusCondition): boolean {
+function predatesSpec({ metadata }: KubeObjectBase, { lastUpdateTime = '' }: StatusCondition): boolean {
   const { generation = 1, managedFields = [] } = metadata;
   const writes = managedFields.filter(({ subresource, fieldsV1 }) => !subresource && fieldsV1?.['f:spec']);
   return generation > 1 && writes.some(({ time = '' }) => Date.parse(time) >= Date.parse(lastUpdateTime));
 }
 
-function deployment(object: KubeResource): Verdict {
+function deployment(object: KubeObjectBase): Verdict {
   const progress = findCondition(object, 'Progressing');
   const stuck = progress?.reason === 'ProgressDeadlineExceeded' && !predatesSpec(object, progress);
   if (stuck) return failed(describeCondition(progress));
@@ -46,7 +46,7 @@ function deployment(object: KubeResource): Verdict {
   return unobserved(object) ?? unsettled(object, counters) ?? last;
 }
 
-function statefulSet(object: KubeResource): Verdict {
+function statefulSet(object: KubeObjectBase): Verdict {
   const waiting = unobserved(object) ?? unsettled(object, { readyReplicas: 'ready' });
   if (waiting || fieldAt(object, 'spec.updateStrategy.type') === 'OnDelete') return waiting ?? READY;
   const held = count(object, 'spec.updateStrategy.rollingUpdate.partition');
@@ -55,7 +55,7 @@ function statefulSet(object: KubeResource): Verdict {
   return short(object, count(object, 'spec.replicas', 1) - held, { updatedReplicas: 'updated' }) ?? last;
 }
 
-function daemonSet(object: KubeResource): Verdict {
+function daemonSet(object: KubeObjectBase): Verdict {
   const rolls = fieldAt(object, 'spec.updateStrategy.type') !== 'OnDelete';
   const counters = {
     currentNumberScheduled: 'scheduled',
@@ -66,13 +66,13 @@ function daemonSet(object: KubeResource): Verdict {
   return unobserved(object) ?? short(object, count(object, 'status.desiredNumberScheduled'), counters) ?? READY;
 }
 
-function replicaSet(object: KubeResource): Verdict {
+function replicaSet(object: KubeObjectBase): Verdict {
   const failure = findCondition(object, 'ReplicaFailure', 'True');
   if (failure) return pending(describeCondition(failure));
   return unobserved(object) ?? unsettled(object, { availableReplicas: 'available', readyReplicas: 'ready' }) ?? READY;
 }
 
-function pod(object: KubeResource): Verdict {
+function pod(object: KubeObjectBase): Verdict {
   const status = (fieldAt(object, 'status') ?? {}) as PodStatus;
   const { phase = 'Pending', reason, initContainerStatuses = [], containerStatuses = [] } = status;
   if (phase === 'Succeeded') return met('succeeded');
@@ -98,14 +98,14 @@ interface PodStatus {
   containerStatuses?: ContainerStatus[];
 }
 
-function definition(object: KubeResource): Verdict {
+function definition(object: KubeObjectBase): Verdict {
   const clash = findCondition(object, 'NamesAccepted', 'False');
   if (clash) return failed(describeCondition(clash));
   return findCondition(object, 'Established', 'True') ? met('established') : pending('not established');
 }
 
 /** Any other kind is ready unless its conditions say otherwise. */
-function byConditions(object: KubeResource): Verdict {
+function byConditions(object: KubeObjectBase): Verdict {
   const stalled = findCondition(object, 'Stalled', 'True');
   if (stalled) return outdated(object, stalled) ?? failed(describeCondition(stalled));
   const reconciling = findCondition(object, 'Reconciling', 'True');
@@ -117,7 +117,7 @@ function byConditions(object: KubeResource): Verdict {
   );
 }
 
-const RULES: Record<string, (object: KubeResource) => Verdict> = {
+const RULES: Record<string, (object: KubeObjectBase) => Verdict> = {
   'Deployment.apps': deployment,
   'StatefulSet.apps': statefulSet,
   'DaemonSet.apps': daemonSet,
@@ -130,7 +130,7 @@ const RULES: Record<string, (object: KubeResource) => Verdict> = {
 };
 
 /** Whether an object has reached what its spec asks for, by the kstatus rules. */
-export function readinessOf(object: KubeResource): Verdict {
+export function readinessOf(object: KubeObjectBase): Verdict {
   if (object.metadata.deletionTimestamp) return pending('it is being deleted');
   const rule = RULES[groupKind(object)] ?? byConditions;
   return outdated(object) ?? rule(object);

@@ -1,4 +1,4 @@
-import { isRecord, type KubeResource, type StatusCondition } from '../objects.ts';
+import { isRecord, type KubeObjectBase, type StatusCondition } from '../objects.ts';
 import type { Verdict } from './types.ts';
 
 /** The wait is over. */
@@ -16,7 +16,7 @@ export function fieldAt(object: unknown, path: string): unknown {
 const sameWord = (value: unknown, word: string): boolean => String(value).toLowerCase() === word.toLowerCase();
 
 /** The condition of that type, and of that status if one is given, whatever their case. */
-export function findCondition(object: KubeResource, type: string, status?: string): StatusCondition | undefined {
+export function findCondition(object: KubeObjectBase, type: string, status?: string): StatusCondition | undefined {
   const conditions = fieldAt(object, 'status.conditions');
   if (!Array.isArray(conditions)) return undefined;
   return (conditions as (StatusCondition | undefined)[]).find(
@@ -31,14 +31,14 @@ export function describeCondition({ type, status, reason, message }: StatusCondi
 }
 
 /** A pending verdict if the status, or this condition of it, was written for an earlier spec. */
-export function outdated(object: KubeResource, condition?: StatusCondition): Verdict | undefined {
+export function outdated(object: KubeObjectBase, condition?: StatusCondition): Verdict | undefined {
   const observed = Number(condition?.observedGeneration ?? fieldAt(object, 'status.observedGeneration'));
   const { generation = 0 } = object.metadata;
   return observed < generation ? pending(`its status is of generation ${observed}, not yet ${generation}`) : undefined;
 }
 
 /** Whether a Job has finished, and how. */
-export function jobStatus(job: KubeResource): Verdict {
+export function jobStatus(job: KubeObjectBase): Verdict {
   const failure = findCondition(job, 'Failed', 'True');
   if (failure) return failed(describeCondition(failure));
   if (findCondition(job, 'Complete', 'True')) return met('complete');

@@ -1,6 +1,6 @@
 import type { AnnalsError } from '../../errors/index.ts';
 import type { ResourceType } from '../dynamic/rest-mapper.ts';
-import type { GroupVersionKind, KubeResource, Stored } from '../objects.ts';
+import type { GroupVersionKind, KubeObjectBase, Stored } from '../objects.ts';
 
 /** An object named by its type, as in `{ type: 'deploy', name: 'web' }`. */
 export interface ObjectLocation {
@@ -13,7 +13,7 @@ export interface ObjectLocation {
 }
 
 /** What to wait on: a location, or an object or manifest. */
-export type WaitTarget = ObjectLocation | KubeResource;
+export type WaitTarget = ObjectLocation | KubeObjectBase;
 
 /** An awaited object's identity. */
 export interface AwaitedResource extends GroupVersionKind {

@@ -5,7 +5,7 @@ import { startKubeletStandIn } from '../stand-in/kubelet.ts';
 import { run } from '../system/run.ts';
 import type { Teardown } from '../system/teardown.ts';
 import { type Account, type Accounts, writeKubeconfig } from './credentials.ts';
-import type { ControlPlane, Credentials } from './types.ts';
+import type { ControlPlane, UserAccess } from './types.ts';
 
 /** The ways in to an API server. */
 export type Access = Pick<ControlPlane, 'server' | 'ca' | 'kubeconfig' | 'token' | 'users' | 'kubectl'>;
@@ -16,13 +16,13 @@ export async function grantAccess(
   address: Pick<Access, 'server' | 'ca'>,
   { admin, others }: Accounts,
 ): Promise<Access> {
-  const credentialsOf = async (account: Account, file: string): Promise<Credentials> => {
+  const credentialsOf = async (account: Account, file: string): Promise<UserAccess> => {
     const kubeconfig = join(directory, file);
     await writeKubeconfig(kubeconfig, account, address);
     return { kubeconfig, token: account.token };
   };
   const credentials = await credentialsOf(admin, 'kubeconfig');
-  const users: Record<string, Credentials> = {};
+  const users: Record<string, UserAccess> = {};
   for (const [index, account] of others.entries()) {
     users[account.name] = await credentialsOf(account, `kubeconfig-${index}`);
   }

@@ -7,7 +7,7 @@ export interface StaticUser {
 }
 
 /** How one user reaches the API server. */
-export interface Credentials {
+export interface UserAccess {
   /** The path of a kubeconfig file whose current context is this user's. */
   readonly kubeconfig: string;
   readonly token: string;
@@ -37,13 +37,13 @@ export interface ControlPlaneOptions {
 }
 
 /** A running Kubernetes control plane on loopback, with RBAC on. Its own credentials are an administrator's. */
-export interface ControlPlane extends Credentials, AsyncDisposable {
+export interface ControlPlane extends UserAccess, AsyncDisposable {
   /** The API server's URL. It stays the same across restarts. */
   readonly server: string;
   /** The PEM certificates that vouch for the API server. */
   readonly ca: string;
   /** The credentials of each of the option `users`, by name. */
-  readonly users: Readonly<Record<string, Credentials>>;
+  readonly users: Readonly<Record<string, UserAccess>>;
   readonly hasControllerManager: boolean;
   /** Runs kubectl as the administrator, and returns what it prints. */
   kubectl(args: readonly string[], options?: { input?: string; signal?: AbortSignal }): Promise<string>;

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { hasCode } from '../../errors/index.ts';
-import type { ClientSet, KubeResource, ResourceType, Stored } from '../../k8s/index.ts';
+import type { ClientSet, KubeObjectBase, ResourceType, Stored } from '../../k8s/index.ts';
 
 const CONCURRENT_REQUESTS = 8;
 const RETRY_MS = 500;
@@ -26,7 +26,7 @@ export class Controller {
   }
 
   /** A live copy of the objects of one type, by `namespace/name`. Nothing is planned while a copy is incomplete. */
-  follow<T extends KubeResource>(type: ResourceType): ReadonlyMap<string, Stored<T>> {
+  follow<T extends KubeObjectBase>(type: ResourceType): ReadonlyMap<string, Stored<T>> {
     const objects = new Map<string, Stored<T>>();
     this.#unlisted++;
     this.#keepCurrent(objects, type).catch((error: unknown) => {
@@ -39,7 +39,7 @@ export class Controller {
     return this.#clients.dynamic().closed.aborted;
   }
 
-  async #keepCurrent<T extends KubeResource>(objects: Map<string, Stored<T>>, type: ResourceType): Promise<void> {
+  async #keepCurrent<T extends KubeObjectBase>(objects: Map<string, Stored<T>>, type: ResourceType): Promise<void> {
     let listed = false;
     const events = this.#clients
       .dynamic()
@@ -83,6 +83,6 @@ export class Controller {
   }
 }
 
-export function idOf({ metadata }: KubeResource): string {
+export function idOf({ metadata }: KubeObjectBase): string {
   return `${metadata.namespace}/${metadata.name}`;
 }

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import type { ClientSet, DynamicClient, KubeResource, OwnerReference, Stored } from '../../k8s/index.ts';
+import type { ClientSet, DynamicClient, KubeObjectBase, OwnerReference, Stored } from '../../k8s/index.ts';
 import { Controller, idOf, type Step } from './controller.ts';
 import { DEPLOYMENT, POD, type Pod, REPLICA_SET, type Workload } from './objects.ts';
 
@@ -18,7 +18,7 @@ export function startDeploymentStandIn(clients: ClientSet): void {
   const pods = controller.follow<Pod>(POD);
 
   function* plan(): Iterable<Step> {
-    const wanted = new Set<KubeResource | undefined>();
+    const wanted = new Set<KubeObjectBase | undefined>();
     for (const deployment of deployments.values()) {
       const desired = replicaSetOf(deployment);
       const replicaSet = replicaSets.get(idOf(desired));
@@ -83,7 +83,7 @@ function* reportStatus(dynamic: DynamicClient, deployment: Stored<Workload>, rea
 
 function* removeUnwanted(
   dynamic: DynamicClient,
-  objects: Iterable<Stored<KubeResource>>,
+  objects: Iterable<Stored<KubeObjectBase>>,
   ownerKind: string,
   wanted: ReadonlySet<unknown>,
 ): Iterable<Step> {

@@ -1,4 +1,4 @@
-import type { KubeResource, ObjectMeta } from '../../k8s/index.ts';
+import type { KubeObjectBase, ObjectMeta } from '../../k8s/index.ts';
 
 // The few fields that the stand-ins read.
 
@@ -6,7 +6,7 @@ export const POD = { apiVersion: 'v1', kind: 'Pod' };
 export const REPLICA_SET = { apiVersion: 'apps/v1', kind: 'ReplicaSet' };
 export const DEPLOYMENT = { apiVersion: 'apps/v1', kind: 'Deployment' };
 
-export interface Pod extends KubeResource {
+export interface Pod extends KubeObjectBase {
   metadata: ObjectMeta & { deletionGracePeriodSeconds?: number };
   spec: {
     nodeName?: string;
@@ -24,7 +24,7 @@ export interface Pod extends KubeResource {
 }
 
 /** A Deployment or a ReplicaSet. */
-export interface Workload extends KubeResource {
+export interface Workload extends KubeObjectBase {
   spec: {
     replicas: number;
     selector: { matchLabels?: Record<string, string> };

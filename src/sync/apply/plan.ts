@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { ApplyOptions, KubeObject, ResourceClient, Stored } from '../../k8s/index.ts';
+import type { ServerSideApplyOptions, KubeObject, ResourceClient, Stored } from '../../k8s/index.ts';
 import type { NamedObject } from '../manifests/manifest.ts';
 import { claimOf, managerOf, STAMP_PREFIX, stampOf } from './attribution.ts';
 import { changesBetween } from './changes.ts';
@@ -36,7 +36,7 @@ export function clientFor({ clients }: Run, { apiVersion, kind, namespace }: Tar
 }
 
 /** How a set's objects are sent. */
-export function sendOptions(run: Run, target: Target): ApplyOptions {
+export function sendOptions(run: Run, target: Target): ServerSideApplyOptions {
   return {
     fieldManager: managerOf(run.set),
     force: run.forceConflicts,

@@ -39,11 +39,11 @@ export interface ObjectFailure {
  * What became of an object, or in a dry run what would. `skipped` is a Secret whose values are not at hand. `kept` is
  * an object that has left the set and was not deleted.
  */
-export type Action = 'created' | 'configured' | 'unchanged' | 'skipped' | 'pruned' | 'kept' | 'failed';
+export type ObjectAction = 'created' | 'configured' | 'unchanged' | 'skipped' | 'pruned' | 'kept' | 'failed';
 
 /** One object's line of the report. */
 export interface ObjectResult extends ObjectId {
-  action: Action;
+  action: ObjectAction;
   uid?: string;
   /** For `configured`. */
   changes?: FieldChange[];

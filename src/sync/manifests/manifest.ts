@@ -20,7 +20,7 @@ export class Manifest {
     this.#lineOf = lineOf;
   }
 
-  /** A fault at one of the object's fields, with its file and line. */
+  /** @internal A fault at one of the object's fields, with its file and line. */
   problem(path: FieldPath, message: string): InputProblem {
     return { file: this.file, line: this.#lineOf?.(path), field: formatPath(path) || undefined, message };
   }

@@ -18,7 +18,7 @@ import type { ContentOptions } from './types.ts';
 const GRACE_MS = 1000;
 
 /** One way in which the registry differs from the cluster. */
-export interface Drift {
+export interface MirrorDrift {
   key: string;
   /** `extra`: the cluster has nothing for this key. `blocked`: a user's record is on it. */
   type: 'missing' | 'different' | 'extra' | 'blocked';
@@ -27,16 +27,16 @@ export interface Drift {
 }
 
 /** What {@link checkMirror} found. */
-export interface CheckResult {
+export interface MirrorCheckResult {
   /** How many objects were compared. */
   objects: number;
-  drift: Drift[];
+  drift: MirrorDrift[];
   /** What could not be compared, such as a forbidden kind. */
   unchecked: { name: string; reason: string }[];
 }
 
 /** What {@link checkMirror} takes. What it is not told of the scope, it takes from the last mirror. */
-export interface CheckOptions extends ContentOptions {
+export interface MirrorCheckOptions extends ContentOptions {
   onProgress?: (objects: number) => void;
 }
 
@@ -44,13 +44,13 @@ export interface CheckOptions extends ContentOptions {
 export async function checkMirror(
   registry: Registry,
   clients: ClientSet,
-  options: CheckOptions = {},
-): Promise<CheckResult> {
+  options: MirrorCheckOptions = {},
+): Promise<MirrorCheckResult> {
   const { signal } = options;
   const saved = await registry.notes.get<SavedScope>(notes.scope, { signal });
   const given = Object.entries(options).filter(([, value]) => value !== undefined);
   const scope = scopeOf({ ...saved, ...Object.fromEntries(given) });
-  const compare = (): Promise<CheckResult> => new Comparison(registry, clients, scope, options).run(saved);
+  const compare = (): Promise<MirrorCheckResult> => new Comparison(registry, clients, scope, options).run(saved);
   const first = await compare();
   if (first.drift.length === 0 || !(await registry.notes.get(notes.lead, { signal }))) return first;
   await sleep(GRACE_MS, signal);
@@ -64,11 +64,11 @@ class Comparison {
   readonly #registry: Registry;
   readonly #clients: ClientSet;
   readonly #scope: ResolvedScope;
-  readonly #options: CheckOptions;
+  readonly #options: MirrorCheckOptions;
   readonly #holdings: Holdings;
-  readonly #result: CheckResult = { objects: 0, drift: [], unchecked: [] };
+  readonly #result: MirrorCheckResult = { objects: 0, drift: [], unchecked: [] };
 
-  constructor(registry: Registry, clients: ClientSet, scope: ResolvedScope, options: CheckOptions) {
+  constructor(registry: Registry, clients: ClientSet, scope: ResolvedScope, options: MirrorCheckOptions) {
     this.#registry = registry;
     this.#clients = clients;
     this.#scope = scope;
@@ -76,7 +76,7 @@ class Comparison {
     this.#holdings = new Holdings(registry);
   }
 
-  async run(saved: SavedScope | undefined): Promise<CheckResult> {
+  async run(saved: SavedScope | undefined): Promise<MirrorCheckResult> {
     const { signal } = this.#options;
     const { unchecked, drift } = this.#result;
     const cluster = await identify(this.#registry, this.#clients, this.#scope, { checkOnly: true, signal });
