@@ -51,10 +51,10 @@ async function lead(leadership: Leadership): Promise<never> {
   const { signal } = leadership;
   console.log('leading');
   // The last leader's writes must be in view before anything is decided.
-  await Promise.all([wanted, alive, placed].map((view) => view.seen(undefined, { signal })));
+  await Promise.all([wanted, alive, placed].map((view) => view.caughtUp(undefined, { signal })));
   for (;;) {
     const write = await step(leadership);
-    await (write ? placed.seen(write, { signal }) : sleep(100, undefined, { signal }));
+    await (write ? placed.caughtUp(write, { signal }) : sleep(100, undefined, { signal }));
   }
 }
 

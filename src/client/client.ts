@@ -127,11 +127,9 @@ export class Client {
     return this.#transport.json({ route: 'kv', selection: key, options, method: 'PUT', body, headers });
   }
 
-  /** Deletes one record. Resolves to undefined if there was none. */
-  delete(key: string | Scope, options?: DeleteOptions): Promise<{ key: string; rev: number } | undefined> {
-    return this.#transport
-      .json<{ key: string; rev: number }>({ route: 'kv', selection: key, options, method: 'DELETE' })
-      .catch(absent);
+  /** Deletes one record. An absent one is `NOT_FOUND`, or with `force`, `undefined`. It is never retried. */
+  async delete(key: string | Scope, options?: DeleteOptions): Promise<{ key: string; rev: number } | undefined> {
+    return this.#transport.json({ route: 'kv', selection: key, options, method: 'DELETE' });
   }
 }
 

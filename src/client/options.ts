@@ -1,4 +1,4 @@
-import type { Freshness } from './types.ts';
+import type { Freshness, Point } from './types.ts';
 
 /** Headers to send with every request. */
 export type HeaderValues = Readonly<Record<string, string>> | Headers;
@@ -15,9 +15,6 @@ export interface ClientOptions {
   credentials?: 'omit' | 'same-origin' | 'include';
   fetch?: (url: string, init: RequestInit) => Promise<Response>;
 }
-
-/** A revision or a time. */
-export type Point = number | Date;
 
 /** What every call takes. */
 export interface CallOptions {
@@ -101,15 +98,21 @@ export interface WatchOptions extends CallOptions, ViewOptions {
   onStatus?: (status: Freshness) => void;
 }
 
-/** What `delete` takes. */
-export interface DeleteOptions extends CallOptions {
+/** What every write takes. */
+export interface WriteOptions extends CallOptions {
   /** Only if the entry is at this revision. 0 means absent. */
   rev?: number;
   reason?: string;
 }
 
 /** What `put` takes. */
-export interface PutOptions extends DeleteOptions {
+export interface PutOptions extends WriteOptions {
   /** Seconds that the record lives at least. */
   ttl?: number;
+}
+
+/** What `delete` takes. */
+export interface DeleteOptions extends WriteOptions {
+  /** Succeed if the record is absent. Refused together with `rev`. */
+  force?: boolean;
 }

@@ -64,7 +64,8 @@ export class Transport {
       return send(url, { method: call.method, body: call.body, headers, credentials, signal: call.options?.signal });
     });
     const type = response.headers.get('content-type') ?? '';
-    if (response.ok && type.startsWith(accept)) return response;
+    if ((response.ok && type.startsWith(accept)) || (call.method === 'DELETE' && response.status === 204))
+      return response;
     const body = await this.#guard(call, () => response.text());
     if (type.startsWith('application/problem+json')) throw new GatewayError(JSON.parse(body) as Problem);
     const error = new GatewayError({ status: response.status });
@@ -73,7 +74,7 @@ export class Transport {
 
   async json<T>(call: Call): Promise<T> {
     const response = await this.send(call, 'application/json');
-    return this.#guard(call, () => response.json() as Promise<T>);
+    return response.status === 204 ? (undefined as T) : this.#guard(call, () => response.json() as Promise<T>);
   }
 
   async #guard<T>(call: Call, step: () => Promise<T>): Promise<T> {

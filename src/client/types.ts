@@ -4,12 +4,12 @@ import type {
   Gap,
   GapMarker,
   InvalidMarker,
-  InvalidRecord,
   ListResult as StoredListResult,
   ResetMarker,
   Staleness,
   SyncedMarker,
 } from '../store/events.ts';
+import type { Diff as StoredDiff, Difference as StoredDifference } from '../store/travel/types.ts';
 
 export type {
   Cause,
@@ -21,6 +21,8 @@ export type {
   Staleness,
   SyncedMarker,
 } from '../store/events.ts';
+export type { Point } from '../store/query/time.ts';
+export type { PatchOperation } from '../store/travel/types.ts';
 
 /** How the gateway marks a value that it kept back. */
 export interface Withholding {
@@ -55,31 +57,12 @@ export interface Freshness {
   stale: Staleness[];
 }
 
-/** One operation of a JSON Patch. */
-export interface PatchOperation {
-  op: 'add' | 'remove' | 'replace';
-  path: string;
-  value?: unknown;
-}
-
 /** How one record differs between two points. */
-export interface Difference<T = unknown> extends Withholding {
-  type: 'added' | 'removed' | 'changed';
-  key: string;
-  before?: T;
-  after?: T;
-  patch: PatchOperation[];
-}
+export type Difference<T = unknown> = StoredDifference<T> & Withholding;
 
 /** How a selection differs between two revisions. */
-export interface Diff<T = unknown> {
-  from: number;
-  to: number;
+export interface Diff<T = unknown> extends StoredDiff<T> {
   changes: Difference<T>[];
-  /** Records that cannot be read on one side, and so are not compared. */
-  invalid: InvalidRecord[];
-  /** Intervals in between in which changes may be missing. */
-  gaps: Gap[];
 }
 
 /** The changes of one step of time. */
@@ -106,6 +89,7 @@ export interface Activity {
 export interface CollectionInfo {
   root: string;
   segments: string[];
+  version: number;
   encrypted: boolean;
   builtIn: boolean;
 }

@@ -4,6 +4,7 @@ import { Hono } from 'hono';
 import { compress } from 'hono/compress';
 import { Registry as MetricsRegistry } from 'prom-client';
 import { AnnalsError } from '../errors/index.ts';
+import { checkWhole } from '../store/errors.ts';
 import { checkHost, checkOrigin, protectiveHeaders } from './access/browsers.ts';
 import { authenticates, identifier } from './access/callers.ts';
 import { openApiDocument } from './api/openapi.ts';
@@ -36,6 +37,7 @@ export interface Gateway {
 /** Creates a gateway. It keeps nothing about its clients, so any replica can resume any client's cursor. */
 export function createGateway(options: GatewayOptions): Gateway {
   const { logger, heartbeatInterval = DEFAULT_HEARTBEAT_MS, dashboard = true } = options;
+  checkWhole('heartbeatInterval', heartbeatInterval, 1);
   const limits = limitsOf(options);
   const basePath = parseBasePath(options.basePath);
   const identify = identifier(options);

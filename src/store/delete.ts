@@ -113,9 +113,9 @@ export async function deleteAll(
   for await (const page of snapshot.pages()) {
     waiting = waiting.concat(page.filter(isChosen));
     while (waiting.length >= GROUP) await remove(waiting.splice(0, GROUP));
-    onProgress?.(deleted);
+    onProgress?.({ done: deleted });
   }
   if (waiting.length > 0) await remove(waiting);
-  onProgress?.(deleted);
+  onProgress?.({ done: deleted });
   return deleted;
 }

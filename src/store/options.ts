@@ -175,7 +175,8 @@ export interface DeleteOptions extends ChangeOptions, Conditions {
 
 /** What `deleteAll` takes. */
 export interface DeleteAllOptions<T = unknown> extends ChangeOptions, QueryOptions<T> {
-  onProgress?: (deleted: number) => void;
+  /** Counts the records deleted so far. */
+  onProgress?: (progress: { done: number }) => void;
 }
 
 /** What `transaction` takes. */

@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import type { Observable } from 'rxjs';
 import type { Key, Selection, ValueOf } from '../keys/index.ts';
-import { abortable, onAbort } from './abort.ts';
+import { abortable, childOf, onAbort } from './abort.ts';
 import type { CompactOptions, CompactReport } from './admin/compact.ts';
 import type { RegistryStatus } from './admin/status.ts';
 import { type CollectionInfo, isBuiltIn } from './catalog/catalog.ts';
@@ -39,13 +39,15 @@ import { get } from './read/get.ts';
 import { list, type Scan, scan } from './read/list.ts';
 import { exportOf } from './transfer/index.ts';
 import type { Export, ExportOptions } from './transfer/types.ts';
-import type { Diff, DiffOptions } from './travel/diff.ts';
+import type { DiffOptions } from './travel/diff.ts';
 import type { RestoreReport, RestoreOptions } from './travel/restore.ts';
+import type { Diff } from './travel/types.ts';
 import type { VerifyOptions } from './verify/inspect.ts';
 import type { VerifyReport } from './verify/verify.ts';
 import { View, type ViewOptions } from './view/view.ts';
 import { GuardedObservable } from './watch/guarded.ts';
 import type { ConnectionStatus } from './watch/health.ts';
+import { type Sink, Subscription } from './watch/subscription.ts';
 import { Watcher } from './watch/watcher.ts';
 import { transact, type Transaction } from './write/transaction.ts';
 
@@ -59,6 +61,11 @@ export interface Deletion {
 export interface LeaderOptions<Input> extends CampaignOptions {
   /** What the record holds while this process leads. Default `{ hostname, pid }`. */
   value?: Input;
+}
+
+/** @internal */
+export interface Feed extends Pick<Subscription, 'advanceTo'> {
+  ended: Promise<never>;
 }
 
 /** Connects to etcd. Fails within `connectTimeout` if none answers; it never starts one. */
@@ -197,6 +204,18 @@ export class Registry implements AsyncDisposable {
   watch<S extends Selection>(selection: S, options: WatchOptions<ValueOf<S>>): Watcher<StateEvent<ValueOf<S>>>;
   watch(selection: Selection, options: WatchOptions<never> = {}): Watcher<StateEvent> | Watcher<StreamEvent> {
     return Watcher.of(this.engine, selection, options as WatchOptions);
+  }
+
+  /**
+   * @internal A watch with no Observable in between, for the gateway's thousands of streams. `ended` rejects with the
+   * failure, with the signal's reason, or with `CLOSED`.
+   */
+  feed(selection: Selection, options: WatchOptions, sink: Sink): Feed {
+    const { engine } = this;
+    const life = childOf(engine.context.closing, options.signal);
+    const subscription = new Subscription(engine, options, sink, life.signal);
+    const ended = abortable(subscription.run(selection), life.signal).finally(() => life.abort());
+    return { ended, advanceTo: (rev) => subscription.advanceTo(rev) };
   }
 
   /** A live copy of the selection in memory, with synchronous reads. Resolves once it holds the current state. */

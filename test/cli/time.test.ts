@@ -25,7 +25,7 @@ test.for([
   ['2026-01-02 03:04:05 UTC+05:30', '2026-01-01T21:34:05.000Z'],
 ])('in Berlin, %s is %s', ([text, expected]) => {
   vi.stubEnv('TZ', 'Europe/Berlin');
-  expect(parsePoint(text!, now).at?.toISOString()).toBe(expected);
+  expect(parsePoint(text!, now)).toEqual(new Date(expected!));
 });
 
 test.for([
@@ -45,7 +45,7 @@ test.for([
 });
 
 test('digits are a revision, and never a duration', () => {
-  expect(parsePoint('2026')).toEqual({ rev: 2026 });
+  expect(parsePoint('2026')).toBe(2026);
   expect(() => parseDuration('10')).toThrow(AnnalsError);
   expect(parseDuration('1w2d3h4m5s6ms')).toBe(788_645_006);
 });
@@ -61,7 +61,7 @@ test('any text is a valid point, or draws a clear error', () => {
         expect(error).toBeInstanceOf(AnnalsError);
         return;
       }
-      expect(point.rev ?? point.at.getTime()).toSatisfy(Number.isSafeInteger);
+      expect(Number(point)).toSatisfy(Number.isSafeInteger);
     }),
     { seed: 1, numRuns: 5000 },
   );
@@ -70,7 +70,7 @@ test('any text is a valid point, or draws a clear error', () => {
 test('a time that is shown can be typed back', () => {
   vi.stubEnv('TZ', 'America/St_Johns');
   expect(formatInstant(now)).toBe('2026-03-29 09:30:00 UTC-02:30');
-  for (const shown of [formatTime(now), formatInstant(now)]) expect(parsePoint(shown).at).toEqual(now);
+  for (const shown of [formatTime(now), formatInstant(now)]) expect(parsePoint(shown)).toEqual(now);
   expect([-1, 59, 192, 720, 129_600].map((s) => formatDuration(s * 1000))).toEqual([
     '0s',
     '59s',

@@ -30,7 +30,9 @@ describe('reads and writes', () => {
     expect(await client.get(collection.test.key(odd))).toMatchObject({ value: 1, reason: 'a&b=c' });
     await expect(client.put(written.key, 2, { rev: 0 })).rejects.toMatchObject({ code: 'CONFLICT', status: 409 });
     expect(await client.delete(written.key)).toMatchObject({ key: written.key });
-    expect([await client.get(written.key), await client.delete(written.key)]).toEqual([undefined, undefined]);
+    expect(await client.get(written.key)).toBeUndefined();
+    await expect(client.delete(written.key)).rejects.toMatchObject({ code: 'NOT_FOUND' });
+    expect(await client.delete(written.key, { force: true })).toBeUndefined();
     expect((await client.get(written.key, { rev: written.rev }))?.value).toBe(1);
 
     await registry.put(key.pod('shop', 'web', 'web', 'a'), pod('a'));

@@ -198,7 +198,7 @@ describe('compact', () => {
     await fillWithJournal(etcd, registry, 400_000, true);
     const { items } = await registry.list('test');
     let dropping = false;
-    const onProgress = (step) => {
+    const onProgress = ({ step }) => {
       if (dropping) throw new Error('killed');
       dropping = step.startsWith('Dropping');
     };

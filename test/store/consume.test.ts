@@ -42,12 +42,16 @@ describe.concurrent('a consumer', () => {
       paths: ['test'],
       lag: { events: 121, more: false },
     });
-    expect((await statusOf(registry)).active).toBeUndefined();
+    expect((await statusOf(registry)).leader).toBeUndefined();
 
     const second = await registry.consume('audit', 'test', (event) => events.push(event));
     await second.caughtUp();
     expect(events).toEqual(await collect(registry.history('test')));
-    expect(await statusOf(registry)).toMatchObject({ active: 'tester', lag: { events: 0, seconds: 0 } });
+    expect(await statusOf(registry)).toMatchObject({
+      leader: 'tester',
+      cursor: expect.stringMatching(/^\d+\./),
+      lag: { events: 0, seconds: 0 },
+    });
   });
 
   test.for([
@@ -77,7 +81,7 @@ describe.concurrent('a consumer', () => {
       await expect.poll(() => replicas.filter(({ active }) => active).length).toBe(1);
       const leader = replicas.findIndex(({ active }) => active);
       await replicas[leader].caughtUp(await writer.put(`test/${round}`, 1));
-      expect((await statusOf(writer)).active).toBe(`r${leader}`);
+      expect((await statusOf(writer)).leader).toBe(`r${leader}`);
       expected.push(`r${leader} test/${round}`);
       await (round === 0 ? replicas[leader].stop() : registries[leader].close());
     }

@@ -138,7 +138,7 @@ describe('a pod that two Services select', () => {
     for (const either of [home, alias]) expect(await collect(registry.history(either))).toEqual(streams[0]);
     expect(brief(await collect(registry.history(home, { follow: false })))).toEqual(brief(streams[1]));
     expect(keysOf(await registry.list('pod/shop', { rev: before.rev }))).toEqual([home.path]);
-    await view.seen();
+    await view.caughtUp();
     expect([[...sizes], view.list()]).toEqual([[1], (await registry.list('pod/shop')).items]);
   });
 });

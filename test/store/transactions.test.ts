@@ -194,7 +194,7 @@ describe('deleteAll', () => {
     await Promise.all(times(2550, (n) => registry.put(item(n), n)));
     const { rev } = await registry.put(key.namespace('bystander'), object);
     const progress: number[] = [];
-    expect(await registry.deleteAll('test', { reason: 'tidy', onProgress: (count) => progress.push(count) })).toBe(
+    expect(await registry.deleteAll('test', { reason: 'tidy', onProgress: ({ done }) => progress.push(done) })).toBe(
       2550,
     );
     const events: any[] = await collect(registry.history('', { since: rev }));

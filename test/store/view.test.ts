@@ -36,47 +36,49 @@ test('indexes file a record under none, one or several keys, and follow its chan
   await registry.put(hosts.key('b'), { zone: 'east', roles: ['db', 'web', 'db'] });
   using view = await registry.view(hosts, { indexes });
   await registry.put(hosts.key('a'), { zone: 'east', roles: ['web'] });
-  await view.seen(await registry.put(hosts.key('c'), {}));
+  await view.caughtUp(await registry.put(hosts.key('c'), {}));
   expect(keysOf(view.by('zone', 'east'))).toEqual(['host/a', 'host/b']);
   expect(keysOf(view.by('role', 'db'))).toEqual(['host/b']);
 
   await registry.put(hosts.key('b'), { zone: 'west', roles: ['web'] });
-  await view.seen(await registry.delete(hosts.key('a')));
+  await view.caughtUp(await registry.delete(hosts.key('a')));
   expect(view.by('zone', 'east')).toEqual([]);
   expect(view.by('role', 'db')).toEqual([]);
   expect(view.by('role', 'web')).toEqual([view.get('host/b')]);
   expect(() => view.by('rack' as never, 1)).toThrow(/no index rack/);
 });
 
-test('seen waits for a write inside the selection, outside it, or for everything so far', async ({ open }) => {
+test('caughtUp waits for a write inside the selection, outside it, or for everything so far', async ({ open }) => {
   const [registry, other] = [await open(), await open()];
   using view = await registry.view(hosts);
   for (let round = 0; round < 30; round++) {
-    await view.seen(await other.put(hosts.key('a'), { zone: `z${round}` }));
+    await view.caughtUp(await other.put(hosts.key('a'), { zone: `z${round}` }));
     expect(view.get('host/a')?.value.zone).toBe(`z${round}`);
   }
   const elsewhere = await other.put('test/elsewhere', 1);
-  await view.seen(elsewhere);
+  await view.caughtUp(elsewhere);
   expect(view.rev).toBeGreaterThanOrEqual(elsewhere.rev);
 
   await other.put(hosts.key('b'), {});
   await other.notes.set('later', 1);
-  await view.seen();
+  await view.caughtUp();
   expect(view.size).toBe(2);
 });
 
-test('seen gives up at the deadline, on its signal and on close', async ({ open }) => {
+test('caughtUp gives up at the deadline, on its signal and on close', async ({ open }) => {
   const registry = await open({ timeout: 2000 });
   const view = await registry.view(hosts);
   const never = view.rev + 1e6;
-  await expect(view.seen(never)).rejects.toMatchObject({ code: 'TIMEOUT' });
-  await expect(view.seen(never, { signal: AbortSignal.timeout(10) })).rejects.toMatchObject({ name: 'TimeoutError' });
-  await expect(view.seen(-1)).rejects.toMatchObject({ code: 'INVALID' });
-  await view.seen(await registry.put(hosts.key('a'), {}));
+  await expect(view.caughtUp(never)).rejects.toMatchObject({ code: 'TIMEOUT' });
+  await expect(view.caughtUp(never, { signal: AbortSignal.timeout(10) })).rejects.toMatchObject({
+    name: 'TimeoutError',
+  });
+  await expect(view.caughtUp(-1)).rejects.toMatchObject({ code: 'INVALID' });
+  await view.caughtUp(await registry.put(hosts.key('a'), {}));
 
   let completed = false;
   view.changes$.subscribe({ complete: () => (completed = true) });
-  const waiting = view.seen(never);
+  const waiting = view.caughtUp(never);
   view.close();
   await expect(waiting).rejects.toMatchObject({ code: 'CLOSED' });
   expect([completed, view.state, view.size]).toEqual([true, 'stale', 1]);
@@ -87,7 +89,7 @@ test('a subscriber never finds half of a transaction', async ({ registry }) => {
   const sizes: number[] = [];
   view.changes$.subscribe(() => sizes.push(view.size));
   await registry.transaction((tx) => ['a', 'b', 'c'].forEach((name) => tx.put(`test/${name}`, 1)));
-  await view.seen();
+  await view.caughtUp();
   expect(sizes).toEqual([3, 3, 3]);
 });
 
@@ -97,7 +99,7 @@ test('records enter and leave a view that has a query', async ({ registry }) => 
   const changes = changesOf(view);
   await registry.put(hosts.key('b'), { zone: 'west' });
   await registry.put(hosts.key('a'), { zone: 'west' });
-  await view.seen(await registry.put(hosts.key('b'), { zone: 'east' }));
+  await view.caughtUp(await registry.put(hosts.key('b'), { zone: 'east' }));
   expect(brief(changes)).toEqual(['delete host/a', 'create host/b']);
   expect(keysOf(view.list())).toEqual(['host/b']);
 });
@@ -108,13 +110,13 @@ test('keeps the last valid value of a record that turns invalid, flagged', async
   using view = await registry.view(hosts, { indexes });
   const changes = changesOf(view);
   await etcd.etcdctl('put', `${prefix}/host/a`, '{"zone":5}');
-  await view.seen();
+  await view.caughtUp();
   expect(view.by('zone', 'east')).toMatchObject([{ ...good, invalid: { key: 'host/a', code: 'INVALID' } }]);
   expect(keysOf(view.invalid)).toEqual(['host/a', 'host/never']);
   expect(view.get('host/never')).toBeUndefined();
 
   await registry.put(hosts.key('a'), { zone: 'west' });
-  await view.seen(await registry.delete(hosts.key('never')));
+  await view.caughtUp(await registry.delete(hosts.key('never')));
   expect(view.get('host/a')?.invalid).toBeUndefined();
   expect(view.invalid).toEqual([]);
   expect(changes).toMatchObject([
@@ -126,7 +128,7 @@ test('keeps the last valid value of a record that turns invalid, flagged', async
 test('a record that an index throws on is flagged, and the view goes on', async ({ registry }) => {
   await registry.put(hosts.key('a'), {});
   using view = await registry.view(hosts, { indexes: { initial: (host) => host.zone!.charAt(0) } });
-  await view.seen(await registry.put(hosts.key('b'), { zone: 'east' }));
+  await view.caughtUp(await registry.put(hosts.key('b'), { zone: 'east' }));
   expect(view.invalid).toMatchObject([{ key: 'host/a', error: 'the index initial threw on it' }]);
   expect(keysOf(view.by('initial', 'e'))).toEqual(['host/b']);
 });
@@ -157,7 +159,7 @@ test('after a reset it swaps at once, and emits only the differences', async ({ 
   expect(view.size).toBe(names.length);
   proxy.resume();
 
-  await view.seen((await writer.resolve()).rev);
+  await view.caughtUp((await writer.resolve()).rev);
   expect(brief(changes)).toEqual(['delete host/gone', 'update host/changed', 'create host/new', 'invalid host/broken']);
   expect([...sizes]).toEqual([names.length - 2]);
   expect(view.get('host/rewritten')).toEqual(rewritten);
@@ -180,7 +182,7 @@ test('a view that fails after loading stays readable, as stale, and recovers', a
   expect(view.size).toBe(1);
   await expect(registry.view(hosts, { where })).rejects.toThrow('broken');
   broken = false;
-  await view.seen(write);
+  await view.caughtUp(write);
   expect([view.state, view.size]).toEqual(['live', 2]);
 });
 

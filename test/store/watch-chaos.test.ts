@@ -56,7 +56,7 @@ test.for([1, 2, 3])(
         proxy.cut();
       } else if (kind === 'resume') {
         proxy.resume();
-        await view.seen();
+        await view.caughtUp();
       } else if (kind === 'join') {
         proxy.resume();
         const { selection, events } = watches[writes[0].value % watches.length];
@@ -87,7 +87,7 @@ test.for([1, 2, 3])(
       await expect.poll(() => watch.events).toEqual(history);
     }
     const { items } = await writer.list(cells);
-    await Promise.all([view.seen(), projection.caughtUp()]);
+    await Promise.all([view.caughtUp(), projection.caughtUp()]);
     expect(view.list()).toEqual(items.filter(({ value }) => value > 2));
     expect((await writer.get(sums.key('all')))?.value).toBe(items.reduce((sum, { value }) => sum + value, 0));
     await reader.close();

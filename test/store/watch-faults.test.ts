@@ -162,7 +162,7 @@ describe.concurrent('a watch', () => {
     using view = await reader.view('test');
     for (const count of range(30)) await writer.put('test/lost', count);
     await expect.poll(() => [plain.length, initial.length]).toEqual([30, 32]);
-    await Promise.all([view.seen(), consumer.caughtUp()]);
+    await Promise.all([view.caughtUp(), consumer.caughtUp()]);
     const { cursor, rev } = plain.at(-1);
     const { next } = await writer.list('test', { limit: 1 });
     const changes: any[] = [];

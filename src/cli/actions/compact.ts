@@ -11,7 +11,7 @@ export async function compact(cli: Invocation, { keepHistory }: { keepHistory?: 
   using progress = new Progress();
   const report = await registry.compact({
     keepHistory,
-    onProgress: (step) => progress.update(step),
+    onProgress: ({ step }) => progress.update(step),
     signal: cli.signal,
   });
   const { rev, defragmented, bytesBefore, bytesAfter, alarmCleared, warnings } = report;

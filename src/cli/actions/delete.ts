@@ -56,7 +56,7 @@ async function removeAll(cli: Invocation, registry: Registry, path: string, opti
     throw usageError('--rev is a condition on one record. Give its full path, without -l or --where.');
   if (labels?.trim() === '') throw usageError('The label selector is empty, and would choose every record.');
   using progress = new Progress('Deleting');
-  const onProgress = (done: number): void => progress.update(`Deleted ${count(done, 'record')}`);
+  const onProgress = ({ done }: { done: number }): void => progress.update(`Deleted ${count(done, 'record')}`);
   const deleted = await registry.deleteAll(path, { labels, where, reason, onProgress, signal: cli.signal });
   if (format === 'table') print(`${count(deleted, 'record')} deleted`);
   else await printData(format, { deleted });

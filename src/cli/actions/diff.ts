@@ -3,7 +3,7 @@ import { Exit } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { printChanges, tally, warnOfGaps } from '../records/changes.ts';
 import { checkFreshness } from '../records/freshness.ts';
-import { boundOf, describePoint } from '../records/points.ts';
+import { describePoint } from '../records/points.ts';
 import { type Narrowing, subjectOf } from '../records/subject.ts';
 import { note, warn } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
@@ -21,14 +21,13 @@ export async function diff(cli: Invocation, options: DiffFlags, path = ''): Prom
   const { selection, query } = await subjectOf(registry, path, options);
   await checkFreshness(cli, registry, selection, to);
   using progress = new Progress('Comparing');
-  const span = { from: boundOf(from), to: to && boundOf(to) };
-  const result = await registry.diff(selection, { ...query, ...span, signal: cli.signal });
+  const result = await registry.diff(selection, { ...query, from, to, signal: cli.signal });
   progress.stop();
 
   const { changes, invalid, gaps } = result;
   await printChanges(format, result);
-  if (format === 'table' || (from.at ?? to?.at)) {
-    note(`From ${describePoint(from, result.from)} to ${describePoint(to ?? {}, result.to)}: ${tally(changes)}.`);
+  if (format === 'table' || from instanceof Date || to instanceof Date) {
+    note(`From ${describePoint(from, result.from)} to ${describePoint(to, result.to)}: ${tally(changes)}.`);
   }
   for (const { key, error } of invalid) warn(`${key} was not compared: ${error}`);
   warnOfGaps(gaps);

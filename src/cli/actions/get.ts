@@ -4,7 +4,7 @@ import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { printEntry } from '../records/entries.ts';
 import { checkFreshness } from '../records/freshness.ts';
-import { type AsOf, pin, pointOf } from '../records/points.ts';
+import { type AsOf, pin } from '../records/points.ts';
 import { type Narrowing, type Subject, subjectOf } from '../records/subject.ts';
 import { FORMATS } from '../terminal/formats.ts';
 import { commandName } from '../terminal/text.ts';
@@ -17,11 +17,10 @@ export async function get(cli: Invocation, options: AsOf & Narrowing, path: stri
   const format = cli.format(...FORMATS);
   const registry = await cli.connect();
   const subject = await subjectOf(registry, name === undefined ? path : `${path}/${name}`, options);
-  const point = pointOf(options);
-  const { rev } = await pin(cli, registry, point);
+  const rev = await pin(cli, registry, options);
   const [entry] = await Promise.all([
     find(registry, subject, { rev, signal: cli.signal }),
-    checkFreshness(cli, registry, subject.selection, point),
+    checkFreshness(cli, registry, subject.selection, options.at),
   ]);
   if (entry) return printEntry(format, entry);
   const absence = `${subject.typed} ${rev === undefined ? 'does not exist' : `did not exist at revision ${rev}`}.`;

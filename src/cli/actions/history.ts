@@ -6,7 +6,6 @@ import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { eventPrinter, isStatusUpdate } from '../records/events.ts';
 import { checkFreshness } from '../records/freshness.ts';
-import { boundOf } from '../records/points.ts';
 import { type Narrowing, subjectOf } from '../records/subject.ts';
 import { drained, finishOutput, note } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
@@ -34,11 +33,11 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   const { selection, query } = await subjectOf(registry, path, options);
   await checkFreshness(cli, registry, selection, until);
   const present = cursorFile === undefined ? undefined : await registry.resolve({ signal });
-  if (since?.at ?? until?.at) note(`Changes${interval}`);
+  if (since instanceof Date || until instanceof Date) note(`Changes${interval}`);
 
   const printer = eventPrinter(format, false);
   const folds = format === 'table' && !options.all;
-  const span = { since: since && boundOf(since), until: until && boundOf(until), after, reverse };
+  const span = { since, until, after, reverse };
   let [shown, folded] = [0, 0];
   let last: StreamEvent | undefined;
   using progress = new Progress('Reading history');
@@ -71,10 +70,12 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
 }
 
 function describeInterval(since: Point | undefined, until: Point | undefined): string {
-  const alike = since && until && (since.at === undefined) === (until.at === undefined);
-  if (alike && boundOf(since) > boundOf(until)) throw usageError('--since is later than --until. Swap them.');
-  const name = ({ at, rev }: Point): string => (at ? formatInstant(at) : `revision ${rev}`);
-  return `${since ? ` since ${name(since)}` : ''}${until ? ` until ${name(until)}` : ''}`;
+  if (since !== undefined && typeof since === typeof until && since > until!) {
+    throw usageError('--since is later than --until. Swap them.');
+  }
+  const bound = (word: string, point: Point | undefined): string =>
+    point === undefined ? '' : ` ${word} ${point instanceof Date ? formatInstant(point) : `revision ${point}`}`;
+  return bound('since', since) + bound('until', until);
 }
 
 async function readCursor(file: string): Promise<string | undefined> {

@@ -2,7 +2,7 @@ import type { Entry, ListResult, ListSummary, Registry } from '../../store/index
 import type { Invocation } from '../invocation.ts';
 import { printEntries } from '../records/entries.ts';
 import { checkFreshness } from '../records/freshness.ts';
-import { type AsOf, pin, pointOf } from '../records/points.ts';
+import { type AsOf, pin } from '../records/points.ts';
 import { type Narrowing, subjectOf } from '../records/subject.ts';
 import { FORMATS } from '../terminal/formats.ts';
 import { note, warn } from '../terminal/output.ts';
@@ -23,13 +23,12 @@ interface Listing {
 
 export async function list(cli: Invocation, options: ListFlags, path = ''): Promise<void> {
   const format = cli.format(...FORMATS);
+  const { at, limit, after, aliases } = options;
   const registry = await cli.connect();
   const { selection, query, typed } = await subjectOf(registry, path, options);
-  const point = pointOf(options);
-  const { rev } = await pin(cli, registry, point);
-  await checkFreshness(cli, registry, selection, point);
+  const rev = await pin(cli, registry, options);
+  await checkFreshness(cli, registry, selection, at);
 
-  const { limit, after, aliases } = options;
   const { entries, summary } = await open(registry, selection, {
     ...query,
     rev,
@@ -38,7 +37,8 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
     aliases,
     signal: cli.signal,
   });
-  const printed = await printEntries(format, entries, summary, point.at?.getTime() ?? Date.now());
+  const shownAt = Math.min(at instanceof Date ? at.getTime() : Infinity, Date.now());
+  const printed = await printEntries(format, entries, summary, shownAt);
 
   const { invalid, next } = summary();
   for (const { key, error } of invalid.slice(0, MOST_INVALID_SHOWN)) warn(`${key} cannot be read: ${error}`);

@@ -2,7 +2,7 @@ import type { Point } from '../../store/query/time.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { printChanges, tally, warnOfGaps } from '../records/changes.ts';
-import { boundOf, describePoint } from '../records/points.ts';
+import { describePoint } from '../records/points.ts';
 import { refuseEverything, subjectOf } from '../records/subject.ts';
 import { note } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
@@ -28,7 +28,7 @@ export async function restore(cli: Invocation, options: RestoreFlags, path?: str
   using progress = new Progress('Comparing');
   const onProgress = ({ done, total }: { done: number; total: number }): void =>
     progress.update(`Restoring ${count(total, 'record')}`, done / total);
-  const result = await registry.restore(selection, { to: boundOf(to), dryRun, reason, onProgress, signal: cli.signal });
+  const result = await registry.restore(selection, { to, dryRun, reason, onProgress, signal: cli.signal });
   progress.stop();
 
   const { changes, gaps } = result;

@@ -82,14 +82,14 @@ function collectionRows({ collections, mirror }: RegistryStatus): Cell[][] {
   });
 }
 
-function consumerRow({ name, kind, paths, active, lag, failure }: ConsumerStatus): Cell[] {
+function consumerRow({ name, kind, paths, leader, lag, failure }: ConsumerStatus): Cell[] {
   const behind = lag && `${lag.more ? 'over ' : ''}${count(lag.events, 'event')}`;
   const age = lag?.events ? `, ${formatDuration(lag.seconds * 1000)}` : '';
   return [
     name,
     kind,
     paths.join(', '),
-    active,
+    leader,
     behind && behind + age,
     failure && { text: failure.message, style: 'red' },
   ];

@@ -17,10 +17,10 @@ export async function checkFreshness(
   cli: Invocation,
   registry: Registry,
   selection: Selection,
-  { at }: Partial<Point> = {},
+  point?: Point,
 ): Promise<void> {
   const all = await registry.staleness(selection, { signal: cli.signal });
-  const stale = all.filter(({ since }) => at === undefined || Date.parse(since) <= at.getTime());
+  const stale = all.filter(({ since }) => !(point instanceof Date) || new Date(since) <= point);
   if (stale.length > 0) reportStale(cli, describeStaleness(stale));
 }
 

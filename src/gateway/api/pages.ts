@@ -64,7 +64,7 @@ export const list = operation({
   query: z
     .strictObject({ ...selecting, ...asOf, ...filtering, ...trimming, aliases, ...paging })
     .check(exclusive('rev', 'at')),
-  returns: 'List',
+  returns: 'ListResult',
   async handle(call) {
     const { limit, rev, at, after } = call.query;
     const { selection, presenter } = await readingOf(call);

@@ -46,10 +46,7 @@ export function flag(description: string): z.ZodOptional<z.ZodType<boolean>> {
 export const point = z
   .string()
   .check(acceptedBy(parsePoint))
-  .transform((text): number | Date => {
-    const { rev, at } = parsePoint(text) as { rev?: number; at?: Date };
-    return rev ?? (at as Date);
-  });
+  .transform((text) => parsePoint(text));
 
 /** A time: RFC 3339, or a duration before now. */
 export const time = point.pipe(z.date('Give a time, such as 2026-01-31T12:00:00Z or 20m, not a revision.'));

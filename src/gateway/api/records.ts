@@ -141,7 +141,7 @@ export const deleteRecord = operation({
   summary: 'Delete one record. If there is none, answers 404, or with force 204.',
   query: z.strictObject(changing).check(exclusive('rev', 'force')),
   headers: { 'If-Match': CONDITIONS['If-Match'] },
-  returns: 'Deleted',
+  returns: 'Deletion',
   async handle(call) {
     const { query, grant, cluster } = call;
     const key = await writableKeyOf(call);

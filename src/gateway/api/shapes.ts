@@ -26,7 +26,7 @@ const written = {
 };
 
 const invalidRecord = { key: text, rev, code: text, error: text };
-const gap = { paths: z.array(text), from: time, to: time.optional(), reason: text, actor: text.optional() };
+const gap = { paths: z.array(text), from: time, to: time.optional(), reason: text, actor: text.optional(), lost: mark };
 const stale = z.array(z.object({ collection: text, since: time, reason: text }));
 const freshness = { state: z.enum(['live', 'stale']), since: time.optional(), reason: text.optional(), stale };
 const next = text.optional().describe('Present if there is more. Pass it as `after`.');
@@ -57,8 +57,15 @@ const Event = z.discriminatedUnion('type', [
 export const shapes = {
   Entry,
   Event,
-  Deleted: z.object({ key: text, rev }),
-  List: z.object({ items: z.array(Entry), rev, cursor: text, invalid: z.array(z.object(invalidRecord)), stale, next }),
+  Deletion: z.object({ key: text, rev }),
+  ListResult: z.object({
+    items: z.array(Entry),
+    rev,
+    cursor: text,
+    invalid: z.array(z.object(invalidRecord)),
+    stale,
+    next,
+  }),
   History: z.object({ items: z.array(Event), next }),
   Diff: z.object({
     from: rev,

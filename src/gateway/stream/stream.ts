@@ -1,11 +1,12 @@
-import { AnnalsError, messageOf } from '../../errors/index.ts';
+import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
 import { onAbort } from '../../store/abort.ts';
 import { formatCursor, type Position } from '../../store/cursor.ts';
 import type { StateEvent } from '../../store/events.ts';
 import type { Logger, WatchOptions } from '../../store/options.ts';
 import { deferred } from '../../store/promises.ts';
-import { Subscription, type Sink as WatchSink } from '../../store/watch/subscription.ts';
+import type { Feed } from '../../store/registry.ts';
+import type { Sink as WatchSink } from '../../store/watch/subscription.ts';
 import type { Grant } from '../access/grant.ts';
 import type { Presenter } from '../access/presenter.ts';
 import type { Cluster } from '../cluster.ts';
@@ -72,8 +73,6 @@ export class Stream {
     const { signal } = this.#ended;
     try {
       request.signal.throwIfAborted();
-      const { engine } = cluster.registry;
-      this.#whenEnded(onAbort(engine.context.closing, () => this.end()));
       // A client that loses its connection before the first event needs a cursor too, or it would miss what follows.
       const fromNow = !options.initial && options.after === undefined && options.rev === undefined;
       const start = fromNow ? (await cluster.registry.resolve({ signal })).cursor : undefined;
@@ -81,16 +80,19 @@ export class Stream {
       const sink: WatchSink = {
         ready: () => {
           this.#beat(start);
-          this.#keepBeating(subscription);
+          this.#keepBeating(feed);
           ready.resolve();
         },
         events: (events) => this.#send(events),
         progress: (position) => (this.#reached = position),
       };
-      const subscription = new Subscription(engine, { ...options, after: start ?? options.after }, sink, signal);
-      const running = subscription.run(this.#subject.selection);
-      await Promise.race([ready.promise, running]);
-      running.catch((error: unknown) => this.#fail(error));
+      const feed = cluster.registry.feed(
+        this.#subject.selection,
+        { ...options, after: start ?? options.after, signal },
+        sink,
+      );
+      await Promise.race([ready.promise, feed.ended]);
+      feed.ended.catch((error: unknown) => this.#fail(error));
       return this.#sink.body;
     } catch (error) {
       this.end();
@@ -116,17 +118,17 @@ export class Stream {
   }
 
   #fail(error: unknown): void {
-    if (this.#ended.signal.aborted) return;
+    if (this.#ended.signal.aborted || hasCode(error, 'CLOSED')) return this.end();
     this.#shared.logger?.warn({ caller: this.#client.grant.name, error: messageOf(error) }, 'stream failed');
     this.#sink.write(frame({ type: 'problem', ...problemOf(error) }, { name: 'problem' }));
     this.end();
   }
 
-  #keepBeating(subscription: Subscription): void {
+  #keepBeating(feed: Feed): void {
     const { cluster, grant } = this.#client;
     const timer = setInterval(() => {
       // The cursor of a quiet selection must move on too, or retention would overtake it.
-      subscription.advanceTo(cluster.recentRev(this.#shared.heartbeatInterval * BEATS_PER_ADVANCE));
+      feed.advanceTo(cluster.recentRev(this.#shared.heartbeatInterval * BEATS_PER_ADVANCE));
       this.#beat(this.#reached && formatCursor(this.#reached));
     }, this.#shared.heartbeatInterval);
     const changes = cluster.changes.subscribe(() => this.#beat());

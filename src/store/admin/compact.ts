@@ -15,7 +15,7 @@ export interface CompactOptions extends CallOptions {
   /** If only dropping the oldest history would make room in a full etcd, fail with `NO_SPACE` instead. */
   keepHistory?: boolean;
   /** Told each step as it begins. */
-  onProgress?: (step: string) => void;
+  onProgress?: (progress: { step: string }) => void;
 }
 
 /** What `compact` did. */
@@ -112,7 +112,7 @@ class Compaction {
   /** False if etcd is too full. */
   async #seal(): Promise<boolean> {
     const { signal, onProgress } = this.#options;
-    onProgress?.('Sealing the journal');
+    onProgress?.({ step: 'Sealing the journal' });
     try {
       await this.#engine.care.flush({ signal });
       // The first cleared the outbox in revisions of its own, which compaction has to pass to free that space.
@@ -139,7 +139,7 @@ class Compaction {
           '`annals export` can save it first.',
       );
     }
-    onProgress?.(`Dropping the ${history}`);
+    onProgress?.({ step: `Dropping the ${history}` });
     // From the first delete until the horizon is moved the journal is damaged, so no signal may stop this.
     const unstoppable = new Maintenance(this.#engine.context);
     await unstoppable.deleteUnder(shedding.folders);
@@ -157,7 +157,7 @@ class Compaction {
     const { onProgress } = this.#options;
     const report = this.#report;
     const { rev } = (await this.#view())[upTo];
-    onProgress?.(`Compacting etcd to revision ${rev}`);
+    onProgress?.({ step: `Compacting etcd to revision ${rev}` });
     await maintenance.compact(rev);
     report.rev = Math.max(report.rev, rev);
     report.defragmented = [];
@@ -167,7 +167,7 @@ class Compaction {
         this.#warnings.add(`etcd member ${member.name} was not defragmented. ${member.error}`);
         continue;
       }
-      onProgress?.(`Defragmenting ${member.name}`);
+      onProgress?.({ step: `Defragmenting ${member.name}` });
       await maintenance.defragment(member);
       report.defragmented.push(member.name);
     }

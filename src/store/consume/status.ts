@@ -27,9 +27,10 @@ export interface ConsumerStatus {
   kind: 'consumer' | 'projection';
   /** What it follows. */
   paths: string[];
-  /** The actor that runs it now. */
-  active?: string;
-  /** The revision of its cursor. */
+  /** The actor of the active replica, if there is one. */
+  leader?: string;
+  /** How far it has come. Another consumer can begin `after` it. */
+  cursor: string;
   rev: number;
   /** Undefined when history cannot be read from its cursor. `failure` then says why. */
   lag: Lag | undefined;
@@ -88,7 +89,8 @@ export async function consumerStatuses(engine: Engine, { signal }: CallOptions =
       name,
       kind: bookmark.kind,
       paths: bookmark.selection.map(({ path, namespace }) => (namespace ? `${path || '*'} in ${namespace}` : path)),
-      ...(lead && { active: lead.actor }),
+      ...(lead && { leader: lead.actor }),
+      cursor: bookmark.cursor,
       rev: parseCursor(bookmark.cursor).rev,
       lag,
       ...(failure && { failure }),

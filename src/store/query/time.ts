@@ -1,7 +1,7 @@
 import { AnnalsError } from '../../errors/index.ts';
 
-/** A point in the past, as the options of a read name it. */
-export type Point = { rev: number; at?: undefined } | { at: Date; rev?: undefined };
+/** A revision, or a time. */
+export type Point = number | Date;
 
 const UNITS: Readonly<Record<string, number>> = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5, w: 6048e5 };
 const LONGEST_TEXT = 64;
@@ -34,9 +34,9 @@ export function parseDuration(text: string): number {
  */
 export function parsePoint(text: string, now: Date = new Date()): Point {
   const trimmed = text.trim();
-  if (/^\d{1,15}$/.test(trimmed)) return { rev: Number(trimmed) };
+  if (/^\d{1,15}$/.test(trimmed)) return Number(trimmed);
   const at = trimmed.length > LONGEST_TEXT ? undefined : timeIn(trimmed, now);
-  if (at && !Number.isNaN(at.getTime())) return { at };
+  if (at && !Number.isNaN(at.getTime())) return at;
   throw invalid(
     text,
     'is not a point in time. Write a revision (1234), a duration (10m, 1h30m), a time of day (14:05) ' +

@@ -6,10 +6,8 @@ import type { Gap } from '../events.ts';
 import { refuseLost } from '../journal/revision.ts';
 import { detached } from '../journal/segment.ts';
 import type { Selector } from '../query/selector.ts';
+import type { Point } from '../query/time.ts';
 import { scopeOf } from '../read/snapshot.ts';
-
-/** A revision, or a time. */
-export type Point = number | Date;
 
 /** A record as it stood at one point. */
 export type Version = Decoded & { rev: number };

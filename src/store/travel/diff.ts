@@ -1,43 +1,20 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
 import type { Engine } from '../engine.ts';
-import type { Gap, InvalidRecord } from '../events.ts';
 import type { CallOptions, QueryOptions } from '../options.ts';
 import { Selector } from '../query/selector.ts';
+import type { Point } from '../query/time.ts';
 import { compileQuery } from '../query/where.ts';
 import { openGaps, readStaleness } from '../read/freshness.ts';
-import { between, type Point, positionOf, type Touched, type Version } from './between.ts';
-import { patchBetween, type PatchOperation } from './patch.ts';
+import { between, positionOf, type Touched, type Version } from './between.ts';
+import { patchBetween } from './patch.ts';
+import type { Diff, Difference } from './types.ts';
 
 /** What `diff` takes. A record that begins or ceases to meet `labels` and `where` counts as added or removed. */
 export interface DiffOptions<T = unknown> extends CallOptions, QueryOptions<T> {
   from: Point;
   /** Default: now. It may be earlier than `from`. */
   to?: Point;
-}
-
-/** How one record differs between two points. */
-export interface Difference<T = unknown> {
-  type: 'added' | 'removed' | 'changed';
-  key: string;
-  before?: T;
-  after?: T;
-  /** Turns `before` into `after`. */
-  patch: PatchOperation[];
-  /** The value is stored encrypted, on either side. */
-  encrypted?: true;
-}
-
-/** How a selection differs between two revisions. */
-export interface Diff<T = unknown> {
-  from: number;
-  to: number;
-  /** In path order. A record that was changed and changed back is not among them. */
-  changes: Difference<T>[];
-  /** Records that were written in between, but cannot be read on one side, and so are not compared. */
-  invalid: InvalidRecord[];
-  /** Intervals in between in which changes may be missing. */
-  gaps: Gap[];
 }
 
 /** Undefined if both sides hold the same value. */

@@ -1,7 +1,5 @@
 import jsonPatch from 'fast-json-patch';
-
-/** One step of a JSON Patch (RFC 6902). */
-export type PatchOperation = { op: 'add' | 'replace'; path: string; value: unknown } | { op: 'remove'; path: string };
+import type { PatchOperation } from './types.ts';
 
 /** The JSON Patch that turns one value into another. `undefined` stands for no value. */
 export function patchBetween(before: unknown, after: unknown): PatchOperation[] {

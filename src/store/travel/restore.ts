@@ -8,10 +8,12 @@ import type { Gap } from '../events.ts';
 import { limits } from '../limits.ts';
 import type { ChangeOptions } from '../options.ts';
 import { Selector } from '../query/selector.ts';
+import type { Point } from '../query/time.ts';
 import { type Intent, intentOf } from '../write/intent.ts';
-import { between, type Point, positionOf, type Touched } from './between.ts';
-import { type Difference, differenceOf } from './diff.ts';
+import { between, positionOf, type Touched } from './between.ts';
+import { differenceOf } from './diff.ts';
 import { refuseOwned } from './owned.ts';
+import type { Difference } from './types.ts';
 
 /** Records that are restored in one revision. */
 const GROUP = 100;

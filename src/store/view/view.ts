@@ -128,7 +128,7 @@ export class View<T = unknown, Index extends string = string> implements Disposa
    * Resolves once the view shows a write, or a revision, or with neither, all that was written before the call. The
    * write need not be within the selection. Fails with `TIMEOUT` after the connection's `timeout`.
    */
-  async seen(write?: { rev: number } | number, options: CallOptions = {}): Promise<void> {
+  async caughtUp(write?: { rev: number } | number, options: CallOptions = {}): Promise<void> {
     const { context, journal } = this.#sources;
     const given = typeof write === 'object' ? write.rev : write;
     checkWhole('rev', given);

@@ -35,7 +35,7 @@ async function list(cli: Invocation, set: string): Promise<void> {
 
 function targetOf({ release, to }: Options): RollbackOptions['to'] {
   if (release !== undefined) return { release };
-  return to?.at ? { at: to.at } : to?.rev;
+  return to instanceof Date ? { at: to } : to;
 }
 
 export async function rollback(cli: Invocation, options: Options, set: string): Promise<number | void> {
