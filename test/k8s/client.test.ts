@@ -117,6 +117,15 @@ describe('the client set', () => {
     expect(await readFile(log, 'utf8')).toBe('ExecCredential');
   });
 
+  test('a plugin that waits for a login is blamed for the timeout', async () => {
+    const exec = { command: process.execPath, args: ['-e', 'setTimeout(() => {}, 60_000)'] };
+    using clients = await connectWith({ token: undefined, exec });
+    await expect(clients.httpClient().request({ path: '/version', timeout: 50 })).rejects.toMatchObject({
+      code: 'TIMEOUT',
+      message: expect.stringContaining('credential plugin'),
+    });
+  });
+
   test("a pod's rotated token is picked up", async ({ onTestFinished }) => {
     onTestFinished(() => void vi.unstubAllEnvs());
     const { hostname, port } = new URL(cluster.plane.server);

@@ -35,6 +35,21 @@ describe.concurrent('helpers', () => {
     await expect(k8s.patch(maps, map, increment)).rejects.toThrow('created again');
   });
 
+  test('a transform that returns what it assigned does not empty the object', async () => {
+    const maps = await cluster.fresh();
+    const map = await maps.create(configMap('a', { kept: '1' }, { labels: { old: 'x' } }));
+    for (const slip of [(copy: any) => (copy.data = { n: '1' }), (copy: any) => delete copy.metadata.labels.old]) {
+      for (const write of [
+        () => k8s.patch(maps, map, slip),
+        () => k8s.tryUpdate(maps, { name: 'a' }, slip),
+        () => k8s.createOrPatch(maps, { name: 'a' }, slip),
+      ]) {
+        await expect(write()).rejects.toThrow('must return a whole ConfigMap, or nothing');
+      }
+    }
+    expect(await maps.get('a')).toEqual(map);
+  });
+
   test("patchObject merges with others' changes, unless they are to the same field", async () => {
     const maps = await cluster.fresh();
     const map = await maps.create(configMap('a', { ours: '0', theirs: '0', gone: '0' }));

@@ -36,6 +36,11 @@ export class Credentials {
     this.#closed = closed;
   }
 
+  /** The credential plugin that requests are waiting for, if they are. */
+  get awaitedPlugin(): string | undefined {
+    return this.#loading && this.#config.exec?.command;
+  }
+
   async get(): Promise<Credential> {
     if (this.#current && Date.now() < this.#current.expires) return this.#current;
     this.#loading ??= this.#load()

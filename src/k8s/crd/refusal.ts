@@ -37,13 +37,13 @@ export class BreakingChangeError extends AnnalsError {
   /** @internal */
   constructor(name: string, changes: CrdChange[], { rejected, rejectedCount, caveats }: Casualties) {
     const lines = [
-      `The update of ${name} has breaking changes, so nothing was written:`,
+      `The update of ${name} has breaking changes, so it was not made:`,
       ...changes.map((change) => `  ${describeChange(change)}`),
       ...(rejected.length > 0 ? ['Stored objects that do not fit the new schema:'] : []),
       ...rejected.map((object) => `  ${describeRejected(object)}`),
       ...(rejectedCount > rejected.length ? [`  and ${rejectedCount - rejected.length} more`] : []),
       ...caveats,
-      'Put the changes in a new version, or allow breaking changes.',
+      'Put the changes in a new version, or pass --allow-breaking (allowBreakingChanges in the library).',
     ];
     super('REFUSED', lines.join('\n'));
     this.changes = changes;

@@ -21,7 +21,13 @@ export type Transform<T> = (object: T) => T | void | Promise<T | void>;
 
 async function transformed<T extends KubeObjectBase>(object: T, transform: Transform<T>): Promise<T> {
   const copy = structuredClone(object);
-  const result = toWire((await transform(copy)) ?? copy);
+  const returned = (await transform(copy)) ?? copy;
+  // An arrow function without braces returns what it assigned, and the patch to that would empty the object.
+  if (returned.kind !== object.kind) {
+    const what = describeObject(object.kind, object.metadata);
+    throw new AnnalsError('INVALID', `The transform of ${what} must return a whole ${object.kind}, or nothing.`);
+  }
+  const result = toWire(returned);
   // A transform that builds its own metadata must not shed the version check, nor write to another object.
   const { name, namespace = result.metadata?.namespace, uid, resourceVersion } = object.metadata;
   return toWire({ ...result, metadata: { ...result.metadata, name, namespace, uid, resourceVersion } });

@@ -99,7 +99,11 @@ export class HttpClient {
     scope.abortAfter(timeout, () => {
       void this.#transport.dropIdle();
       const call = `${request.method ?? 'GET'} ${this.#transport.origin}${request.path}`;
-      return new AnnalsError('TIMEOUT', `${call} did not finish in ${formatDuration(timeout)}. Check the cluster.`);
+      const plugin = this.#credentials.awaitedPlugin;
+      const advice = plugin
+        ? `The credential plugin "${plugin}" has not answered. If it needs a login, run a kubectl command first.`
+        : 'Check the cluster.';
+      return new AnnalsError('TIMEOUT', `${call} did not finish in ${formatDuration(timeout)}. ${advice}`);
     });
     try {
       const { status, headers, chunks } = await this.#exchange(request, scope.signal, timeout);
