@@ -1,4 +1,5 @@
 export { apply } from './apply/apply.ts';
+export { listReleases, type ReleaseSummary } from './apply/history.ts';
 export {
   type ObjectDrift,
   reconcile,
@@ -7,7 +8,6 @@ export {
   type ReconcileResult,
   type SetDrift,
 } from './apply/reconcile.ts';
-export { listReleases, type Release } from './apply/releases.ts';
 export { rollback, type RollbackOptions } from './apply/rollback.ts';
 export type {
   ObjectAction,

@@ -54,6 +54,15 @@ describe('apply, rollback and reconcile', () => {
     expect(await kubectl('get configmap b -o name')).toContain('configmap/b');
   });
 
+  test('a generator that printed nothing prunes nothing', async () => {
+    const { annals, kubectl } = await within('piped');
+    const apply = `apply -f ${await file('base.yaml', configMap('a'))} -f - --set app -n piped --prune`;
+    expect((await annals(apply, yaml(configMap('b')))).code).toBe(0);
+    expect(await annals(apply, '')).toMatchObject({ code: 4, stderr: expect.stringContaining('standard input') });
+    expect(await kubectl('get configmap b -o name')).toContain('configmap/b');
+    expect((await annals(`${apply} --allow-empty`, '')).stdout).toContain('piped/b pruned');
+  });
+
   test('preview a release, make it, and undo it', async () => {
     const { annals, apply } = await within('shop');
     const first = await apply([configMap('a', { file: 'one\ntwo\nthree', colour: 'red' }), configMap('b')], '--wait');

@@ -105,9 +105,9 @@ describe('apply', () => {
       value: deployment({}, 'web:2'),
     });
     expect(await collect(listReleases(registry, 'app'))).toMatchObject([
-      { reason: 'upgrade', value: { release: 3, status: 'applied' } },
-      { value: { release: 2 } },
-      { value: { release: 1 } },
+      { reason: 'upgrade', release: 3, status: 'applied', objects: [{ kind: 'Deployment' }, { kind: 'Service' }] },
+      { release: 2 },
+      { release: 1 },
     ]);
   });
 
@@ -227,6 +227,30 @@ describe('apply', () => {
     expect(await replicas()).toBe(7);
     await send([deployment({ replicas: 2 })], { forceConflicts: true });
     expect(await replicas()).toBe(2);
+  });
+
+  test('says that a dropped field stays while another manager owns it too', async ({ world }) => {
+    const { send, api, namespace } = world;
+    const withEnv: any = deployment();
+    withEnv.spec.template.spec.containers[0].env = [{ name: 'DEBUG', value: '1' }];
+    await cluster.kubectl(['apply', '-n', namespace, '-f', '-'], { input: yaml(withEnv) });
+    await send([withEnv]);
+    expect((await send([deployment({ minReadySeconds: 3 })])).objects[0].note).toBe(
+      'spec.template.spec.containers[name=web].env[name=DEBUG] has left the manifest but stays, as ' +
+        '"kubectl-client-side-apply" owns it too',
+    );
+    expect((await api('deploy').get('web')).spec.template.spec.containers[0].env).toHaveLength(1);
+  });
+
+  test('says what to do about a missing namespace, and a field that cannot change', async ({ world: { send } }) => {
+    await send([job('once')]);
+    const changed = job('once');
+    changed.spec.template.spec.containers[0].image = 'job:2';
+    const { objects } = await send([changed, configMap('a', {}, { namespace: 'nowhere' })]);
+    expect(objects.map(({ error }) => error?.message.replace(/^app.yaml:\d+: /, ''))).toEqual([
+      'spec.template cannot be changed. Delete the object and apply again, or give it another name.',
+      'There is no namespace nowhere. Create it, or add a Namespace to the set.',
+    ]);
   });
 
   test('takes what kubectl get prints, and plain objects', async ({ world: { send, api, registry, namespace } }) => {
@@ -396,6 +420,56 @@ describe('prune', () => {
     expect(await configs()).toEqual(names);
   });
 
+  test("spares somebody else's object that the set only added to", async ({ world: { send, api, configs } }) => {
+    await api('cm').apply(configMap('applied', { theirs: 'x' }), { fieldManager: 'flux' });
+    await api('cm').create(configMap('created', { theirs: 'x' }));
+    await api('cm').create(configMap('same'));
+    await api('cm').create(configMap('taken', { colour: 'blue' }));
+    const objects = ['applied', 'created', 'same', 'taken'].map((name) => configMap(name));
+    await send(objects, { forceConflicts: true });
+    await send(objects);
+    expect((await send([service('web')], prune)).objects[1].note).toContain('did not create it, and "flux" has');
+    expect(await configs()).toEqual(['applied', 'created']);
+  });
+
+  test('spares the Namespace and the CRD of an object that it keeps', async ({ world: { send, api, namespace } }) => {
+    const group = 'sheltering.example.com';
+    await send([namespaceNamed(namespace), crd(group), widget(group)]);
+    await api(`widgets.${group}`).apply(widget(group), { fieldManager: 'flux' });
+    const everything = { ...prune, allowEmpty: true, pruneCrds: true, pruneNamespaces: true, timeout: 0 };
+    for (const dryRun of [true, false]) {
+      const { objects } = await send([], { ...everything, dryRun });
+      expect(objects.map(({ note }) => note)).toEqual([
+        '"flux" also applies it',
+        `Widget ${namespace}/one would go with it`,
+        `Widget ${namespace}/one would go with it`,
+      ]);
+    }
+  });
+
+  test('leaves the operator while its object is held by a finalizer', async ({ world: { send, api } }) => {
+    const group = 'finalized.example.com';
+    const held = { ...widget(group), metadata: { name: 'one', finalizers: ['example.com/operator'] } };
+    await send([crd(group), held, deployment()]);
+    expect(actions(await send([crd(group)], { ...prune, timeout: 0 }))).toMatchObject({
+      'Widget/one': 'failed',
+      'Deployment/web': 'kept',
+    });
+    await api(`widgets.${group}`).patch('one', { metadata: { finalizers: null } });
+    expect(actions(await send([crd(group)], prune))['Deployment/web']).toBe('pruned');
+  });
+
+  test('forgets the namespace that it guessed for a kind that has none', async ({ world: { send } }) => {
+    const group = 'unscoped.example.com';
+    expect((await send([widget(group)])).ok).toBe(false);
+    const definition = crd(group);
+    definition.spec.scope = 'Cluster';
+    expect((await send([definition, widget(group)], prune)).objects).toMatchObject([
+      { action: 'created' },
+      { action: 'created' },
+    ]);
+  });
+
   test('takes a further flag for a Namespace or a CRD, and spares one that the set still uses', async ({ world }) => {
     const { send, api, namespace } = world;
     const group = 'pruned.example.com';
@@ -466,6 +540,20 @@ describe('rollback', () => {
     expect([await configs(), (await api('cm').get('a')).data]).toEqual([['a', 'dropped'], { colour: 'red' }]);
   });
 
+  test('does not choose between a failed release and the good one before it', async ({ world: { send, back } }) => {
+    await send([configMap('a')]);
+    await send([configMap('a'), service('bad', 99_999)]);
+    await send([deployment()]);
+    await expect(back()).rejects.toMatchObject({
+      code: 'REFUSED',
+      message: expect.stringMatching(/--release 1 .* --release 2 /),
+    });
+    // These manifests have succeeded, though not the last time.
+    await send([deployment()], { wait: true, timeout: 0 });
+    await send([configMap('a')]);
+    expect(await back()).toMatchObject({ rollbackTo: 4, ok: true });
+  });
+
   test('finds a release by number, revision or time, after etcd has compacted', async ({
     world: { send, back, registry },
   }) => {
@@ -517,6 +605,18 @@ describe('reconcile', () => {
     expect((await api('cm').get('extended')).data.extra).toBe('x');
     await send([configMap('edited')], { prune: true });
     expect(await configs()).toEqual(['edited']);
+  });
+
+  test('a fix leaves the release to its author, and what it mends prunable', async ({ world }) => {
+    const { send, api, registry, configs } = world;
+    await send([configMap('a')], { actor: 'deployer', reason: 'launch' });
+    const releases = await collect(listReleases(registry, 'app'));
+    await api('cm').delete('a');
+    await api('cm').create(configMap('a', { colour: 'blue' }));
+    expect((await reconcile(registry, clients, { fix: true, actor: 'robot' })).ok).toBe(true);
+    expect(await collect(listReleases(registry, 'app'))).toEqual(releases);
+    await send([configMap('b')], { prune: true });
+    expect(await configs()).toEqual(['b']);
   });
 
   test('does not take by force what apply was refused', async ({ world: { send, api, registry } }) => {

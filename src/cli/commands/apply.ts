@@ -41,7 +41,7 @@ export function defineRollback(program: Command): void {
     .summary('return a set to an earlier release')
     .description(
       "Apply an earlier release's manifests as a new release, and prune what the set has gained since. By default " +
-        'that is the latest release whose manifests differ from the current ones.',
+        'that is the latest release whose manifests differ from the current ones. If that one failed, you must choose.',
     )
     .argument('<set>', "the set's name")
     .option('--to <point>', 'a release number, or a revision, duration or date at which the release was current', point)

@@ -1,11 +1,12 @@
 import { hasCode } from '../../errors/index.ts';
-import { assertCRD, KubeApiError, type Stored, UnknownResourceError } from '../../k8s/index.ts';
+import { assertCRD, type Stored, UnknownResourceError } from '../../k8s/index.ts';
 import { groupKind } from '../../k8s/objects.ts';
 import { sleep } from '../../k8s/timing.ts';
 import { InputError } from '../manifests/input-error.ts';
-import { failureOf, isSchemaFault, schemaProblems } from './failures.ts';
+import { failureOf, lacksNamespace, isSchemaFault, schemaProblems } from './failures.ts';
 import { idOf, isCrd, isNamespace, kindDefinedBy } from './identity.ts';
 import { inStages, mapConcurrently } from './order.ts';
+import { lingeringFields } from './ownership.ts';
 import { type Applicable, clientFor, type Plan, planObject, sendOptions } from './plan.ts';
 import type { Run } from './run.ts';
 import { LEFT_ALONE } from './secrets.ts';
@@ -17,6 +18,14 @@ const SCHEMA_DELAYS = [50, 100, 200, 400, 800, 1600];
 
 function isApplicable(target: Target): target is Applicable {
   return target.object !== undefined;
+}
+
+/** What a plan's changes leave unsaid. */
+function noteOn(set: string, { live, preview, changes }: Plan): string | undefined {
+  const [first, ...more] = live ? lingeringFields(set, live, preview) : [];
+  if (!first) return changes.length === 0 ? 'only the ownership of fields changes' : undefined;
+  const others = more.length > 0 ? `; so do ${more.length} more` : '';
+  return `${first.field} has left the manifest but stays, as ${JSON.stringify(first.manager)} owns it too${others}`;
 }
 
 /** Brings the cluster to a release's manifests: first a dry run of everything, then the writes, stage by stage. */
@@ -75,7 +84,8 @@ export class Convergence {
       const { action, changes, live } = plan;
       const uid = (await this.#write(target, plan))?.metadata.uid ?? live?.metadata.uid;
       if (action !== 'configured') return { action, uid };
-      return { action, uid, changes, ...(changes.length === 0 && { note: 'only the ownership of fields changes' }) };
+      const note = noteOn(this.#run.set, plan);
+      return { action, uid, changes, ...(note && { note }) };
     } catch (error) {
       const missing = this.#run.dryRun && this.#yetToCome(target, error);
       if (!missing) return { action: 'failed', error: failureOf(target, error, this.#run.signal) };
@@ -89,8 +99,7 @@ export class Convergence {
   /** What a dry run lacks to judge this object, because the same release would bring it. */
   #yetToCome(target: Target, error: unknown): 'Namespace' | 'CRD' | undefined {
     if (this.#changingKinds.has(groupKind(target)) && hasCode(error, 'NOT_FOUND', 'INVALID')) return 'CRD';
-    const lacksNamespace = error instanceof KubeApiError && error.details?.kind === 'namespaces';
-    return lacksNamespace && this.#newNamespaces.has(target.namespace) ? 'Namespace' : undefined;
+    return lacksNamespace(error) && this.#newNamespaces.has(target.namespace) ? 'Namespace' : undefined;
   }
 
   /** The first plan, unless an earlier stage may have changed the answer. */

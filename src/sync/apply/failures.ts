@@ -80,6 +80,23 @@ function explainConflicts(conflicts: FieldConflict[]): string {
   return `${owned.join('; ')}. Drop such a field from the manifest to leave it so, or take it with --force-conflicts.`;
 }
 
+/** Whether the server refused an object because its namespace is not there. */
+export function lacksNamespace(error: unknown): boolean {
+  return error instanceof KubeApiError && error.code === 'NOT_FOUND' && error.details?.kind === 'namespaces';
+}
+
+/** The server's refusal, reworded where it leaves the user without a next step. */
+function explain({ namespace }: Target, error: AnnalsError): string {
+  if (lacksNamespace(error)) return `There is no namespace ${namespace}. Create it, or add a Namespace to the set.`;
+  // The server quotes the whole value, which for a Job's template fills the screen.
+  const causes = error instanceof KubeApiError ? error.causes : [];
+  if (causes.length === 0 || !causes.every(({ message }) => message?.endsWith('field is immutable'))) {
+    return error.message;
+  }
+  const fields = causes.map(({ field }) => field).join(' and ');
+  return `${fields} cannot be changed. Delete the object and apply again, or give it another name.`;
+}
+
 /** Reports an error as one object's failure. What is no fault of one object, such as an abort, is thrown on. */
 export function failureOf(target: Target, error: unknown, signal: AbortSignal | undefined): ObjectFailure {
   signal?.throwIfAborted();
@@ -92,7 +109,7 @@ export function failureOf(target: Target, error: unknown, signal: AbortSignal | 
   const field = error instanceof KubeApiError ? error.causes[0]?.field : undefined;
   const path = error instanceof UnknownResourceError ? ['apiVersion'] : follow(object, field ?? '');
   const { file, line } = source?.problem(path, '') ?? {};
-  const text = conflicts.length > 0 ? explainConflicts(conflicts) : error.message;
+  const text = conflicts.length > 0 ? explainConflicts(conflicts) : explain(target, error);
   const message = file && line ? formatProblem({ file, line, message: text }) : text;
   return { code: error.code, message, ...(conflicts.length > 0 && { conflicts }) };
 }

@@ -1,20 +1,23 @@
 import { hasCode } from '../../errors/index.ts';
-import { type ResourceClient, type Stored } from '../../k8s/index.ts';
+import type { ResourceClient, Stored } from '../../k8s/index.ts';
 import { groupKind } from '../../k8s/objects.ts';
 import { managerOf, prunedNote } from './attribution.ts';
 import { failureOf } from './failures.ts';
-import { identityOf, idOf, isCrd, isNamespace, kindDefinedBy } from './identity.ts';
+import { describe, identityOf, idOf, isCrd, isNamespace, kindDefinedBy } from './identity.ts';
 import { inStages, mapConcurrently } from './order.ts';
 import { otherSetOf, whyNotOwned } from './ownership.ts';
 import { type Member, readSets, type Release } from './releases.ts';
 import type { Run } from './run.ts';
 import { servedKinds } from './targets.ts';
-import type { ObjectResult } from './types.ts';
+import type { ObjectAction, ObjectResult } from './types.ts';
 import { awaitDeleted } from './waiting.ts';
 
 const MOST_ATTEMPTS = 8;
 /** How many of a set's latest deletions stay on record for the mirror. It is what fits into one note. */
 const MOST_REMEMBERED = 2500;
+
+/** Why leftovers stay after a failure. */
+export const AFTER_FAILURE = 'nothing is pruned while another object fails';
 
 /** What became of a leftover. It is `settled` once the set has nothing more to do with it. */
 export interface Pruning {
@@ -29,39 +32,46 @@ export function kept(member: Member, note: string, settled = false): Pruning {
   return { member, result: { ...idOf(member), action: 'kept', uid: member.uid, note }, settled };
 }
 
-/** The objects that each stored set holds, this release's among them. */
-type Holdings = [set: string, objects: Member[]][];
+/** What must outlive a pruning. */
+interface Needs {
+  /** The objects that each stored set holds, this release's first. */
+  holdings: [set: string, objects: Member[]][];
+  /** Leftovers that are reported as kept. */
+  kept: Member[];
+}
 
-function holderOf(holdings: Holdings, holds: (member: Member) => boolean): string | undefined {
+function holderOf({ holdings }: Needs, holds: (member: Member) => boolean): string | undefined {
   return holdings.find(([, objects]) => objects.some(holds))?.[0];
 }
 
-/** Why an object that the set owns must stay for now. */
-function whyNeeded(run: Run, holdings: Holdings, member: Member, live: Stored): string | undefined {
-  const same = (other: Member): boolean =>
-    other.name === member.name && (other.uid === live.metadata.uid || identityOf(other) === identityOf(member));
-  const holder = holderOf(holdings, same);
-  if (holder) return `the set ${holder} holds it`;
-  if (isNamespace(member)) {
-    const tenant = holderOf(holdings, ({ namespace }) => namespace === member.name);
-    if (tenant) return `the set ${tenant} has objects in it`;
-    if (!run.pruneNamespaces) return 'deleting a Namespace deletes all that is in it, and takes --prune-namespaces';
+/** Why a Namespace or a CRD, whose deletion takes other objects with it, must stay for now. */
+function whyNeeded(run: Run, needs: Needs, member: Member, live: Stored): string | undefined {
+  if (!isNamespace(member) && !isCrd(member)) return undefined;
+  const goesWithIt = (other: Member): boolean =>
+    isCrd(member) ? groupKind(other) === kindDefinedBy(live) : other.namespace === member.name;
+  const user = holderOf(needs, goesWithIt);
+  if (user) return `the set ${user} has objects ${isCrd(member) ? 'of its kind' : 'in it'}`;
+  if (isCrd(member) && !run.pruneCrds) return 'deleting a CRD deletes every object of its kind, and takes --prune-crds';
+  if (isNamespace(member) && !run.pruneNamespaces) {
+    return 'deleting a Namespace deletes all that is in it, and takes --prune-namespaces';
   }
-  if (isCrd(member)) {
-    const user = holderOf(holdings, (other) => groupKind(other) === kindDefinedBy(live));
-    if (user) return `the set ${user} has objects of its kind`;
-    if (!run.pruneCrds) return 'deleting a CRD deletes every object of its kind, and takes --prune-crds';
-  }
-  return undefined;
+  const survivor = needs.kept.find(goesWithIt);
+  return survivor && `${describe(survivor)} would go with it`;
 }
 
-async function pruneOne(run: Run, holdings: Holdings, member: Member, client: ResourceClient): Promise<Pruning> {
+async function pruneOne(run: Run, needs: Needs, member: Member, client: ResourceClient): Promise<Pruning> {
   const { set, signal, dryRun } = run;
   const live = await client.find(member.name, { signal });
   if (!live) return { member, settled: true };
   const { apiVersion, kind, metadata } = live;
   const { name, namespace, uid, resourceVersion } = metadata;
 
+  const holder = holderOf(
+    needs,
+    (other) => other.name === name && (other.uid === uid || identityOf(other) === identityOf(member)),
+  );
+  // The set still holds it under another name, as when its kind turns out to have no namespaces.
+  if (holder === set) return { member, settled: true };
   const foreign = whyNotOwned(set, member, live);
   if (foreign) return kept(member, foreign, true);
   const heir = otherSetOf(set, live);
@@ -71,7 +81,7 @@ async function pruneOne(run: Run, holdings: Holdings, member: Member, client: Re
     await client.apply(nothing, { fieldManager: managerOf(set), dryRun, signal });
     return kept(member, `the set ${heir} applies it now`, true);
   }
-  const needed = whyNeeded(run, holdings, member, live);
+  const needed = holder ? `the set ${holder} holds it` : whyNeeded(run, needs, member, live);
   if (needed) return kept(member, needed);
 
   // The version ties the deletion to the state whose ownership was just checked.
@@ -92,47 +102,61 @@ async function announce({ registry, set, fence }: Run, members: Member[], releas
   });
 }
 
-/** Deletes those of `candidates` that the set still owns and nothing needs, and waits until they are gone. */
-export async function prune(run: Run, release: Release, candidates: readonly Member[]): Promise<Pruning[]> {
+function resultsOf(prunings: readonly Pruning[], action: ObjectAction): ObjectResult[] {
+  return prunings.flatMap(({ result }) => (result?.action === action ? result : []));
+}
+
+/**
+ * Deletes those of `candidates` that the set still owns and nothing needs, and waits until they are gone. `spared` are
+ * the other leftovers.
+ */
+export async function prune(
+  run: Run,
+  release: Release,
+  candidates: readonly Member[],
+  spared: readonly Pruning[],
+): Promise<Pruning[]> {
   const { registry, clients, set, signal } = run;
   const served = await servedKinds(clients, signal);
   const others = [...(await readSets(registry, signal))].filter(([name]) => name !== set);
-  const holdings: Holdings = [
-    [set, release.objects],
-    ...others.map(([name, { objects }]): Holdings[0] => [name, objects]),
-  ];
+  const holdings: Needs['holdings'] = [[set, release] as const, ...others].map(([name, { objects }]) => [
+    name,
+    objects,
+  ]);
 
-  async function attempt(run: Run, member: Member): Promise<Pruning> {
+  async function attempt(run: Run, needs: Needs, member: Member): Promise<Pruning> {
     // The version that it was applied at may be served no longer.
     const type = served.get(groupKind(member)) ?? { apiVersion: member.apiVersion, kind: member.kind };
     for (let attempts = 1; ; attempts++) {
       try {
-        return await pruneOne(run, holdings, member, clients.dynamic().resource(type, member.namespace));
+        return await pruneOne(run, needs, member, clients.dynamic().resource(type, member.namespace));
       } catch (error) {
         if (hasCode(error, 'NOT_FOUND')) return { member, settled: true };
         if (hasCode(error, 'CONFLICT') && attempts < MOST_ATTEMPTS) continue;
-        return {
-          member,
-          result: { ...idOf(member), action: 'failed', error: failureOf(member, error, signal) },
-          settled: false,
-        };
+        const result: ObjectResult = { ...idOf(member), action: 'failed', error: failureOf(member, error, signal) };
+        return { member, result, settled: false };
       }
     }
   }
 
-  const pruned = (all: Pruning[]): ObjectResult[] =>
-    all.flatMap(({ result }) => (result?.action === 'pruned' ? result : []));
-  const stages = inStages(candidates).reverse();
-  const previews = await mapConcurrently(stages.flat(), (member) => attempt({ ...run, dryRun: true }, member));
-  if (run.dryRun) return previews;
-
-  await announce(run, pruned(previews), release.release);
-  const deadline = performance.now() + run.timeout;
-  const outcomes: Pruning[][] = [];
-  for (const stage of stages) {
-    const done = await mapConcurrently(stage, (member) => attempt(run, member));
-    await awaitDeleted(run, pruned(done), Math.max(0, deadline - performance.now()));
-    outcomes.push(done.map((each) => (each.result?.error ? { ...each, settled: false } : each)));
+  async function sweep(run: Run): Promise<Pruning[]> {
+    const deadline = performance.now() + run.timeout;
+    let outcomes: Pruning[] = [];
+    for (const stage of inStages(candidates).reverse()) {
+      // What is still there may need the rest: a custom resource's finalizer needs its operator.
+      const halted = outcomes.some(({ result }) => result?.error);
+      const needs = { holdings, kept: resultsOf([...spared, ...outcomes], 'kept') };
+      const done = halted
+        ? stage.map((member) => kept(member, AFTER_FAILURE))
+        : await mapConcurrently(stage, (member) => attempt(run, needs, member));
+      if (!run.dryRun) await awaitDeleted(run, resultsOf(done, 'pruned'), Math.max(0, deadline - performance.now()));
+      outcomes = [...outcomes, ...done.map((each) => (each.result?.error ? { ...each, settled: false } : each))];
+    }
+    return outcomes;
   }
-  return outcomes.flat();
+
+  const previews = await sweep({ ...run, dryRun: true });
+  if (run.dryRun) return previews;
+  await announce(run, resultsOf(previews, 'pruned'), release.release);
+  return sweep(run);
 }

@@ -1,6 +1,6 @@
 import { Convergence } from './converge.ts';
 import { describe, identityOf, idOf } from './identity.ts';
-import { kept, prune, type Pruning } from './prune.ts';
+import { AFTER_FAILURE, kept, prune, type Pruning } from './prune.ts';
 import { type Member, type Release, saveRelease, storeRelease } from './releases.ts';
 import type { Run } from './run.ts';
 import type { Target } from './targets.ts';
@@ -20,7 +20,10 @@ export interface Proposal {
 function draftOf({ targets, previous, namespace, rollbackTo }: Proposal): Release {
   const earlier = previous ? [...previous.objects, ...previous.leftovers] : [];
   const known = new Map(earlier.map((member) => [identityOf(member), member]));
-  const objects = targets.map((target) => withUid(idOf(target), known.get(identityOf(target))?.uid));
+  const objects = targets.map((target): Member => {
+    const { uid, adopted } = known.get(identityOf(target)) ?? {};
+    return { ...idOf(target), ...(uid && { uid }), ...(adopted && { adopted }) };
+  });
   for (const target of targets) known.delete(identityOf(target));
   const release = (previous?.release ?? 0) + 1;
   const leftovers = [...known.values()];
@@ -36,14 +39,16 @@ function draftOf({ targets, previous, namespace, rollbackTo }: Proposal): Releas
   };
 }
 
-function withUid(member: Member, uid: string | undefined): Member {
-  return uid ? { ...member, uid } : member;
+function withOutcome(member: Member, result: ObjectResult | undefined): Member {
+  if (!result?.uid || result.uid === member.uid) return member;
+  const { adopted: _earlier, ...rest } = member;
+  return { ...rest, uid: result.uid, ...(result.action !== 'created' && { adopted: true }) };
 }
 
 /** The release, with the UIDs that applying has shown. */
 export function withOutcomes(release: Release, results: Iterable<ObjectResult>): Release {
   const byIdentity = new Map([...results].map((result) => [identityOf(result), result]));
-  const objects = release.objects.map((member) => withUid(member, byIdentity.get(identityOf(member))?.uid));
+  const objects = release.objects.map((member) => withOutcome(member, byIdentity.get(identityOf(member))));
   // A withheld Secret's new values show only in the cluster.
   const differs = objects.some((member) => member.withheld && byIdentity.get(identityOf(member))?.changes?.length);
   return { ...release, objects, since: differs ? release.release : release.since };
@@ -63,12 +68,12 @@ async function settleLeftovers(run: Run, release: Release, spare: Proposal['spar
   const candidates: Member[] = [];
   for (const member of release.leftovers) {
     // What failed may be the successor of what would be deleted.
-    const reason = spare(member) ?? (ok ? undefined : 'nothing is pruned while another object fails');
+    const reason = spare(member) ?? (ok ? undefined : AFTER_FAILURE);
     if (!reason) candidates.push(member);
     // Without a UID it was most likely never created, and is not worth a line each time.
     else spared.push(member.uid ? kept(member, reason) : { member, settled: false });
   }
-  const prunings = [...(candidates.length > 0 ? await prune(run, release, candidates) : []), ...spared];
+  const prunings = [...(candidates.length > 0 ? await prune(run, release, candidates, spared) : []), ...spared];
   for (const { result } of prunings) if (result) run.onProgress?.({ type: 'object', result });
   return prunings;
 }

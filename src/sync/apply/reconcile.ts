@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
 import { type ClientSet, isTransient } from '../../k8s/index.ts';
 import { sleep } from '../../k8s/timing.ts';
@@ -74,10 +75,11 @@ function hasDrifted({ state }: ObjectDrift): boolean {
   return state === 'drifted' || state === 'missing';
 }
 
-async function reconcileSet(run: Run): Promise<SetDrift> {
+/** Resolves with nothing if there is no such set. */
+async function reconcileSet(run: Run): Promise<SetDrift | undefined> {
   const { registry, set, signal } = run;
   const current = await readRelease(registry, set, { signal });
-  if (!current) throw noSuchSet(set);
+  if (!current) return undefined;
   const { release } = current;
   let targets: Target[];
   try {
@@ -99,9 +101,9 @@ async function reconcileSet(run: Run): Promise<SetDrift> {
   const convergence = new Convergence(run, drifted, release);
   await convergence.plan();
   await convergence.apply();
-  const results = [...convergence.results.values()];
+  const updated = withOutcomes(current, convergence.results.values());
   // Pruning goes by UID, and what was created anew has another.
-  if (results.some(({ action }) => action === 'created')) await saveRelease(run, withOutcomes(current, results));
+  if (!isDeepStrictEqual(updated, current)) await saveRelease(run, updated);
   const objects = found.map(({ target, drift }): ObjectDrift => {
     const result = convergence.results.get(target);
     if (!result) return isForeign(drift) ? { ...drift, error: NEVER_APPLIED } : drift;
@@ -127,7 +129,11 @@ export async function reconcile(
     const settings = { ...options, set, forceConflicts: true };
     const seen = await inTurn(registry, clients, { ...settings, dryRun: true }, reconcileSet);
     // It looks again in its own turn, so that it never undoes an apply that is under way.
-    sets.push(fix && seen.objects.some(hasDrifted) ? await inTurn(registry, clients, settings, reconcileSet) : seen);
+    const outcome =
+      fix && seen?.objects.some(hasDrifted) ? await inTurn(registry, clients, settings, reconcileSet) : seen;
+    // One that nobody named may have been deleted since the sets were listed.
+    if (outcome) sets.push(outcome);
+    else if (options.sets) throw noSuchSet(set);
   }
   const settled = (drift: ObjectDrift): boolean => !drift.error && (!hasDrifted(drift) || drift.fixed === true);
   return { ok: sets.every(({ error, objects }) => !error && objects.every(settled)), sets };

@@ -14,13 +14,13 @@ import { isSecret } from '../manifests/validate.ts';
 import { releaseName } from './attribution.ts';
 import { identityOf, idOf, recordKey } from './identity.ts';
 import { mapConcurrently } from './order.ts';
-import { checkSetName, type Run } from './run.ts';
+import type { Run } from './run.ts';
 import { withoutValues } from './secrets.ts';
 import type { Target } from './targets.ts';
 
 // A set is one record that lists its members, and a record for each member's manifest. The manifests are written
-// first and always read as of the revision that the set's record names,
-// so a set that was only half stored is never seen.
+// first and always read as of the revision that the set's record names, so a set that was only half stored is never
+// seen.
 
 const memberSchema = z.object({
   apiVersion: z.string(),
@@ -28,6 +28,8 @@ const memberSchema = z.object({
   namespace: z.string().optional(),
   name: z.string(),
   uid: z.string().optional(),
+  /** The object was there before the set first applied it. */
+  adopted: z.literal(true).optional(),
   /** A Secret whose values are not stored. */
   withheld: z.literal(true).optional(),
 });
@@ -53,7 +55,8 @@ export type Member = z.output<typeof memberSchema>;
 /** The value of `manifest/set/NAME`. */
 export type Release = z.output<typeof releaseSchema>;
 
-const sets = collection.manifest.set.withSchema(releaseSchema);
+/** The record of each set. */
+export const sets = collection.manifest.set.withSchema(releaseSchema);
 
 /** The set's current release, or that of an earlier point. */
 export async function readRelease(registry: Registry, set: string, at: ReadOptions): Promise<Release | undefined> {
@@ -73,30 +76,6 @@ export async function readSets(registry: Registry, signal?: AbortSignal): Promis
 /** No set has this name. */
 export function noSuchSet(set: string): AnnalsError {
   return new AnnalsError('NOT_FOUND', `There is no set named ${set}. \`annals list manifest/set\` shows the sets.`);
-}
-
-/** The releases of a set that history still holds, newest first, each in its last state. */
-export async function* listReleases(
-  registry: Registry,
-  set: string,
-  { signal }: { signal?: AbortSignal } = {},
-): AsyncGenerator<Pick<Entry<Release>, 'value' | 'rev' | 'time' | 'actor' | 'reason'>> {
-  checkSetName(set);
-  let last: number | undefined;
-  for await (const event of registry.history(sets.key(set), { reverse: true, signal })) {
-    // What lies before a deletion was another set of the same name.
-    if (event.type === 'delete') return;
-    if ((event.type !== 'create' && event.type !== 'update') || event.value.release === last) continue;
-    const { value, rev, time, actor, reason } = event;
-    last = value.release;
-    yield { value, rev, time, actor, reason };
-  }
-  // The release that was current when history begins has no event left, but it is still the state of that moment.
-  const { oldest } = await registry.journal.status({ signal });
-  const first = oldest.rev > 0 ? await registry.get(sets.key(set), { rev: oldest.rev, signal }) : undefined;
-  if (!first || first.value.release === last) return;
-  const { value, rev, time, actor, reason } = first;
-  yield { value, rev, time, actor, reason };
 }
 
 /** A record as it was at `rev`. One that has not changed between then and the start of history is still known. */

@@ -2,9 +2,10 @@ import { AnnalsError, hasCode } from '../../errors/index.ts';
 import type { ClientSet } from '../../k8s/index.ts';
 import type { ReadOptions, Registry } from '../../store/index.ts';
 import { bindCluster } from '../cluster-binding.ts';
+import { pastReleases } from './history.ts';
 import { identityOf } from './identity.ts';
 import { publish } from './publish.ts';
-import { listReleases, loadTargets, type Member, noSuchSet, readRelease, type Release } from './releases.ts';
+import { loadTargets, type Member, noSuchSet, readRelease, type Release } from './releases.ts';
 import { checkSetName, inTurn, type Run } from './run.ts';
 import { LEFT_ALONE } from './secrets.ts';
 import type { ApplyResult, ReleaseOptions } from './types.ts';
@@ -13,7 +14,8 @@ import type { ApplyResult, ReleaseOptions } from './types.ts';
 export interface RollbackOptions extends ReleaseOptions {
   /**
    * A release by its number, or the one that was current at a revision or a time. A bare number is whichever of the
-   * first two it can be, and is refused if it can be both. Default: the latest release with other manifests than now.
+   * first two it can be, and is refused if it can be both. Default: the latest release with other manifests than now,
+   * which is refused if it did not succeed while an earlier one did.
    */
   to?: number | { release: number } | { rev: number } | { at: Date };
   /** Delete what the set has gained since then. Default true. */
@@ -24,7 +26,7 @@ async function byNumber({ registry, set, signal }: Run, wanted: number, current:
   if (!Number.isInteger(wanted) || wanted < 1 || wanted > current.release) {
     throw new AnnalsError('NOT_FOUND', `The set ${set} has no release ${wanted}. Its latest is ${current.release}.`);
   }
-  for await (const { value } of listReleases(registry, set, { signal })) {
+  for await (const { value } of pastReleases(registry, set, signal)) {
     if (value.release === wanted) return value;
   }
   throw new AnnalsError('HISTORY_GONE', `Release ${wanted} of ${set} is past retention. Apply its manifests anew.`);
@@ -50,11 +52,29 @@ async function byEither(run: Run, number: number, current: Release): Promise<Rel
   );
 }
 
+/** A failed release may have been broken, or merely slow to be ready. Only the user knows whether to pass over it. */
+async function byDefault(run: Run, current: Release): Promise<Release> {
+  const { registry, set, signal } = run;
+  if (current.since === 1) {
+    throw new AnnalsError('NOT_FOUND', `The set ${set} has no earlier release with other manifests to return to.`);
+  }
+  const found = await byNumber(run, current.since - 1, current);
+  for await (const { value } of pastReleases(registry, set, signal)) {
+    if (value.release > found.release || value.status !== 'applied') continue;
+    if (value.release >= found.since) break;
+    throw new AnnalsError(
+      'REFUSED',
+      `Release ${found.release} of ${set}, the latest with other manifests, did not succeed. Say --release ` +
+        `${value.release} for the last before it that did, or --release ${found.release} to return to it all the same.`,
+    );
+  }
+  return found;
+}
+
 function findRelease(run: Run, to: RollbackOptions['to'], current: Release): Promise<Release> {
   if (typeof to === 'number') return byEither(run, to, current);
   if (to) return 'release' in to ? byNumber(run, to.release, current) : byPoint(run, to);
-  if (current.since > 1) return byNumber(run, current.since - 1, current);
-  throw new AnnalsError('NOT_FOUND', `The set ${run.set} has no earlier release with other manifests to return to.`);
+  return byDefault(run, current);
 }
 
 /** Applies an earlier release's manifests again, as a new release. It reports and fails as `apply` does. */

@@ -12,6 +12,8 @@ export interface ReadManifestsOptions {
   recursive?: boolean;
   /** Told of each folder that was passed over for lack of `recursive`. */
   onWarning?: (warning: string) => void;
+  /** Told of each of the given paths that holds no object, as when the command that was to fill it failed. */
+  onEmpty?: (path: string) => void;
   signal?: AbortSignal;
 }
 
@@ -39,8 +41,9 @@ async function filesAt(path: string, options: ReadManifestsOptions): Promise<str
   } catch (error) {
     throw unreadable((error as NodeJS.ErrnoException).path ?? path, error);
   }
-  if (files.length === 0) throw new InputError([{ file: path, message: 'It holds no .yaml, .yml or .json file.' }]);
-  return files;
+  if (files.length > 0) return files;
+  const advice = options.recursive ? '' : ' Folders within it are read only with --recursive.';
+  throw new InputError([{ file: path, message: `It holds no .yaml, .yml or .json file.${advice}` }]);
 }
 
 /**
@@ -51,18 +54,22 @@ export async function readManifests(
   paths: string | readonly string[],
   options: ReadManifestsOptions = {},
 ): Promise<Manifest[]> {
-  const files = await Promise.all([paths].flat().map((path) => filesAt(path, options)));
-  const manifests: Manifest[][] = [];
+  const named = [paths].flat();
+  const files = await Promise.all(named.map((path) => filesAt(path, options)));
+  const manifests = new Map<string, Manifest[]>();
   const problems: (readonly InputProblem[])[] = [];
   for (const file of new Set(files.flat())) {
     try {
       const { name, text } = await readText(file, options.signal);
-      manifests.push(parseManifests(text, name));
+      manifests.set(file, parseManifests(text, name));
     } catch (error) {
       if (!(error instanceof InputError) || error.code !== 'INVALID') throw error;
       problems.push(error.problems);
     }
   }
   if (problems.length > 0) throw new InputError(problems.flat());
-  return manifests.flat();
+  for (const [at, path] of named.entries()) {
+    if (!files[at]?.some((file) => manifests.get(file)?.length)) options.onEmpty?.(path);
+  }
+  return [...manifests.values()].flat();
 }

@@ -1,5 +1,6 @@
 import { AnnalsError } from '../../../errors/index.ts';
 import { apply as applySet } from '../../../sync/apply/apply.ts';
+import type { Manifest } from '../../../sync/manifests/manifest.ts';
 import { readManifests } from '../../../sync/manifests/read.ts';
 import { usageError } from '../../exit.ts';
 import type { Invocation } from '../../invocation.ts';
@@ -15,21 +16,33 @@ interface Options extends ReleaseFlags {
   allowEmpty?: boolean;
 }
 
+/** Where part of the input may have been lost on the way, pruning would delete the objects of that part. */
+async function readInput(cli: Invocation, { filename, recursive, prune, allowEmpty }: Options): Promise<Manifest[]> {
+  const unread: string[] = [];
+  const empty: string[] = [];
+  const manifests = await readManifests(filename, {
+    recursive,
+    onWarning: (warning) => unread.push(warning),
+    onEmpty: (path) => empty.push(`There are no objects in ${path === '-' ? 'standard input' : path}.`),
+    signal: cli.signal,
+  });
+  // Apply itself refuses an input that is empty altogether.
+  const hollow = allowEmpty || manifests.length === 0 ? [] : empty;
+  const refuse = (fault: string): never => {
+    throw new AnnalsError('REFUSED', `${fault} Otherwise --prune would delete what came from there.`);
+  };
+  if (prune && unread[0]) refuse(`${unread[0]} Or name the files.`);
+  if (prune && hollow[0]) refuse(`${hollow[0]} Fill it, leave it out, or pass --allow-empty.`);
+  for (const warning of [...unread, ...hollow]) warn(warning);
+  return manifests;
+}
+
 export async function apply(cli: Invocation, options: Options): Promise<number> {
-  const { filename, recursive, set, namespace, prune, allowEmpty } = options;
+  const { set, namespace, prune, allowEmpty } = options;
   if (!prune && (options.pruneNamespaces || options.pruneCrds)) {
     throw usageError('--prune-namespaces and --prune-crds only widen --prune. Pass that too.');
   }
-  const unread: string[] = [];
-  const onWarning = (warning: string): void => void unread.push(warning);
-  const manifests = await readManifests(filename, { recursive, onWarning, signal: cli.signal });
-  if (prune && unread.length > 0) {
-    throw new AnnalsError(
-      'REFUSED',
-      `${unread[0]} Or name the files: --prune would delete what came from that folder.`,
-    );
-  }
-  for (const warning of unread) warn(warning);
+  const manifests = await readInput(cli, options);
   return runRelease(cli, options, (registry, clients, shared) =>
     applySet(registry, clients, { ...shared, set, manifests, namespace, prune, allowEmpty }),
   );

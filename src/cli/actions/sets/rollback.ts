@@ -1,5 +1,6 @@
 import type { Point } from '../../../store/query/time.ts';
-import { listReleases, noSuchSet } from '../../../sync/apply/releases.ts';
+import { listReleases } from '../../../sync/apply/history.ts';
+import { noSuchSet } from '../../../sync/apply/releases.ts';
 import { rollback as rollbackSet, type RollbackOptions } from '../../../sync/apply/rollback.ts';
 import type { Invocation } from '../../invocation.ts';
 import { printItems } from '../../terminal/items.ts';
@@ -18,17 +19,14 @@ async function list(cli: Invocation, set: string): Promise<void> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml');
   const registry = await cli.connect({ readOnly: true });
   const items = [];
-  for await (const { value, ...facts } of listReleases(registry, set, { signal: cli.signal })) {
-    const { release, status, rollbackTo, objects } = value;
-    items.push({ release, status, rollbackTo, objects: objects.length, ...facts });
-  }
+  for await (const release of listReleases(registry, set, { signal: cli.signal })) items.push(release);
   if (items.length === 0) throw noSuchSet(set);
   if (format !== 'table') return printItems(format, items);
   printTable(
     ['RELEASE', `TIME (${formatZone()})`, 'STATUS', 'OBJECTS', 'ACTOR', 'REASON'],
     items.map(({ release, time, status, rollbackTo, objects, actor, reason }) => {
       const state = rollbackTo ? `${status} (rollback to ${rollbackTo})` : status;
-      return [release, time && formatTime(time), state, objects, actor, reason];
+      return [release, time && formatTime(time), state, objects.length, actor, reason];
     }),
   );
 }
