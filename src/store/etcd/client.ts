@@ -6,7 +6,7 @@ import { ahead } from '../promises.ts';
 import { type Attempt, ATTEMPT_MS, Connection, type Security, type Service } from './connection.ts';
 import { type EtcdError, isFault, isTransient } from './errors.ts';
 import { type Found, type Get, getRange, type Kv, type Range, type Reply, type Txn } from './types.ts';
-import { type RawRange, type RawTxn, Wire } from './wire.ts';
+import { Wire } from './wire.ts';
 
 export { ATTEMPT_MS };
 
@@ -108,18 +108,18 @@ export class Etcd {
 
   /** A transaction that is safe to repeat. After a lost reply, its checks may fail on its own first try. */
   async txn(txn: Txn, budget?: Budget): Promise<Reply> {
-    return this.wire.reply(await this.call<RawTxn>('KV', 'txn', this.wire.txn(txn), budget));
+    return this.wire.txnResponse(await this.call<Buffer>('KV', 'txn', this.wire.txnRequest(txn), budget));
   }
 
   /** A transaction sent at most once. */
   async txnOnce(txn: Txn, timeout: number): Promise<Reply> {
-    const request = this.wire.txn(txn);
-    return this.wire.reply(await this.once((connection) => connection.call<RawTxn>('KV', 'txn', request, { timeout })));
+    const request = this.wire.txnRequest(txn);
+    const response = await this.once((connection) => connection.call<Buffer>('KV', 'txn', request, { timeout }));
+    return this.wire.txnResponse(response);
   }
 
   async range(op: Get, budget?: Budget): Promise<Found & { rev: number }> {
-    const raw = await this.call<RawRange>('KV', 'range', this.wire.range(op), budget);
-    return { ...this.wire.found(raw), rev: this.wire.revision(raw.header.revision) };
+    return this.wire.rangeResponse(await this.call<Buffer>('KV', 'range', this.wire.rangeRequest(op), budget));
   }
 
   /** Linearizable reads of one revision. */

@@ -1,12 +1,10 @@
 import type { Duplex } from 'node:stream';
 import {
-  type CallOptions,
   type ChannelOptions,
   type Client,
   type ClientOptions,
-  type ClientUnaryCall,
   Metadata,
-  type ServiceError,
+  type MethodDefinition,
 } from '@grpc/grpc-js';
 // Only etcd3's generated gRPC clients are used: its pool resends writes, and its watcher skips events.
 import { Host } from 'etcd3/lib/connection-pool.js';
@@ -21,8 +19,7 @@ export type Service = 'KV' | 'Lease' | 'Watch' | 'Auth' | 'Maintenance' | 'Clust
 export type Stream = Duplex & { cancel(): void };
 export type Security = Pick<ConnectOptions, 'tls' | 'auth'>;
 
-type Callback = (error: ServiceError | null, reply: unknown) => void;
-type Unary = (request: object, metadata: Metadata, options: CallOptions, callback: Callback) => ClientUnaryCall;
+type Method = Pick<MethodDefinition<object, unknown>, 'path' | 'requestSerialize' | 'responseDeserialize'>;
 
 /** How long one try may take before the member is given up for the next. Later tries get longer. */
 export const ATTEMPT_MS = 2500;
@@ -43,6 +40,10 @@ const CHANNEL: ChannelOptions = {
   'grpc-node.flow_control_window': 8 * 2 ** 20,
 };
 
+function asIs(bytes: object): Buffer {
+  return bytes as Buffer;
+}
+
 /** A member without a leader then fails calls and watches at once, instead of hanging. */
 function requireLeader(): Metadata {
   const metadata = new Metadata();
@@ -56,6 +57,7 @@ export class Connection {
   /** The member has answered on this connection. */
   proven = false;
   readonly #host: Host;
+  readonly #client: Client;
   readonly #sockets: Sockets;
   readonly #auth: Security['auth'];
   readonly #open = new Set<{ cancel(): void }>();
@@ -69,10 +71,14 @@ export class Connection {
     const options: ClientOptions = { ...CHANNEL };
     this.#host = new Host(endpoint, this.#sockets.credentials, options);
     // The other services share this channel, so that one probe speaks for calls and watches alike.
-    options.channelOverride = this.#host.getServiceClient('KV').getChannel();
+    this.#client = this.#host.getServiceClient('KV');
+    options.channelOverride = this.#client.getChannel();
   }
 
-  /** Sends one request, once. Only a refused token, which etcd checks before applying anything, is retried. */
+  /**
+   * Sends one request, once. Only a refused token, which etcd checks before applying anything, is retried. A request
+   * given as bytes is answered with bytes.
+   */
   async call<R>(service: Service, method: string, request: object, attempt: Attempt): Promise<R> {
     for (let renewed = false; ; renewed = true) {
       const login = this.#login(attempt.timeout);
@@ -86,10 +92,12 @@ export class Connection {
     }
   }
 
-  /** Opens a stream, which ends with an error when the connection is closed. */
-  async stream(service: Service, method: string): Promise<Stream> {
+  /** Opens a stream, which ends with an error when the connection is closed. With `raw`, it is read as bytes. */
+  async stream(service: Service, method: string, raw = false): Promise<Stream> {
     const metadata = await this.#login(ATTEMPT_MS);
-    const stream = this.#method<(metadata: Metadata) => Stream>(service, method)(metadata);
+    const { path, requestSerialize, responseDeserialize } = this.#method(service, method);
+    const read = raw ? asIs : responseDeserialize;
+    const stream = this.#client.makeBidiStreamRequest(path, requestSerialize, read, metadata) as unknown as Stream;
     this.#open.add(stream);
     stream.on('error', () => {}).on('status', () => this.#open.delete(stream));
     return stream;
@@ -102,7 +110,7 @@ export class Connection {
   close(): void {
     this.#closed = true;
     for (const call of this.#open) call.cancel();
-    this.#host.getServiceClient('KV').close();
+    this.#client.close();
     this.#sockets.destroy();
   }
 
@@ -127,23 +135,32 @@ export class Connection {
     return metadata;
   }
 
-  #method<F extends (...args: never[]) => unknown>(service: Service, method: string): F {
+  #method(service: Service, name: string): Method {
     if (this.#closed) throw unavailable('unsent', this.endpoint, 'the connection was closed');
-    const client = this.#host.getServiceClient(service) as Client & Record<string, F>;
-    return client[method]!.bind(client) as F;
+    return (this.#host.getServiceClient(service) as Client & Record<string, Method>)[name]!;
   }
 
   #send<R>(service: Service, method: string, request: object, metadata: Metadata, attempt: Attempt): Promise<R> {
     return new Promise((resolve, reject) => {
       const options = { deadline: Date.now() + attempt.timeout };
-      const call = this.#method<Unary>(service, method)(request, metadata, options, (error, reply) => {
-        release();
-        this.#open.delete(call);
-        if (!error) {
-          this.proven = true;
-          resolve(reply as R);
-        } else reject(attempt.signal?.aborted ? attempt.signal.reason : translate(error, this.endpoint));
-      });
+      const { path, requestSerialize, responseDeserialize } = this.#method(service, method);
+      const [write, read] = request instanceof Uint8Array ? [asIs, asIs] : [requestSerialize, responseDeserialize];
+      const call = this.#client.makeUnaryRequest<object, unknown>(
+        path,
+        write,
+        read,
+        request,
+        metadata,
+        options,
+        (error, reply) => {
+          release();
+          this.#open.delete(call);
+          if (!error) {
+            this.proven = true;
+            resolve(reply as R);
+          } else reject(attempt.signal?.aborted ? attempt.signal.reason : translate(error, this.endpoint));
+        },
+      );
       this.#open.add(call);
       const release = onAbort(attempt.signal, () => call.cancel());
     });

@@ -1,3 +1,6 @@
+/** What may be put into one request, leaving room for its framing in etcd's 1.5 MiB. */
+export const REQUEST_BYTES = 1_300_000;
+
 /** A key as etcd holds it. Keys are Latin-1 text, so that any bytes survive the round trip. */
 export interface Kv {
   key: string;

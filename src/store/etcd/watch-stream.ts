@@ -3,28 +3,12 @@ import { onAbort } from '../abort.ts';
 import { ATTEMPT_MS, type Etcd } from './client.ts';
 import type { Connection, Stream } from './connection.ts';
 import { compacted, isTransient, refusalOf, translate, unavailable } from './errors.ts';
-import type { Kv, Range } from './types.ts';
-import { keyBytes, type RawHeader, type RawKv } from './wire.ts';
+import type { Range } from './types.ts';
+import { keyBytes, type KvEvent, type WatchResponse } from './wire.ts';
 
 /** etcd sends a watcher that is behind at most this many revisions at a time. */
 const CATCH_UP_REVISIONS = 1000;
-const [MAIN, BELL] = ['1', '2'];
-
-interface RawResponse extends RawHeader {
-  watch_id: string;
-  created: boolean;
-  canceled: boolean;
-  compact_revision: string;
-  cancel_reason: string;
-  fragment: boolean;
-  events: { type: 'Put' | 'Delete'; kv: RawKv; prev_kv: RawKv | null }[];
-}
-
-interface KvEvent {
-  deleted: boolean;
-  kv: Kv;
-  previous: Kv | undefined;
-}
+const [MAIN, BELL] = [1, 2];
 
 /** All of one revision's events in the range. */
 export interface KvRevision {
@@ -72,7 +56,7 @@ export class WatchStream {
       try {
         return await etcd.once(async (connection) => {
           if (renewed) connection.forgetToken();
-          const watch = new WatchStream(etcd, connection, await connection.stream('Watch', 'watch'), request);
+          const watch = new WatchStream(etcd, connection, await connection.stream('Watch', 'watch', true), request);
           await watch.#acknowledged();
           return watch;
         });
@@ -146,7 +130,9 @@ export class WatchStream {
     try {
       for (;;) {
         if (this.#failure !== undefined) throw this.#failure;
-        for (let raw; !this.#delivery.behind && (raw = this.#stream.read() as RawResponse | null);) this.#take(raw);
+        for (let message; !this.#delivery.behind && (message = this.#stream.read() as Buffer | null);) {
+          this.#take(this.#etcd.wire.watchResponse(message));
+        }
         if (done() || expired) return done();
         await new Promise<void>((resolve) => (this.#wake = resolve));
       }
@@ -155,36 +141,33 @@ export class WatchStream {
     }
   }
 
-  #take(raw: RawResponse): void {
-    const { wire } = this.#etcd;
-    if (raw.compact_revision !== '0') throw compacted(wire.revision(raw.compact_revision));
-    if (raw.canceled) {
-      const reason = raw.cancel_reason;
+  #take(response: WatchResponse): void {
+    const { compactRev, cancelled: reason } = response;
+    if (compactRev !== undefined) throw compacted(compactRev);
+    if (reason !== undefined) {
       throw refusalOf(reason) ?? unavailable('uncertain', this.#connection.endpoint, `it cancelled a watch: ${reason}`);
     }
-    if (raw.created) this.#unacknowledged--;
-    else if (raw.watch_id === BELL) this.#delivery.rang = true;
-    else this.#takeEvents(raw);
+    if (response.created) this.#unacknowledged--;
+    else if (response.id === BELL) this.#delivery.rang = true;
+    else this.#takeEvents(response);
   }
 
-  #takeEvents(raw: RawResponse): void {
-    const { wire } = this.#etcd;
+  #takeEvents({ events, fragment, rev }: WatchResponse): void {
     const delivery = this.#delivery;
-    for (const event of raw.events) {
-      const kv = wire.kv(event.kv);
+    for (const event of events) {
+      const { kv } = event;
       if (this.#open?.rev !== kv.rev) {
         if (this.#open) delivery.revisions.push(this.#open);
         this.#open = { rev: kv.rev, events: [] };
         this.#revisionsInResponse++;
       }
-      const previous = event.prev_kv ? wire.kv(event.prev_kv) : undefined;
-      this.#open.events.push({ deleted: event.type === 'Delete', kv, previous });
+      this.#open.events.push(event);
     }
-    if (raw.fragment) return;
+    if (fragment) return;
     if (this.#open) delivery.revisions.push(this.#open);
     // The header of a full response holds the store's revision, not the last one delivered.
     delivery.behind = this.#revisionsInResponse >= CATCH_UP_REVISIONS;
-    if (!delivery.behind) delivery.through = wire.revision(raw.header.revision);
+    if (!delivery.behind) delivery.through = rev;
     this.#open = undefined;
     this.#revisionsInResponse = 0;
   }

@@ -1,6 +1,6 @@
 import type { Codec } from '../codec/codec.ts';
 import { setTime } from '../codec/envelope.ts';
-import { type Check, type Found, jsonBytes, type Op } from '../etcd/types.ts';
+import { type Check, type Found, jsonBytes, type Op, REQUEST_BYTES } from '../etcd/types.ts';
 import { encodeOutbox, outboxKey, type OutboxWrite } from '../journal/outbox.ts';
 import { type Change, dateRevisions, type Head, type Revision } from '../journal/revision.ts';
 import type { Layout } from '../layout.ts';
@@ -9,7 +9,6 @@ import type { Proposal } from './proposal.ts';
 /** etcd allows 128 of each. The lane takes a check and a put; head, outbox and gap a put each. */
 const MOST_CHECKS = 127;
 const MOST_WRITES = 124;
-export const MOST_BYTES = 1_300_000;
 
 /** Proposals that go out as one transaction. None reads or writes a key that another writes. */
 export class Batch<Member extends { proposal: Proposal; size: number }> {
@@ -26,7 +25,7 @@ export class Batch<Member extends { proposal: Proposal; size: number }> {
   /** Whether it is not too full for `member`. The first always fits: etcd is then the judge. */
   hasRoom({ proposal, size }: Member): boolean {
     if (this.members.length === 0) return true;
-    if (this.#bytes + size > MOST_BYTES || this.written.size + proposal.writes.length > MOST_WRITES) return false;
+    if (this.#bytes + size > REQUEST_BYTES || this.written.size + proposal.writes.length > MOST_WRITES) return false;
     return this.#checkCount + proposal.checks.filter((check) => !this.#has(check)).length <= MOST_CHECKS;
   }
 

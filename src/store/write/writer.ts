@@ -2,10 +2,9 @@ import { AnnalsError, hasCode } from '../../errors/index.ts';
 import { abortable } from '../abort.ts';
 import type { Context } from '../context.ts';
 import { isFault } from '../etcd/errors.ts';
-import type { Check } from '../etcd/types.ts';
+import { type Check, REQUEST_BYTES } from '../etcd/types.ts';
 import type { Entry, Gap } from '../events.ts';
 import type { Fence } from '../options.ts';
-import { MOST_BYTES } from './batch.ts';
 import { Committer } from './committer.ts';
 import { fenceCheck, type Intent } from './intent.ts';
 import { KeyLocks } from './key-locks.ts';
@@ -147,7 +146,7 @@ export class Writer {
 function nextToStage(plans: Plan[], proposal: Proposal): Plan | undefined {
   let largest: Plan | undefined;
   for (const plan of plans) if (plan.inlineBytes > (largest?.inlineBytes ?? WORTH_STAGING)) largest = plan;
-  const crowded = largest && proposal.writes.length > 1 && sizeOf(proposal) > MOST_BYTES;
+  const crowded = largest && proposal.writes.length > 1 && sizeOf(proposal) > REQUEST_BYTES;
   return largest && (crowded || largest.inlineBytes > INLINE_BYTES) ? largest : undefined;
 }
 
