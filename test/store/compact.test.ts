@@ -26,6 +26,8 @@ async function fillWithJournal(etcd, registry, bytes, seals: boolean | string = 
   const written: any[] = [];
   const write = async (count) => {
     written.push(await registry.put(`test/${count % 2}`, noise(bytes)));
+    // etcd counts only what it has committed, so it would overshoot by as much as the machine writes in 100 ms.
+    await registry.engine.context.etcd.call('Maintenance', 'hash', {});
     if (seals === 'at the end' ? written.length === 18 : seals && count % 8 === 7) await registry.journal.flush();
   };
   for (let before = -1; before < written.length;) {

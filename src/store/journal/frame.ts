@@ -18,7 +18,7 @@ const QUALITY = 1;
 
 function options(size: number): BrotliOptions {
   const params = { [constants.BROTLI_PARAM_QUALITY]: QUALITY, [constants.BROTLI_PARAM_SIZE_HINT]: size };
-  return { params, chunkSize: Math.max(1024, size >> 1) };
+  return { params, chunkSize: Math.max(1024, size >> 3) };
 }
 
 const [compressAsync, decompressAsync] = [promisify(brotliCompress), promisify(brotliDecompress)];

@@ -1,5 +1,5 @@
 import { hasCode, messageOf } from '../../errors/index.ts';
-import { backoff, pause } from '../abort.ts';
+import { backoff, childOf, pause } from '../abort.ts';
 import type { Context } from '../context.ts';
 import type { Position } from '../cursor.ts';
 import { isFault } from '../etcd/errors.ts';
@@ -121,15 +121,10 @@ export class Keeper {
     ownCommits.collecting = true;
     try {
       for (let position = start; ;) {
-        for await (const fed of feed(this.#context, position, { patience: 500, signal })) {
-          position = fed.revisions.at(-1) ?? position;
-          yield fed;
-          if (ownCommits.aloneBefore(position.rev)) break;
-        }
-        for (
-          let fed;
-          !signal.aborted && (fed = await ownCommits.after(position, OWN_PATIENCE_MS)).revisions.length > 0;
-        ) {
+        position = yield* this.#watched(position, signal);
+        while (!signal.aborted) {
+          const fed = await ownCommits.after(position, OWN_PATIENCE_MS);
+          if (fed.revisions.length === 0) break;
           position = fed.revisions.at(-1)!;
           yield fed;
         }
@@ -138,5 +133,29 @@ export class Keeper {
       ownCommits.collecting = false;
       ownCommits.clear();
     }
+  }
+
+  /** Ends as soon as this process writes alone, even while etcd is still putting together what it has to send. */
+  async *#watched(start: Position, signal: AbortSignal): AsyncGenerator<Fed, Position> {
+    const { ownCommits } = this.#context;
+    const leg = childOf(signal);
+    let position = start;
+    const endIfAlone = (): void => {
+      if (ownCommits.isAloneAt(position.rev)) leg.abort();
+    };
+    ownCommits.listen(endIfAlone);
+    try {
+      for await (const fed of feed(this.#context, position, { patience: 500, signal: leg.signal })) {
+        position = fed.revisions.at(-1) ?? position;
+        yield fed;
+        endIfAlone();
+      }
+    } catch (error) {
+      if (signal.aborted || error !== leg.signal.reason) throw error;
+    } finally {
+      ownCommits.listen(undefined);
+      leg.abort();
+    }
+    return position;
   }
 }

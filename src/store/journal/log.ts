@@ -5,7 +5,7 @@ import { piecesOf, readPieces } from '../codec/chunks.ts';
 import type { Context } from '../context.ts';
 import type { Position } from '../cursor.ts';
 import { isFault } from '../etcd/errors.ts';
-import { type Check, holds, jsonBytes, type Kv, type Op, under } from '../etcd/types.ts';
+import { type Check, holds, jsonBytes, type Kv, type Op, REQUEST_BYTES, under } from '../etcd/types.ts';
 import { type Layout, padded } from '../layout.ts';
 import { ahead, shareRuns } from '../promises.ts';
 import type { Head } from './revision.ts';
@@ -139,12 +139,7 @@ export class Log {
         if (successor?.crc !== old.crc) ops.push({ delete: start, end });
       }
       const guard: Check[] = [{ key: layout.journal, is: 'rev', value: view.stateRev }, ...(fence ? [fence] : [])];
-      for (const { summary, bytes } of add) {
-        ops.push({ put: layout.index + padded(summary.through), value: encodeSummary(summary) });
-        const pieces = piecesOf(segmentFolder(layout, summary), bytes);
-        if (add.length === 1) ops.push(pieces.pop()!);
-        for (const piece of pieces) await etcd.txn({ checks: guard, success: [piece] });
-      }
+      ops.push(...(await this.#stage(add, guard)));
       const reply = await etcd.txn({ checks: guard, success: ops, failure: fence && [{ get: fence.key }] });
       if (reply.succeeded) {
         ownCommits.add(reply.rev);
@@ -156,6 +151,24 @@ export class Log {
         throw new AnnalsError('FENCED', 'The journal was not changed: the leadership that asked for it has ended.');
       }
     }
+  }
+
+  /** Gives the puts that store `segments`, having stored ahead those pieces that one request has no room for. */
+  async #stage(segments: readonly EncodedSegment[], checks: Check[]): Promise<Op[]> {
+    const { etcd, layout, ownCommits } = this.#context;
+    const puts = segments.map(({ summary }) => ({
+      put: layout.index + padded(summary.through),
+      value: encodeSummary(summary),
+    }));
+    let room = puts.reduce((left, { value }) => left - value.length, REQUEST_BYTES);
+    for (const piece of segments.flatMap(({ summary, bytes }) => piecesOf(segmentFolder(layout, summary), bytes))) {
+      if ((room -= piece.value.length) >= 0) puts.push(piece);
+      else {
+        const { succeeded, rev } = await etcd.txn({ checks, success: [piece] });
+        if (succeeded) ownCommits.add(rev);
+      }
+    }
+    return puts;
   }
 
   async #read(): Promise<LogView> {

@@ -54,7 +54,8 @@ export function clearOutbox(layout: Layout, batch: string): Op {
 
 export function encodeOutbox(head: Head, writes: readonly OutboxWrite[]): Buffer {
   const rows = writes.map(({ path, bytes, leased, fresh }): Row => [path, bytes?.length ?? -1, +leased, +fresh]);
-  const framed = frame(jsonBytes([head, rows]), ...writes.flatMap(({ bytes }) => bytes ?? []));
+  const bodies = writes.map(({ bytes }) => bytes).filter((bytes) => bytes !== undefined);
+  const framed = frame(jsonBytes([head, rows]), ...bodies);
   const compressed = framed.length >= COMPRESS_FROM;
   return Buffer.concat([Buffer.of(compressed ? BROTLI : PLAIN), compressed ? compressQuickly(framed) : framed]);
 }

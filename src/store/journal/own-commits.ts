@@ -4,6 +4,9 @@ import { progress, type Revision, weightOf } from './revision.ts';
 /** A process counts as writing alone when this many revisions in a row were its own, within a second. */
 const RUN = 8;
 const RUN_MS = 1000;
+/** Or fewer, if they are so large that watching them costs more than starting a watch anew. */
+const HEAVY_RUN = 3;
+const HEAVY_BYTES = 400_000;
 /** Past this the keeper has fallen behind, and reads what it missed from etcd. */
 const MOST_BYTES = 32 * 2 ** 20;
 
@@ -36,13 +39,25 @@ export class OwnCommits {
     this.#wake?.();
   }
 
-  /** Whether this process was writing alone just before `rev`, whose own reply may still be on its way. */
-  aloneBefore(rev: number): boolean {
+  /** Whether this process is writing alone around `rev`, whose own reply may still be on its way. */
+  isAloneAt(rev: number): boolean {
     this.#forget(rev - RUN - 2);
-    for (let back = 2; back < RUN + 2; back++) {
-      if (performance.now() - (this.#commits.get(rev - back)?.at ?? -Infinity) > RUN_MS) return false;
-    }
-    return true;
+    let [count, bytes] = [0, 0];
+    const recent = performance.now() - RUN_MS;
+    const take = (next: number): boolean => {
+      const commit = this.#commits.get(next);
+      if (!commit || commit.at < recent) return false;
+      bytes += commit.bytes;
+      return ++count < RUN;
+    };
+    for (let next = rev + 1; take(next);) next++;
+    for (let next = count > 0 ? rev : rev - 2; take(next);) next--;
+    return count >= RUN || (count >= HEAVY_RUN && bytes >= HEAVY_BYTES);
+  }
+
+  /** Calls `listener` after each commit, until another takes its place. */
+  listen(listener: (() => void) | undefined): void {
+    this.#wake = listener;
   }
 
   /** The revisions that directly follow `position`. None if the next is not known within `patience` milliseconds. */

@@ -6,12 +6,14 @@ import type { Check } from '../etcd/types.ts';
 import { type Edit, type Log, type LogView, Overtaken } from './log.ts';
 import { clearOutbox, laneOf } from './outbox.ts';
 import { isEmpty, type Revision, weightOf } from './revision.ts';
-import { encodeSegment, SEGMENT_BYTES } from './segment.ts';
+import { encodeSegments, SEGMENT_BYTES } from './segment.ts';
 import type { Summary } from './summary.ts';
 
-/** A transaction has 128 operations: one for each lane whose outbox it clears, two for each segment that it replaces. */
+/** A transaction has 128 operations: one for each lane whose outbox it clears, two for each segment that it touches. */
 const MOST_LANES = 64;
 export const MOST_MERGED = 24;
+/** A backlog is sealed several segments at a time, or the round trips would let a busy writer outrun the keeper. */
+const MOST_BYTES = 4 * SEGMENT_BYTES;
 
 /** Collects consecutive revisions and seals them into segments, clearing their outbox entries in the same step. */
 export class Sealer {
@@ -50,16 +52,16 @@ export class Sealer {
       if (this.#pending.push(revision) === 1) this.#oldest = performance.now();
       this.#weight += weightOf(revision);
       if (revision.own) this.#lanes.set(laneOf(revision.batch), revision.batch);
-      if (this.#weight >= SEGMENT_BYTES || this.#lanes.size === MOST_LANES) await this.seal();
+      if (this.#weight >= MOST_BYTES || this.#lanes.size === MOST_LANES) await this.seal();
     }
+    if (this.#weight >= SEGMENT_BYTES) await this.seal();
   }
 
   /** Fails with {@link Overtaken} if another process has sealed meanwhile. */
   async seal(): Promise<void> {
     const { rev: through, batch } = this.position;
     const pending = this.#pending;
-    const plan = async (view: LogView): Promise<Edit> => {
-      if (!(await this.#continues(view))) throw new Overtaken();
+    const compose = async (view: LogView): Promise<Edit> => {
       let { clock } = view.state;
       for (const revision of pending) clock = revision.clock = Math.max(clock, revision.clock);
       const state = { completeThrough: Math.max(through, view.sealed.rev), batch, clock };
@@ -69,9 +71,15 @@ export class Sealer {
       return {
         state: { ...state, last: through },
         remove: merged,
-        add: [await encodeSegment(span, [...earlier, ...pending])],
+        add: await encodeSegments(span, [...earlier, ...pending]),
         also: Array.from(this.#lanes.values(), (last) => clearOutbox(this.#context.layout, last)),
       };
+    };
+    const plan = async (view: LogView): Promise<Edit> => {
+      if (!this.#adjoins(view)) throw new Overtaken();
+      const [edit, onTimeline] = await Promise.all([compose(view), this.#isOnTimeline()]);
+      if (!onTimeline) throw new Overtaken();
+      return edit;
     };
     this.#view = await this.#log.edit(plan, this.fence, this.#view);
     this.#context.meter.count(
@@ -83,9 +91,13 @@ export class Sealer {
     this.#lanes.clear();
   }
 
-  /** Whether what was taken in follows on from the journal's end, and etcd has not been restored to before it. */
-  async #continues({ state, sealed }: LogView): Promise<boolean> {
-    if (state.last !== this.#view.state.last || sealed.rev >= (this.#pending[0]?.rev ?? Infinity)) return false;
+  /** Whether what was taken in follows on from the journal's end. */
+  #adjoins({ state, sealed }: LogView): boolean {
+    return state.last === this.#view.state.last && sealed.rev < (this.#pending[0]?.rev ?? Infinity);
+  }
+
+  /** False if etcd has been restored to before what was taken in. */
+  async #isOnTimeline(): Promise<boolean> {
     const { rev, batch } = this.position;
     try {
       return batch === ((await this.#log.batchAt(rev)) ?? batch);

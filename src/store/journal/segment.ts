@@ -5,7 +5,7 @@ import { jsonBytes } from '../etcd/types.ts';
 import type { Gap } from '../events.ts';
 import { padded } from '../layout.ts';
 import { compress, decompress, frame, unframe } from './frame.ts';
-import type { Change, Revision } from './revision.ts';
+import { type Change, type Revision, weightOf } from './revision.ts';
 import { type SegmentFacts, type Summary, termsOf } from './summary.ts';
 
 /** Before compression. Larger segments compress little better, and make a read of one record slower. */
@@ -74,6 +74,21 @@ export async function encodeSegment(span: Span, revisions: readonly Revision[]):
     terms: termsOf(revisions),
   };
   return { summary, bytes };
+}
+
+/** As many adjoining segments of about equal size as `revisions` fill, and at least one. */
+export function encodeSegments(span: Span, revisions: readonly Revision[]): Promise<EncodedSegment[]> {
+  const weights = revisions.map(weightOf);
+  const total = weights.reduce((sum, weight) => sum + weight, 0);
+  const share = total / Math.max(1, Math.floor(total / SEGMENT_BYTES));
+  const segments: Promise<EncodedSegment>[] = [];
+  let [{ after }, first, weight] = [span, 0, 0];
+  for (const [index, { rev, batch }] of revisions.slice(0, -1).entries()) {
+    if ((weight += weights[index]!) < share * (segments.length + 1)) continue;
+    segments.push(encodeSegment({ after, through: rev, batch }, revisions.slice(first, (first = index + 1))));
+    after = rev;
+  }
+  return Promise.all([...segments, encodeSegment({ ...span, after }, revisions.slice(first))]);
 }
 
 export function damaged({ after, through }: Pick<Span, 'after' | 'through'>, cause?: unknown): AnnalsError {

@@ -3,8 +3,8 @@ import { jsonBytes } from '../etcd/types.ts';
 import { frame, unframe } from './frame.ts';
 import type { Revision } from './revision.ts';
 
-/** Past this many terms the index would not fit into a request. Such a segment is always read. */
-const MOST_TERMS = 100_000;
+/** Past this many terms the indexes of a few segments would not fit into one request. Such a segment is always read. */
+const MOST_TERMS = 40_000;
 const GAP_TERM = crc32('~gap');
 
 /** What is known of a segment without reading it. */

@@ -37,10 +37,11 @@ export async function sweep(editor: Editor): Promise<void> {
     await collect(editor, view, last.earlier);
   }
   const value = jsonBytes({ rev, time: Date.now(), earlier: last?.rev ?? 0 } satisfies Mark);
-  await etcd.txn({
+  const marked = await etcd.txn({
     checks: [unchanged({ key, rev: kv?.rev ?? 0 }), ...(fence ? [fence] : [])],
     success: [{ put: key, value }],
   });
+  if (marked.succeeded) context.ownCommits.add(marked.rev);
 }
 
 /** Deletes what was last written at or before revision `stale`, and is not in use. */

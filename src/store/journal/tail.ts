@@ -118,8 +118,8 @@ export class Tail {
   /** Waits until the journal is sealed up to `through`, or the keeper has made no headway for a while. */
   async #awaitKeeper(start: LogView, through: number, signal?: AbortSignal): Promise<LogView> {
     let { rev } = start.sealed;
-    for (let tries = 0, since = performance.now(); ; tries++) {
-      await pause(Math.min(100, 5 * 2 ** tries), signal);
+    for (let delay = 2, since = performance.now(); ; delay = Math.min(100, delay * 1.2)) {
+      await pause(delay, signal);
       const view = await this.#log.view(signal);
       if (view.sealed.rev > rev) [rev, since] = [view.sealed.rev, performance.now()];
       if (rev >= through || performance.now() - since > KEEPER_PATIENCE_MS) return view;

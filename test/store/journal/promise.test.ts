@@ -125,7 +125,7 @@ test('a keeper that closes seals what it saw, so that it need not be inferred', 
   const keeper = await open({ keeper: true });
   await registry.put('test/a', 1);
   await expect.poll(() => registry.journal.status()).toMatchObject({ changes: 1 });
-  const taken = vi.spyOn(keeper.engine.context.ownCommits, 'aloneBefore');
+  const taken = vi.spyOn(keeper.engine.context.ownCommits, 'isAloneAt');
   await raw(registry).put('test/fleeting', '1');
   const last = await raw(registry).delete('test/fleeting');
   await expect.poll(() => taken.mock.lastCall?.[0]).toBeGreaterThanOrEqual(last);
@@ -335,4 +335,20 @@ describe('damage', () => {
     expect(await history(registry)).toMatchObject([{ name: 'a' }, { name: 'b', inferred: true }, { name: 'c' }]);
     await expectFoldToEqualState(registry);
   });
+});
+
+test('a backlog is sealed into adjoining segments of a bounded size, several at a time', async ({ registry }) => {
+  const written: { key: string; rev: number; value: unknown }[] = [];
+  for (let index = 0; index < 60; index++) {
+    const { key, rev, value } = await registry.put(`test/${index}`, noise(150_000));
+    written.push({ key, rev, value });
+  }
+  await registry.journal.flush();
+  await raw(registry).compact();
+  const { segments } = await registry.engine.journal.log.view();
+  expect(segments.length).toBeGreaterThanOrEqual(6);
+  expect(Math.max(...segments.map(({ rawBytes }) => rawBytes))).toBeLessThan(2.2 * 2 ** 20);
+  expect(segments.slice(1).map(({ after }) => after)).toEqual(segments.slice(0, -1).map(({ through }) => through));
+  expect(await history(registry)).toMatchObject(written);
+  expect(await registry.verify()).toMatchObject({ ok: true });
 });
