@@ -39,7 +39,7 @@ export function podKey(id: number): ReturnType<typeof key.pod> {
   return key.pod(`team-${id % 5}`, app, app, `${app}-${hex(app, 10)}-${id}`);
 }
 
-/** 3.6 KiB, shaped like a Deployment's running pod without its managedFields. Each `version` is a restart later. */
+/** 4 KiB, shaped like a Deployment's running pod without its managedFields. Each `version` is a restart later. */
 export function pod(id: number, version = 0) {
   const [namespace, app, , name] = podKey(id).segments as [string, string, string, string];
   const uid = (seed: string): string => hex(seed, 32).replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
@@ -59,6 +59,7 @@ export function pod(id: number, version = 0) {
     readOnly: true,
     mountPath: '/var/run/secrets/kubernetes.io/serviceaccount',
   };
+  const resources = { limits: { cpu: '500m', memory: '256Mi' }, requests: { cpu: '100m', memory: '128Mi' } };
   const image = `images.example/${app}:1.${app.length}.0`;
   const ip = `10.${(id >> 16) & 255}.${(id >> 8) & 255}.${id & 255}`;
   return {
@@ -111,7 +112,7 @@ export function pod(id: number, version = 0) {
             name: `${service}_ADDRESS`,
             value: `${service.toLowerCase()}.${namespace}.svc.cluster.local:8080`,
           })),
-          resources: { limits: { cpu: '500m', memory: '256Mi' }, requests: { cpu: '100m', memory: '128Mi' } },
+          resources,
           volumeMounts: [mount],
           livenessProbe: probe('/healthz'),
           readinessProbe: probe('/readyz'),
@@ -146,6 +147,7 @@ export function pod(id: number, version = 0) {
         }),
       ),
       hostIP: `192.0.2.${id % 100}`,
+      hostIPs: [{ ip: `192.0.2.${id % 100}` }],
       podIP: ip,
       podIPs: [{ ip }],
       startTime: created,
@@ -160,6 +162,10 @@ export function pod(id: number, version = 0) {
           imageID: `images.example/${app}@sha256:${hex(image, 64)}`,
           containerID: `containerd://${hex(`${name} ${version}`, 64)}`,
           started: true,
+          resources,
+          allocatedResources: resources.requests,
+          volumeMounts: [{ ...mount, recursiveReadOnly: 'Disabled' }],
+          user: { linux: { uid: 1000, gid: 1000, supplementalGroups: [1000] } },
         },
       ],
       qosClass: 'Burstable',

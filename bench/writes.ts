@@ -53,7 +53,7 @@ async function puts(
 
 export const writes = () => puts('Writes, 256 callers, 1 KiB', { atLeast: 4 }, (id) => items.key(`k${id}`), item);
 
-export const podWrites = () => puts('Writes, 256 callers, pods of 3.6 KiB', { atLeast: 2.5 }, podKey, (id) => pod(id));
+export const podWrites = () => puts('Writes, 256 callers, pods of 4 KiB', { atLeast: 2.5 }, podKey, (id) => pod(id));
 
 /** Every write replaces a record at a known revision, and one in a hundred names the wrong one. */
 export async function conflicts(): Promise<void> {

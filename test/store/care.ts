@@ -2,7 +2,7 @@ import { Readable } from 'node:stream';
 import { connect, defineCollection, key, type Registry } from 'annals';
 import * as z from 'zod';
 import { stageChunks } from '../../src/store/codec/chunks.ts';
-import { chunkedBody, envelopeBytes, setTime } from '../../src/store/codec/envelope.ts';
+import { chunkedBody, envelopeBytes, openingOf, setTime } from '../../src/store/codec/envelope.ts';
 import { under } from '../../src/store/etcd/types.ts';
 
 /** Guards nothing: it encrypts only test data. */
@@ -47,7 +47,7 @@ export async function populate(registry: Registry) {
   // Stored as a writer stores a value of over 256 KiB, which would make the fixtures large.
   const { etcd, layout } = registry.engine.context;
   const chunks = await stageChunks(etcd, layout, Buffer.from('{"value":"in chunks"}'));
-  const envelope = envelopeBytes({ actor: 'stager' }, chunkedBody(chunks));
+  const envelope = envelopeBytes(openingOf({ actor: 'stager' }), chunkedBody(chunks));
   setTime(envelope, new Date().toISOString());
   await raw.put('test/large', envelope);
   await raw.put('test/bare', '{ "from": "etcdctl" }');

@@ -1,4 +1,4 @@
-import type { ZodError, ZodSafeParseResult, ZodType } from 'zod';
+import type { ZodError, ZodSafeParseResult } from 'zod';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
 import type { Definition, Key } from '../../keys/index.ts';
 import type { Catalog } from '../catalog/catalog.ts';
@@ -8,7 +8,16 @@ import type { Entry, InvalidRecord, Provenance } from '../events.ts';
 import type { Layout } from '../layout.ts';
 import { limits } from '../limits.ts';
 import { chunkFolder, readPieces } from './chunks.ts';
-import { chunkRefOf, type Envelope, type Meta, parseEnvelope, type Stored } from './envelope.ts';
+import { conform } from './conform.ts';
+import {
+  chunkRefOf,
+  type Envelope,
+  envelopeBytes,
+  type Meta,
+  openingOf,
+  parseEnvelope,
+  type Stored,
+} from './envelope.ts';
 import { checkJson, tooLong } from './json.ts';
 import type { Keyring } from './keyring.ts';
 
@@ -21,8 +30,9 @@ export type Decoded = { meta: Meta; encrypted: boolean } & (
 /** A value that passed every check, ready to be stored. */
 export interface Encoded {
   value: unknown;
-  /** The envelope's last field, as JSON text. */
-  body: string;
+  envelope: Buffer;
+  /** Where the envelope's last field, which holds the value, begins. */
+  bodyAt: number;
   encrypted: boolean;
 }
 
@@ -33,13 +43,16 @@ function describeIssues({ issues }: ZodError): string {
 }
 
 /** What a user's refinement throws may quote the value, so only its kind is passed on. */
-function safeParse(schema: ZodType, value: unknown, path: string): ZodSafeParseResult<unknown> {
+function parse(definition: Definition, value: unknown, path: string): unknown {
+  let result: ZodSafeParseResult<unknown>;
   try {
-    return schema.safeParse(value);
+    result = conform(definition, value);
   } catch (thrown) {
     const remedy = 'Its refinements must be synchronous, and return false rather than throw';
     throw new AnnalsError('INVALID', `The schema threw ${kindOf(thrown)} on the value for ${path}. ${remedy}.`);
   }
+  if (result.success) return result.data;
+  throw new AnnalsError('INVALID', `The value for ${path} fails its schema. ${describeIssues(result.error)}.`);
 }
 
 function kindOf(thrown: unknown): string {
@@ -76,6 +89,11 @@ export function entryOf(
   return entry;
 }
 
+/** The version that a decoded value is of. A stored descriptor knows no upgrades, and leaves it as it was written. */
+export function versionRead({ meta }: Decoded, { described, version }: Definition): number {
+  return described ? (meta.version ?? 1) : version;
+}
+
 export function invalidError({ key, rev, code, error }: InvalidRecord): AnnalsError {
   return new AnnalsError(code, `${key} at revision ${rev} cannot be read: ${error}.`);
 }
@@ -97,23 +115,19 @@ export class Codec {
   /** The value as its schema gives it back. */
   validate({ path, definition }: Key, input: unknown): unknown {
     checkJson(input, path);
-    const parse = ({ schema, verbatim }: Definition, value: unknown): unknown => {
-      const result = safeParse(schema, value, path);
-      if (result.success) return verbatim ? value : result.data;
-      throw new AnnalsError('INVALID', `The value for ${path} fails its schema. ${describeIssues(result.error)}.`);
-    };
-    const value = parse(definition, input);
+    const value = parse(definition, input, path);
     if (value !== input) checkJson(value, path);
-    if (definition.narrows) parse(definition.narrows, value);
+    if (definition.narrows) parse(definition.narrows, value, path);
     return value;
   }
 
-  encode(path: string, value: unknown, encrypted: boolean): Encoded {
+  encode(path: string, value: unknown, meta: Meta, encrypted: boolean): Encoded {
     const json = JSON.stringify(value);
     // A UTF-16 unit takes at most three bytes, so most values need no counting.
     if (json.length * 3 > limits.valueBytes && Buffer.byteLength(json) > limits.valueBytes) throw tooLong(path);
     const body = encrypted ? `"encrypted":${JSON.stringify(this.keyring.encrypt(json, path))}` : `"value":${json}`;
-    return { value, body, encrypted };
+    const opening = openingOf(meta);
+    return { value, envelope: envelopeBytes(opening, body), bodyAt: Buffer.byteLength(opening), encrypted };
   }
 
   stored({ key, value, rev, createRev, lease }: Kv): Stored {
@@ -155,9 +169,9 @@ export class Codec {
       const version = meta.version ?? 1;
       if (definition.described && version !== definition.version) return { meta, encrypted, value, raw: value };
       const raw = version === definition.version ? value : upgrade(value, version, definition);
-      const result = definition.schema.safeParse(raw);
+      const result = conform(definition, raw);
       if (!result.success) throw unreadable('INVALID', `it fails its schema. ${describeIssues(result.error)}`);
-      return { meta, encrypted, value: definition.verbatim ? raw : result.data, raw };
+      return { meta, encrypted, value: result.data, raw };
     } catch (thrown) {
       // What a user's upgrade or refinement throws may quote the value.
       const ours = hasCode(thrown, 'INVALID', 'NO_KEY', 'HISTORY_GONE', 'CORRUPT');

@@ -50,13 +50,27 @@ const TIME_PLACEHOLDER = '0000-00-00T00:00:00.000Z';
 /** No other envelope ends like this, so references are found without parsing. */
 const CHUNKED_ENDING = Buffer.from(',"chunked":true}');
 
+/** Envelopes live briefly, and are cut from shared slabs. Node's own pool would be used up by every second pod. */
+const SLAB_BYTES = 128 * 1024;
+let [slab, used] = [Buffer.alloc(0), 0];
+
 export function stampOf({ actor, reason, origin }: Attribution, defaultActor: string): Stamp {
   return { actor: actor ?? defaultActor, reason, ...origin };
 }
 
-/** `body` is the envelope's last field as JSON text, such as `"value":1`. The time is left for {@link setTime}. */
-export function envelopeBytes(meta: Meta & { actor?: string }, body: string): Buffer {
-  return Buffer.from(`${OPENING}${TIME_PLACEHOLDER}",${JSON.stringify(meta).slice(1)},${body}}`);
+/** An envelope up to its last field. `meta` must have an actor. The time is left for {@link setTime}. */
+export function openingOf(meta: Meta): string {
+  return `${OPENING}${TIME_PLACEHOLDER}",${JSON.stringify(meta).slice(1)},`;
+}
+
+/** `body` is the envelope's last field as JSON text, such as `"value":1`. */
+export function envelopeBytes(opening: string, body: string): Buffer {
+  const most = 3 * (opening.length + body.length + 1);
+  if (most > SLAB_BYTES / 4) return Buffer.from(`${opening}${body}}`);
+  if (used + most > slab.length) [slab, used] = [Buffer.allocUnsafeSlow(SLAB_BYTES), 0];
+  const start = used;
+  used += slab.write(`${opening}${body}}`, used);
+  return slab.subarray(start, used);
 }
 
 export function chunkedBody(ref: ChunkRef): string {

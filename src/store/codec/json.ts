@@ -9,47 +9,66 @@ export function isFields(value: unknown): value is Fields {
 
 interface Flaw {
   what: string;
-  /** From the flaw up to the root. */
+  /** From the root down to the flaw. */
   trail: (string | number)[];
 }
 
 const [TOO_DEEP, TOO_LONG] = ['too deep', 'too long'];
 
+/** No more than the JSON walked so far has. It ends the walk of a huge value, or of one that repeats its parts. */
 interface Walk {
-  ancestors: object[];
-  /** No more than the JSON so far has. It ends the walk of a huge value, or of one that repeats its parts. */
   bytes: number;
 }
 
-function findFlaw(value: unknown, walk: Walk): Flaw | undefined {
+function findFlaw(value: unknown, depth: number, walk: Walk): Flaw | undefined {
   walk.bytes += typeof value === 'string' ? value.length + 2 : 1;
   if (walk.bytes > limits.valueBytes) return { what: TOO_LONG, trail: [] };
   if (typeof value === 'string' || typeof value === 'boolean' || value === null) return undefined;
   if (typeof value === 'number') return Number.isFinite(value) ? undefined : { what: String(value), trail: [] };
   if (typeof value !== 'object') return { what: value === undefined ? 'undefined' : `a ${typeof value}`, trail: [] };
-  const { ancestors } = walk;
-  if (ancestors.includes(value)) return { what: 'a cycle', trail: [] };
-  if (ancestors.push(value) > limits.depth) return { what: TOO_DEEP, trail: [] };
-  let flaw: Flaw | undefined;
+  if (depth > limits.depth) return { what: TOO_DEEP, trail: [] };
   if (Array.isArray(value)) {
-    for (let index = 0; index < value.length && !flaw; index++) {
-      flaw = findFlaw(value[index], walk);
-      flaw?.trail.push(index);
+    for (let index = 0; index < value.length; index++) {
+      const flaw = findFlaw(value[index], depth + 1, walk);
+      if (flaw) return within(index, flaw);
     }
-  } else if (toString.call(value) !== '[object Object]' || typeof (value as Fields).toJSON === 'function') {
-    flaw = { what: `an instance of ${value.constructor?.name}`, trail: [] };
-  } else {
-    for (const name in value) {
-      const field = (value as Fields)[name];
-      if (field === undefined) continue;
-      walk.bytes += name.length;
-      flaw = findFlaw(field, walk);
-      flaw?.trail.push(name);
-      if (flaw) break;
+    return undefined;
+  }
+  if (!isPlain(value)) return { what: `an instance of ${value.constructor?.name}`, trail: [] };
+  for (const name in value) {
+    const field = (value as Fields)[name];
+    if (field === undefined) continue;
+    walk.bytes += name.length;
+    // Most fields are text, and are spared the call.
+    if (typeof field === 'string') walk.bytes += field.length + 2;
+    else {
+      const flaw = findFlaw(field, depth + 1, walk);
+      if (flaw) return within(name, flaw);
     }
   }
-  ancestors.pop();
+  return walk.bytes > limits.valueBytes ? { what: TOO_LONG, trail: [] } : undefined;
+}
+
+function within(step: string | number, flaw: Flaw): Flaw {
+  flaw.trail.unshift(step);
   return flaw;
+}
+
+function isPlain(value: object): boolean {
+  const ordinary = Object.getPrototypeOf(value) === Object.prototype || toString.call(value) === '[object Object]';
+  return ordinary && typeof (value as Fields).toJSON !== 'function';
+}
+
+/** A cycle shows as a value that is too deep or too long, with an object twice on the way there. */
+function asCycle(root: unknown, { trail }: Flaw): Flaw | undefined {
+  const passed = new Set([root]);
+  let value = root;
+  for (const [index, step] of trail.entries()) {
+    value = (value as Fields)[step];
+    if (passed.has(value)) return { what: 'a cycle', trail: trail.slice(0, index + 1) };
+    passed.add(value);
+  }
+  return undefined;
 }
 
 // oxlint-disable-next-line typescript/unbound-method -- always called with an explicit receiver
@@ -62,13 +81,14 @@ export function tooLong(path: string): AnnalsError {
 
 /** Refuses a value that JSON would change or fail on. A field set to `undefined` counts as left out. */
 export function checkJson(value: unknown, path: string): void {
-  const flaw = findFlaw(value, { ancestors: [], bytes: 0 });
-  if (!flaw) return;
+  const found = findFlaw(value, 1, { bytes: 0 });
+  if (!found) return;
+  const flaw = asCycle(value, found) ?? found;
   if (flaw.what === TOO_LONG) throw tooLong(path);
   if (flaw.what === TOO_DEEP) {
     throw new AnnalsError('TOO_LARGE', `The value for ${path} is nested more than ${limits.depth} levels deep.`);
   }
-  const where = ['value', ...flaw.trail.reverse()].join('.');
+  const where = ['value', ...flaw.trail].join('.');
   throw new AnnalsError('INVALID', `Cannot store ${path}: ${where} is ${flaw.what}, which JSON cannot hold.`);
 }
 

@@ -96,7 +96,7 @@ export class LiveRegistration implements Registration {
     const { codec } = this.#context;
     const valid = codec.validate(this.#key, value);
     // A value that cannot be written must not become the one to register again with.
-    codec.encode(this.#key.path, valid, this.#key.definition.encrypted);
+    codec.encode(this.#key.path, valid, {}, this.#key.definition.encrypted);
     return structuredClone(valid);
   }
 

@@ -2,6 +2,7 @@ import { AnnalsError } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
 import { Key } from '../../keys/key.ts';
 import { invalidError } from '../codec/codec.ts';
+import { versionRead } from '../codec/codec.ts';
 import type { Context } from '../context.ts';
 import type { Engine } from '../engine.ts';
 import type { Gap } from '../events.ts';
@@ -82,10 +83,7 @@ function intentFor(context: Context, selector: Selector, record: Touched, stamp:
   const options = { ...stamp, rev: before?.rev ?? 0 };
   if (!after || after.invalid) return intentOf(context, 'delete', key, undefined, options);
   const keeping = { ttl: after.meta.ttl, encrypt: after.encrypted || undefined };
-  const intent = intentOf(context, 'put', key, after.raw, { ...options, ...keeping });
-  // A stored descriptor knows no upgrades, so the value is still of the version that it was read in.
-  if (definition.described) intent.meta.version = after.meta.version;
-  return intent;
+  return intentOf(context, 'put', key, after.raw, { ...options, ...keeping }, versionRead(after, definition));
 }
 
 function* groupsOf(intents: readonly Intent[]): Generator<Intent[]> {
@@ -93,7 +91,7 @@ function* groupsOf(intents: readonly Intent[]): Generator<Intent[]> {
   let bytes = 0;
   for (const intent of intents) {
     group.push(intent);
-    bytes += intent.encoded?.body.length ?? 0;
+    bytes += intent.encoded?.envelope.length ?? 0;
     if (group.length < GROUP && bytes < limits.transactionBytes) continue;
     yield group;
     [group, bytes] = [[], 0];

@@ -2,7 +2,7 @@ import { AnnalsError, hasCode } from '../../errors/index.ts';
 import type { Key } from '../../keys/index.ts';
 import { parsePath } from '../../keys/path.ts';
 import { abortable, backoff, pause } from '../abort.ts';
-import { invalidError } from '../codec/codec.ts';
+import { invalidError, versionRead } from '../codec/codec.ts';
 import { keepUnknown } from '../codec/json.ts';
 import type { Context } from '../context.ts';
 import { ConflictError, notFound } from '../errors.ts';
@@ -103,10 +103,9 @@ export class Changes {
     const value = codec.validate(key, await this.#inTime(key, change(structuredClone(current?.value)), signal));
     const whole = current && !key.definition.verbatim ? keepUnknown(current.raw, current.value, value) : value;
     const encrypt = options.encrypt ?? (current?.encrypted || undefined);
-    const intent = intentOf(this.#context, 'put', key, whole, { ...options, rev: undefined, ttl, encrypt });
+    const version = current && versionRead(current, key.definition);
+    const intent = intentOf(this.#context, 'put', key, whole, { ...options, rev: undefined, ttl, encrypt }, version);
     if (!renew && options.ttl === undefined) intent.lease = kv?.lease;
-    // A stored descriptor knows no upgrades, so the value is still of the version that it was read in.
-    if (current && key.definition.described) intent.meta.version = current.meta.version;
     const work = { intents: [intent], reads: [read], fence, signal, started: performance.now() };
     const entry = (await this.#writer.commit(work))?.entries[0];
     return entry && { ...entry, value };

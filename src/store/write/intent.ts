@@ -20,7 +20,7 @@ export interface Intent {
   /** What must be true of the record; a number is its revision. A delete that may find none is then left out. */
   expect: 'absent' | 'present' | number | undefined;
   /** A lease of its own, or the one that the record has, in place of a shared one for `meta.ttl`. */
-  lease?: string | undefined;
+  lease: string | undefined;
 }
 
 const EXPECTATIONS = { create: 'absent', replace: 'present', delete: 'present', put: undefined } as const;
@@ -47,13 +47,14 @@ function checkText(name: string, text: unknown): void {
   }
 }
 
-/** `value` must have been validated. It is serialized here, so later changes to it are not stored. */
+/** `value` must have been validated, as of `version`. It is serialized here, so later changes to it are not stored. */
 export function intentOf(
   { codec, settings }: Context,
   verb: Verb,
   key: Key,
   value: unknown,
   options: IntentOptions,
+  version = key.definition.version,
 ): Intent {
   const { rev, force, ttl, origin, encrypt = key.definition.encrypted } = options;
   checkConditions(options);
@@ -68,13 +69,13 @@ export function intentOf(
     );
   }
   const expect = rev ?? (force ? undefined : EXPECTATIONS[verb]);
-  if (verb === 'delete') return { key, encoded: undefined, meta, expect };
+  if (verb === 'delete') return { key, encoded: undefined, meta, expect, lease: undefined };
   if (key.definition.encrypted && !encrypt && !origin?.owner) {
     throw new AnnalsError('INVALID', `${key.path} is in an encrypted collection, so encrypt cannot be turned off.`);
   }
   if (ttl !== undefined) meta.ttl = ttl;
-  if (key.definition.version > 1) meta.version = key.definition.version;
-  return { key, encoded: codec.encode(key.path, value, encrypt), meta, expect };
+  if (version > 1) meta.version = version;
+  return { key, encoded: codec.encode(key.path, value, meta, encrypt), meta, expect, lease: undefined };
 }
 
 /** Throws unless a record at revision `actual`, 0 for none, is what the intent expects. */

@@ -1,7 +1,7 @@
 import { isBuiltIn } from '../catalog/catalog.ts';
 import { dropChunks, stageChunks } from '../codec/chunks.ts';
 import { entryOf } from '../codec/codec.ts';
-import { chunkedBody, type ChunkRef, envelopeBytes } from '../codec/envelope.ts';
+import { chunkedBody, type ChunkRef, envelopeBytes, openingOf } from '../codec/envelope.ts';
 import type { Context } from '../context.ts';
 import type { Check, Kv } from '../etcd/types.ts';
 import type { Entry } from '../events.ts';
@@ -26,7 +26,9 @@ export class Plan {
   check: Check | undefined;
   write: Write | undefined;
   readonly #context: Context;
+  /** Once the value is staged: its chunks, and the envelope that refers to them. */
   #chunks: ChunkRef | undefined;
+  #reference: Buffer | undefined;
 
   constructor(context: Context, intent: Intent) {
     this.#context = context;
@@ -60,7 +62,7 @@ export class Plan {
     const absent = this.check?.value === 0;
     if (!encoded) this.write = absent ? undefined : { key, path, value: undefined, stamp: meta };
     else {
-      const value = envelopeBytes(meta, this.#chunks ? chunkedBody(this.#chunks) : encoded.body);
+      const value = this.#reference ?? encoded.envelope;
       this.write = { key, path, value, lease, ttl: lease === undefined ? meta.ttl : undefined, fresh: absent };
     }
   }
@@ -79,8 +81,9 @@ export class Plan {
   async stage(signal: AbortSignal | undefined): Promise<void> {
     const { etcd, layout } = this.#context;
     const { encoded, meta } = this.intent;
-    this.#chunks = await stageChunks(etcd, layout, Buffer.from(`{${encoded!.body}}`), { signal });
-    this.write!.value = envelopeBytes(meta, chunkedBody(this.#chunks));
+    const body = Buffer.concat([Buffer.from('{'), encoded!.envelope.subarray(encoded!.bodyAt)]);
+    this.#chunks = await stageChunks(etcd, layout, body, { signal });
+    this.write!.value = this.#reference = envelopeBytes(openingOf(meta), chunkedBody(this.#chunks));
   }
 
   /** After a write that certainly did not land. What this misses, the keeper sweeps up. */

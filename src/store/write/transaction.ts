@@ -49,7 +49,7 @@ function tooLarge(what: string): AnnalsError {
 }
 
 function bytesOf(intent: Intent | undefined): number {
-  return intent?.encoded ? Buffer.byteLength(intent.encoded.body) - '"value":'.length : 0;
+  return intent?.encoded ? intent.encoded.envelope.length - intent.encoded.bodyAt - '"value":}'.length : 0;
 }
 
 /** One run of a transaction's function. */
