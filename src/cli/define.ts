@@ -53,10 +53,20 @@ function parser<T>(parse: (text: string) => T): (text: string) => T {
 /** Parses a revision, a duration before now, a time of day or a date. */
 export const point: (text: string) => Point = parser((text) => parsePoint(text));
 
+/** Parses a duration into milliseconds. It must have a unit, for where a slip cannot be undone. */
+export const durationWithUnit: (text: string) => number = parser(parseDuration);
+
 /** Parses a duration into milliseconds. A bare number is seconds. */
 export const duration: (text: string) => number = parser((text) =>
   parseDuration(/^\d+(\.\d+)?$/.test(text) ? `${text}s` : text),
 );
+
+/** Parses `500000`, `256MiB` or `1.5GB` into bytes. As in Kubernetes, only units with an i count in 1024s. */
+export function size(text: string): number {
+  const [, amount, unit = '', binary] = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?$/i.exec(text) ?? [];
+  if (amount === undefined) throw new InvalidArgumentError('Give a size, such as 256MiB or 1GB.');
+  return Math.round(Number(amount) * (binary ? 1024 : 1000) ** ['', 'k', 'm', 'g', 't'].indexOf(unit.toLowerCase()));
+}
 
 /** Parses a whole number from `least`. */
 export function wholeNumber(least = 0): (text: string) => number {

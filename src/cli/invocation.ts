@@ -74,6 +74,14 @@ export class Invocation {
     if (!(this.signal.reason instanceof Interruption)) this.signal.throwIfAborted();
   }
 
+  /** How a command that this one suggests must begin, to reach the same registry. */
+  get command(): string {
+    const { endpoints, prefix, context } = this.globals;
+    const given = (lead: string, value: string | undefined): string[] => (value ? [lead + shellWord(value)] : []);
+    const variables = [...given('ANNALS_ENDPOINTS=', endpoints), ...given('ANNALS_PREFIX=', prefix)];
+    return [...variables, commandName(), ...given('--context ', context)].join(' ');
+  }
+
   /** The format that `-o` chose among those that this command has. The first is the default. */
   format<const F extends Format>(...supported: [F, ...F[]]): F {
     const { output = supported[0] } = this.globals;

@@ -7,7 +7,8 @@ export type { ConsumeOptions, Consumer, Delivery, Handler } from './consume/cons
 export type { Replica } from './consume/controls.ts';
 export type { ReplicaOptions } from './consume/runner.ts';
 export type { RetryOptions } from './consume/setbacks.ts';
-export type { Fold, ProjectionOutput, Projection, ProjectOptions } from './consume/projection.ts';
+export type { Fold, ProjectionOutput } from './consume/fold.ts';
+export type { Projection, ProjectOptions } from './consume/projection.ts';
 export type { ConsumerStatus, Lag } from './consume/status.ts';
 export { ConflictError, HistoryGoneError } from './errors.ts';
 export type { Alarm, MemberStatus } from './etcd/maintenance.ts';

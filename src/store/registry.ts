@@ -6,7 +6,8 @@ import type { CompactOptions, CompactReport } from './admin/compact.ts';
 import type { RegistryStatus } from './admin/status.ts';
 import { type CollectionInfo, isBuiltIn } from './catalog/catalog.ts';
 import { consume, type ConsumeOptions, type Consumer, type Handler } from './consume/consumer.ts';
-import { type Fold, project, type Projection, type ProjectOptions } from './consume/projection.ts';
+import type { Fold } from './consume/fold.ts';
+import { project, type Projection, type ProjectOptions } from './consume/projection.ts';
 import { type ConsumerStatus, consumerStatuses, removeConsumer } from './consume/status.ts';
 import { formatCursor } from './cursor.ts';
 import { deleteAll, deleteOne } from './delete.ts';
@@ -34,12 +35,12 @@ import { LiveRegistration, type RegisterOptions, type Registration } from './pre
 import type { Session } from './presence/session.ts';
 import { purge, type PurgeReport } from './purge.ts';
 import { Selector } from './query/selector.ts';
-import { readStaleness } from './read/freshness.ts';
 import { get } from './read/get.ts';
 import { list, type Scan, scan } from './read/list.ts';
 import { exportOf } from './transfer/index.ts';
 import type { Export, ExportOptions } from './transfer/types.ts';
 import type { DiffOptions } from './travel/diff.ts';
+import { stalenessOf } from './travel/outages.ts';
 import type { RestoreReport, RestoreOptions } from './travel/restore.ts';
 import type { Diff } from './travel/types.ts';
 import type { VerifyOptions } from './verify/inspect.ts';
@@ -341,11 +342,10 @@ export class Registry implements AsyncDisposable {
     return { rev: position.rev, cursor: formatCursor(position) };
   }
 
-  /** The mirrored collections in the selection whose mirror is behind or dead. */
-  async staleness(selection: Selection = '', { signal }: CallOptions = {}): Promise<Staleness[]> {
-    const { context } = this.engine;
-    const [selector, stale] = await Promise.all([Selector.of(context, selection), readStaleness(context, { signal })]);
-    return stale.filter(({ collection }) => selector.touches(collection));
+  /** The mirrored collections in the selection whose mirror is behind or dead, or was at the time `at`. */
+  async staleness(selection: Selection = '', options: CallOptions & { at?: Date } = {}): Promise<Staleness[]> {
+    const { engine } = this;
+    return stalenessOf(engine, await Selector.of(engine.context, selection, { signal: options.signal }), options);
   }
 
   /** The state of etcd, the journal, the mirror and the consumers, with warnings. It works on a full etcd too. */

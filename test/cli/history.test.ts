@@ -81,6 +81,7 @@ describe.concurrent('history', () => {
     for (const args of [`history --since ${rev}`, `get test/a --rev ${rev}`, `watch --rev ${rev}`]) {
       expect(await annals(args)).toMatchObject({ code: 6, stderr: expect.stringContaining('oldest') });
     }
+    expect((await annals('history')).stderr).toMatch(/^Changes up to revision \d+ .* are past retention/);
   });
 });
 
@@ -137,11 +138,12 @@ test.concurrent('purge removes past values and says what it cannot reach', async
   const { stdout } = await annals('history test/a');
   expect(stdout).toContain('purged: leak');
   expect(stdout).not.toContain('hunter2');
+  expect((await annals('purge test/typo')).stderr).toContain('check the path');
 });
 
 test.concurrent('retention is shown and stored', async ({ place: { annals, registry } }) => {
   expect(cellsOf((await annals('retention')).stdout)[1]).toEqual(['7d', '256 MiB']);
   await annals('retention --max-age 36h --max-bytes 1.5GiB');
-  expect((await annals('retention --max-age 0')).code).toBe(2);
+  for (const age of ['0', '30']) expect((await annals(`retention --max-age ${age}`)).code).toBe(2);
   expect(await registry.journal.retention()).toEqual({ maxAge: 36 * 3600, maxBytes: 1.5 * 2 ** 30 });
 });

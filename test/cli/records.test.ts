@@ -196,6 +196,25 @@ test.concurrent('stale data draws a warning, or exit 5', async ({ place: { annal
   expect((await annals('list test --require-fresh')).code).toBe(0);
 });
 
+test.concurrent('a read as of a time at which the mirror was away says so', async ({ place: { annals, registry } }) => {
+  const ago = (minutes: number) => new Date(Date.now() - minutes * 60_000).toISOString();
+  await registry.notes.set('mirror/state/config', { state: 'synced', since: ago(0) });
+  await registry.transaction((tx) => tx.gap({ paths: ['config'], from: ago(30), to: ago(10), reason: 'away' }));
+  expect((await annals('list config --at 20m')).stderr).toMatch(/warning: The data of config was stale at .*: away/);
+  expect((await annals('history config --until 20m --require-fresh')).code).toBe(5);
+  expect((await annals('list config --at 40m --require-fresh')).code).toBe(0);
+});
+
+test.concurrent('suggested commands reach the registry that flags named', async ({ place }) => {
+  const { annals, registry, prefix } = place;
+  const { rev } = await registry.put('config/shop/a', object('ConfigMap', 'a'), mirrored());
+  await registry.delete('config/shop/a', mirrored());
+  for (const args of ['get config/shop/a', `restore config/shop/a --to ${rev}`]) {
+    const { stderr } = await annals(`${args} --prefix ${prefix}`, { env: { ANNALS_PREFIX: '/other' } });
+    expect(stderr).toContain(` ANNALS_PREFIX=${prefix} annals get config/shop/a --`);
+  }
+});
+
 test.concurrent("users' text cannot steer the terminal", async ({ place: { annals, registry } }) => {
   const text = '\u001B]0;title\u0007\u009B2J\r\n\u202Eend';
   await registry.put('test/a', { [text]: text }, { actor: text, reason: text });

@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { defineCollection } from 'annals';
 import { createGateway } from 'annals/gateway';
-import { describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import * as z from 'zod';
 import { keysOf, metric, pod, serve, useEtcd } from './support.ts';
 
@@ -179,6 +179,21 @@ describe('the past', () => {
     });
     const later = new Date(Date.now() + 1).toISOString();
     expect((await call(`/v1/activity/test?since=${later}`)).body).toEqual({ buckets: [], gaps: [], releases: [] });
+  });
+
+  test("activity counts past a writer's slow clock, and from a start beyond retention", async () => {
+    const { call, registry } = await setUp();
+    const creates = async () =>
+      (await call('/v1/activity/test?since=10m')).body.buckets.reduce((sum, { create }) => sum + create, 0);
+    const { rev } = await registry.put('test/a', 1);
+    await registry.put('test/b', 1);
+    await registry.journal.flush();
+    vi.setSystemTime(Date.now() - 3_600_000);
+    const slow = await registry.put('test/c', 1).finally(() => vi.useRealTimers());
+    expect(Date.parse(slow.time!)).toBeLessThan(Date.now() - 3_000_000);
+    expect(await creates()).toBe(3);
+    await registry.journal.trim(rev);
+    expect(await creates()).toBe(2);
   });
 });
 

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { collection, connect, defineCollection, filter, generateKey, isChange, key } from 'annals';
 import { startEtcd } from 'annals/testing';
-import { describe } from 'vitest';
+import { describe, vi } from 'vitest';
 import { z } from 'zod';
 import { startScript } from '../support/cli.ts';
 import { startProxy } from '../support/proxy.ts';
@@ -230,6 +230,19 @@ describe.concurrent('a consumer', () => {
     await expect(reader.consume('audit', 'test', () => {})).rejects.toMatchObject({ code: 'FORBIDDEN' });
   });
 
+  test('warns when its name last followed another selection', async ({ expect, open }) => {
+    const warnings: string[] = [];
+    const ignore = () => {};
+    const registry = await open({
+      logger: { debug: ignore, info: ignore, error: ignore, warn: (_, text) => warnings.push(text) },
+    });
+    for (const selection of ['test', collection.test])
+      await (await registry.consume('audit', selection, ignore)).stop();
+    expect(warnings).toEqual([]);
+    await registry.consume('audit', 'config', ignore);
+    expect(warnings).toEqual([expect.stringContaining('audit last followed another selection')]);
+  });
+
   test('refuses bad arguments before it stores anything', async ({ expect, registry }) => {
     const calls = [
       () => registry.consume('a/b', 'test', () => {}),
@@ -284,6 +297,48 @@ describe.concurrent('a projection', () => {
     strays = false;
     await projection.caughtUp();
     expect(await valuesOf(registry, totals)).toEqual({ 'total/a': 20 });
+  });
+
+  test('reads the output of waiting events together', async ({ expect, registry }) => {
+    await registry.transaction((tx) =>
+      range(50).forEach((id) => tx.put(orders.key(`${id}`), { customer: `c${id % 25}`, amount: 1 })),
+    );
+    const requests = vi.spyOn(registry.engine.context.etcd, 'read');
+    await (await registry.project('totals', orders, sum, { into: totals })).caughtUp();
+    expect(
+      requests.mock.calls.filter(([gets]) => gets.some(({ get }) => get.includes('/total/c'))).length,
+    ).toBeLessThan(4);
+    expect(Object.values(await valuesOf(registry, totals))).toEqual(range(25).map(() => 2));
+  });
+
+  test('whose fold reads its own writes in a loop comes to an end', async ({ expect, registry }) => {
+    await registry.transaction((tx) =>
+      [1, 2].forEach((amount) => tx.put(orders.key(`${amount}`), { customer: 'a', amount })),
+    );
+    const fold = async ({ name, value }: any, output) => {
+      const total = totals.key(name);
+      for (let n; (n = (await output.get(total))?.value ?? 0) < value.amount;) output.put(total, n + 1);
+    };
+    await (await registry.project('totals', orders, fold, { into: totals })).caughtUp();
+    expect(await valuesOf(registry, totals)).toEqual({ 'total/1': 1, 'total/2': 2 });
+  });
+
+  test('whose fold catches errors loses nothing to the limits of a shared transaction', async ({
+    expect,
+    registry,
+  }) => {
+    await registry.transaction((tx) =>
+      range(7).forEach((id) => tx.put(orders.key(`${id}`), { customer: 'a', amount: 1 })),
+    );
+    const fold = (event, output) => {
+      try {
+        output.put(`test/${event.name}`, 'x'.repeat(3_000_000));
+      } catch {
+        // As a fold does that passes over bad events.
+      }
+    };
+    await (await registry.project('copies', orders, fold, { into: 'test' })).caughtUp();
+    expect((await registry.list('test')).items).toHaveLength(7);
   });
 
   test('counts each event once through lost replies', async ({ expect, open, etcd }) => {

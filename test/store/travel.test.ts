@@ -60,6 +60,37 @@ describe('diff', () => {
     expect(keyless).toMatchObject({ changes: [], invalid: [{ key: 'test/a', code: 'NO_KEY' }] });
   });
 
+  test('stops at maxBytes, counting large values and not records that came and went', async ({ registry }) => {
+    const { rev: from } = await registry.put('test/kept', 1);
+    for (let n = 0; n < 20; n++) {
+      await registry.put(`test/${n}`, 'x'.repeat(1000));
+      await registry.delete(`test/${n}`);
+      await registry.put('test/kept', `${n}`.repeat(500));
+    }
+    expect(brief((await registry.diff('test', { from, maxBytes: 5000 })).changes)).toEqual(['changed test/kept']);
+    await registry.put('test/large', 'x'.repeat(400_000));
+    await expect(registry.diff('test', { from, maxBytes: 5000 })).rejects.toMatchObject({ code: 'TOO_LARGE' });
+  });
+
+  test("tells of a mirror's gap that covers its end, though that was recorded later", async ({ registry }) => {
+    const ago = (minutes) => new Date(Date.now() - minutes * 60_000);
+    const [began, dead] = [ago(30).toISOString(), ago(5).toISOString()];
+    await registry.notes.set('mirror/state/pod', { state: 'stale', since: dead, reason: 'dead' });
+    const gap = { paths: ['pod'], from: began, to: ago(10).toISOString(), reason: 'away' };
+    await registry.transaction((tx) => tx.gap(gap));
+    const reasonsUpTo = async (to) => (await registry.diff('pod', { from: ago(60), to })).gaps.map((one) => one.reason);
+    for (const _ of ['unsealed', 'sealed']) {
+      expect([await reasonsUpTo(ago(40)), await reasonsUpTo(ago(20))]).toEqual([[], ['away']]);
+      expect(await reasonsUpTo(new Date())).toEqual(['away', 'dead']);
+      expect(await registry.staleness('', { at: ago(40) })).toEqual([]);
+      expect(await registry.staleness('', { at: ago(20) })).toEqual([
+        { collection: 'pod', since: began, reason: 'away' },
+      ]);
+      expect(await registry.staleness('test', { at: ago(20) })).toEqual([]);
+      await registry.journal.flush();
+    }
+  });
+
   test('refuses a point past retention', async ({ registry }) => {
     const { rev: from } = await registry.put('test/a', 1);
     await registry.journal.trim((await registry.put('test/a', 2)).rev);

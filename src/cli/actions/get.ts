@@ -7,7 +7,6 @@ import { checkFreshness } from '../records/freshness.ts';
 import { type AsOf, pin } from '../records/points.ts';
 import { type Narrowing, type Subject, subjectOf } from '../records/subject.ts';
 import { FORMATS } from '../terminal/formats.ts';
-import { commandName } from '../terminal/text.ts';
 import { formatInstant } from '../terminal/time.ts';
 
 /** How long the history is searched for what became of a record that is absent. */
@@ -19,7 +18,7 @@ export async function get(cli: Invocation, options: AsOf & Narrowing, path: stri
   const subject = await subjectOf(registry, name === undefined ? path : `${path}/${name}`, options);
   const rev = await pin(cli, registry, options);
   const [entry] = await Promise.all([
-    find(registry, subject, { rev, signal: cli.signal }),
+    find(cli, registry, subject, rev),
     checkFreshness(cli, registry, subject.selection, options.at),
   ]);
   if (entry) return printEntry(format, entry);
@@ -28,11 +27,13 @@ export async function get(cli: Invocation, options: AsOf & Narrowing, path: stri
 }
 
 async function find(
+  cli: Invocation,
   registry: Registry,
   { selection, named, typed }: Subject,
-  options: { rev: number | undefined; signal: AbortSignal },
+  rev: number | undefined,
 ): Promise<Entry | undefined> {
-  const listing = `${commandName()} list ${typed}`;
+  const options = { rev, signal: cli.signal };
+  const listing = `${cli.command} list ${typed}`;
   if (!named) {
     const key = await registry.key(String(selection)).catch(async (error: unknown) => {
       if (!hasCode(error, 'INVALID')) throw error;
@@ -59,7 +60,7 @@ async function fateOf(cli: Invocation, registry: Registry, subject: Subject, unt
       if (event.movedTo) return ` It moved to ${event.movedTo}.`;
       const ended = `${event.cause === 'expiry' ? 'expired' : 'was deleted'} at ${formatInstant(event.time)}`;
       if (event.previous === undefined) return ` It ${ended}.`;
-      return ` It ${ended}. For its last value: ${commandName()} get ${subject.typed} --rev ${event.rev - 1}`;
+      return ` It ${ended}. For its last value: ${cli.command} get ${subject.typed} --rev ${event.rev - 1}`;
     }
   } catch {
     // The answer stands without it.

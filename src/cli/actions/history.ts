@@ -1,6 +1,6 @@
 import { readFile, rename, writeFile } from 'node:fs/promises';
 import { AnnalsError, messageOf } from '../../errors/index.ts';
-import type { StreamEvent } from '../../store/index.ts';
+import type { Registry, StreamEvent } from '../../store/index.ts';
 import type { Point } from '../../store/query/time.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
@@ -34,6 +34,7 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   await checkFreshness(cli, registry, selection, until);
   const present = cursorFile === undefined ? undefined : await registry.resolve({ signal });
   if (since instanceof Date || until instanceof Date) note(`Changes${interval}`);
+  if (since === undefined && after === undefined) await noteHorizon(cli, registry);
 
   const printer = eventPrinter(format, false);
   const folds = format === 'table' && !options.all;
@@ -67,6 +68,12 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   await finishOutput();
   signal.throwIfAborted();
   await saveCursor(cursorFile, reached.cursor);
+}
+
+/** With no start given, a history that retention has cut must not pass for the whole. */
+async function noteHorizon({ signal }: Invocation, registry: Registry): Promise<void> {
+  const { rev, time } = (await registry.journal.status({ signal })).oldest;
+  if (rev > 0) note(`Changes up to revision ${rev}${time ? ` (${formatInstant(time)})` : ''} are past retention.`);
 }
 
 function describeInterval(since: Point | undefined, until: Point | undefined): string {

@@ -1,3 +1,4 @@
+import { AnnalsError, hasCode } from '../../errors/index.ts';
 import type { Point } from '../../store/query/time.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
@@ -28,7 +29,16 @@ export async function restore(cli: Invocation, options: RestoreFlags, path?: str
   using progress = new Progress('Comparing');
   const onProgress = ({ done, total }: { done: number; total: number }): void =>
     progress.update(`Restoring ${count(total, 'record')}`, done / total);
-  const result = await registry.restore(selection, { to, dryRun, reason, onProgress, signal: cli.signal });
+  const result = await registry
+    .restore(selection, { to, dryRun, reason, onProgress, signal: cli.signal })
+    .catch((cause: unknown) => {
+      if (!hasCode(cause, 'REFUSED')) throw cause;
+      throw new AnnalsError(
+        'REFUSED',
+        cause.message.replace(/(?<=^ +)annals(?= get )/gm, () => cli.command),
+        { cause },
+      );
+    });
   progress.stop();
 
   const { changes, gaps } = result;

@@ -5,7 +5,7 @@ import { note, print } from '../terminal/output.ts';
 import { paint } from '../terminal/paint.ts';
 import { Progress } from '../terminal/progress.ts';
 import { printTable } from '../terminal/table.ts';
-import { commandName, count, safe } from '../terminal/text.ts';
+import { count, safe } from '../terminal/text.ts';
 
 export async function verify(cli: Invocation, { repair }: { repair?: boolean }): Promise<number> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml');
@@ -33,6 +33,6 @@ export async function verify(cli: Invocation, { repair }: { repair?: boolean }):
     const verdict = ok ? 'no problems' : count(problems.length + omitted, 'problem');
     print(`Checked ${scope.join(', ')} at revision ${rev}: ${verdict}.`);
   } else await printData(format, report);
-  if (!ok && !repair) note(`To mend what can be mended: ${commandName()} verify --repair`);
+  if (!ok && !repair) note(`To mend what can be mended: ${cli.command} verify --repair`);
   return ok ? Exit.done : Exit.failed;
 }

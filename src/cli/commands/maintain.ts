@@ -1,12 +1,5 @@
-import { type Command, InvalidArgumentError } from 'commander';
-import { duration, examples, lazily } from '../define.ts';
-
-/** Parses `500000`, `256MiB` or `1.5GB` into bytes. As in Kubernetes, only units with an i count in 1024s. */
-function size(text: string): number {
-  const [, amount, unit = '', binary] = /^(\d+(?:\.\d+)?) ?(?:([kmgt])(i)?)?b?$/i.exec(text) ?? [];
-  if (amount === undefined) throw new InvalidArgumentError('Give a size, such as 256MiB or 1GB.');
-  return Math.round(Number(amount) * (binary ? 1024 : 1000) ** ['', 'k', 'm', 'g', 't'].indexOf(unit.toLowerCase()));
-}
+import type { Command } from 'commander';
+import { durationWithUnit, examples, lazily, size } from '../define.ts';
 
 export function defineRetention(program: Command): void {
   program
@@ -16,7 +9,7 @@ export function defineRetention(program: Command): void {
       'Show how much history is kept, or set it for every process that uses the registry. Whichever limit is passed ' +
         'first applies. History beyond a lowered limit is dropped at once, for good.',
     )
-    .option('--max-age <duration>', 'keep changes this long, such as 30d', duration)
+    .option('--max-age <duration>', 'keep changes this long, such as 30d', durationWithUnit)
     .option('--max-bytes <size>', 'keep this much, as compressed, such as 512MiB', size)
     .addHelpText(
       'after',

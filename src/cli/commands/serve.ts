@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { defaultLimits } from '../../gateway/options.ts';
-import { examples, lazily, repeated, wholeNumber } from '../define.ts';
+import { examples, lazily, repeated, size, wholeNumber } from '../define.ts';
 
 const ADDRESS = /^(?:(?:\[([\da-f:.]+)]|([\w.-]+))?:)?(\d{1,5})$/i;
 
@@ -39,7 +39,7 @@ export function defineServe(program: Command): void {
     .option('--base-path <path>', 'the sub-path that a proxy leaves on requests')
     .option('--tls-cert <file>', 'speak HTTPS with this PEM certificate')
     .option('--tls-key <file>', "the certificate's key")
-    .option('--max-body <bytes>', "the limit on a request's body", wholeNumber(1), defaultLimits.bodyBytes)
+    .option('--max-body <size>', "the limit on a request's body, such as 1MiB", size, defaultLimits.bodyBytes)
     .option('--max-streams <count>', 'the limit on open watch streams', wholeNumber(1), defaultLimits.streams)
     .option('--max-requests <count>', 'the limit on other requests under way', wholeNumber(1), defaultLimits.requests)
     .addHelpText(

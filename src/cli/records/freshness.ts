@@ -12,26 +12,28 @@ export function reportStale(cli: Invocation, message: string): void {
   warn(message);
 }
 
-/** Reports the stale collections of a selection. A point in time from before one turned stale is not concerned. */
+/** Reports the collections of a selection that are stale, or for a time, that were then. */
 export async function checkFreshness(
   cli: Invocation,
   registry: Registry,
   selection: Selection,
   point?: Point,
 ): Promise<void> {
-  const all = await registry.staleness(selection, { signal: cli.signal });
-  const stale = all.filter(({ since }) => !(point instanceof Date) || new Date(since) <= point);
-  if (stale.length > 0) reportStale(cli, describeStaleness(stale));
+  const at = point instanceof Date ? point : undefined;
+  const stale = await registry.staleness(selection, { at, signal: cli.signal });
+  if (stale.length > 0) reportStale(cli, describeStaleness(stale, at));
 }
 
-/** One sentence for each reason. */
-function describeStaleness(stale: readonly Staleness[]): string {
-  const reasons = new Set(stale.map(({ reason }) => reason));
-  const sentences = [...reasons].map((reason) => {
-    const concerned = stale.filter((item) => item.reason === reason);
-    const [since = ''] = concerned.map((item) => item.since).sort();
+/** One sentence for each reason. For a past time, only one: each kind has a gap with a reason of its own. */
+function describeStaleness(stale: readonly Staleness[], at: Date | undefined): string {
+  const sentence = (concerned: readonly Staleness[]): string => {
+    const { since, reason } = concerned.reduce((first, item) => (item.since < first.since ? item : first));
     const names = concerned.map(({ collection }) => collection).join(', ');
-    return `The data of ${names} is stale since ${formatInstant(since)} (${formatAge(since)} ago): ${reason}.`;
-  });
-  return sentences.join('\n');
+    return at
+      ? `The data of ${names} was stale at ${formatInstant(at)}, since ${formatInstant(since)}: ${reason}.`
+      : `The data of ${names} is stale since ${formatInstant(since)} (${formatAge(since)} ago): ${reason}.`;
+  };
+  if (at) return sentence(stale);
+  const reasons = new Set(stale.map(({ reason }) => reason));
+  return [...reasons].map((reason) => sentence(stale.filter((item) => item.reason === reason))).join('\n');
 }

@@ -1,5 +1,7 @@
 import * as z from 'zod';
+import { hasCode } from '../../errors/index.ts';
 import type { Event, Gap } from '../../store/events.ts';
+import type { Registry } from '../../store/registry.ts';
 import { invalid } from '../problem.ts';
 import { operation, readingOf } from './operation.ts';
 import { selecting, time, whole } from './parameters.ts';
@@ -10,6 +12,16 @@ const MOST_BUCKETS = 2000;
 const COUNTING_MS = 3000;
 
 type Counts = Record<Event['type'], number>;
+
+/** The last revision before `since`. Undefined if history begins later, which is no error here. */
+async function startOf(registry: Registry, since: Date, signal: AbortSignal): Promise<number | undefined> {
+  try {
+    return (await registry.resolve({ at: new Date(since.getTime() - 1), signal })).rev;
+  } catch (error) {
+    if (hasCode(error, 'HISTORY_GONE')) return undefined;
+    throw error;
+  }
+}
 
 /** `GET /v1/activity/PATH` */
 export const activity = operation({
@@ -40,16 +52,18 @@ export const activity = operation({
     let countedFrom: string | undefined;
     const deadline = performance.now() + COUNTING_MS;
 
-    // Newest first and with no start: what is cut off is the oldest, and a start beyond retention is no error.
-    const options = { reverse: true, until, signal: call.request.signal };
-    for await (const stored of call.cluster.registry.history(selection, options)) {
+    const { registry } = call.cluster;
+    const { signal } = call.request;
+    // Newest first, so that what is cut off is the oldest.
+    const options = { reverse: true, since: await startOf(registry, since, signal), until, signal };
+    for await (const stored of registry.history(selection, options)) {
       const event = presenter.event(stored);
       if (event?.type === 'gap') {
         const { paths, from, to, reason } = event;
         if (to === undefined || new Date(to) >= since) gaps.unshift({ paths, from, to, reason });
       } else if (event) {
-        const at = Date.parse(event.time);
-        if (at < since.getTime()) break;
+        // A writer's clock may be wrong, yet its change belongs in the span.
+        const at = Math.max(since.getTime(), Math.min(Date.parse(event.time), until?.getTime() ?? Date.now()));
         if (performance.now() > deadline) {
           countedFrom = event.time;
           break;

@@ -1,11 +1,14 @@
+import pLimit from 'p-limit';
 import * as z from 'zod';
 import { AnnalsError } from '../../errors/index.ts';
 import { operation, readingOf } from './operation.ts';
 import { point, selecting } from './parameters.ts';
 import { jsonWithList } from './responses.ts';
 
-/** A diff has no pages, so one whose JSON is longer is refused. */
-const MOST_MIB = 64;
+/** A diff has no pages, so one whose records or JSON take more is refused. */
+const MOST_BYTES = 64 * 2 ** 20;
+/** Memory is the process's, so all its gateways share these turns. */
+const inTurn = pLimit(4);
 
 /** `GET /v1/diff/PATH` */
 export const diff = operation({
@@ -22,15 +25,15 @@ export const diff = operation({
   returns: 'Diff',
   async handle(call) {
     const { selection, presenter } = await readingOf(call);
-    const options = { from: call.query.from, to: call.query.to, signal: call.request.signal };
-    const { from, to, changes, invalid, gaps } = await call.cluster.registry.diff(selection, options);
+    const options = { from: call.query.from, to: call.query.to, maxBytes: MOST_BYTES, signal: call.request.signal };
+    const { from, to, changes, invalid, gaps } = await inTurn(() => call.cluster.registry.diff(selection, options));
     let length = 0;
     const items = changes
       .flatMap((change) => presenter.record(change) ?? [])
       .map((change) => {
         const text = JSON.stringify(change);
-        if ((length += text.length) <= MOST_MIB * 2 ** 20) return text;
-        throw new AnnalsError('TOO_LARGE', `This diff is over ${MOST_MIB} MiB. Narrow the path or the interval.`);
+        if ((length += text.length) <= MOST_BYTES) return text;
+        throw new AnnalsError('TOO_LARGE', `This diff is over ${MOST_BYTES} bytes. Narrow the path or the interval.`);
       });
     return jsonWithList('changes', items, {
       from,

@@ -1,15 +1,14 @@
 import { AnnalsError, hasCode } from '../../errors/index.ts';
-import type { Key, Selection } from '../../keys/index.ts';
-import { parsePath } from '../../keys/path.ts';
+import type { Selection } from '../../keys/index.ts';
 import { deleteAll } from '../delete.ts';
 import type { Engine } from '../engine.ts';
 import type { StreamEvent } from '../events.ts';
 import type { CallOptions } from '../options.ts';
 import { Selector } from '../query/selector.ts';
 import { list } from '../read/list.ts';
-import type { Transaction } from '../write/transaction.ts';
 import { Moved } from './bookmark.ts';
 import { checkCallable, controlsOf, type Replica } from './controls.ts';
+import { type Fold, foldAll, type Folder } from './fold.ts';
 import { type Job, Runner, type ReplicaOptions, type Turn } from './runner.ts';
 import { EventFailed } from './setbacks.ts';
 
@@ -22,44 +21,22 @@ export interface ProjectOptions<T = unknown> extends ReplicaOptions<T> {
   into: Selection;
 }
 
-/** The transaction in which a projection's output and cursor land. It writes only within `into`. */
-export type ProjectionOutput = Pick<Transaction, 'get' | 'create' | 'replace' | 'put' | 'delete'>;
-
-/** Folds one event into the output. It may run more than once for an event, so it should have no other effect. */
-export type Fold<T = unknown> = (event: StreamEvent<T>, output: ProjectionOutput) => unknown;
-
 /** One replica of a named projection. */
 export interface Projection extends Replica {
   /** Has the active replica delete the output and fold retained history again. `caughtUp` tells when that is done. */
   rebuild(options?: CallOptions): Promise<void>;
 }
 
-function confined(tx: Transaction, name: string, into: Selector): ProjectionOutput {
-  const inside = <K extends Key<unknown, never> | Key | string>(key: K): K => {
-    const path = typeof key === 'string' ? parsePath(key).join('/') : key.path;
-    if (into.match(path)) return key;
-    throw new AnnalsError('REFUSED', `The projection ${name} may not write ${path}. Add its collection to into.`);
-  };
-  return {
-    get: (key) => tx.get(key),
-    create: (key, value, options) => tx.create(inside(key), value, options),
-    replace: (key, value, options) => tx.replace(inside(key), value, options),
-    put: (key, value, options) => tx.put(inside(key), value, options),
-    delete: (key, options) => tx.delete(inside(key), options),
-  };
-}
-
-function folding(name: string, fold: Fold, into: Selector): Job['work'] {
+function folding(folder: Folder): Job['work'] {
   // Halved at each failure, which both finds the event to blame and fits a transaction's limits.
   let most = MOST_EVENTS;
   return async (waiting: readonly StreamEvent[], { ledger, fence, signal }: Turn): Promise<number> => {
     const events = waiting.slice(0, most);
     const change = { cursor: events.at(-1)!.cursor, failure: undefined };
     try {
-      await ledger.commit(change, { fence, signal, reason: `projection ${name}` }, async (tx) => {
-        const output = confined(tx, name, into);
-        for (const event of events) await fold(event, output);
-      });
+      await ledger.commit(change, { fence, signal, reason: `projection ${folder.name}` }, (tx) =>
+        foldAll(tx, events, folder),
+      );
     } catch (error) {
       if (signal.aborted || error instanceof Moved || hasCode(error, 'FENCED')) throw error;
       if (events.length === 1) throw new EventFailed(events[0]!, error);
@@ -91,7 +68,7 @@ export async function project(
   }
   const job: Job = {
     kind: 'projection',
-    work: folding(name, fold, into),
+    work: folding({ name, fold, into }),
     clear: ({ fence, signal }) => deleteAll(engine, options.into, { fence, signal, reason: `rebuild of ${name}` }),
     objection: async (signal) => {
       const { items, invalid } = await list(context, snapshots, options.into, { limit: 1, signal });

@@ -83,7 +83,13 @@ export class Runner {
   async start(from: StartingPoint): Promise<void> {
     try {
       await Selector.of(this.#engine.context, this.#selection);
-      await this.#enrol(from, this.#life.signal);
+      const { selection } = await this.#enrol(from, this.#life.signal);
+      if (JSON.stringify(selection) !== JSON.stringify(this.#identity().selection)) {
+        const message =
+          `${this.name} last followed another selection, and goes on from its cursor. ` +
+          'If another program uses this name, choose another: each would miss what the other has passed.';
+        this.#engine.context.logger.warn({ consumer: this.name }, message);
+      }
     } catch (error) {
       this.#life.abort();
       throw error;
@@ -149,7 +155,7 @@ export class Runner {
         { signal },
       );
     }
-    if (bookmark.kind === this.#job.kind) return { ...bookmark, ...this.#identity() };
+    if (bookmark.kind === this.#job.kind) return bookmark;
     throw new AnnalsError('CONFLICT', `${this.name} is the name of a ${bookmark.kind}. Choose another.`);
   }
 
@@ -177,7 +183,8 @@ export class Runner {
     let ledger: Ledger | undefined;
     try {
       // Only a wiped or restored etcd has no bookmark by now, and nothing that it does hold may be passed over.
-      ledger = new Ledger(this.#engine, this.#notes.bookmark, await this.#enrol('start', signal));
+      const bookmark = await this.#enrol('start', signal);
+      ledger = new Ledger(this.#engine, this.#notes.bookmark, { ...bookmark, ...this.#identity() });
       await this.#work({ ledger, setbacks: this.#setbacks, fence, signal });
     } catch (error) {
       if (hasCode(error, 'FENCED')) throw error;

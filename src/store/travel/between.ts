@@ -1,10 +1,12 @@
+import { AnnalsError } from '../../errors/index.ts';
 import type { Decoded } from '../codec/codec.ts';
-import type { Stored } from '../codec/envelope.ts';
+import { chunkRefOf, type Stored } from '../codec/envelope.ts';
 import type { Position } from '../cursor.ts';
 import type { Engine } from '../engine.ts';
 import type { Gap } from '../events.ts';
 import { refuseLost } from '../journal/revision.ts';
 import { detached } from '../journal/segment.ts';
+import type { CallOptions } from '../options.ts';
 import type { Selector } from '../query/selector.ts';
 import type { Point } from '../query/time.ts';
 import { scopeOf } from '../read/snapshot.ts';
@@ -17,6 +19,18 @@ export interface Touched {
   path: string;
   before: Version | undefined;
   after: Version | undefined;
+}
+
+/** A record as stored at the earlier point and at the later. */
+interface Ends {
+  first: Stored | undefined;
+  last: Stored | undefined;
+}
+
+function sizeOf({ first, last }: Ends): number {
+  const size = (stored: Stored | undefined): number =>
+    stored ? stored.path.length + (chunkRefOf(stored.bytes)?.bytes ?? stored.bytes.length) : 0;
+  return size(first) + size(last);
 }
 
 /** The position of `point`, or else of the present. */
@@ -33,11 +47,12 @@ export async function between(
   { context, journal }: Engine,
   selector: Selector,
   [from, to]: [Position, Position],
-  signal?: AbortSignal,
+  { maxBytes = Infinity, signal }: CallOptions & { maxBytes?: number },
 ): Promise<{ touched: Touched[]; gaps: Gap[] }> {
   const forwards = from.rev <= to.rev;
   const [early, late] = forwards ? [from, to] : [to, from];
-  const ends = new Map<string, { first: Stored | undefined; last: Stored | undefined }>();
+  const ends = new Map<string, Ends>();
+  let bytes = 0;
   const gaps: Gap[] = [];
   for await (const revisions of journal.read(early, late.rev, scopeOf(selector), signal)) {
     for (const revision of revisions) {
@@ -47,8 +62,18 @@ export async function between(
         if (paths.length > 0) gaps.push({ ...gap, paths });
       }
       for (const { path, record, previous } of revision.changes) {
-        const first = ends.has(path) ? ends.get(path)!.first : detached(previous);
-        ends.set(path, { first, last: detached(record) });
+        const known = ends.get(path);
+        const latest = { first: known ? known.first : detached(previous), last: detached(record) };
+        bytes += sizeOf(latest) - (known ? sizeOf(known) : 0);
+        // Records that came and went, as pods do, would otherwise pile up.
+        if (latest.first || latest.last) ends.set(path, latest);
+        else ends.delete(path);
+      }
+      if (bytes > maxBytes) {
+        throw new AnnalsError(
+          'TOO_LARGE',
+          `The records that changed take over ${maxBytes} bytes. Narrow the path or the interval.`,
+        );
       }
     }
   }

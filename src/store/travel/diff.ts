@@ -1,12 +1,13 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
 import type { Engine } from '../engine.ts';
+import { checkWhole } from '../errors.ts';
 import type { CallOptions, QueryOptions } from '../options.ts';
 import { Selector } from '../query/selector.ts';
 import type { Point } from '../query/time.ts';
 import { compileQuery } from '../query/where.ts';
-import { openGaps, readStaleness } from '../read/freshness.ts';
 import { between, positionOf, type Touched, type Version } from './between.ts';
+import { gapsOpenAt } from './outages.ts';
 import { patchBetween } from './patch.ts';
 import type { Diff, Difference } from './types.ts';
 
@@ -15,6 +16,8 @@ export interface DiffOptions<T = unknown> extends CallOptions, QueryOptions<T> {
   from: Point;
   /** Default: now. It may be earlier than `from`. */
   to?: Point;
+  /** A diff is held in memory. Fail with `TOO_LARGE` as soon as the values to compare take more than this, as stored. */
+  maxBytes?: number;
 }
 
 /** Undefined if both sides hold the same value. */
@@ -32,17 +35,16 @@ export function differenceOf({ path, before, after }: Touched): Difference | und
 }
 
 export async function diff(engine: Engine, selection: Selection, options: DiffOptions): Promise<Diff> {
-  const { signal } = options;
+  const { maxBytes, signal } = options;
+  checkWhole('maxBytes', maxBytes, 1);
   if (options.from === undefined) throw new AnnalsError('INVALID', 'diff needs from: a revision or a Date.');
   const query = compileQuery(options);
-  const selector = await Selector.of(engine.context, selection, { signal: options.signal });
+  const selector = await Selector.of(engine.context, selection, { signal });
   const from = await positionOf(engine, options.from, signal);
   const to = await positionOf(engine, options.to, signal);
-  const { touched, gaps } = await between(engine, selector, [from, to], signal);
-  if (options.to === undefined) {
-    const stale = await readStaleness(engine.context, { signal });
-    gaps.push(...openGaps(stale.filter(({ collection }) => selector.touches(collection))));
-  }
+  const { touched, gaps } = await between(engine, selector, [from, to], { maxBytes, signal });
+  const latest = from.rev > to.rev ? options.from : options.to;
+  if (typeof latest !== 'number') gaps.push(...(await gapsOpenAt(engine, selector, { at: latest, signal })));
 
   const result: Diff = { from: from.rev, to: to.rev, changes: [], invalid: [], gaps };
   const seen = (version: Version | undefined): Version | undefined =>

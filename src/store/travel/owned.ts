@@ -44,23 +44,26 @@ export async function refuseOwned(
   }
   if (looked < owned.length) remedies.add(`(and likewise for ${owned.length - looked} more)`);
   const others = owned.length > 1 ? ` and ${owned.length - 1} more are` : ' is';
-  const why = owned[0]!.owner === 'mirror' ? 'mirrored from Kubernetes' : `owned by ${owned[0]!.owner}`;
+  const { owner } = owned[0]!;
+  const why =
+    owner === 'mirror'
+      ? 'mirrored from Kubernetes. Instead, with kubectl pointed at that cluster'
+      : `owned by ${owner}. Instead`;
   const lines = [...remedies].map((remedy) => `\n  ${remedy}`).join('');
-  throw new AnnalsError('REFUSED', `Nothing was restored: ${owned[0]!.path}${others} ${why}. Instead:${lines}`);
+  throw new AnnalsError('REFUSED', `Nothing was restored: ${owned[0]!.path}${others} ${why}:${lines}`);
 }
 
 async function remedyFor(engine: Engine, owned: Owned, rev: number, signal?: AbortSignal): Promise<string> {
   const { path, owner, existed } = owned;
-  const command = process.env.ANNALS_COMMAND ?? 'annals';
   const [root, namespace, , workload] = path.split('/');
   if (owner !== 'mirror') return `change ${path} through ${owner}`;
   if (root === 'secret') return `apply the Secret of ${path} from its source, as the mirror may withhold its values`;
-  const reapply = (source: string): string => `${command} get ${source} --at ${rev} -o manifest | kubectl apply -f -`;
+  const reapply = (source: string): string => `annals get ${source} --at ${rev} -o manifest | kubectl apply -f -`;
   if (root === 'pod' && workload !== NONE) {
     const source = await homeAt(engine, `deployment/${namespace}/*/${workload}`, rev, signal);
     return source ? reapply(source) : `delete the workload ${workload} in ${namespace}, which was not there then`;
   }
-  return existed ? reapply(path) : `${command} get ${path} -o manifest | kubectl delete -f -`;
+  return existed ? reapply(path) : `annals get ${path} -o manifest | kubectl delete -f -`;
 }
 
 /** Which Service a workload was filed under need not be the one that its pod was. */

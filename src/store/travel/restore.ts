@@ -44,10 +44,10 @@ export async function restore(engine: Engine, selection: Selection, options: Res
   const { context, writer } = engine;
   const { dryRun = false, actor, fence, signal, onProgress } = options;
   if (options.to === undefined) throw new AnnalsError('INVALID', 'restore needs to: a revision or a Date.');
-  const selector = await Selector.of(context, selection, { signal: options.signal });
+  const selector = await Selector.of(context, selection, { signal });
   const to = await positionOf(engine, options.to, signal);
   const now = await positionOf(engine, undefined, signal);
-  const { touched, gaps } = await between(engine, selector, [now, to], signal);
+  const { touched, gaps } = await between(engine, selector, [now, to], { signal });
   await refuseOwned(engine, selector, touched, to.rev, signal);
 
   const stamp = { actor, reason: options.reason ?? `restored to revision ${to.rev}` };

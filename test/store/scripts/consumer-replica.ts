@@ -2,7 +2,7 @@
 import { collection, connect } from 'annals';
 
 const [signal] = process.argv.slice(2);
-let folded = 0;
+const folded = new Set<string>();
 const registry = await connect({ keeper: false, connectTimeout: 20_000 });
 await registry.project(
   'totals',
@@ -11,7 +11,7 @@ await registry.project(
     if (event.type !== 'create') return;
     const total = await output.get<{ count: number }>('manifest/cluster/total');
     output.put('manifest/cluster/total', { count: (total?.value.count ?? 0) + 1 });
-    if (++folded !== 150 || !signal) return;
+    if (folded.has(event.key) || folded.add(event.key).size !== 150 || !signal) return;
     await new Promise((resolve) => process.stdout.write('interrupted\n', resolve));
     process.kill(process.pid, signal);
   },
