@@ -2,7 +2,8 @@ import { expect, test } from 'vitest';
 import { summarize } from '../../src/dashboard/model/changes.ts';
 import { labelTest } from '../../src/dashboard/model/filters.ts';
 import { healthOf } from '../../src/dashboard/model/health.ts';
-import { buildTree } from '../../src/dashboard/model/tree.ts';
+import { rowOf, unwellFirst } from '../../src/dashboard/model/rows.ts';
+import { buildTree, flatten } from '../../src/dashboard/model/tree.ts';
 import { windowOf } from '../../src/dashboard/model/window.ts';
 import { parseLabelSelector } from '../../src/store/query/labels.ts';
 
@@ -37,6 +38,24 @@ test('a pod counts under each of its Services and once in its namespace, and tro
     ({ label, ready, pods, level }) => `${label} ${ready}/${pods} ${level}`,
   );
   expect(tallies).toEqual(['shop 1/2 bad', 'public 1/1 ok', 'web 1/2 bad']);
+});
+
+test('a workload is as red in the tree as its own record says, and no redder for a failing pod', () => {
+  const levels = (readyReplicas: number) => {
+    const tree = buildTree([
+      { key: 'deployment/shop/web/web', value: { spec: { replicas: 2 }, status: { readyReplicas } } },
+      { key: 'pod/shop/web/web/a', value: waiting('CrashLoopBackOff') },
+    ]);
+    return flatten(tree, () => true).map(({ level }) => level);
+  };
+  expect(levels(1)).toEqual(['warn', 'warn', 'warn', 'bad']);
+  expect(levels(0)).toEqual(['bad', 'bad', 'bad', 'bad']);
+});
+
+test('rows that are unwell come first, worst first, and the rest keep their order', () => {
+  const values = { a: { status: { phase: 'Succeeded' } }, b: waiting(''), c: running, d: waiting('ErrImagePull') };
+  const rows = Object.entries(values).map(([name, value]) => rowOf({ key: `pod/shop/-/-/${name}`, value }, []));
+  expect(unwellFirst(rows).map(({ name }) => name)).toEqual(['d', 'b', 'a', 'c']);
 });
 
 test("label selectors mean what the store's mean", () => {

@@ -44,7 +44,11 @@ export function Change({ type, path, summary, isEdit, time, who, startsOpen = fa
         <span class={isEdit ? 'summary edit' : 'summary'} title={summary}>
           {summary}
         </span>
-        {who && <span class="who">{who}</span>}
+        {who && (
+          <span class="who" title={who}>
+            {who}
+          </span>
+        )}
       </button>
       {open && <div class="change-details">{details()}</div>}
     </li>

@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
 import type { CollectionInfo } from '../../client/index.ts';
 import { scopeOf, scopeWithin, TREE_KINDS } from '../model/scope.ts';
 import { usePage } from '../state/page.ts';
@@ -6,11 +7,12 @@ import type { Records } from '../state/records.ts';
 import { Loading } from './notice.tsx';
 import { Tree } from './tree.tsx';
 
-const OFTEN_USED = /^(config|secret|volume|route|endpoint|resource|node\/.*|manifest\/set)$/;
+const OFTEN_USED = /^(config|secret|volume|route|endpoint|resource|node\/.*|manifest\/set|test)$/;
+const SELDOM_USED = 2;
 
 function rank({ root, builtIn }: CollectionInfo): number {
   if (!builtIn) return 0;
-  return OFTEN_USED.test(root) ? 1 : 2;
+  return OFTEN_USED.test(root) ? 1 : SELDOM_USED;
 }
 
 /** The tree, and below it every other collection, the user's own first. */
@@ -19,6 +21,8 @@ export function Sidebar({ records, kind, onChosen }: { records: Records; kind: s
   const others = status.collections
     .filter(({ root }) => !TREE_KINDS.slice(1).includes(root))
     .sort((a, b) => rank(a) - rank(b) || a.root.localeCompare(b.root));
+  const [showsAll, setShowsAll] = useState(false);
+  const usual = others.filter((each) => rank(each) < SELDOM_USED || each.root === kind);
 
   function open(collection: CollectionInfo): void {
     const scope = collection.root === 'namespace' ? undefined : scopeWithin(collection, scopeOf(route))[0];
@@ -37,11 +41,16 @@ export function Sidebar({ records, kind, onChosen }: { records: Records; kind: s
       </div>
       <h2>Collections</h2>
       <div class="collections">
-        {others.map((collection) => (
+        {(showsAll ? others : usual).map((collection) => (
           <button key={collection.root} aria-current={collection.root === kind} onClick={() => open(collection)}>
             {collection.root}
           </button>
         ))}
+        {usual.length < others.length && (
+          <button class="link" aria-expanded={showsAll} onClick={() => setShowsAll(!showsAll)}>
+            {showsAll ? 'Fewer' : `${others.length - usual.length} more`}
+          </button>
+        )}
       </div>
     </nav>
   );

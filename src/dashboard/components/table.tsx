@@ -4,7 +4,8 @@ import type { CollectionInfo, Entry } from '../../client/index.ts';
 import { matchesPattern } from '../../keys/path.ts';
 import { columnsOf } from '../model/columns.ts';
 import { labelTest, searchTest } from '../model/filters.ts';
-import { comparing, type Row, rowOf, type SortKey } from '../model/rows.ts';
+import { isUnwell } from '../model/health.ts';
+import { comparing, type Row, rowOf, type SortKey, unwellFirst } from '../model/rows.ts';
 import { pathWithin, scopeOf } from '../model/scope.ts';
 import { count, formatAge, formatTime } from '../model/time.ts';
 import { copyTest } from '../model/tree.ts';
@@ -44,7 +45,7 @@ export function Table({ collection, records }: { collection: CollectionInfo; rec
   const rows = useMemo(() => {
     const [found, labelled] = [searchTest(route.q), labelTest(route.labels)];
     const matching = all.filter((row) => found(row.text) && labelled?.(row.labels));
-    return compare && sort ? matching.sort((a, b) => compare(a, b) * sort.direction) : matching;
+    return compare && sort ? matching.sort((a, b) => compare(a, b) * sort.direction) : unwellFirst(matching);
   }, [all, route.q, route.labels, sort]);
 
   const shownAt = route.at ? Date.parse(route.at) : now;
@@ -150,7 +151,7 @@ function Empty({ records, hidden }: { records: Records; hidden: number }): VNode
 }
 
 function Footer({ rows, total }: { rows: readonly Row[]; total: number }): VNode {
-  const unwell = rows.filter(({ health }) => health.level === 'warn' || health.level === 'bad').length;
+  const unwell = rows.filter(({ health }) => isUnwell(health.level)).length;
   return (
     <footer class="footer">
       <span>

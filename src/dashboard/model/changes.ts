@@ -105,7 +105,9 @@ export const summarizeEvent = memoize((event: Event): Summary => {
 
 /** Who made a change and why, as far as is known. */
 export function attributionOf(event: Event): { who: string; why: string } {
-  const who = event.manager ?? event.actor ?? (event.cause === 'expiry' ? 'its TTL' : 'an edit outside Annals');
+  // The mirror is only the messenger.
+  const actor = event.cause === 'mirror' || event.cause === 'move' ? 'the cluster' : event.actor;
+  const who = event.manager ?? actor ?? (event.cause === 'expiry' ? 'its TTL' : 'an edit outside Annals');
   const inferred = event.inferred && 'deduced afterwards';
   return {
     who,

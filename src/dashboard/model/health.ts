@@ -20,6 +20,11 @@ export function worse(a: Level, b: Level): Level {
   return LEVELS.indexOf(a) > LEVELS.indexOf(b) ? a : b;
 }
 
+/** Whether a level asks for someone's attention. */
+export function isUnwell(level: Level): boolean {
+  return level === 'warn' || level === 'bad';
+}
+
 /** The health of the value stored under `key`. */
 export function healthOf(key: string, value: unknown): Health {
   if (textAt(value, 'metadata.deletionTimestamp')) return { level: 'warn', label: 'Terminating' };

@@ -1,6 +1,6 @@
 import type { Entry } from '../../client/index.ts';
 import type { Column } from './columns.ts';
-import { type Health, healthOf, LEVELS } from './health.ts';
+import { type Health, healthOf, isUnwell, LEVELS } from './health.ts';
 import { readable } from './scope.ts';
 import { labelsOf, memoize, textAt } from './value.ts';
 
@@ -37,6 +37,12 @@ export function rowOf(entry: Entry, columns: readonly Column[]): Row {
     born: Date.parse(textAt(value, 'metadata.creationTimestamp') || (time ?? '')),
     text: words.join(' ').toLowerCase(),
   };
+}
+
+/** The order before one is chosen: those that are unwell, worst first, and then the rest as they came. */
+export function unwellFirst(rows: readonly Row[]): Row[] {
+  const unwell = rows.filter(({ health }) => isUnwell(health.level)).sort(comparing('status'));
+  return unwell.concat(rows.filter(({ health }) => !isUnwell(health.level)));
 }
 
 /** Orders rows by one column. By status, the worst come first. */

@@ -37,14 +37,18 @@ export const copyTest = memoize((entries: readonly Entry[]): ((entry: Entry) => 
 export function buildTree(entries: readonly Entry[]): Map<string, TreeNode> {
   const roots = new Map<string, TreeNode>();
   const isCopy = copyTest(entries);
+  const workloads = new Set(entries.filter(({ key }) => key.startsWith('deployment/')).map(({ key }) => key));
   for (const entry of entries) {
     const { segments, level } = digest(entry);
+    // Whether a workload is failing is its own record's to say, as in the table. A failing pod of it asks for a look.
+    const isJudged =
+      level === 'bad' && segments.length === 4 && workloads.has(['deployment', ...segments.slice(0, 3)].join('/'));
     let siblings = roots;
     for (const [depth, segment] of segments.entries()) {
       const node = siblings.get(segment) ?? addNode(siblings, segments.slice(0, depth + 1));
       if (depth === segments.length - 1) node.key = entry.key;
       // That a namespace is active says nothing of what runs in it.
-      if (segments.length > 1 || level !== 'ok') node.level = worse(node.level, level);
+      if (segments.length > 1 || level !== 'ok') node.level = worse(node.level, isJudged && depth < 3 ? 'warn' : level);
       if (segments.length === 4 && level !== 'none' && !(depth === 0 && isCopy(entry))) {
         node.pods += 1;
         if (level === 'ok') node.ready += 1;
