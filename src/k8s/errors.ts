@@ -31,8 +31,8 @@ const CODES: Record<number, ErrorCode> = {
 
 function codeOf({ code, reason, message = '' }: ApiStatus): ErrorCode {
   if (reason === 'AlreadyExists') return 'ALREADY_EXISTS';
-  // The server answers 500 to these two, though no retry can mend them.
-  if (message.includes('failed to create typed patch object')) return 'INVALID';
+  // The server answers 500 to these, though no retry can mend them.
+  if (/failed to create typed patch object|unable to convert unstructured object/.test(message)) return 'INVALID';
   if (/request is too large|larger than max/.test(message)) return 'TOO_LARGE';
   if (code > 500 || reason === 'ServerTimeout') return 'UNAVAILABLE';
   return CODES[code] ?? 'FAILED';

@@ -34,7 +34,7 @@ export interface ManagedFieldsEntry {
   fieldsV1?: Record<string, unknown>;
 }
 
-/** What every Kubernetes object has. Extend it to type a kind. */
+/** What every Kubernetes object has. Extend it to type a kind; {@link KubeObject} leaves the rest untyped. */
 export interface KubeObjectBase {
   apiVersion: string;
   kind: string;

@@ -92,6 +92,14 @@ describe('apply, rollback and reconcile', () => {
     expect((await annals('rollback other')).code).toBe(3);
   });
 
+  test('an interrupted release says that it is unfinished', async () => {
+    const { launch } = await within('stopped');
+    await using applying = await launch(`apply -f ${await file('web.yaml', deployment())} --set app -n stopped --wait`);
+    await applying.waitForLine('web created');
+    await applying.stop();
+    expect(applying.stderr).toContain('cut short');
+  });
+
   test('exit by the kind of failure', async () => {
     const { apply, kubectl } = await within('failing');
     const failed = await apply([service('bad', 99_999), configMap('a')]);

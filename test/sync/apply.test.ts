@@ -111,6 +111,35 @@ describe('apply', () => {
     ]);
   });
 
+  test('keeps to the stored form of a set, which later versions must read', async ({ world }) => {
+    const { send, back, api, registry, namespace } = world;
+    await api('cm').create(configMap('found'));
+    await send([configMap('found'), secret({ password: 'x' })]);
+    await send([configMap('later')]);
+    await back({ prune: false });
+    const member = async (kind: string, name: string) => {
+      const { uid } = (await api(kind).get(name)).metadata;
+      return { apiVersion: 'v1', kind, namespace, name, uid };
+    };
+    expect((await registry.get('manifest/set/app'))?.value).toEqual({
+      release: 3,
+      status: 'applied',
+      since: 3,
+      rollbackTo: 1,
+      storedAt: (await registry.get(`manifest/object/app/ConfigMap/${namespace}/found`))?.rev,
+      namespace,
+      objects: [
+        { ...(await member('ConfigMap', 'found')), adopted: true },
+        { ...(await member('Secret', 'db')), withheld: true },
+      ],
+      leftovers: [await member('ConfigMap', 'later')],
+    });
+    expect((await api('cm').get('later')).metadata).toMatchObject({
+      annotations: { 'release.annals/app': '2' },
+      managedFields: [{ manager: 'annals/app' }],
+    });
+  });
+
   test('takes an instance, a 300 KB CRD and their Namespace in that order', async ({ world: { send } }) => {
     const group = 'large.example.com';
     const definition = crd(group, { size: { type: 'integer', description: 'Large. '.repeat(44_000) } });
@@ -180,6 +209,16 @@ describe('apply', () => {
       'an unquoted yes',
       `${yaml(deployment())}          env:\n            - name: DEBUG\n              value: yes`,
       'app.yaml:26: spec.template.spec.containers[0].env[0].value: This must be text',
+    ],
+    [
+      'a quantity in GB',
+      `${yaml(deployment())}          resources:\n            limits:\n              cpu: 500m\n              memory: 1GB`,
+      /^app.yaml:27: spec.template.spec.containers\[0\].resources.limits.memory: This is not a quantity[^\n]*$/,
+    ],
+    [
+      'binary data that is not base64',
+      yaml({ ...configMap('b'), binaryData: { logo: '!' } }),
+      'app.yaml:8: A value in this object cannot be read: illegal base64',
     ],
     [
       'an object given twice',
@@ -356,6 +395,26 @@ describe('wait', () => {
     const { ok, objects } = await send([job('migrate'), deployment()], { ...options, prune: true });
     expect(objects[0].error?.message).toContain('BackoffLimitExceeded');
     expect([ok, objects[1].ready, await configs()]).toEqual([false, false, ['old']]);
+  });
+
+  test('that is forbidden still ends in a report of what was done', async ({ world }) => {
+    const { registry, namespace, configs } = world;
+    const role = ['clusterrole', namespace, '--verb=get,create,patch,delete', '--resource=configmaps,namespaces'];
+    await cluster.kubectl(['create', ...role]);
+    await cluster.kubectl(['create', 'clusterrolebinding', namespace, '--clusterrole', namespace, '--user', namespace]);
+    using blind = clients.withImpersonation(namespace);
+    await expect.poll(() => blind.dynamic().resource('ns').get(namespace)).toBeDefined();
+    const send = (name: string, options: object) =>
+      apply(registry, blind, { set: 'app', namespace, manifests: [configMap(name)], ...options });
+    const error = (start: string) => ({ code: 'FORBIDDEN', message: expect.stringMatching(`^${start}.*cannot list`) });
+    expect((await send('a', { wait: true })).objects).toMatchObject([
+      { action: 'created', ready: false, error: error(`ConfigMap ${namespace}/a was applied`) },
+    ]);
+    expect((await send('b', { prune: true })).objects).toMatchObject([
+      { action: 'created' },
+      { action: 'failed', error: error(`The deletion of ConfigMap ${namespace}/a has begun`) },
+    ]);
+    expect(await configs()).toEqual(['b']);
   });
 
   test('times out with what it last saw', async ({ world: { send } }) => {

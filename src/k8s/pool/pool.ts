@@ -64,6 +64,7 @@ function requireOwner({ owner }: { owner: string }): void {
 export class ResourcePool {
   /** For adding, listing and removing resources. */
   readonly resources: ReturnType<typeof Resource.client>;
+  /** For adding, listing and removing recipes. */
   readonly configs: ReturnType<typeof ResourcesConfig.client>;
 
   /** For a cluster that has the two CRDs. */

@@ -33,6 +33,7 @@ export interface CustomClientOptions {
 
 /** A custom kind: its CRD, its objects and its clients. */
 export class CustomResource<Spec extends z.ZodType, Status extends z.ZodType> extends CustomModel<Spec, Status> {
+  /** What `install` ensures. Print it as YAML to ship it with your manifests. */
   readonly crd: CustomResourceDefinition;
   /** Names this kind to the dynamic client and to waiters. */
   readonly type: RestMapping;

@@ -24,7 +24,8 @@ function manifestsOf({ manifests, set, prune, allowEmpty }: ApplyOptions): Manif
  * Stores `manifests` as the next release of a set, and applies them server-side.
  *
  * It rejects, with nothing written, for faulty input or the wrong cluster. An object that the cluster refuses does not
- * make it reject: the others are applied, and the result's `ok` is false. Applies of one set take turns.
+ * make it reject: the others are applied, and the result's `ok` is false. Only an abort or a failure of the registry
+ * rejects midway, and applying again then completes the release. Applies of one set take turns.
  */
 export async function apply(registry: Registry, clients: ClientSet, options: ApplyOptions): Promise<ApplyResult> {
   const { set, dryRun, signal } = options;

@@ -3,12 +3,13 @@ import { assertCRD, type Stored, UnknownResourceError } from '../../k8s/index.ts
 import { groupKind } from '../../k8s/objects.ts';
 import { sleep } from '../../k8s/timing.ts';
 import { InputError } from '../manifests/input-error.ts';
-import { failureOf, lacksNamespace, isSchemaFault, schemaProblems } from './failures.ts';
+import { failureOf, lacksNamespace } from './failures.ts';
 import { idOf, isCrd, isNamespace, kindDefinedBy } from './identity.ts';
 import { inStages, mapConcurrently } from './order.ts';
 import { lingeringFields } from './ownership.ts';
 import { type Applicable, clientFor, type Plan, planObject, sendOptions } from './plan.ts';
 import type { Run } from './run.ts';
+import { isSchemaFault, schemaProblems } from './schema-faults.ts';
 import { LEFT_ALONE } from './secrets.ts';
 import type { Target } from './targets.ts';
 import type { ObjectResult } from './types.ts';

@@ -1,65 +1,11 @@
 import { AnnalsError, hasCode } from '../../errors/index.ts';
 import { KubeApiError, UnknownResourceError } from '../../k8s/index.ts';
-import { isRecord } from '../../k8s/objects.ts';
-import type { FieldPath } from '../manifests/field-path.ts';
-import { formatProblem, type InputProblem } from '../manifests/input-error.ts';
+import { formatProblem } from '../manifests/input-error.ts';
 import { setOfManager } from './attribution.ts';
 import { describe } from './identity.ts';
+import { follow, isSchemaFault, schemaProblems } from './schema-faults.ts';
 import type { Target } from './targets.ts';
 import type { FieldConflict, ObjectFailure } from './types.ts';
-
-const SCHEMA_FAULT = /^failed to create typed patch object \(.*?\): (?:errors:\n)?/;
-
-function indexIn(list: unknown[], selector: string): number {
-  if (/^\d+$/.test(selector)) return Number(selector);
-  const keys = [...selector.matchAll(/(\w+)=("?)(.*?)\2(?:,|$)/g)];
-  // The server fills in defaults, such as a port's protocol, that the manifest may lack.
-  const fits = (item: Record<string, unknown>): boolean =>
-    keys.every(([, name = '', , text]) => !(name in item) || String(item[name]) === text);
-  return list.findIndex((item) => isRecord(item) && fits(item));
-}
-
-/** Follows a field as the server spells it, such as `.spec.containers[name="web"].image`, as far as `value` has it. */
-function follow(value: unknown, field: string): FieldPath {
-  const [bracket = '', inside = ''] = /^\[(.*?)\]/.exec(field) ?? [];
-  if (Array.isArray(value) && bracket) {
-    const index = indexIn(value, inside);
-    return index in value ? [index, ...follow(value[index], field.slice(bracket.length))] : [];
-  }
-  if (!isRecord(value)) return [];
-  // A key may itself hold dots.
-  const spelled = bracket ? `${inside}${field.slice(bracket.length)}` : field.replace(/^\./, '');
-  const [name] = Object.keys(value)
-    .filter((key) => spelled.startsWith(key) && /^(?:[.[]|$)/.test(spelled.slice(key.length)))
-    .sort((a, b) => b.length - a.length);
-  return name === undefined ? [] : [name, ...follow(value[name], spelled.slice(name.length))];
-}
-
-function plainly(fault: string, kind: string): string {
-  if (fault === 'field not declared in schema') return `${kind} has no such field. Check its spelling and indentation.`;
-  const expected = /^expected (string|numeric|boolean|list|map)/.exec(fault)?.[1];
-  if (expected === 'string') return 'This must be text. If it looks like a number or a boolean, put it in quotes.';
-  if (expected === 'numeric' || expected === 'boolean') {
-    return `This must be a ${expected === 'numeric' ? 'number' : 'boolean'}, without quotes.`;
-  }
-  return expected ? `This must be a ${expected === 'map' ? 'mapping' : 'list'}.` : `${fault}.`;
-}
-
-/** Whether the server refused an object for a field that its kind lacks, or that has another type. */
-export function isSchemaFault(error: unknown): error is KubeApiError {
-  return error instanceof KubeApiError && SCHEMA_FAULT.test(error.message);
-}
-
-/** A schema fault, field by field, as faults of the input. */
-export function schemaProblems({ source, object, kind }: Target, error: KubeApiError): InputProblem[] {
-  return error.message
-    .replace(SCHEMA_FAULT, '')
-    .split('\n')
-    .flatMap((line) => {
-      const [, field = '', fault = line] = /^\s*(\.\S*): (.*)$/.exec(line) ?? [];
-      return source?.problem(follow(object, field), plainly(fault, kind)) ?? [];
-    });
-}
 
 /** The contested fields of a refused apply. */
 function conflictsOf(error: unknown): FieldConflict[] {
@@ -97,10 +43,16 @@ function explain({ namespace }: Target, error: AnnalsError): string {
   return `${fields} cannot be changed. Delete the object and apply again, or give it another name.`;
 }
 
-/** Reports an error as one object's failure. What is no fault of one object, such as an abort, is thrown on. */
-export function failureOf(target: Target, error: unknown, signal: AbortSignal | undefined): ObjectFailure {
+/** An error that belongs in the report. What ends the whole run, such as an abort, is thrown on. */
+export function reportable(error: unknown, signal: AbortSignal | undefined): AnnalsError {
   signal?.throwIfAborted();
   if (!(error instanceof AnnalsError) || hasCode(error as unknown, 'CLOSED')) throw error;
+  return error;
+}
+
+/** A {@link reportable} error as one object's failure. */
+export function failureOf(target: Target, cause: unknown, signal: AbortSignal | undefined): ObjectFailure {
+  const error = reportable(cause, signal);
   const { source, object } = target;
   if (source && isSchemaFault(error)) {
     return { code: error.code, message: schemaProblems(target, error).map(formatProblem).join('\n') };

@@ -1,18 +1,26 @@
-import { AnnalsError } from '../../errors/index.ts';
 import { type AwaitedResource, createWaiter, deletionWait, readinessWait, type WaitResult } from '../../k8s/index.ts';
 import { apiVersionOf } from '../../k8s/objects.ts';
-import { identityOf, idOf } from './identity.ts';
+import { reportable } from './failures.ts';
+import { describe, identityOf, idOf } from './identity.ts';
 import type { Run } from './run.ts';
-import type { ObjectResult } from './types.ts';
+import type { ObjectFailure, ObjectResult } from './types.ts';
+
+type Goal = 'ready' | 'deleted';
 
 function identityOfAwaited(resource: AwaitedResource): string {
   return identityOf({ ...resource, apiVersion: apiVersionOf(resource) });
 }
 
+function unwatched(result: ObjectResult, goal: Goal, { code, message }: ObjectFailure): ObjectFailure {
+  const done = goal === 'ready' ? `${describe(result)} was applied` : `The deletion of ${describe(result)} has begun`;
+  return { code, message: `${done}, but could not be awaited: ${message}` };
+}
+
 /** Waits on the objects together, and notes on each result how its wait ended. */
-async function awaitAll(run: Run, results: ObjectResult[], goal: 'ready' | 'deleted', timeout: number): Promise<void> {
+async function awaitAll(run: Run, results: ObjectResult[], goal: Goal, timeout: number): Promise<void> {
   const byIdentity = new Map(results.map((result) => [identityOf(result), result]));
   const latest = new Map<ObjectResult, WaitResult>();
+  let broken: ObjectFailure | undefined;
   try {
     await createWaiter(run.clients).wait({
       resources: results.map(({ apiVersion, kind, ...location }) => ({ type: { apiVersion, kind }, ...location })),
@@ -29,10 +37,13 @@ async function awaitAll(run: Run, results: ObjectResult[], goal: 'ready' | 'dele
       },
     });
   } catch (error) {
-    if (!(error instanceof AnnalsError) || ![...latest.values()].some((seen) => seen.error === error)) throw error;
+    // The cluster has been changed by now, so even a wait that is forbidden must end in a report.
+    const { code, message } = reportable(error, run.signal);
+    if (![...latest.values()].some((seen) => seen.error === error)) broken = { code, message };
   }
   for (const result of results) {
-    const { state, error } = latest.get(result) ?? {};
+    const { state, error: own } = latest.get(result) ?? {};
+    const error = own ?? (broken && state !== 'met' ? unwatched(result, goal, broken) : undefined);
     if (goal === 'ready') result.ready = state === 'met';
     if (error) result.error = { code: error.code, message: error.message };
     if (error && goal === 'deleted') result.action = 'failed';

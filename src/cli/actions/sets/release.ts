@@ -65,7 +65,11 @@ export async function runRelease(
       if (format === 'table') printFinding(result.action, dryRun ? result : { ...result, changes: [] });
     }
   };
-  const result = await publish(registry, clients, { ...flags, allowBreakingChanges, onProgress, signal: cli.signal });
+  const options = { ...flags, allowBreakingChanges, onProgress, signal: cli.signal };
+  const result = await publish(registry, clients, options).catch((error: unknown) => {
+    if (!dryRun && counts.settled > 0) warn('The release was cut short. What it has applied stays in the cluster.');
+    throw error;
+  });
   progress.stop();
   if (format !== 'table') await printItems(format, result.objects, result);
   // A table has shown what failed to apply, but not what failed afterwards.
