@@ -49,6 +49,7 @@ const OPENING = '{"annals":{"time":"';
 const TIME_PLACEHOLDER = '0000-00-00T00:00:00.000Z';
 /** No other envelope ends like this, so references are found without parsing. */
 const CHUNKED_ENDING = Buffer.from(',"chunked":true}');
+const LETTER_E = 0x65;
 
 /** Envelopes live briefly, and are cut from shared slabs. Node's own pool would be used up by every second pod. */
 const SLAB_BYTES = 128 * 1024;
@@ -96,7 +97,7 @@ export function parseEnvelope(bytes: Buffer): Envelope | undefined {
 
 export function chunkRefOf(bytes: Buffer): ChunkRef | undefined {
   const chunked =
-    bytes.at(-2) === CHUNKED_ENDING.at(-2) && CHUNKED_ENDING.equals(bytes.subarray(-CHUNKED_ENDING.length));
+    bytes[bytes.length - 2] === LETTER_E && CHUNKED_ENDING.equals(bytes.subarray(-CHUNKED_ENDING.length));
   const ref = chunked ? parseEnvelope(bytes)?.chunks : undefined;
   return typeof ref?.id === 'string' && typeof ref.bytes === 'number' ? ref : undefined;
 }

@@ -2,17 +2,13 @@ import { Subject } from 'rxjs';
 import { hasCode } from '../../errors/index.ts';
 import { backoff, pause } from '../abort.ts';
 import { closed } from '../errors.ts';
-import { ahead } from '../promises.ts';
 import { type Attempt, ATTEMPT_MS, Connection, type Security, type Service } from './connection.ts';
 import { type EtcdError, isFault, isTransient } from './errors.ts';
-import { type Found, type Get, getRange, type Kv, type Range, type Reply, type Txn } from './types.ts';
+import { type PageOptions, pages } from './pages.ts';
+import type { Found, Get, Kv, Range, Reply, Txn } from './types.ts';
 import { Wire } from './wire.ts';
 
 export { ATTEMPT_MS };
-
-const FIRST_PAGE = 500;
-const PAGE_BYTES = 4 * 2 ** 20;
-const LONGEST_PAGE = 10_000;
 
 export interface EtcdSettings extends Security {
   endpoints: readonly string[];
@@ -143,20 +139,8 @@ export class Etcd {
   }
 
   /** A range at `rev` in pages of a few megabytes, each fetched while the one before is used. */
-  async *pages(range: Range, options: Pick<Get, 'rev' | 'keysOnly' | 'limit'>, budget?: Budget): AsyncGenerator<Kv[]> {
-    const { limit = FIRST_PAGE, keysOnly } = options;
-    let page = await this.range(getRange(range, { ...options, limit: Math.min(limit, FIRST_PAGE) }), budget);
-    const rev = options.rev ?? page.rev;
-    while (page.more) {
-      const bytes = page.kvs.reduce((sum, kv) => sum + kv.key.length + kv.value.length, 0);
-      const fitting = Math.ceil((PAGE_BYTES * page.kvs.length) / bytes);
-      const rest = { start: `${page.kvs.at(-1)!.key}\0`, end: range.end };
-      const size = Math.min(fitting, page.kvs.length * 4, LONGEST_PAGE);
-      const next = ahead(this.range(getRange(rest, { rev, keysOnly, limit: size }), budget));
-      yield page.kvs;
-      page = await next;
-    }
-    yield page.kvs;
+  pages(range: Range, options: PageOptions, budget?: Budget): AsyncGenerator<Kv[]> {
+    return pages((get) => this.range(get, budget), range, options);
   }
 
   close(): void {
