@@ -31,6 +31,17 @@ describe.concurrent('history', () => {
     expect(JSON.parse((await annals('history -n shop -o json')).stdout)).toHaveLength(5);
   });
 
+  test('shows once that a pod is terminating', async ({ place: { annals, registry } }) => {
+    for (const deletionTimestamp of [undefined, '2026-01-01T00:00:30Z', '2026-01-01T00:00:01Z']) {
+      await registry.put('pod/shop/-/-/a', {
+        metadata: { name: 'a', deletionTimestamp },
+        status: { phase: 'Running' },
+      });
+    }
+    const rows = cellsOf((await annals('history pod')).stdout).slice(2);
+    expect(rows.map((row) => row.at(-1))).toEqual(['status Running → Terminating']);
+  });
+
   test("keeps a change to the status field of a user's own value", async ({ place: { annals, registry } }) => {
     await registry.put('test/order', { status: 'paid' });
     await registry.put('test/order', { status: 'sent' });
@@ -146,4 +157,17 @@ test.concurrent('retention is shown and stored', async ({ place: { annals, regis
   await annals('retention --max-age 36h --max-bytes 1.5GiB');
   for (const age of ['0', '30']) expect((await annals(`retention --max-age ${age}`)).code).toBe(2);
   expect(await registry.journal.retention()).toEqual({ maxAge: 36 * 3600, maxBytes: 1.5 * 2 ** 30 });
+});
+
+test.concurrent('diff shows what changed in an object that also moved', async ({ place: { annals, registry } }) => {
+  const scaled = (replicas: number) => ({ metadata: { name: 'web', uid: 'u1' }, spec: { replicas } });
+  const { rev } = await registry.put('deployment/shop/web/web', scaled(1));
+  await registry.delete('deployment/shop/web/web');
+  await registry.put('deployment/shop/-/web', scaled(2));
+  expect(linesOf((await annals(`diff --from ${rev}`)).stdout)).toEqual([
+    '+ deployment/shop/-/web (moved from deployment/shop/web/web)',
+    '    - spec.replicas: 1',
+    '    + spec.replicas: 2',
+    '- deployment/shop/web/web (moved to deployment/shop/-/web)',
+  ]);
 });

@@ -196,5 +196,20 @@ describe('restore', () => {
     expect(await remedies(pod)).toEqual(['REFUSED', way('deployment/shop/web/web')]);
     expect(await remedies('pod/shop')).toEqual(['REFUSED', way('deployment/shop/web/web')]);
     expect(await remedies(bare)).toEqual(['REFUSED', way(bare.path)]);
+
+    // As when their Service is deleted: both have moved, and only the last workload is new.
+    const origin = { owner: 'mirror' };
+    for (const left of ['deployment/shop/web/web', bare]) await registry.delete(left, { origin });
+    for (const added of [key.deployment('shop', '-', 'web'), key.pod('shop', 'a', '-', 'debug')])
+      await mirror(added, '1');
+    await mirror(key.deployment('shop', '-', 'worker'), '1');
+    await mirror(key.endpoint('shop', 'a'), '1');
+    expect(await remedies('*/shop')).toEqual([
+      'REFUSED',
+      way('deployment/shop/web/web'),
+      'annals get deployment/shop/-/worker -o manifest | kubectl delete -f -',
+      '(nothing for the records of endpoint, which follow the cluster)',
+      way(bare.path),
+    ]);
   });
 });

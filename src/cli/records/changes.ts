@@ -22,12 +22,30 @@ export async function printChanges(
 
 /** Of a Kubernetes object that came or went, only the path is shown: the whole would fill the screen. */
 function printFields(changes: readonly Difference[]): void {
-  for (const { type, key, before, after, encrypted } of changes) {
+  const partners = movesAmong(changes);
+  for (const change of changes) {
+    const { type, key, before, after, encrypted } = change;
     const [mark, style] = MARKS[type];
-    print(paint(style, paint('bold', `${mark} ${safe(key)}`)));
+    const partner = partners.get(change);
+    const move = partner ? ` (moved ${type === 'added' ? 'from' : 'to'} ${safe(partner.key)})` : '';
+    print(paint(style, paint('bold', `${mark} ${safe(key)}`) + move));
     if (type === 'changed') printDifferences(changedFields(before, after), '    ', encrypted);
+    else if (type === 'added' && partner) printDifferences(changedFields(partner.before, after), '    ', encrypted);
     else if (!isObject(before ?? after)) printDifferences([{ field: '', before, after }], '    ', encrypted);
   }
+}
+
+/** Pairs the removal and the addition of each object that moved, so that what else changed in it can be shown. */
+function movesAmong(changes: readonly Difference[]): Map<Difference, Difference> {
+  const uidOf = (value: unknown): string | undefined => (isObject(value) && value.metadata.uid) || undefined;
+  const movable = changes.filter(({ key }) => /^(pod|deployment)\//.test(key));
+  const removed = new Map(movable.filter(({ type }) => type === 'removed').map((one) => [uidOf(one.before), one]));
+  const partners = new Map<Difference, Difference>();
+  for (const added of movable.filter(({ type, after }) => type === 'added' && uidOf(after))) {
+    const origin = removed.get(uidOf(added.after));
+    if (origin) partners.set(added, origin).set(origin, added);
+  }
+  return partners;
 }
 
 /** As in `2 added, 0 removed, 1 changed`. */

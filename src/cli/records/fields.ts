@@ -21,8 +21,13 @@ export function changedFields(before: unknown, after: unknown): Difference[] {
   const all = differences(before, after);
   if (!isObject(after)) return all;
   return all
-    .filter(({ field }) => !BOOKKEEPING.test(field))
+    .filter((change) => !BOOKKEEPING.test(change.field) && !isEndOfGrace(change))
     .sort((a, b) => Number(STATUS_FIELD.test(a.field)) - Number(STATUS_FIELD.test(b.field)));
+}
+
+/** A terminating pod's deadline is brought forward once its containers have stopped. */
+function isEndOfGrace({ field, before, after }: Difference): boolean {
+  return field === 'metadata.deletionTimestamp' && before !== undefined && after !== undefined;
 }
 
 /** Whether these changes to a record only report how an object is doing, and nobody asked for them. */

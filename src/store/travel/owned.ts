@@ -8,6 +8,8 @@ import { list } from '../read/list.ts';
 import type { Touched } from './between.ts';
 
 const MOST_SHOWN = 10;
+/** What the mirror derives, or the cluster registers by itself. There is no manifest to apply. */
+const KEPT_BY_CLUSTER = /^(endpoint|node|subnet|cluster|ingress\/status)\//;
 
 interface Owned {
   path: string;
@@ -57,17 +59,25 @@ async function remedyFor(engine: Engine, owned: Owned, rev: number, signal?: Abo
   const { path, owner, existed } = owned;
   const [root, namespace, , workload] = path.split('/');
   if (owner !== 'mirror') return `change ${path} through ${owner}`;
+  if (KEPT_BY_CLUSTER.test(path)) return `(nothing for the records of ${root}, which follow the cluster)`;
   if (root === 'secret') return `apply the Secret of ${path} from its source, as the mirror may withhold its values`;
   const reapply = (source: string): string => `annals get ${source} --at ${rev} -o manifest | kubectl apply -f -`;
-  if (root === 'pod' && workload !== NONE) {
-    const source = await homeAt(engine, `deployment/${namespace}/*/${workload}`, rev, signal);
-    return source ? reapply(source) : `delete the workload ${workload} in ${namespace}, which was not there then`;
-  }
-  return existed ? reapply(path) : `annals get ${path} -o manifest | kubectl delete -f -`;
+  const remove = `annals get ${path} -o manifest | kubectl delete -f -`;
+  if (root !== 'pod' && root !== 'deployment') return existed ? reapply(path) : remove;
+  // A path that is new does not make the object new: it may have moved, and must not then be deleted.
+  const isBarePod = root === 'pod' && workload === NONE;
+  const pattern = isBarePod
+    ? `pod/${namespace}/*/*/${path.split('/').at(-1)}`
+    : `deployment/${namespace}/*/${workload}`;
+  const source = await homeAt(engine, pattern, rev, signal);
+  if (source) return reapply(source);
+  return root === 'pod' && !isBarePod
+    ? `delete the workload ${workload} in ${namespace}, which was not there then`
+    : remove;
 }
 
-/** Which Service a workload was filed under need not be the one that its pod was. */
+/** Under whichever Service it was filed then. */
 async function homeAt(engine: Engine, pattern: string, rev: number, signal?: AbortSignal): Promise<string | undefined> {
-  const { items } = await list(engine.context, engine.snapshots, pattern, { rev, limit: 1, signal });
-  return items[0]?.key;
+  const { items, invalid } = await list(engine.context, engine.snapshots, pattern, { rev, limit: 1, signal });
+  return (items[0] ?? invalid[0])?.key;
 }
