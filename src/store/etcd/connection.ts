@@ -1,17 +1,12 @@
 import type { Duplex } from 'node:stream';
-import {
-  type ChannelOptions,
-  type Client,
-  type ClientOptions,
-  Metadata,
-  type MethodDefinition,
-} from '@grpc/grpc-js';
+import { type ChannelOptions, type Client, type ClientOptions, Metadata, type MethodDefinition } from '@grpc/grpc-js';
 // Only etcd3's generated gRPC clients are used: its pool resends writes, and its watcher skips events.
 import { Host } from 'etcd3/lib/connection-pool.js';
 import { messageOf } from '../../errors/index.ts';
 import { abortable, onAbort } from '../abort.ts';
 import type { ConnectOptions } from '../options.ts';
 import { isFault, translate, unavailable } from './errors.ts';
+import { letGo } from './let-go.ts';
 import { Sockets } from './sockets.ts';
 
 export type Service = 'KV' | 'Lease' | 'Watch' | 'Auth' | 'Maintenance' | 'Cluster';
@@ -157,6 +152,7 @@ export class Connection {
           this.#open.delete(call);
           if (!error) {
             this.proven = true;
+            letGo(call);
             resolve(reply as R);
           } else reject(attempt.signal?.aborted ? attempt.signal.reason : translate(error, this.endpoint));
         },

@@ -1,32 +1,38 @@
 import { setImmediate } from 'node:timers/promises';
 import { ahead } from '../promises.ts';
-import { type Found, type Get, getRange, type Kv, type Range } from './types.ts';
+import { type Found, type Get, getRange, type Kv, type Range, under } from './types.ts';
 
 const FIRST_PAGE = 500;
 const PAGE_BYTES = 2 * 2 ** 20;
 const LONGEST_PAGE = 10_000;
+/** A range with more pages than this left in it is worth narrowing. */
+const PAGES_IN_REACH = 16;
 
 /** `limit` is how many keys the caller expects to want. It only shortens the first page. */
-export type PageOptions = Pick<Get, 'rev' | 'keysOnly' | 'limit'>;
+export interface PageOptions extends Pick<Get, 'rev' | 'keysOnly' | 'limit'> {
+  /** The size that pages aim at. */
+  pageBytes?: number;
+}
 
 /** Reads a range at one revision, a page ahead of the consumer. */
 export async function* pages(
   read: (get: Get) => Promise<Found & { rev: number }>,
   range: Range,
-  { rev: at, keysOnly, limit: expected = FIRST_PAGE }: PageOptions,
+  { rev: at, keysOnly, limit: expected = FIRST_PAGE, pageBytes = PAGE_BYTES }: PageOptions,
 ): AsyncGenerator<Kv[]> {
-  let [asked, limit] = [range, Math.min(expected, FIRST_PAGE)];
-  let page = await read(getRange(asked, { rev: at, keysOnly, limit }));
+  const bound = new Bound(range.end);
+  let [end, limit] = [range.end, Math.min(expected, FIRST_PAGE)];
+  let page = await read(getRange(range, { rev: at, keysOnly, limit }));
   const rev = at ?? page.rev;
-  while (page.more || asked.end < range.end) {
-    const { kvs } = page;
-    if (page.more) {
+  while (page.more || end < range.end) {
+    const { kvs, more, count } = page;
+    const start = more ? `${kvs.at(-1)!.key}\0` : end;
+    if (more) {
       const bytes = kvs.reduce((sum, kv) => sum + kv.key.length + kv.value.length, 0);
-      limit = Math.min(Math.ceil((PAGE_BYTES * kvs.length) / bytes), limit * 4, LONGEST_PAGE);
-      const end = page.count > 8 * limit ? nearEnd(kvs, asked.end) : asked.end;
-      asked = { start: `${kvs.at(-1)!.key}\0`, end };
-    } else asked = { start: asked.end, end: range.end };
-    const next = ahead(read(getRange(asked, { rev, keysOnly, limit })));
+      limit = Math.min(Math.ceil((pageBytes * kvs.length) / bytes), limit * 4, LONGEST_PAGE);
+      if (count > PAGES_IN_REACH * limit) end = bound.narrow(kvs[0]!.key, kvs.at(-1)!.key, end);
+    } else end = bound.widen(end);
+    const next = ahead(read(getRange({ start, end }, { rev, keysOnly, limit })));
     // The request leaves only in a turn of the event loop, and the consumer may allow none until it wants the answer.
     await setImmediate();
     if (kvs.length > 0) yield kvs;
@@ -36,14 +42,37 @@ export async function* pages(
 }
 
 /**
- * The end of the keys that begin as all of this page's do, if that is before `end`. For each page etcd counts every key
- * in the range asked for, so always asking for all the rest would take quadratic time.
+ * Chooses how far a page's range reaches: to the end of the keys that share some start. For each page etcd counts every
+ * key in that range, so always asking for all the rest would take quadratic time.
  */
-function nearEnd(kvs: readonly Kv[], end: string): string {
-  const [first, last] = [kvs[0]!.key, kvs.at(-1)!.key];
-  let shared = 0;
-  while (shared < first.length && first[shared] === last[shared]) shared++;
-  const next = last.charCodeAt(shared - 1) + 1;
-  const near = last.slice(0, shared - 1) + String.fromCharCode(next);
-  return next <= 0xff && near < end ? near : end;
+class Bound {
+  readonly #last: string;
+  #stem = '';
+  #step = 1;
+
+  constructor(last: string) {
+    this.#last = last;
+  }
+
+  /** To what a page's first and last key share, if that ends before `end`. */
+  narrow(first: string, last: string, end: string): string {
+    let shared = 0;
+    while (shared < first.length && first[shared] === last[shared]) shared++;
+    if (this.#endOf(last.slice(0, shared)) >= end) return end;
+    [this.#stem, this.#step] = [last.slice(0, shared), 1];
+    return this.#endOf(this.#stem);
+  }
+
+  /** Past `end`, by ever longer steps. */
+  widen(end: string): string {
+    this.#stem = this.#stem.slice(0, -this.#step);
+    this.#step *= 2;
+    const wider = this.#endOf(this.#stem);
+    return wider > end ? wider : this.#last;
+  }
+
+  #endOf(stem: string): string {
+    const { end } = under(stem);
+    return stem === '' || stem.endsWith('\xff') || end > this.#last ? this.#last : end;
+  }
 }
