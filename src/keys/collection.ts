@@ -71,7 +71,7 @@ function wrongLength(definition: Definition, count: number): AnnalsError {
   const { root, segments } = definition;
   return new AnnalsError(
     'INVALID',
-    `A key of ${root} has ${segments.length} segment(s) after the root, not ${count}: ${patternOf(definition)}.`,
+    `A key of ${root} has ${segments.length} ${segments.length === 1 ? 'segment' : 'segments'} after the root, not ${count}: ${patternOf(definition)}.`,
   );
 }
 

@@ -14,7 +14,8 @@ export interface Cursor extends Position {
   listed?: string;
 }
 
-const CURSOR = /^(\d{1,15})\.([\w-]{0,64})(?:\.([is])([\w-]{0,4096}))?$/;
+const CURSOR = /^(\d{1,15})\.([\w-]{1,64})(?:\.([is])([\w-]{0,4096}))?$/;
+const NO_BATCH = '0';
 
 /** Sorts a revision's events: deletes first, then by path. */
 export function orderOf(deleted: boolean, path: string): string {
@@ -26,9 +27,9 @@ export const AFTER_ALL = '3';
 
 /** Cursors are safe in URLs, headers and shells. */
 export function formatCursor({ rev, batch, inside, listed }: Cursor): string {
-  const place = inside ?? listed;
-  if (place === undefined) return `${rev}.${batch}`;
-  return `${rev}.${batch}.${inside === undefined ? 's' : 'i'}${Buffer.from(place, 'latin1').toString('base64url')}`;
+  const [position, place] = [`${rev}.${batch || NO_BATCH}`, inside ?? listed];
+  if (place === undefined) return position;
+  return `${position}.${inside === undefined ? 's' : 'i'}${Buffer.from(place, 'latin1').toString('base64url')}`;
 }
 
 export function parseCursor(text: string): Cursor {
@@ -36,7 +37,7 @@ export function parseCursor(text: string): Cursor {
   const decoded = Buffer.from(place, 'base64url').toString('latin1');
   const cursor = {
     rev: Number(rev),
-    batch,
+    batch: batch === NO_BATCH ? '' : batch,
     ...(kind === 'i' && { inside: decoded }),
     ...(kind === 's' && { listed: decoded }),
   };

@@ -37,10 +37,10 @@ import { purge, type PurgeReport } from './purge.ts';
 import { Selector } from './query/selector.ts';
 import { get } from './read/get.ts';
 import { list, type Scan, scan } from './read/list.ts';
+import { stalenessOf } from './read/outages.ts';
 import { exportOf } from './transfer/index.ts';
 import type { Export, ExportOptions } from './transfer/types.ts';
 import type { DiffOptions } from './travel/diff.ts';
-import { stalenessOf } from './travel/outages.ts';
 import type { RestoreReport, RestoreOptions } from './travel/restore.ts';
 import type { Diff } from './travel/types.ts';
 import type { VerifyOptions } from './verify/inspect.ts';
@@ -115,14 +115,12 @@ export class Registry implements AsyncDisposable {
     selection: S,
     options: ListOptions<ValueOf<S>> = {},
   ): Promise<ListResult<ValueOf<S>>> {
-    const { context, snapshots } = this.engine;
-    return (await list(context, snapshots, selection, options as ListOptions)) as ListResult<ValueOf<S>>;
+    return (await list(this.engine, selection, options as ListOptions)) as ListResult<ValueOf<S>>;
   }
 
   /** As `list`, streamed in bounded memory. */
   scan<S extends Selection>(selection: S, options: ScanOptions<ValueOf<S>> = {}): Scan<ValueOf<S>> {
-    const { context, snapshots } = this.engine;
-    return scan(context, snapshots, selection, options as ScanOptions) as Scan<ValueOf<S>>;
+    return scan(this.engine, selection, options as ScanOptions) as Scan<ValueOf<S>>;
   }
 
   /** Writes a record that must be absent, or fails with `ALREADY_EXISTS`. */

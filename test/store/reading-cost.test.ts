@@ -1,6 +1,6 @@
 import assert from 'node:assert';
 import { inspect } from 'node:util';
-import { getHeapStatistics, setFlagsFromString } from 'node:v8';
+import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { defineCollection } from 'annals';
 import fc from 'fast-check';
@@ -38,14 +38,15 @@ test("etcd's responses are freed without a full garbage collection", async ({ re
   const { key } = await registry.put('test/a', 'x'.repeat(200_000));
   const { etcd, layout } = registry.engine.context;
   gc();
-  const before = getHeapStatistics().external_memory;
+  const held: number[] = [];
   for (let count = 0; count < 50; count++) {
     await etcd.range({ get: layout.keyOf(key) });
     await new Promise(setImmediate);
-    if (count % 10 === 9) gc({ type: 'minor' });
+    gc({ type: 'minor' });
+    held.push(process.memoryUsage().arrayBuffers);
   }
   // Were each response held, this would be 20 MB.
-  await expect.poll(() => getHeapStatistics().external_memory - before).toBeLessThan(8_000_000);
+  expect(Math.max(...held) - held[0]!).toBeLessThan(5_000_000);
 });
 
 /** Reads `keys` through the pager, and tells how many keys etcd would have had to count. */

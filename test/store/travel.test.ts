@@ -87,6 +87,9 @@ describe('diff', () => {
         { collection: 'pod', since: began, reason: 'away' },
       ]);
       expect(await registry.staleness('test', { at: ago(20) })).toEqual([]);
+      expect((await registry.list('pod', { at: ago(20) })).stale).toMatchObject([{ reason: 'away' }]);
+      expect(await collect(registry.history('pod', { until: ago(20) }))).toMatchObject([{ type: 'gap', ...gap }]);
+      expect(await collect(registry.history('pod', { until: ago(40) }))).toEqual([]);
       await registry.journal.flush();
     }
   });

@@ -4,6 +4,9 @@ import type { Engine } from '../engine.ts';
 import { isFault } from '../etcd/errors.ts';
 import { everything } from '../journal/summary.ts';
 
+/** Its readers do much with each record. A larger page would live long enough to wait for a full garbage collection. */
+const PAGE_BYTES = 256 * 1024;
+
 /**
  * Every record at `position`, as stored and in no set order. Unlike a listing, it includes keys that lie in no
  * collection. If etcd compacts that revision, even midway, later changes are undone instead.
@@ -22,7 +25,7 @@ export async function* recordsAt(engine: Engine, position: Position, signal?: Ab
     const earlier = [...undone.values()].filter((stored) => stored !== undefined);
     try {
       const range = { start: `${layout.keyOf(after)}${after && '\0'}`, end: layout.records.end };
-      for await (const kvs of etcd.pages(range, { rev }, { signal })) {
+      for await (const kvs of etcd.pages(range, { rev, pageBytes: PAGE_BYTES }, { signal })) {
         const page = kvs.map((kv) => codec.stored(kv));
         after = page.at(-1)?.path ?? after;
         yield page.filter(({ path }) => !undone.has(path));

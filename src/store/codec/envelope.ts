@@ -96,8 +96,7 @@ export function parseEnvelope(bytes: Buffer): Envelope | undefined {
 }
 
 export function chunkRefOf(bytes: Buffer): ChunkRef | undefined {
-  const chunked =
-    bytes[bytes.length - 2] === LETTER_E && CHUNKED_ENDING.equals(bytes.subarray(-CHUNKED_ENDING.length));
+  const chunked = bytes[bytes.length - 2] === LETTER_E && CHUNKED_ENDING.equals(bytes.subarray(-CHUNKED_ENDING.length));
   const ref = chunked ? parseEnvelope(bytes)?.chunks : undefined;
   return typeof ref?.id === 'string' && typeof ref.bytes === 'number' ? ref : undefined;
 }

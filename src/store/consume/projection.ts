@@ -55,7 +55,7 @@ export async function project(
   fold: Fold,
   options: ProjectOptions,
 ): Promise<Projection> {
-  const { context, snapshots } = engine;
+  const { context } = engine;
   checkCallable(name, fold);
   if (!options?.into)
     throw new AnnalsError('INVALID', `The projection ${name} needs into: the records that it writes.`);
@@ -71,7 +71,7 @@ export async function project(
     work: folding({ name, fold, into }),
     clear: ({ fence, signal }) => deleteAll(engine, options.into, { fence, signal, reason: `rebuild of ${name}` }),
     objection: async (signal) => {
-      const { items, invalid } = await list(context, snapshots, options.into, { limit: 1, signal });
+      const { items, invalid } = await list(engine, options.into, { limit: 1, signal });
       const found = items[0] ?? invalid[0];
       const remedy = 'Delete what is there, or project into another collection';
       return found && new AnnalsError('REFUSED', `The projection ${name} is new, yet ${found.key} exists. ${remedy}.`);

@@ -15,9 +15,15 @@ export function unframe(bytes: Buffer): [header: Buffer, rest: Buffer] {
 
 /** The next quality takes three times as long, and makes pods less than a tenth smaller. */
 const QUALITY = 1;
+/** Each thread that decompresses allocates a whole window, 4 MiB by default. */
+const WINDOW_BITS = 19;
 
 function options(size: number): BrotliOptions {
-  const params = { [constants.BROTLI_PARAM_QUALITY]: QUALITY, [constants.BROTLI_PARAM_SIZE_HINT]: size };
+  const params = {
+    [constants.BROTLI_PARAM_QUALITY]: QUALITY,
+    [constants.BROTLI_PARAM_LGWIN]: WINDOW_BITS,
+    [constants.BROTLI_PARAM_SIZE_HINT]: size,
+  };
   return { params, chunkSize: Math.max(1024, size >> 3) };
 }
 

@@ -13,6 +13,10 @@ import { damaged, type EncodedSegment, Segment } from './segment.ts';
 import { emptyState, type JournalState } from './state.ts';
 import { decodeSummary, encodeSummary, type Interest, type SegmentFacts, type Summary } from './summary.ts';
 
+const READ_AHEAD = 3;
+/** A consumer that takes this long over a segment gains little from reading ahead, and what waits for it swells the heap. */
+const SLOW_MS = 20;
+
 /** The journal as it stood at one revision. */
 export interface LogView {
   /** That revision, and the last batch by then. */
@@ -98,19 +102,30 @@ export class Log {
     throw includes(await this.view(signal), summary) ? damaged(summary) : new Overtaken();
   }
 
-  /** Reads each segment through `read`, in the order given, a few ahead of the consumer. */
+  /**
+   * Reads each segment through `read`, in the order given, a few ahead of the consumer. One who `borrows` is done with
+   * a segment's bytes when it asks for the next.
+   */
   async *each<T>(
     summaries: readonly Summary[],
     read: (segment: Segment, summary: Summary) => T | Promise<T>,
     signal?: AbortSignal,
+    borrows = false,
   ): AsyncGenerator<T> {
-    const started: Promise<T>[] = [];
-    for (const [index, summary] of summaries.entries()) {
-      started.push(ahead(this.open(summary, signal).then((segment) => read(segment, summary))));
-      // Many readers want only the first, so reading ahead begins with the second.
-      if (index === 0 || started.length > 2) yield await started.shift()!;
+    const load = async (summary: Summary): Promise<[Segment, T]> => {
+      const segment = await this.open(summary, signal);
+      return [segment, await read(segment, summary)];
+    };
+    const started: Promise<[Segment, T]>[] = [];
+    // Many readers want only the first, so reading ahead begins with the second.
+    for (let next = 0, depth = 1; next < summaries.length || started.length > 0;) {
+      while (started.length < depth && next < summaries.length) started.push(ahead(load(summaries[next++]!)));
+      const [segment, result] = await started.shift()!;
+      const given = performance.now();
+      yield result;
+      depth = performance.now() - given < SLOW_MS ? READ_AHEAD : 1;
+      if (borrows) segment.release();
     }
-    while (started.length > 0) yield await started.shift()!;
   }
 
   /**

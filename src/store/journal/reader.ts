@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
 import { backoff, pause } from '../abort.ts';
 import type { Stored } from '../codec/envelope.ts';
@@ -15,11 +16,14 @@ import type { Tail } from './tail.ts';
 
 /** Of unsealed revisions, held in order to give them newest first. */
 const REVERSE_BYTES = 32 * 2 ** 20;
+const PORTION_CHANGES = 64;
 
 /** Which changes a reader wants. */
 export interface Scope {
   interest: Interest;
   wanted: (path: string) => boolean;
+  /** It keeps no version's bytes once it asks for more revisions, so they can be freed early. */
+  borrows?: boolean;
 }
 
 export const wholeJournal: Scope = { interest: everything, wanted: () => true };
@@ -123,9 +127,9 @@ export class JournalReader {
         const summaries = segmentsBetween(view, after, end, scope.interest).reverse();
         const read = async (segment: Segment): Promise<[number, Revision[]]> => [
           segment.span.after,
-          await within(segment, after, end, scope),
+          [...(await within(segment, after, end, scope))].flat(),
         ];
-        for await (const [start, revisions] of this.log.each(summaries, read, signal)) {
+        for await (const [start, revisions] of this.log.each(summaries, read, signal, scope.borrows)) {
           yield revisions.reverse();
           end = start;
         }
@@ -168,7 +172,7 @@ export class JournalReader {
     const { position } = await this.resolve({ rev: after, signal });
     const revisions: Revision[] = [];
     let [start, bytes] = [after, 0];
-    for await (const portion of this.read(position, through, scope, signal)) {
+    for await (const portion of this.read(position, through, { ...scope, borrows: false }, signal)) {
       for (const revision of portion.filter((one) => !isEmpty(one))) {
         if (bytes > REVERSE_BYTES) {
           const dropped = revisions.splice(0, Math.ceil(revisions.length / 2));
@@ -192,13 +196,14 @@ export class JournalReader {
     const end = Math.min(through, view.sealed.rev);
     const summaries = segmentsBetween(view, from.rev, end, scope.interest);
     let last = from;
-    for await (const revisions of this.log.each(
-      summaries,
-      (segment) => within(segment, from.rev, end, scope),
-      signal,
-    )) {
-      if (revisions.length > 0) yield revisions;
-      last = revisions.at(-1) ?? last;
+    const read = (segment: Segment): Promise<Iterable<Revision[]>> => within(segment, from.rev, end, scope);
+    for await (const portions of this.log.each(summaries, read, signal, scope.borrows)) {
+      for (const revisions of portions) {
+        // The next segment is fetched and unpacked only in turns of the event loop, and the consumer may allow none.
+        await setImmediate();
+        yield revisions;
+        last = revisions.at(-1)!;
+      }
     }
     if (last.rev < end) yield [progress(await this.#positionAt(view, end, signal))];
   }
@@ -249,8 +254,19 @@ export class JournalReader {
   }
 }
 
-async function within(segment: Segment, after: number, through: number, { wanted }: Scope): Promise<Revision[]> {
-  if (!segment.concerns(wanted)) return [];
-  const revisions = await segment.revisions(wanted);
-  return revisions.filter((revision) => revision.rev > after && revision.rev <= through && !isEmpty(revision));
+/** A segment's revisions after `after`, up to `through`, in portions that are made as they are asked for. */
+async function within(segment: Segment, after: number, through: number, scope: Scope): Promise<Iterable<Revision[]>> {
+  if (!segment.concerns(scope.wanted)) return [];
+  const revisions = await segment.unpack(scope.wanted);
+  return (function* (): Generator<Revision[]> {
+    let [portion, changes]: [Revision[], number] = [[], 0];
+    for (const revision of revisions) {
+      if (revision.rev <= after || revision.rev > through || isEmpty(revision)) continue;
+      portion.push(revision);
+      if ((changes += revision.changes.length) < PORTION_CHANGES) continue;
+      yield portion;
+      [portion, changes] = [[], 0];
+    }
+    if (portion.length > 0) yield portion;
+  })();
 }

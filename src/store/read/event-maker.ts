@@ -9,6 +9,7 @@ import type { Cause, Event, Gap, GapMarker, StreamEvent } from '../events.ts';
 import type { Change, Revision } from '../journal/revision.ts';
 import type { Selector } from '../query/selector.ts';
 import type { Predicate } from '../query/where.ts';
+import { deferPrevious, deferrable } from './lazy-previous.ts';
 
 type Draft = { -readonly [Field in keyof Event]: Event[Field] };
 
@@ -67,20 +68,21 @@ export class EventMaker {
   readonly #codec: Codec;
   readonly #selector: Selector;
   readonly #query: Predicate | undefined;
-  readonly #shared: boolean;
+  readonly #frozen: boolean;
 
-  /** With `shared`, events and values are frozen, as several subscribers hold the same ones. */
-  constructor({ codec }: Context, selector: Selector, query: Predicate | undefined, shared: boolean) {
+  /** With `frozen`, events and values are frozen, as several subscribers may hold the same ones. */
+  constructor({ codec }: Context, selector: Selector, query: Predicate | undefined, frozen: boolean) {
     this.#codec = codec;
     this.#selector = selector;
     this.#query = query;
-    this.#shared = shared;
+    this.#frozen = frozen;
   }
 
-  eventsOf(revision: Revision): StreamEvent[] {
+  /** `shared` says that other subscribers are given this very revision, and may have decoded it. */
+  eventsOf(revision: Revision, shared = false): StreamEvent[] {
     const events: StreamEvent[] = [];
     for (const change of revision.changes) {
-      const event = this.#eventOf(change, revision);
+      const event = this.#eventOf(change, revision, shared);
       if (event) events.push(event);
     }
     if (events.length > 1) events.sort(inOrder);
@@ -92,7 +94,7 @@ export class EventMaker {
           ? whole
           : formatCursor({ rev: revision.rev, batch: revision.batch, inside: placeOf(event, index) });
       (event as { cursor: string }).cursor = cursor;
-      if (this.#shared) Object.freeze(event);
+      if (this.#frozen) Object.freeze(event);
     });
     return events;
   }
@@ -105,16 +107,20 @@ export class EventMaker {
   }
 
   /** The gaps that concern the selection, each cut down to the paths that do. */
-  gapMarkers(gaps: readonly Gap[], { rev, batch }: Position, frozen = this.#shared): GapMarker[] {
+  gapMarkers(gaps: readonly Gap[], { rev, batch }: Position, frozen = this.#frozen): GapMarker[] {
     return gaps.flatMap((gap) => {
       const paths = gap.paths.filter((path) => this.#selector.touches(path));
       const marker: GapMarker = { type: 'gap', ...gap, paths, rev, cursor: formatCursor({ rev, batch }) };
-      if (this.#shared) Object.freeze(paths);
+      if (this.#frozen) Object.freeze(paths);
       return paths.length === 0 ? [] : [frozen ? deepFreeze(marker) : marker];
     });
   }
 
-  #eventOf(change: Change, revision: { rev: number; own: boolean | undefined; time: string }): StreamEvent | undefined {
+  #eventOf(
+    change: Change,
+    revision: { rev: number; own: boolean | undefined; time: string },
+    shared = false,
+  ): StreamEvent | undefined {
     const { path, record, previous } = change;
     const match = this.#selector.match(path);
     if (!match) return undefined;
@@ -122,11 +128,13 @@ export class EventMaker {
       decoded !== undefined &&
       (match.aliases || decoded.meta.aliasOf === undefined) &&
       (!this.#query || decoded.invalid !== undefined || this.#query(decoded.value));
-    const now = record && this.#decode(record, match.definition);
-    const before = previous && this.#decode(previous, match.definition);
+    const { definition } = match;
+    const now = record && this.#decode(record, definition, shared);
     const is = isVisible(now);
+    const deferred = is && previous && !shared && !this.#query ? deferrable(previous) : undefined;
+    const before = previous && deferred === undefined ? this.#decode(previous, definition, shared) : undefined;
     // A batch may have deleted a record that came from outside unseen.
-    const was = isVisible(before) || (!record && !previous);
+    const was = deferred !== undefined || isVisible(before) || (!record && !previous);
     if (!is && !was) return undefined;
 
     const own = revision.own ?? now?.meta.time !== undefined;
@@ -148,7 +156,8 @@ export class EventMaker {
       cause: own ? (stamp.cause ?? 'write') : outside,
     };
     if (is) event.value = now.value;
-    if (was) event.previous = before?.value;
+    if (deferred !== undefined) deferPrevious(event, previous!, deferred, this.#valueReader(definition));
+    else if (was) event.previous = before?.value;
     const encrypted = now?.encrypted === true || before?.encrypted === true;
     addProvenance(event, stamp, encrypted, (is ? now : before)?.meta ?? {});
     if (is && stamp.ttl !== undefined) event.ttl = stamp.ttl;
@@ -159,16 +168,21 @@ export class EventMaker {
     return event as Event;
   }
 
-  #decode(stored: Stored, definition: Definition): Decoded {
-    if (!this.#shared) return this.#codec.decode(stored, definition);
+  /** A method of its own, so that the function holds on to nothing of the change at hand. */
+  #valueReader(definition: Definition): (stored: Stored) => unknown {
+    return (stored) => this.#decode(stored, definition).value;
+  }
+
+  #decode(stored: Stored, definition: Definition, shared = false): Decoded {
+    if (!shared) {
+      const decoded = this.#codec.decode(stored, definition);
+      if (this.#frozen) deepFreeze(decoded.value);
+      return decoded;
+    }
     let known = decodedOnce.get(stored);
     if (!known) decodedOnce.set(stored, (known = new Map()));
-    let decoded = known.get(definition);
-    if (!decoded) {
-      known.set(definition, (decoded = this.#codec.decode(stored, definition)));
-      deepFreeze(decoded.value);
-    }
-    return decoded;
+    if (!known.has(definition)) known.set(definition, this.#decode(stored, definition));
+    return known.get(definition)!;
   }
 }
 

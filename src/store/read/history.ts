@@ -9,7 +9,7 @@ import type { HistoryOptions } from '../options.ts';
 import { Selector } from '../query/selector.ts';
 import { compileQuery } from '../query/where.ts';
 import { EventMaker, inPortions, placeOf } from './event-maker.ts';
-import { openGaps, readStaleness } from './freshness.ts';
+import { gapsOpenAt } from './outages.ts';
 import { scopeOf } from './snapshot.ts';
 
 /** Only records of these collections move. */
@@ -66,16 +66,16 @@ export class History {
     const maker = new EventMaker(this.#context, selector, query, false);
 
     // A mirror that is down has recorded nothing, which must not read as "nothing changed".
-    const gaps = openGaps(await readStaleness(this.#context, { signal })).filter(
-      (gap) => until === undefined || (until instanceof Date && gap.from <= until.toISOString()),
-    );
+    const parts = { context: this.#context, journal: this.#journal };
+    const gaps = typeof until === 'number' ? [] : await gapsOpenAt(parts, selector, { at: until, signal });
     const open = reverse && cursor ? [] : maker.gapMarkers(gaps, through);
     // Read backwards, a marker that comes first stands after all of the newest revision's events.
     if (reverse) yield* open.map((marker) => ({ ...marker, cursor: formatCursor({ ...through, inside: AFTER_ALL }) }));
     let remaining = limit;
+    const scope = { ...scopeOf(selector), borrows: true };
     const source = reverse
-      ? this.#journal.readBackwards(from.rev, through.rev, scopeOf(selector), signal)
-      : this.#journal.read(from, through.rev, scopeOf(selector), signal);
+      ? this.#journal.readBackwards(from.rev, through.rev, scope, signal)
+      : this.#journal.read(from, through.rev, scope, signal);
     for await (const revisions of inPortions(this.#context, source, signal)) {
       for (const revision of revisions) {
         const events = maker.eventsOf(revision);

@@ -1,16 +1,17 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
 import { entryOf } from '../codec/codec.ts';
-import type { Context } from '../context.ts';
 import { formatCursor, parseCursor } from '../cursor.ts';
+import type { Engine } from '../engine.ts';
 import { checkWhole } from '../errors.ts';
 import type { Entry, ListResult, ListSummary } from '../events.ts';
 import type { ListOptions, ScanOptions } from '../options.ts';
 import { ahead } from '../promises.ts';
 import { Selector } from '../query/selector.ts';
 import { compileQuery } from '../query/where.ts';
-import { readStaleness } from './freshness.ts';
-import type { Snapshots } from './snapshot.ts';
+import { stalenessOf } from './outages.ts';
+
+type Parts = Pick<Engine, 'context' | 'snapshots' | 'journal'>;
 
 /** Keeps a scan's memory bounded. Any more are logged. */
 const MOST_INVALID = 10_000;
@@ -27,23 +28,19 @@ interface Listing {
   pages: AsyncIterable<Iterable<Entry>>;
 }
 
-async function open(
-  context: Context,
-  snapshots: Snapshots,
-  selection: Selection,
-  options: ListOptions,
-): Promise<Listing> {
+async function open(parts: Parts, selection: Selection, options: ListOptions): Promise<Listing> {
+  const { context, snapshots } = parts;
   const { codec, logger, meter } = context;
-  const { after, limit, signal } = options;
+  const { after, limit } = options;
   const query = compileQuery(options);
   const from = after === undefined ? undefined : parseCursor(after);
   if (from && from.listed === undefined) {
     throw new AnnalsError('INVALID', 'after takes the `next` of a list. A `cursor` is for watch and history.');
   }
   const selector = await Selector.of(context, selection, options);
-  const staleness = ahead(readStaleness(context, { signal }));
+  const staleness = ahead(stalenessOf(parts, selector, options));
   const snapshot = await snapshots.open(selector, options, from && { rev: from.rev, batch: from.batch });
-  const stale = (await staleness).filter(({ collection }) => selector.touches(collection));
+  const stale = await staleness;
   const summary: ListSummary = {
     rev: snapshot.position.rev,
     cursor: formatCursor(snapshot.position),
@@ -70,14 +67,9 @@ async function open(
   return { summary, pages: pages() };
 }
 
-export async function list(
-  context: Context,
-  snapshots: Snapshots,
-  selection: Selection,
-  options: ListOptions,
-): Promise<ListResult> {
+export async function list(parts: Parts, selection: Selection, options: ListOptions): Promise<ListResult> {
   checkWhole('limit', options.limit, 1);
-  const { summary, pages } = await open(context, snapshots, selection, options);
+  const { summary, pages } = await open(parts, selection, options);
   const items: Entry[] = [];
   for await (const page of pages) {
     for (const entry of page) {
@@ -92,11 +84,11 @@ export async function list(
   return { items, ...summary };
 }
 
-export function scan(context: Context, snapshots: Snapshots, selection: Selection, options: ScanOptions): Scan {
+export function scan(parts: Parts, selection: Selection, options: ScanOptions): Scan {
   const result = {
     summary: undefined as ListSummary | undefined,
     async *[Symbol.asyncIterator](): AsyncGenerator<Entry> {
-      const { summary, pages } = await open(context, snapshots, selection, options);
+      const { summary, pages } = await open(parts, selection, options);
       result.summary = summary;
       for await (const page of pages) for (const entry of page) yield entry;
     },

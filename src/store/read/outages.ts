@@ -1,11 +1,12 @@
-import type { Engine } from '../engine.ts';
+import type { Context } from '../context.ts';
 import type { Gap, Staleness } from '../events.ts';
+import type { JournalReader } from '../journal/reader.ts';
 import { interestIn } from '../journal/summary.ts';
 import type { ReadOptions } from '../options.ts';
 import type { Selector } from '../query/selector.ts';
-import { mirrorStates, openGaps, readStaleness } from '../read/freshness.ts';
+import { mirrorStates, openGaps, readStaleness } from './freshness.ts';
 
-type Parts = Pick<Engine, 'context' | 'journal'>;
+type Parts = { context: Context; journal: JournalReader };
 type When = Pick<ReadOptions, 'at' | 'signal'>;
 
 const onlyGaps = { interest: interestIn([]), wanted: (): boolean => false };

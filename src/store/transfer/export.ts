@@ -87,8 +87,8 @@ export class Exporter {
     }
     const base = after ? [] : allSegments(view).filter((summary) => summary.through <= horizon.rev);
     for (const source of [
-      journal.log.each(base, (segment) => segment.revisions(), signal),
-      journal.read(after ?? horizon, through.rev, wholeJournal, signal),
+      journal.log.each(base, (segment) => segment.revisions(), signal, true),
+      journal.read(after ?? horizon, through.rev, { ...wholeJournal, borrows: true }, signal),
     ]) {
       for await (const revisions of source) for (const revision of revisions) yield* this.#revision(revision);
     }

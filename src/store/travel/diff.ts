@@ -6,8 +6,8 @@ import type { CallOptions, QueryOptions } from '../options.ts';
 import { Selector } from '../query/selector.ts';
 import type { Point } from '../query/time.ts';
 import { compileQuery } from '../query/where.ts';
+import { gapsOpenAt } from '../read/outages.ts';
 import { between, positionOf, type Touched, type Version } from './between.ts';
-import { gapsOpenAt } from './outages.ts';
 import { patchBetween } from './patch.ts';
 import type { Diff, Difference } from './types.ts';
 

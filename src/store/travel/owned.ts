@@ -78,6 +78,6 @@ async function remedyFor(engine: Engine, owned: Owned, rev: number, signal?: Abo
 
 /** Under whichever Service it was filed then. */
 async function homeAt(engine: Engine, pattern: string, rev: number, signal?: AbortSignal): Promise<string | undefined> {
-  const { items, invalid } = await list(engine.context, engine.snapshots, pattern, { rev, limit: 1, signal });
+  const { items, invalid } = await list(engine, pattern, { rev, limit: 1, signal });
   return (items[0] ?? invalid[0])?.key;
 }

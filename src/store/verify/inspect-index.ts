@@ -3,8 +3,9 @@ import type { Context } from '../context.ts';
 import { under } from '../etcd/types.ts';
 import { decompress, unframe } from '../journal/frame.ts';
 import { digestOf, type LogView, segmentFolder } from '../journal/log.ts';
-import { type EncodedSegment, encodeSegment, Segment, type Span } from '../journal/segment.ts';
+import { type EncodedSegment, encodeSegment, Segment } from '../journal/segment.ts';
 import { decodeSummary } from '../journal/summary.ts';
+import { type Span, spanOf } from '../journal/table.ts';
 
 /** The revisions after `after`, up to `through`. */
 export type Stretch = Pick<Span, 'after' | 'through'>;
@@ -54,7 +55,7 @@ async function findUnlisted(context: Context, view: LogView, signal?: AbortSigna
     const bytes = await readPieces(etcd, folder, Number.parseInt(folder.split('-').at(-1)!, 16), { signal });
     if (!bytes) continue;
     const [table, values] = await Promise.all(unframe(bytes).map((part) => decompress(part)));
-    const { span } = JSON.parse(table!.toString()) as { span: Span };
+    const span = spanOf(table!);
     // One that overlaps another was staged for an edit that never landed.
     if (taken.some(({ after, through }) => after < span.through && span.after < through)) continue;
     taken.push(span);

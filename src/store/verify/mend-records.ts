@@ -3,7 +3,8 @@ import type { Engine } from '../engine.ts';
 import { foldRecords } from '../journal/fold.ts';
 import { type LogView, untilUnovertaken } from '../journal/log.ts';
 import { progress, type Revision } from '../journal/revision.ts';
-import { encodeSegment, type Span } from '../journal/segment.ts';
+import { encodeSegment } from '../journal/segment.ts';
+import type { Span } from '../journal/table.ts';
 import { transact } from '../write/transaction.ts';
 import type { Mismatch, Replay } from './replay.ts';
 

@@ -167,7 +167,7 @@ export class Subscription {
       else if (position.rev < upstream.newest.rev) {
         const { newest } = upstream;
         for (const revision of upstream.after(position.rev)) {
-          const delivering = this.#deliver(revision);
+          const delivering = this.#deliver(revision, this.#liveEventsOf(revision));
           if (delivering) await delivering;
         }
         this.#reach((position = newest));
@@ -200,30 +200,30 @@ export class Subscription {
     // Collections defined since the watch began must be among those that the index is asked for.
     await journal.log.view(this.#signal);
     let position = from;
-    const source = journal.read(from, through, scopeOf(this.#selector), this.#signal);
+    const source = journal.read(from, through, { ...scopeOf(this.#selector), borrows: true }, this.#signal);
     for await (const revisions of inPortions(context, source, this.#signal)) {
       for (const revision of revisions) {
-        await this.#deliver(revision);
+        await this.#deliver(revision, this.#maker.eventsOf(revision));
         this.#reach((position = { rev: revision.rev, batch: revision.batch }));
       }
     }
     return position;
   }
 
-  #deliver(revision: Revision): void | Promise<void> {
-    const events = this.#deletes.news(past(this.#eventsOf(revision), this.#cursor), revision);
+  #deliver(revision: Revision, all: readonly StreamEvent[]): void | Promise<void> {
+    const events = this.#deletes.news(past(all, this.#cursor), revision);
     if (events.length === 0) return undefined;
     if (this.#aborted) throw this.#signal.reason;
     this.#sources.context.meter.count('events', events.length);
     return this.#sink.events(events);
   }
 
-  #eventsOf(revision: Revision): StreamEvent[] {
-    if (this.#identity === undefined) return this.#maker.eventsOf(revision);
+  #liveEventsOf(revision: Revision): StreamEvent[] {
+    if (this.#identity === undefined) return this.#maker.eventsOf(revision, true);
     let made = madeOnce.get(revision);
     if (!made) madeOnce.set(revision, (made = new Map()));
     let events = made.get(this.#identity);
-    if (!events) made.set(this.#identity, (events = this.#maker.eventsOf(revision)));
+    if (!events) made.set(this.#identity, (events = this.#maker.eventsOf(revision, true)));
     return events;
   }
 

@@ -83,7 +83,9 @@ describe('a segment', () => {
     const row = fc.oneof(cell, fc.tuple(cell, cell, cell, cell, cell, fc.oneof(cell, changes)));
     const table = fc.oneof(
       json,
-      fc.array(row, { maxLength: 2 }).map((rows) => Buffer.from(JSON.stringify({ rows }))),
+      fc
+        .array(row, { maxLength: 2 })
+        .map((rows) => Buffer.from([span, ...rows].map((line) => `${JSON.stringify(line)}\n`).join(''))),
     );
     return fc.assert(
       fc.asyncProperty(table, (text) => {
