@@ -10,6 +10,8 @@ export const NONE = '-';
 const MAX_PATH_BYTES = 2048;
 
 const PLAIN = /^[A-Za-z0-9._:-]+$/;
+/** Needs no escaping, and has nothing to refuse. */
+const PLAIN_PATH = /^[A-Za-z0-9_:-][A-Za-z0-9._:-]*(\/[A-Za-z0-9_:-][A-Za-z0-9._:-]*)*$/;
 const ALL_DOTS = /^\.+$/;
 const UNSAFE_RUN = /[^A-Za-z0-9._:-]+/g;
 const LONE_SURROGATE = /\p{Surrogate}/u;
@@ -64,6 +66,7 @@ export function refuseOverlong(path: string): void {
 export function parsePath(path: string): string[] {
   refuseOverlong(path);
   if (path === '') return [];
+  if (PLAIN_PATH.test(path)) return path.split('/');
   const malformed = (why: string): AnnalsError =>
     new AnnalsError('INVALID', `The path ${JSON.stringify(path)} is malformed: ${why}.`);
   if (path.startsWith('/')) throw malformed('it starts with a slash. Start with the collection, as in pod/shop');

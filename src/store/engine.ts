@@ -104,7 +104,7 @@ export class Engine {
     this.hub = new Hub(context, this.journal);
     this.status$ = monitorHealth(context);
     this.#keeper = new Keeper(context, log, this.tail, this.care, this.notes);
-    this.writer.onWrite = () => this.#keeper.noticeWrite();
+    this.writer.onWrite = (records) => this.#keeper.noticeWrite(records);
   }
 
   close(): Promise<void> {

@@ -32,7 +32,7 @@ export interface ConnectOptions {
   timeout?: number;
   /** Milliseconds that `connect` itself waits. Default 3,000. */
   connectTimeout?: number;
-  /** Stand for keeper of the journal: from the start, never, or by default from a second after the first write. */
+  /** Stand for keeper of the journal: from the start, never, or by default once it has written for a second, or much. */
   keeper?: boolean;
   /** Refuse writes, and write no bookkeeping either. */
   readOnly?: boolean;

@@ -32,7 +32,7 @@ export type { ResolvedScope } from './mirror/notes.ts';
 export { ScopeNarrowedError } from './mirror/registry/inventory.ts';
 export { type MirrorStatus, mirrorStatus } from './mirror/status.ts';
 export type {
-  ContentOptions,
+  MirrorContentOptions,
   Mirror,
   MirrorOptions,
   MirrorProblem,

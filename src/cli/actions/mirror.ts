@@ -3,7 +3,7 @@ import type { Logger, Registry } from '../../store/index.ts';
 import { checkMirror } from '../../sync/mirror/check.ts';
 import { startMirror } from '../../sync/mirror/mirror.ts';
 import { scopeOf } from '../../sync/mirror/scope.ts';
-import type { ContentOptions, MirrorOptions, MirrorReport } from '../../sync/mirror/types.ts';
+import type { MirrorContentOptions, MirrorOptions, MirrorReport } from '../../sync/mirror/types.ts';
 import type { Address } from '../commands/serve.ts';
 import { Exit } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
@@ -41,7 +41,7 @@ function split(values: string[] | undefined): string[] | undefined {
 export async function mirror(cli: Invocation, options: Options): Promise<number> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml');
   const { secrets, clusterName, once, outOfScope, verifyInterval } = options;
-  const content: ContentOptions = {
+  const content: MirrorContentOptions = {
     namespaces: split(options.namespace),
     labels: options.selector,
     resources: split(options.resource),
@@ -90,10 +90,15 @@ function summaryOf({ objects, changes, stale, problems }: MirrorReport): string 
   return missing.length > 0 ? `${synced} Not current: ${missing.join(', ')}.` : synced;
 }
 
-async function check(cli: Invocation, clients: ClientSet, content: ContentOptions, format: Format): Promise<number> {
+async function check(
+  cli: Invocation,
+  clients: ClientSet,
+  content: MirrorContentOptions,
+  format: Format,
+): Promise<number> {
   const registry = await cli.connect({ readOnly: true });
   using progress = new Progress();
-  const onProgress = (objects: number): void => progress.update(`Read ${count(objects, 'object')}`);
+  const onProgress = ({ objects }: { objects: number }): void => progress.update(`Read ${count(objects, 'object')}`);
   const result = await checkMirror(registry, clients, { ...content, onProgress });
   progress.stop();
   const { objects, drift, unchecked } = result;

@@ -121,8 +121,9 @@ export class Codec {
     return value;
   }
 
-  encode(path: string, value: unknown, meta: Meta, encrypted: boolean): Encoded {
-    const json = JSON.stringify(value);
+  /** `serialized`, if given, must be the value as JSON. */
+  encode(path: string, value: unknown, meta: Meta, encrypted: boolean, serialized?: Buffer): Encoded {
+    const json = serialized?.toString() ?? JSON.stringify(value);
     // A UTF-16 unit takes at most three bytes, so most values need no counting.
     if (json.length * 3 > limits.valueBytes && Buffer.byteLength(json) > limits.valueBytes) throw tooLong(path);
     const body = encrypted ? `"encrypted":${JSON.stringify(this.keyring.encrypt(json, path))}` : `"value":${json}`;

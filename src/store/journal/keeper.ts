@@ -12,8 +12,9 @@ import { type Log, Overtaken } from './log.ts';
 import { Sealer } from './sealer.ts';
 import { KEEPER, type Tail } from './tail.ts';
 
-/** A process that outlives its first write by this long stands for keeper. */
+/** A process stands for keeper once it has outlived its first write by this long, or has written this many records. */
 const LONG_LIVED_MS = 1000;
+const BUSY_RECORDS = 250;
 const SEAL_AFTER_MS = 2000;
 /** On an etcd that others write to, the journal's end is moved up this often, to stay ahead of compaction. */
 const ADVANCE_EVERY_MS = 30_000;
@@ -32,6 +33,7 @@ export class Keeper {
   readonly #notes: Notes;
   #timer: NodeJS.Timeout | undefined;
   #standing: Promise<void> | undefined;
+  #written = 0;
 
   constructor(context: Context, log: Log, tail: Tail, journal: Journal, notes: Notes) {
     this.#context = context;
@@ -43,9 +45,11 @@ export class Keeper {
   }
 
   /** Called on every write. */
-  noticeWrite(): void {
-    if (this.#timer || this.#context.settings.keeper !== undefined) return;
-    this.#timer = setTimeout(() => void (this.#standing = this.#stand()), LONG_LIVED_MS).unref();
+  noticeWrite(records: number): void {
+    if (this.#standing || this.#context.settings.keeper !== undefined) return;
+    const stand = (): void => void (this.#standing ??= this.#stand());
+    this.#timer ??= setTimeout(stand, LONG_LIVED_MS).unref();
+    if ((this.#written += records) >= BUSY_RECORDS && !this.#context.closing.aborted) stand();
   }
 
   /** Called once `closing` has aborted. */

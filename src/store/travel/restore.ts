@@ -83,7 +83,14 @@ function intentFor(context: Context, selector: Selector, record: Touched, stamp:
   const options = { ...stamp, rev: before?.rev ?? 0 };
   if (!after || after.invalid) return intentOf(context, 'delete', key, undefined, options);
   const keeping = { ttl: after.meta.ttl, encrypt: after.encrypted || undefined };
-  return intentOf(context, 'put', key, after.raw, { ...options, ...keeping }, versionRead(after, definition));
+  return intentOf(
+    context,
+    'put',
+    key,
+    after.raw,
+    { ...options, ...keeping },
+    { version: versionRead(after, definition) },
+  );
 }
 
 function* groupsOf(intents: readonly Intent[]): Generator<Intent[]> {

@@ -104,7 +104,14 @@ export class Changes {
     const whole = current && !key.definition.verbatim ? keepUnknown(current.raw, current.value, value) : value;
     const encrypt = options.encrypt ?? (current?.encrypted || undefined);
     const version = current && versionRead(current, key.definition);
-    const intent = intentOf(this.#context, 'put', key, whole, { ...options, rev: undefined, ttl, encrypt }, version);
+    const intent = intentOf(
+      this.#context,
+      'put',
+      key,
+      whole,
+      { ...options, rev: undefined, ttl, encrypt },
+      { version },
+    );
     if (!renew && options.ttl === undefined) intent.lease = kv?.lease;
     const work = { intents: [intent], reads: [read], fence, signal, started: performance.now() };
     const entry = (await this.#writer.commit(work))?.entries[0];

@@ -47,14 +47,22 @@ function checkText(name: string, text: unknown): void {
   }
 }
 
-/** `value` must have been validated, as of `version`. It is serialized here, so later changes to it are not stored. */
+/** What a caller may know of a value. */
+interface Known {
+  /** The version of its collection that it is of, if not the current one. */
+  version?: number | undefined;
+  /** Its JSON. */
+  serialized?: Buffer | undefined;
+}
+
+/** `value` must have been validated. It is serialized here, so later changes to it are not stored. */
 export function intentOf(
   { codec, settings }: Context,
   verb: Verb,
   key: Key,
   value: unknown,
   options: IntentOptions,
-  version = key.definition.version,
+  { version = key.definition.version, serialized }: Known = {},
 ): Intent {
   const { rev, force, ttl, origin, encrypt = key.definition.encrypted } = options;
   checkConditions(options);
@@ -75,7 +83,7 @@ export function intentOf(
   }
   if (ttl !== undefined) meta.ttl = ttl;
   if (version > 1) meta.version = version;
-  return { key, encoded: codec.encode(key.path, value, meta, encrypt), meta, expect, lease: undefined };
+  return { key, encoded: codec.encode(key.path, value, meta, encrypt, serialized), meta, expect, lease: undefined };
 }
 
 /** Throws unless a record at revision `actual`, 0 for none, is what the intent expects. */

@@ -10,7 +10,7 @@ import { limits } from '../limits.ts';
 import type { Attribution, Conditions, StorageOptions, TransactionOptions } from '../options.ts';
 import { isThenable } from '../promises.ts';
 import { type Current, entryFrom, readCurrent } from '../read/current.ts';
-import { combine, type Intent, type IntentOptions, intentOf, type Verb } from './intent.ts';
+import { combine, type Intent, intentOf, type Verb } from './intent.ts';
 import { noteKey, noteWrite } from './note.ts';
 import type { Write } from './proposal.ts';
 import type { Landed, Writer } from './writer.ts';
@@ -19,7 +19,10 @@ import type { Landed, Writer } from './writer.ts';
 const TURN_MS = 2000;
 
 /** What a write inside a transaction takes. */
-export interface StepOptions extends Attribution, Conditions, StorageOptions {}
+export interface StepOptions extends Attribution, Conditions, StorageOptions {
+  /** @internal The value as JSON, from a writer that has it already. */
+  serialized?: Buffer | undefined;
+}
 
 /**
  * Reads see one revision, and the transaction's own writes. Writes are collected, and land together when the function
@@ -147,7 +150,7 @@ class Attempt implements Transaction {
     return read;
   }
 
-  #write(verb: Verb, target: Key | string, value: unknown, options: IntentOptions = {}): void {
+  #write(verb: Verb, target: Key | string, value: unknown, options: StepOptions = {}): void {
     const { catalog, codec, layout } = this.#context;
     const key = catalog.keyOf(target);
     if (key instanceof Promise) {
@@ -160,7 +163,8 @@ class Attempt implements Transaction {
     this.#touch(layout.keyOf(key.path));
     const { actor, reason, origin } = this.#options;
     const valid = verb === 'delete' ? undefined : codec.validate(key, value);
-    const intent = intentOf(this.#context, verb, key, valid, { actor, reason, origin, ...options });
+    const serialized = valid === value ? options.serialized : undefined;
+    const intent = intentOf(this.#context, verb, key, valid, { actor, reason, origin, ...options }, { serialized });
     const earlier = this.#intents.get(key.path);
     const combined = earlier ? combine(earlier, intent) : intent;
     const bytes = this.#bytes + bytesOf(intent) - bytesOf(earlier);

@@ -41,8 +41,8 @@ export class Writer {
   readonly locks = new KeyLocks();
   /** Transactions that lost a conflict take turns: racing again, a thousand rivals would have one winner a round. */
   readonly reruns = new KeyLocks();
-  /** Called after each commit of a record. */
-  onWrite = (): void => {};
+  /** Called after each commit of records, with their number. */
+  onWrite: (records: number) => void = () => {};
   readonly #context: Context;
   readonly #committer: Committer;
 
@@ -136,7 +136,7 @@ export class Writer {
   #landed(plans: Plan[], { rev, time, createRevs }: Committed): Landed {
     let written = 0;
     const entries = plans.map((plan) => plan.write && plan.entry(rev, createRevs[written++]!, time));
-    if (written > 0) this.onWrite();
+    if (written > 0) this.onWrite(written);
     this.#context.meter.count('writes', written);
     return { rev, entries };
   }

@@ -12,7 +12,7 @@ import { notes, type SavedScope, type ResolvedScope } from './notes.ts';
 import { Holdings } from './registry/holdings.ts';
 import { hasNewSelector, modelOf, takeInventory } from './registry/inventory.ts';
 import { discoverAll, scopeOf, type Source, sourceFinder, sourcesOf } from './scope.ts';
-import type { ContentOptions } from './types.ts';
+import type { MirrorContentOptions } from './types.ts';
 
 /** How long a running mirror is given to store what a first look found missing. */
 const GRACE_MS = 1000;
@@ -36,8 +36,9 @@ export interface MirrorCheckResult {
 }
 
 /** What {@link checkMirror} takes. What it is not told of the scope, it takes from the last mirror. */
-export interface MirrorCheckOptions extends ContentOptions {
-  onProgress?: (objects: number) => void;
+export interface MirrorCheckOptions extends MirrorContentOptions {
+  /** Called with the number of objects read so far. */
+  onProgress?: (progress: { objects: number }) => void;
 }
 
 /** Compares the registry with the cluster, and writes nothing. A change that a running mirror is about to store is no drift. */
@@ -127,7 +128,7 @@ class Comparison {
       for await (const { items } of reader.pages()) {
         reflection.page(items);
         this.#result.objects += items.length;
-        onProgress?.(this.#result.objects);
+        onProgress?.({ objects: this.#result.objects });
       }
     } catch (error) {
       if (!(await reader.isGone(error))) throw error;

@@ -4,7 +4,7 @@ import { encodeSegment } from '../../keys/index.ts';
 import { parseLabelSelector } from '../../store/query/labels.ts';
 import { builtInKind, builtInKinds, kindOf, type MirroredKind, nameOf, provenanceOf } from './model/kinds.ts';
 import type { ResolvedScope } from './notes.ts';
-import type { ContentOptions } from './types.ts';
+import type { MirrorContentOptions } from './types.ts';
 
 const NAMESPACE = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 
@@ -28,7 +28,7 @@ function excluded(typed: string): string {
 }
 
 /** Checks the options that decide what is stored, and puts them in their plain form. */
-export function scopeOf(options: ContentOptions): ResolvedScope {
+export function scopeOf(options: MirrorContentOptions): ResolvedScope {
   const { secrets = 'withhold', clusterName = 'default' } = options;
   const [namespaces, resources] = [tidy(options.namespaces), tidy(options.resources)];
   const labels = formatSelector(options.labels);

@@ -14,7 +14,7 @@ export interface MirrorScope {
 }
 
 /** What a mirror and a check of it must agree on. */
-export interface ContentOptions extends MirrorScope {
+export interface MirrorContentOptions extends MirrorScope {
   /** `encrypt` keeps the values of Secrets, under the registry's keyring. Default `withhold`. */
   secrets?: 'withhold' | 'encrypt';
   /**
@@ -28,16 +28,16 @@ export interface ContentOptions extends MirrorScope {
 }
 
 /** What {@link startMirror} takes. */
-export interface MirrorOptions extends ContentOptions {
+export interface MirrorOptions extends MirrorContentOptions {
   /** For mirrored records that the scope no longer covers. With `keep` they read as stale. Default `refuse`. */
   outOfScope?: 'refuse' | 'delete' | 'keep';
-  /** Stop once synced. */
+  /** Stop once synced, as {@link mirrorOnce} does. */
   once?: boolean;
   /** Seconds after this replica's death until another takes over, and until its data reads as stale. Default 10. */
   ttl?: number;
   /** A connection to the cluster that says nothing for this many milliseconds is dead. Default 30,000; at least 2,000. */
   silenceTimeout?: number;
-  /** Objects to a page of a list. Larger pages spare the API server requests, and take more memory. Default 150. */
+  /** Objects to a page of a list. Larger pages spare the API server requests, and take more memory. Default 100. */
   pageSize?: number;
   /** Each kind is listed and compared again at about this interval, in milliseconds. Default one hour. */
   verifyInterval?: number;

@@ -4,7 +4,7 @@ import { nameOf } from '../model/kinds.ts';
 import { discover, type Source } from '../scope.ts';
 
 /** A page this small is done with before the garbage collector would move it to the old generation. */
-const PAGE_SIZE = 150;
+const PAGE_SIZE = 100;
 
 /** What every request of a reader carries. */
 export interface ReaderOptions {

@@ -1,5 +1,5 @@
 import type { KubeObject, Stored } from '../../../k8s/index.ts';
-import type { ContentOptions } from '../types.ts';
+import type { MirrorContentOptions } from '../types.ts';
 
 /** Stands for a Secret's value. It is not base64, so a cluster refuses it if a mirrored Secret is applied back. */
 const WITHHELD = '<withheld>';
@@ -41,7 +41,7 @@ function copyOf(object: KubeObject): KubeObject {
 }
 
 /** What is stored of an object. Its fields come in one order, whether a list or a watch gave it. */
-export function contentOf(object: Stored, { secrets, transform }: ContentOptions): KubeObject | undefined {
+export function contentOf(object: Stored, { secrets, transform }: MirrorContentOptions): KubeObject | undefined {
   const { apiVersion, kind, metadata: whole, ...body } = object;
   const { managedFields: _, ...metadata } = whole;
   const bare = { apiVersion, kind, metadata, ...body };

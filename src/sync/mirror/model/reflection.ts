@@ -2,7 +2,7 @@ import { messageOf } from '../../../errors/index.ts';
 import type { KubeObject, Stored } from '../../../k8s/index.ts';
 import type { Origin } from '../../../store/index.ts';
 import { releaseOf } from '../../apply/attribution.ts';
-import type { ContentOptions } from '../types.ts';
+import type { MirrorContentOptions } from '../types.ts';
 import { contentOf, isSecret } from './content.ts';
 import type { Desired } from './desired.ts';
 import { type MirroredKind, nameOf, type Part, selectorOf } from './kinds.ts';
@@ -27,7 +27,7 @@ export interface Change extends Attribution {
 /** What the reflections of one mirror share. */
 export interface Model {
   desired: Desired;
-  options: ContentOptions;
+  options: MirrorContentOptions;
   /** Whether the label selector admits these labels. */
   admits(labels: object | undefined): boolean;
   /** Reports an object that cannot be mirrored, or with no message, that it can again. */

@@ -6,7 +6,7 @@ import { provenanceOf } from '../model/kinds.ts';
 import { type Model, Reflection } from '../model/reflection.ts';
 import type { SavedScope, ResolvedScope } from '../notes.ts';
 import { type Source, sourceFinder } from '../scope.ts';
-import type { ContentOptions } from '../types.ts';
+import type { MirrorContentOptions } from '../types.ts';
 import type { Holdings } from './holdings.ts';
 
 const MOST_NAMED = 10;
@@ -21,7 +21,7 @@ export interface Inventory {
 }
 
 /** An empty model of what a scope covers. */
-export function modelOf(scope: ResolvedScope, options: ContentOptions, onUnfit: Model['onUnfit']): Model {
+export function modelOf(scope: ResolvedScope, options: MirrorContentOptions, onUnfit: Model['onUnfit']): Model {
   const selector = parseLabelSelector(scope.labels);
   return {
     desired: new Desired(),

@@ -97,7 +97,7 @@ export class Writer {
       const options = { rev, reason, origin: { owner: OWNER, ...placement, ...author, inferred } };
       try {
         if (remove) tx.delete(path, options);
-        else tx.put(path, value, { ...options, encrypt: wanted!.encrypted });
+        else tx.put(path, value, { ...options, encrypt: wanted!.encrypted, serialized: wanted!.json });
       } catch (error) {
         if (!hasCode(error, 'INVALID', 'TOO_LARGE')) throw error;
         this.#events.onOutcome(id, { key: path, message: error.message, refused: true });
