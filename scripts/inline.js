@@ -5,32 +5,33 @@ import { join } from 'node:path';
 import protobuf from 'protobufjs';
 import { root } from './project.js';
 
-const INLINED = /^(commander|zod|rxjs|etcd3|@grpc\/grpc-js)(\/|$)/;
+const INLINED = /^(commander|zod|rxjs|etcd3|protobufjs|@grpc\/grpc-js)(\/|$)/;
 
-/** The members of gRPC's package definition, without the reflection data that takes longest to make. */
+/** gRPC's package definition. The message types are made when first used, which reads and writes of records never do. */
 const LOADER = `
 import protobuf from 'protobufjs/light.js';
 
 export function loadSync(_file, options) {
-  const root = protobuf.Root.fromJSON(SCHEMA);
-  const define = (service, method) => [method.name, {
-    path: '/' + service.fullName.slice(1) + '/' + method.name,
-    originalName: method.name[0].toLowerCase() + method.name.slice(1),
+  let root;
+  const typeOf = (name) => (root ??= protobuf.Root.fromJSON(SCHEMA)).lookupType('etcdserverpb.' + name);
+  const define = (service, [name, method]) => [name, {
+    path: '/etcdserverpb.' + service + '/' + name,
+    originalName: name[0].toLowerCase() + name.slice(1),
     requestStream: Boolean(method.requestStream),
     responseStream: Boolean(method.responseStream),
     requestSerialize(request) {
-      const type = method.resolve().resolvedRequestType;
+      const type = typeOf(method.requestType);
       return type.encode(type.fromObject(request)).finish();
     },
     responseDeserialize(bytes) {
-      const type = method.resolve().resolvedResponseType;
+      const type = typeOf(method.responseType);
       return type.toObject(type.decode(bytes), options);
     },
   }];
-  const services = root.lookup('etcdserverpb').nestedArray.filter((item) => item instanceof protobuf.Service);
-  return Object.fromEntries(services.map((service) => [
-    service.fullName.slice(1),
-    Object.fromEntries(service.methodsArray.map((method) => define(service, method))),
+  const services = Object.entries(SCHEMA.nested.etcdserverpb.nested).filter(([, { methods }]) => methods);
+  return Object.fromEntries(services.map(([service, { methods }]) => [
+    'etcdserverpb.' + service,
+    Object.fromEntries(Object.entries(methods).map((method) => define(service, method))),
   ]));
 }`;
 
