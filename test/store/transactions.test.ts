@@ -108,6 +108,25 @@ describe('transaction', () => {
     expect((await registry.get(shop))?.value.metadata.name).toBe('second');
   });
 
+  test.for([false, true])(
+    'it runs again, rather than fail, when an outdated read led to a create (owners: %s)',
+    async (owners, { registry }) => {
+      if (owners) await registry.put(key.namespace('mirrored'), object, { origin: { owner: 'mirror' } });
+      const shop = key.namespace('shop');
+      const createOnce = (meanwhile?: () => Promise<unknown>) =>
+        registry.transaction(async (tx) => {
+          if (await tx.get(a)) return false;
+          await meanwhile?.();
+          tx.put(a, 'done');
+          tx.create(shop, object);
+          return true;
+        });
+      expect(await createOnce(() => createOnce())).toBe(false);
+      await registry.delete(a);
+      expect(await codeOf(createOnce())).toBe('ALREADY_EXISTS');
+    },
+  );
+
   test('it runs again when etcd compacts its snapshot', async ({ registry, etcd }) => {
     let runs = 0;
     const read = await registry.transaction(async (tx) => {

@@ -2,7 +2,7 @@ import { AnnalsError, hasCode } from '../../errors/index.ts';
 import { abortable } from '../abort.ts';
 import type { Context } from '../context.ts';
 import { isFault } from '../etcd/errors.ts';
-import { type Check, REQUEST_BYTES } from '../etcd/types.ts';
+import { type Check, holds, REQUEST_BYTES } from '../etcd/types.ts';
 import type { Entry, Gap } from '../events.ts';
 import type { Fence } from '../options.ts';
 import { Committer } from './committer.ts';
@@ -87,7 +87,13 @@ export class Writer {
       const writes: Write[] = [];
       for (const plan of plans) {
         const read = known.find(({ key }) => key === plan.key);
-        plan.decide(read);
+        try {
+          plan.decide(read);
+        } catch (error) {
+          // A record read just now may only seem to rule the write out, because the decision to make it is outdated.
+          if (!reads.includes(read!) && (await abortable(this.#anyChanged(reads), signal))) return undefined;
+          throw error;
+        }
         if (plan.check && !(read && reads.includes(read))) checks.push(plan.check);
         if (plan.write) writes.push(plan.write);
       }
@@ -131,6 +137,12 @@ export class Writer {
       kv: (await this.#context.points.get({ get: key })).kv,
     });
     return [...reads, ...(await Promise.all(missing.map(read)))];
+  }
+
+  async #anyChanged(reads: readonly Read[]): Promise<boolean> {
+    const hasChanged = async (read: Read): Promise<boolean> =>
+      !holds(unchanged(read), (await this.#context.points.get({ get: read.key, keysOnly: true })).kv);
+    return (await Promise.all(reads.map(hasChanged))).includes(true);
   }
 
   #landed(plans: Plan[], { rev, time, createRevs }: Committed): Landed {
