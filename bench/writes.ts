@@ -17,6 +17,19 @@ function barePuts(plain: Etcd3, paths: string[], values: unknown[]): Promise<voi
   return inParallel(Math.ceil(paths.length / 128), send, 2);
 }
 
+/** What etcd is asked for a lone write, with nothing else done: two comparisons, the record, the outbox, head and lane. */
+function bareBatch(plain: Etcd3, name: string, value: unknown): Promise<unknown> {
+  const bytes = Buffer.from(JSON.stringify(value));
+  const put = (key: string, content: Buffer) => ({
+    request_put: { key: Buffer.from(`/limit/${key}`), value: content },
+  });
+  const id = Buffer.from(name);
+  return plain.kv.txn({
+    compare: ['format', 'absent'].map((key) => ({ key: Buffer.from(`/limit/${key}`), version: 0 })),
+    success: [put(`item/${name}`, bytes), put(`outbox/${name}`, bytes), put('head', id), put('lane', id)],
+  });
+}
+
 async function puts(
   name: string,
   goal: Goal,
@@ -127,7 +140,9 @@ export async function latency(): Promise<void> {
   for (const count of [300, 3000]) {
     const values = Array.from({ length: count }, (_, id) => item(id));
     const each = async (work: () => Promise<unknown>) => ((await seconds(work)) * 1000) / count;
-    const { annals, baseline } = await alternate({
+    const { annals, baseline, limit } = await alternate({
+      limit: (round) =>
+        each(() => inParallel(count, (id) => bareBatch(plain, `${count}-${round}-${id}`, values[id]), 1)),
       annals: (round) =>
         each(() =>
           inParallel(count, (id) => registry.put(items.key(`${count}-${round}-${id}`), values[id]!), 1).then(() =>
@@ -144,6 +159,7 @@ export async function latency(): Promise<void> {
         ),
     });
     report(`One write at a time, ${count}`, 'ms', annals, baseline, count === 3000 ? { atMost: 1.25 } : undefined);
+    report('  the limit, a bare transaction of the same shape', 'ms', limit, baseline);
   }
 }
 

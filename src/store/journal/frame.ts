@@ -13,6 +13,15 @@ export function unframe(bytes: Buffer): [header: Buffer, rest: Buffer] {
   return [bytes.subarray(4, end), bytes.subarray(end)];
 }
 
+/**
+ * Empties a buffer that shares its memory with nothing in use. zlib's handles would hold that memory until a full garbage
+ * collection, which comes only after some 64 MB. Moved to a buffer that nothing holds, it goes with the next quick one.
+ */
+export function free(bytes: Buffer): void {
+  // A small one may lie in Node's pool, among others' bytes.
+  if (bytes.length >= Buffer.poolSize) structuredClone(bytes.buffer, { transfer: [bytes.buffer as ArrayBuffer] });
+}
+
 /** The next quality takes three times as long, and makes pods less than a tenth smaller. */
 const QUALITY = 1;
 /** Each thread that decompresses allocates a whole window, 4 MiB by default. */

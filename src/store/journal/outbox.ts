@@ -2,7 +2,7 @@ import { AnnalsError } from '../../errors/index.ts';
 import type { Context } from '../context.ts';
 import { jsonBytes, type Kv, type Op, under } from '../etcd/types.ts';
 import { type Layout, padded } from '../layout.ts';
-import { compressQuickly, decompress, frame, unframe } from './frame.ts';
+import { compressQuickly, decompress, frame, free, unframe } from './frame.ts';
 import type { Head } from './revision.ts';
 
 const [PLAIN, BROTLI] = [0, 1];
@@ -57,7 +57,9 @@ export function encodeOutbox(head: Head, writes: readonly OutboxWrite[]): Buffer
   const bodies = writes.map(({ bytes }) => bytes).filter((bytes) => bytes !== undefined);
   const framed = frame(jsonBytes([head, rows]), ...bodies);
   const compressed = framed.length >= COMPRESS_FROM;
-  return Buffer.concat([Buffer.of(compressed ? BROTLI : PLAIN), compressed ? compressQuickly(framed) : framed]);
+  const entry = Buffer.concat([Buffer.of(compressed ? BROTLI : PLAIN), compressed ? compressQuickly(framed) : framed]);
+  free(framed);
+  return entry;
 }
 
 /** Fails with `CORRUPT`, naming the key. */

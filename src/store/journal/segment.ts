@@ -2,7 +2,7 @@ import { brotliDecompressSync, crc32 } from 'node:zlib';
 import { AnnalsError } from '../../errors/index.ts';
 import { chunkRefOf, type Stored } from '../codec/envelope.ts';
 import { padded } from '../layout.ts';
-import { compress, decompress, frame, unframe } from './frame.ts';
+import { compress, decompress, frame, free, unframe } from './frame.ts';
 import { type Revision, weightOf } from './revision.ts';
 import { type SegmentFacts, type Summary, termsOf } from './summary.ts';
 import { encodeTable, type Outline, outlinesOf, revisionsOf, type Span } from './table.ts';
@@ -39,6 +39,7 @@ export async function encodeSegment(span: Span, revisions: readonly Revision[]):
     chunks,
     terms: termsOf(revisions),
   };
+  free(values);
   return { summary, bytes };
 }
 
@@ -111,16 +112,9 @@ export class Segment {
     return this.#checked(revisionsOf(this.#table, values, wanted));
   }
 
-  /**
-   * Empties the segment, and the values that {@link revisions} gave. Their memory would wait for a full garbage
-   * collection, which comes only after some 64 MB. Moved to buffers that nothing holds, it goes with the next quick one.
-   */
+  /** Empties the segment, and the values that {@link revisions} gave. */
   release(): void {
-    for (const bytes of [this.#table, this.#values, this.#unpacked]) {
-      // A small one may lie in Node's pool, among others' bytes.
-      if (!bytes || bytes.length < Buffer.poolSize) continue;
-      structuredClone(bytes.buffer, { transfer: [bytes.buffer as ArrayBuffer] });
-    }
+    for (const bytes of [this.#table, this.#values, this.#unpacked]) if (bytes) free(bytes);
   }
 
   *#checked<T>(rows: Iterable<T>): Generator<T> {
