@@ -41,6 +41,22 @@ function interruptedAt(share) {
 }
 
 describe('export and import', () => {
+  test('an imported record is the previous value of its next change, also once segments are merged', async ({
+    source,
+    copy,
+  }) => {
+    await source.put('test/a', 'imported');
+    await copy.import(await exported(source));
+    const target = await copy.open();
+    await target.put('test/a', 'changed');
+    await bulk(target, 100);
+    await target.journal.flush();
+    expect(await target.journal.status()).toMatchObject({ segments: 1 });
+    const events = await collect<any>(target.history('test/a'));
+    expect(events.map(({ previous }) => previous)).toEqual([undefined, 'imported']);
+    expect(await target.verify()).toMatchObject({ ok: true });
+  });
+
   test('carry state and history to another etcd, revisions and cursors included', async ({ source, etcd }) => {
     await Promise.all(Array.from({ length: 50 }, () => source.notes.set('raise-the-revision', 1)));
     await populate(source);

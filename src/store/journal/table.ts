@@ -24,8 +24,8 @@ const LINE_FEED = 0x0a;
 /** The table, and the versions whose bytes make up the values, in order. */
 export function encodeTable(span: Span, revisions: readonly Revision[]): { table: Buffer; versions: Stored[] } {
   const versions: Stored[] = [];
-  /** For each path, the revision of the last record given and where its bytes start. */
-  const latest = new Map<string, [rev: number, start: number]>();
+  /** For each path, the bytes of the last record given and where they start. */
+  const latest = new Map<string, [bytes: Buffer, start: number]>();
   let offset = 0;
   const versionOf = (stored: Stored | undefined, start?: number): Version | 0 => {
     if (!stored) return 0;
@@ -39,8 +39,9 @@ export function encodeTable(span: Span, revisions: readonly Revision[]): { table
   };
   const changeRow = ({ path, record, previous, stamp, inferred }: Change): ChangeRow => {
     const last = latest.get(path);
-    if (record) latest.set(path, [record.rev, offset]);
-    const given = last && last[0] === previous?.rev ? last[1] : undefined;
+    if (record) latest.set(path, [record.bytes, offset]);
+    // Equal revisions would not do: an import adds to the bytes of a record, and a purge takes from them.
+    const given = last && previous?.bytes.equals(last[0]) ? last[1] : undefined;
     const row: ChangeRow = [path, versionOf(record), versionOf(previous, given)];
     if (stamp ?? inferred) row.push({ stamp, inferred });
     return row;
