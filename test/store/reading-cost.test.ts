@@ -30,6 +30,14 @@ test("a replayed event's previous value is parsed when first read, and acts as a
   expect(JSON.parse(JSON.stringify(event)).previous).toEqual(event.previous);
   assert.deepStrictEqual(event, structuredClone(event));
   assert.deepStrictEqual(event, { ...event });
+  // As the reactive stores of user interfaces wrap what they are given.
+  const wrapped = (value) =>
+    value && typeof value === 'object'
+      ? new Proxy(value, { get: (target, name, receiver) => wrapped(Reflect.get(target, name, receiver)) })
+      : value;
+  expect(wrapped(event).previous.text).toBe(`1${long}`);
+  event.previous = 'redacted';
+  expect({ ...event }.previous).toBe('redacted');
 });
 
 test("etcd's responses are freed without a full garbage collection", async ({ registry }) => {

@@ -20,10 +20,14 @@ const previous: PropertyDescriptor = {
     }
     return source.value;
   },
+  set(this: object, value: unknown): void {
+    Object.defineProperty(this, 'previous', { value, writable: true });
+  },
 };
 
 /** Otherwise `console.log` would show `[Getter]`. */
 const inspectable: PropertyDescriptor = {
+  configurable: true,
   value(this: object): object {
     return { ...this };
   },
@@ -44,7 +48,8 @@ export function deferPrevious(
   decode: Decode,
 ): void {
   const source: Lazy[typeof SOURCE] = { stored: { path, rev, createRev, leased }, text, decode, value: undefined };
-  Object.defineProperty(event, SOURCE, { value: source });
+  // Were it not configurable, a Proxy that wraps what it reads would throw.
+  Object.defineProperty(event, SOURCE, { value: source, configurable: true });
   Object.defineProperty(event, 'previous', previous);
   Object.defineProperty(event, inspect.custom, inspectable);
 }
