@@ -130,7 +130,7 @@ export class Journal {
   }
 
   /** @internal The keeper's round: as `maintain`, but it lets a little excess build up before it trims. */
-  keep(fence: Check, signal: AbortSignal): Promise<void> {
+  keep(fence: Check | undefined, signal: AbortSignal): Promise<void> {
     return this.#enforce(this.#editor(fence, signal), SLACK);
   }
 

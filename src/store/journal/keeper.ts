@@ -34,6 +34,8 @@ export class Keeper {
   #timer: NodeJS.Timeout | undefined;
   #standing: Promise<void> | undefined;
   #written = 0;
+  /** It has been elected, and has not yet applied retention. */
+  #owesChores = false;
 
   constructor(context: Context, log: Log, tail: Tail, journal: Journal, notes: Notes) {
     this.#context = context;
@@ -52,14 +54,17 @@ export class Keeper {
     if ((this.#written += records) >= BUSY_RECORDS && !this.#context.closing.aborted) stand();
   }
 
-  /** Called once `closing` has aborted. */
+  /** Called once `closing` has aborted. Where only short-lived writers run, what is done here is all the care there is. */
   async stop(signal: AbortSignal): Promise<void> {
     clearTimeout(this.#timer);
-    if (this.#standing || !this.#timer) return this.#standing;
+    await this.#standing;
+    if (!this.#timer) return;
     const { etcd, layout } = this.#context;
     const gets = [getRange(under(layout.outbox), { countOnly: true }), { get: layout.notes + KEEPER }];
     const [outbox, keeper] = (await etcd.read(gets, { timeout: 500 })).results;
-    if (outbox!.count >= BACKLOG && keeper!.count === 0) await this.#journal.maintain({ signal });
+    if (keeper!.count > 0) return;
+    if (outbox!.count >= BACKLOG) await this.#journal.maintain({ signal });
+    else if (this.#owesChores) await this.#journal.keep(undefined, signal);
   }
 
   async #stand(): Promise<void> {
@@ -69,11 +74,14 @@ export class Keeper {
       const { signal } = leadership;
       const fence = fenceCheck(leadership.fence);
       logger.info({}, 'Elected keeper of the journal');
+      this.#owesChores = true;
       await Promise.all([
         this.#persist(signal, () => this.#seal(fence, signal)),
         this.#persist(signal, async () => {
           await pause(CHORES_EVERY_MS, signal);
-          if (!signal.aborted) await this.#journal.keep(fence, signal);
+          if (signal.aborted) return;
+          await this.#journal.keep(fence, signal);
+          this.#owesChores = false;
         }),
       ]);
     });
