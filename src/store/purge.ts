@@ -26,15 +26,14 @@ export async function purge(engine: Engine, { path }: Key, options: ChangeOption
   const { context, writer, care, journal } = engine;
   const { signal, reason } = options;
   await care.flush({ signal });
-  let purged = 0;
-  if ((await journal.log.view(signal)).stateRev > 0) {
-    const fence = options.fence && fenceCheck(options.fence);
-    const { paths, values } = await purgeSegments({ context, log: journal.log, fence, signal }, path);
-    purged = values;
+  const fence = options.fence && fenceCheck(options.fence);
+  const purged = await purgeSegments({ context, log: journal.log, fence, signal }, path);
+  // Even if no value was left to take: an earlier purge may have been cut short before it recorded its gap.
+  if (purged) {
     const { state, segments } = await journal.log.view(signal);
     const from = new Date(state.horizon.clock || (segments[0]?.firstClock ?? Date.now())).toISOString();
     const gap = {
-      paths,
+      paths: purged.paths,
       from,
       to: new Date().toISOString(),
       reason: `past values were purged${reason ? `: ${reason}` : ''}`,
@@ -42,5 +41,5 @@ export async function purge(engine: Engine, { path }: Key, options: ChangeOption
     await transact(context, writer, (tx) => tx.gap(gap), options);
   }
   const { kv } = await context.points.get({ get: context.layout.keyOf(path), keysOnly: true });
-  return { key: path, purged, currentKept: kv !== undefined, beyondReach: [...BEYOND_REACH] };
+  return { key: path, purged: purged?.values ?? 0, currentKept: kv !== undefined, beyondReach: [...BEYOND_REACH] };
 }

@@ -15,16 +15,17 @@ export interface Purged {
   values: number;
 }
 
-/** Takes the values of all but a record's current version out of the sealed journal. */
-export async function purgeSegments(editor: Editor, path: string): Promise<Purged> {
+/** Takes the values of all but a record's current version out of the sealed journal. Undefined if that never saw it. */
+export async function purgeSegments(editor: Editor, path: string): Promise<Purged | undefined> {
   const { log, fence, signal } = editor;
   const purged = new Set<string>();
   return untilUnovertaken(async () => {
     const view = await log.view(signal);
-    // From here on, nothing older is read from etcd's own history, which keeps the values until it is compacted.
-    await log.edit(({ state }) => ({ state: { floor: Math.max(state.floor, view.sealed.rev) } }), fence);
     const paths = await copiesOf(editor, view, path);
     const current = await foldRecords(log, view, paths, signal);
+    if (current.size === 0) return undefined;
+    // From here on, nothing older is read from etcd's own history, which keeps the values until it is compacted.
+    await log.edit(({ state }) => ({ state: { floor: Math.max(state.floor, view.sealed.rev) } }), fence);
     for (const summary of allSegments(view).filter(interestIn(paths))) {
       const segment = await log.open(summary, signal);
       const revisions = await segment.revisions();

@@ -142,7 +142,7 @@ describe('the sweep', () => {
     const { value } = await registry.put('test/large', noise(300_000));
     const { signal } = new AbortController();
     for (const hours of [0, 1.1, 2.2, 3.3]) {
-      await withClock(Date.now() + hours * HOUR, () => registry.journal.keep(undefined as never, signal));
+      await withClock(Date.now() + hours * HOUR, () => registry.journal.keep(undefined, signal));
     }
     expect((await registry.get('test/large'))?.value).toBe(value);
   });
@@ -236,6 +236,12 @@ describe('purge', () => {
     expect(await registry.purge(home)).toMatchObject({ purged: 3 });
     expect(await everythingStored(registry)).toContain('unrelated');
     expect(await everythingStored(registry)).not.toContain('secret');
+  });
+
+  test('of a key that never existed leaves no trace', async ({ registry }) => {
+    await registry.put('test/a', 1);
+    expect(await registry.purge('test/typo')).toMatchObject({ purged: 0, currentKept: false });
+    expect(brief(await history(registry))).toEqual(['create test/a']);
   });
 
   test('is refused to a read-only connection, and does nothing on an empty prefix', async ({ registry, open }) => {
