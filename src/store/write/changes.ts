@@ -11,7 +11,7 @@ import type { WriteOptions } from '../options.ts';
 import { ahead, isThenable } from '../promises.ts';
 import { readCurrent } from '../read/current.ts';
 import { checkConditions, type Intent, intentOf, type Verb } from './intent.ts';
-import type { Writer } from './writer.ts';
+import type { Landed, Writer } from './writer.ts';
 
 /** Changes to one record. */
 export class Changes {
@@ -50,8 +50,10 @@ export class Changes {
     // A value that a stored descriptor refused gets another try, as the collection may have a new version by now.
     const current = async (): Promise<Key> =>
       key instanceof Promise ? key : abortable(catalog.refresh(), signal).then(() => catalog.keyOf(path));
-    const landed = await this.#writer.locks.run([path], signal, async () =>
-      this.#writer.commit({ intents: [intent ?? prepare(await current())], fence, signal, started }),
+    const commit = (ready: Intent): Promise<Landed | undefined> =>
+      this.#writer.commit({ intents: [ready], fence, signal, started });
+    const landed = await this.#writer.locks.run([path], signal, () =>
+      intent ? commit(intent) : current().then(prepare).then(commit),
     );
     return landed?.entries[0];
   }

@@ -1,34 +1,33 @@
 import { abortable, pause } from '../abort.ts';
+import { type Deferred, deferred } from '../promises.ts';
+
+/** One call's hold on its keys. Most are never waited for, so the promise of its end is made only on demand. */
+interface Hold {
+  keys: readonly string[];
+  end: Deferred<void> | undefined;
+}
+
+function endOf(hold: Hold): Promise<void> {
+  return (hold.end ??= deferred()).promise;
+}
 
 /** Makes the calls that touch a key run one after another, in the order in which they were made. */
 export class KeyLocks {
-  readonly #last = new Map<string, Promise<void>>();
+  readonly #last = new Map<string, Hold>();
 
   async run<T>(keys: readonly string[], signal: AbortSignal | undefined, work: () => Promise<T>): Promise<T> {
-    let release!: () => void;
-    const done = new Promise<void>((resolve) => (release = resolve));
-    const earlier: Promise<void>[] = [];
+    const hold: Hold = { keys, end: undefined };
+    let earlier: Promise<void>[] | undefined;
     for (const key of keys) {
       const last = this.#last.get(key);
-      if (last) earlier.push(last);
-      this.#last.set(key, done);
+      if (last) (earlier ??= []).push(endOf(last));
+      this.#last.set(key, hold);
     }
-    const unlock = (): void => {
-      for (const key of keys) if (this.#last.get(key) === done) this.#last.delete(key);
-      release();
-    };
-    if (earlier.length > 0) {
-      const turn = Promise.all(earlier);
-      await abortable(turn, signal).catch((error: unknown) => {
-        // Those behind us must still wait for those before us.
-        void turn.then(unlock);
-        throw error;
-      });
-    }
+    if (earlier) await this.#wait(hold, Promise.all(earlier), signal);
     try {
       return await work();
     } finally {
-      unlock();
+      this.#release(hold);
     }
   }
 
@@ -48,6 +47,19 @@ export class KeyLocks {
 
   /** Resolves once every call made so far has finished. */
   async drained(): Promise<void> {
-    await Promise.all(this.#last.values());
+    await Promise.all(Array.from(this.#last.values(), endOf));
+  }
+
+  #wait(hold: Hold, turn: Promise<unknown>, signal: AbortSignal | undefined): Promise<unknown> {
+    return abortable(turn, signal).catch((error: unknown) => {
+      // Those behind us must still wait for those before us.
+      void turn.then(() => this.#release(hold));
+      throw error;
+    });
+  }
+
+  #release(hold: Hold): void {
+    for (const key of hold.keys) if (this.#last.get(key) === hold) this.#last.delete(key);
+    hold.end?.resolve();
   }
 }
