@@ -1,9 +1,10 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
+import { parseEnvelope } from '../codec/envelope.ts';
 import type { Context } from '../context.ts';
 import { AFTER_ALL, type Cursor, formatCursor, parseCursor, type Position } from '../cursor.ts';
 import { checkWhole } from '../errors.ts';
-import { isChange, type StreamEvent } from '../events.ts';
+import type { StreamEvent } from '../events.ts';
 import type { JournalReader } from '../journal/reader.ts';
 import type { HistoryOptions } from '../options.ts';
 import { Selector } from '../query/selector.ts';
@@ -115,11 +116,12 @@ export class History {
     const { now, state } = await this.#journal.log.view(signal);
     for (let known = 0; known < paths.size;) {
       const latest = selector.at([...paths].slice(known));
-      const maker = new EventMaker(this.#context, latest, undefined, false);
       known = paths.size;
       for await (const revisions of this.#journal.read(state.horizon, now.rev, scopeOf(latest), signal)) {
-        for (const event of revisions.flatMap((revision) => maker.eventsOf(revision)).filter(isChange)) {
-          for (const moved of [event.movedFrom, event.movedTo]) if (moved !== undefined) paths.add(moved);
+        for (const { record, stamp } of revisions.flatMap(({ own, changes }) => (own ? changes : []))) {
+          // Not from events: a move counts even if its value is large, purged or unreadable.
+          const meta = record ? parseEnvelope(record.bytes)?.annals : stamp;
+          for (const moved of [meta?.movedFrom, meta?.movedTo]) if (moved !== undefined) paths.add(moved);
         }
       }
     }
