@@ -1,6 +1,6 @@
 import type { Key } from '../keys/index.ts';
 import type { Engine } from './engine.ts';
-import { purgeSegments } from './journal/purge.ts';
+import { PURGED, purgeSegments } from './journal/purge.ts';
 import type { ChangeOptions } from './options.ts';
 import { fenceCheck } from './write/intent.ts';
 import { transact } from './write/transaction.ts';
@@ -36,7 +36,7 @@ export async function purge(engine: Engine, { path }: Key, options: ChangeOption
       paths: purged.paths,
       from,
       to: new Date().toISOString(),
-      reason: `past values were purged${reason ? `: ${reason}` : ''}`,
+      reason: reason ? `${PURGED}: ${reason}` : PURGED,
     };
     await transact(context, writer, (tx) => tx.gap(gap), options);
   }

@@ -94,6 +94,19 @@ describe('diff', () => {
     }
   });
 
+  test('tells of the gap of a mirror of some namespaces, and takes no purge for one', async ({ registry }) => {
+    const { time } = await registry.put('namespace/shop', { metadata: { name: 'shop' } });
+    const [from, at] = [time!, new Date(time!)];
+    const dead = { state: 'stale', since: new Date(at.getTime() + 60_000).toISOString() };
+    for (const root of ['pod', 'namespace']) await registry.notes.set(`mirror/state/${root}`, dead);
+    await expect.poll(() => Date.now()).toBeGreaterThan(at.getTime());
+    await registry.transaction((tx) => tx.gap({ paths: ['pod/shop'], from, to: dead.since, reason: 'away' }));
+    await registry.purge('namespace/shop');
+    const stale = [{ collection: 'pod', since: from, reason: 'away' }];
+    for (const selection of ['', 'pod/shop']) expect(await registry.staleness(selection, { at })).toEqual(stale);
+    expect(await registry.staleness('pod/other', { at })).toEqual([]);
+  });
+
   test('refuses a point past retention', async ({ registry }) => {
     const { rev: from } = await registry.put('test/a', 1);
     await registry.journal.trim((await registry.put('test/a', 2)).rev);

@@ -8,6 +8,9 @@ import { type Editor, releaseChunks } from './trim.ts';
 /** Only records of these collections move and have aliases, and they keep their namespace and name. */
 const MOVABLE = /^((?:pod|deployment)\/[^/]+)\/.*(\/[^/]+)$/;
 
+/** How the reason of a purge's gap begins. It is stored, and tells such a gap from a mirror's. */
+export const PURGED = 'past values were purged';
+
 export interface Purged {
   /** The record's path, and those of its former homes and its aliases. */
   paths: string[];
