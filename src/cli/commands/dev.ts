@@ -1,5 +1,6 @@
-import { type Command, Option } from 'commander';
+import type { Command } from 'commander';
 import { examples, lazily, repeated } from '../define.ts';
+import { outOfScopeOption } from './mirror.ts';
 import { listenOption } from './serve.ts';
 
 export function defineDev(program: Command): void {
@@ -13,13 +14,7 @@ export function defineDev(program: Command): void {
     )
     .option('-n, --namespace <name>', 'mirror only this namespace (repeatable)', repeated)
     .option('--resource <kind>', 'mirror this kind too (repeatable)', repeated)
-    .addOption(
-      new Option('--out-of-scope <action>', 'for records that an earlier run mirrored and this one does not').choices([
-        'refuse',
-        'delete',
-        'keep',
-      ]),
-    )
+    .addOption(outOfScopeOption())
     .addOption(listenOption('where to serve the dashboard, on loopback (default: port 8080 if it is free)'))
     .addHelpText(
       'after',

@@ -2,6 +2,12 @@ import { type Command, Option } from 'commander';
 import { duration, examples, lazily, repeated } from '../define.ts';
 import { listenOption } from './serve.ts';
 
+/** `--out-of-scope`, which every command that runs a mirror takes. */
+export function outOfScopeOption(): Option {
+  const description = 'for records that an earlier run mirrored and this one does not (default: refuse)';
+  return new Option('--out-of-scope <action>', description).choices(['refuse', 'delete', 'keep']);
+}
+
 export function defineMirror(program: Command): void {
   program
     .command('mirror')
@@ -27,13 +33,7 @@ export function defineMirror(program: Command): void {
         'encrypt',
       ]),
     )
-    .addOption(
-      new Option('--out-of-scope <action>', 'for records that a wider scope mirrored (default: refuse)').choices([
-        'refuse',
-        'delete',
-        'keep',
-      ]),
-    )
+    .addOption(outOfScopeOption())
     .option('--cluster-name <name>', "the name of the cluster's own record (default: default)")
     .option('--verify-interval <duration>', 'how often each kind is listed and compared again (default: 1h)', duration)
     .addOption(listenOption('serve /healthz, /readyz and /metrics here').conflicts('check'))
