@@ -14,10 +14,10 @@ export interface Definition {
   readonly version: number;
   readonly upgrades: Readonly<Record<number, Upgrade>>;
   readonly encrypted: boolean;
-  /** The schema only checks: values are stored and returned exactly as given. */
+  /** @internal The schema only checks: values are stored and returned exactly as given. */
   readonly verbatim?: boolean;
-  /** Built from a stored descriptor, whose schema says nothing of older versions. */
+  /** @internal Built from a stored descriptor, whose schema says nothing of older versions. */
   readonly described?: boolean;
-  /** The definition that `withSchema` narrowed. Written values must fit it as well. */
+  /** @internal The definition that `withSchema` narrowed. Written values must fit it as well. */
   readonly narrows?: Definition;
 }
