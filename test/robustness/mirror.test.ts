@@ -93,7 +93,7 @@ test(
       for (let count = 0; count < FAULT_COUNT; count++) {
         // Each fault strikes a mirror that is at work.
         const { rev: since } = await registry.resolve();
-        const writes = () => collect(registry.history('pod', { since, limit: 1 }));
+        const writes = () => collect(registry.history('pod', { since }));
         await expect.poll(async () => (await writes()).some(isChange), { timeout: 120_000, interval: 250 }).toBe(true);
         const { actor } = (await registry.notes.get<{ actor: string }>('mirror/lead')) ?? {};
         const leader = actor === String(second.child.pid) ? second : first;

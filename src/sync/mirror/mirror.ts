@@ -55,7 +55,7 @@ function checkOptions(options: MirrorOptions): void {
   };
   if (!['refuse', 'delete', 'keep'].includes(outOfScope)) refuse('outOfScope must be "refuse", "delete" or "keep".');
   if (!(silenceTimeout >= 2000)) refuse('silenceTimeout is in milliseconds, and must be at least 2000.');
-  if (!(verifyInterval >= 1000)) refuse('verifyInterval is in milliseconds, and must be at least 1000.');
+  if (!(verifyInterval >= 1000)) refuse('--verify-interval must be at least 1s (verifyInterval in the library: 1000).');
 }
 
 /** What a later term may get past. */

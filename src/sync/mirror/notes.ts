@@ -36,4 +36,6 @@ export interface Position {
   resourceVersion?: string | undefined;
   /** Nothing that happened before this time has been missed. */
   time: string;
+  /** Changes made since `time` have been replayed, and the gap that says so is yet to be recorded. */
+  late?: true | undefined;
 }

@@ -33,6 +33,8 @@ export function scopeOf(options: MirrorContentOptions): ResolvedScope {
   const [namespaces, resources] = [tidy(options.namespaces), tidy(options.resources)];
   const labels = formatSelector(options.labels);
   parseLabelSelector(labels);
+  if (clusterName === '') throw new AnnalsError('INVALID', "The cluster's name is empty. Give one, or leave it out.");
+  if (resources.includes('')) throw new AnnalsError('INVALID', 'A resource is empty. Name a kind, such as leases.');
   for (const segment of [clusterName, ...resources]) encodeSegment(segment);
   const malformed = namespaces.find((namespace) => !NAMESPACE.test(namespace));
   if (malformed !== undefined) {

@@ -79,7 +79,7 @@ export class Term {
 
   /** Resolves only after a single sync. Otherwise it rejects with whatever ended the term. */
   async run(): Promise<void> {
-    const { registry, options } = this.#replica;
+    const { options } = this.#replica;
     const { signal } = this.#end;
     const sources = await this.#prepare().catch((error: unknown) => this.#abandon(error));
     const tasks = [...sources.tasks(), this.#beat()];
@@ -95,12 +95,18 @@ export class Term {
       await ended;
       throw signal.reason;
     } finally {
+      const failed = signal.aborted && !this.#replica.signal.aborted;
       this.#end.abort();
       await Promise.all([ended, this.#pipeline.idle()]);
-      // Readers take this for the moment from which the mirror was away. Without it, they take the last heartbeat.
-      const { fence } = this.#leadership;
-      await registry.notes.set(notes.alive, heartbeat(), { fence, signal: this.#leadership.signal }).catch(() => {});
+      // A term that failed may have been unable to store changes for some time.
+      if (!failed) await this.#signOff();
     }
+  }
+
+  /** Readers take this for the moment from which the mirror was away. Without it, they take the last heartbeat. */
+  async #signOff(): Promise<void> {
+    const { fence, signal } = this.#leadership;
+    await this.#replica.registry.notes.set(notes.alive, heartbeat(), { fence, signal }).catch(() => {});
   }
 
   async #abandon(error: unknown): Promise<never> {
@@ -137,6 +143,7 @@ export class Term {
       pipeline: this.#pipeline,
       health: this.#health,
       positions,
+      readmits: saved?.keptUnselected === true && saved.labels !== scope.labels,
       staleSince,
       confirmCluster: this.#confirmCluster,
       changes: () => this.#changes,

@@ -165,7 +165,8 @@ describe.concurrent('with controllers', () => {
   test('the command syncs once, checks, and runs until it is interrupted', async ({ place, expect }) => {
     const annals = (...args: string[]) => run(['mirror', ...args], { env: place.env });
     await place.create(configMap('settings'));
-    const once = await annals('--once', '-n', place.ns);
+    const once = await annals('--once', '-n', `${place.ns},misspelt`);
+    expect(once.stderr.match(/no namespace ".*"/g)).toEqual(['no namespace "misspelt"']);
     expect(once).toMatchObject({ code: 0, stdout: expect.stringMatching(/^Synced \d+ objects/) });
     expect(once.stderr).toContain(place.prefix);
 
@@ -202,6 +203,8 @@ describe.concurrent('with controllers', () => {
       [['-n', 'Shop'], "cannot be a namespace's name"],
       [['-l', 'a in b'], 'label selector'],
       [['--exclude', 'widgets'], 'Cannot exclude'],
+      [['--resource', 'leases,'], 'A resource is empty'],
+      [['--cluster-name', ''], 'name is empty'],
       [['--once', '--check'], 'cannot be used with'],
     ];
     for (const [args, message, env = place.env] of cases) {

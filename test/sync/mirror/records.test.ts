@@ -292,16 +292,22 @@ describe.concurrent('scope', () => {
     },
   );
 
-  test('widening again leaves a gap from when the kept records turned stale', async ({ place, expect }) => {
-    await place.create(configMap('left'));
-    await place.once(only('configmaps'));
-    await place.of('cm').patch('left', { data: { colour: 'blue' } });
-    const changed = new Date().toISOString();
-    await place.once({ ...only('configmaps'), namespaces: ['default'], outOfScope: 'keep' });
-    await place.mirror({ ...only('configmaps'), outOfScope: 'delete' });
-    const [, update, gap] = await place.history(`config/${place.ns}`);
-    expect([update.inferred, update.interval.from < changed, gap.from < changed]).toEqual([true, true, true]);
-  });
+  test.for<[string, MirrorOptions]>([
+    ['namespace', { namespaces: ['default'] }],
+    ['label', { labels: 'team=a' }],
+  ])(
+    'widening again by %s leaves a gap from when the kept records turned stale',
+    async ([, narrowing], { place, expect }) => {
+      await place.create(configMap('left'));
+      await place.once(only('configmaps'));
+      await place.of('cm').patch('left', { data: { colour: 'blue' } });
+      const changed = new Date().toISOString();
+      await place.once({ ...only('configmaps'), ...narrowing, outOfScope: 'keep' });
+      await place.mirror({ ...only('configmaps'), outOfScope: 'delete' });
+      const [, update, gap] = await place.history(`config/${place.ns}`);
+      expect([update.inferred, update.interval.from < changed, gap.from < changed]).toEqual([true, true, true]);
+    },
+  );
 
   test('a transform shapes and filters values without changing keys, and its failure is reported', async ({
     place,

@@ -48,7 +48,41 @@ describe.concurrent('a restart', () => {
     // The API server marks a pod as deleted before it removes it.
     expect(of('brief')).toEqual(['create brief', 'update brief', 'update brief', 'delete brief']);
     expect(of('b')).toEqual(['update b', 'delete b', 'create b']);
-    expect(events.filter(({ type, name }) => type === 'gap' || name === 'c')).toEqual([]);
+    expect(of('c')).toEqual([]);
+    expect(events.filter(({ type }) => type === 'gap')).toMatchObject([{ paths: [`pod/${place.ns}`] }]);
+  });
+
+  test.for(['all namespaces', 'one namespace'])(
+    'that replays changes of %s leaves a warning on the time of the outage, for their kind alone',
+    async (scope, { place, expect }) => {
+      const namespaces = scope === 'one namespace' ? [place.ns] : [];
+      const options = { ...only('pods', 'configmaps'), namespaces, labels: `place=${place.ns}` };
+      await place.once(options);
+      await place.create(pod('a', { place: place.ns }));
+      const at = new Date();
+      await place.mirror(options);
+      expect(await place.registry.list('pod', { at })).toMatchObject({
+        items: [],
+        stale: [{ reason: expect.stringContaining('the mirror was away') }],
+      });
+      expect((await place.registry.list('config', { at })).stale).toEqual([]);
+      expect(await place.registry.list('pod')).toMatchObject({ items: [{}], stale: [] });
+    },
+  );
+
+  test('that is stopped during the replay leaves the gap to the next', async ({ place, expect }) => {
+    await place.once(PODS);
+    // The ConfigMap takes the cluster past the pod, so that the replay needs a second watch to know that it is done.
+    await place.create(pod('a'), configMap('later'));
+    const api = await faultyClients(place);
+    let watches = 0;
+    api.fault = ({ searchParams }) => (searchParams.has('watch') && ++watches > 1 ? 503 : undefined);
+    const mirror = place.start(PODS, api.clients);
+    await expect.poll(() => place.paths('pod')).toHaveLength(1);
+    await mirror.stop();
+    await place.once(PODS);
+    await place.mirror(PODS);
+    expect((await place.history('pod')).map(brief)).toEqual(['create a', 'gap']);
   });
 
   test('at a position too old to list at still misses nothing that a watch can tell', async ({ place, expect }) => {
@@ -61,7 +95,7 @@ describe.concurrent('a restart', () => {
     api.fault = (url) => (url.searchParams.has('resourceVersionMatch') ? 410 : undefined);
     await place.mirror(only('configmaps'), api.clients);
     expect(api.failed).toBe(1);
-    expect((await place.history('', before)).map(brief)).toEqual(['create brief', 'delete brief']);
+    expect((await place.history('', before)).map(brief)).toEqual(['create brief', 'delete brief', 'gap']);
   });
 
   test('on a cluster that is behind the position lists again', async ({ place, expect }) => {
@@ -135,7 +169,7 @@ describe.concurrent('while running', () => {
     expect((await place.registry.staleness('pod'))[0]!.since < changed).toBe(true);
     proxy.resume();
     await expect.poll(() => place.registry.list('pod')).toMatchObject({ items: [{}], stale: [] });
-    expect((await place.history('pod')).map(brief)).toEqual(['create a']);
+    expect((await place.history('pod')).map(brief)).toEqual(['create a', 'gap']);
   });
 
   test('another cluster at the same address ends the mirror before it lists', async ({ place, expect }) => {
@@ -159,7 +193,7 @@ describe.concurrent('while running', () => {
     await expect
       .poll(() => place.registry.list('pod'), { timeout: 60_000 })
       .toMatchObject({ items: [{}, {}, {}], stale: [] });
-    expect((await place.history('pod')).map(brief)).toEqual(['create a', 'create b', 'create c']);
+    expect((await place.history('pod')).map(brief)).toEqual(['create a', 'create b', 'create c', 'gap']);
   });
 
   test('a record deleted with etcdctl before the first sync ends is put back, and a new one is left', async ({

@@ -36,6 +36,8 @@ function attributed(changes: Change[], attribution: Attribution): Change[] {
  *
  * The registry is never taken for the truth. To resume, a feed lists the cluster as it was at the saved position, which
  * mends whatever differs, and replays the changes since. Only when those are gone does it compare with the present.
+ * Either way, what changed during an outage is dated when it is stored, so a gap says that the time between looks
+ * quieter than it was.
  */
 export class Feed {
   readonly #parts: FeedParts;
@@ -45,11 +47,15 @@ export class Feed {
   /** When the last complete list began. */
   #listedAt: string | undefined;
   #mustList = true;
+  /** Nobody has been watching: so it is at the start and after a failure, until the feed has caught up. */
+  #away = true;
+  #late: Position['late'];
 
   constructor(parts: FeedParts, saved: Position | undefined) {
     this.#parts = parts;
     this.#version = saved?.resourceVersion;
     this.#completeUntil = saved?.time;
+    this.#late = saved?.late;
   }
 
   /** The time before which no change has been missed. */
@@ -60,6 +66,11 @@ export class Feed {
   /** Makes the next {@link catchUp} list the source again. */
   distrust(): void {
     this.#mustList = true;
+  }
+
+  /** After a failure. Whatever the next {@link catchUp} replays comes late. */
+  interrupt(): void {
+    this.#away = true;
   }
 
   /** Gives up the position, as the cluster cannot continue from it. */
@@ -81,8 +92,8 @@ export class Feed {
       if (!hasCode(error, 'HISTORY_GONE')) throw error;
       return this.#relist();
     }
-    this.#completeUntil = began;
-    await this.#parts.pipeline.submit(this.#saving());
+    const reason = `the mirror was away, and recorded the changes to ${this.#parts.source.name} afterwards`;
+    await this.#caughtUp(began, this.#late && this.#gap(this.#missed(), reason));
   }
 
   /** Follows one watch to its end. */
@@ -105,8 +116,9 @@ export class Feed {
     this.losePosition();
     reflection.beginList();
     const changes = attributed(reflection.endList(), { inferred: this.#missed() });
-    const gap = changes.length > 0 ? this.#gap(this.#missed()) : undefined;
+    const gap = changes.length > 0 || this.#late ? this.#gap(this.#missed()) : undefined;
     this.#completeUntil &&= now();
+    this.#late = undefined;
     await pipeline.submit({ changes, gap, ...this.#saving() });
   }
 
@@ -135,9 +147,14 @@ export class Feed {
     if (this.#completeUntil) await pipeline.submit(this.#saving());
     const { version, changed } = await this.#list(undefined, () => this.#missed());
     if (resumable && !changed) return void (this.#version = resumable);
-    const gap = this.#gap(this.#missed());
-    [this.#version, this.#completeUntil] = [version, began];
-    await pipeline.submit({ gap, ...this.#saving() });
+    this.#version = version;
+    await this.#caughtUp(began, this.#gap(this.#missed()));
+  }
+
+  /** The gap is stored together with the position that ends it. */
+  async #caughtUp(until: string, gap: Gap | undefined): Promise<void> {
+    [this.#completeUntil, this.#away, this.#late] = [until, false, undefined];
+    await this.#parts.pipeline.submit({ gap, ...this.#saving() });
   }
 
   /** Deletes nothing unless the list is complete. */
@@ -191,12 +208,15 @@ export class Feed {
       changes = attributed(reflection.remove(event.object), { release });
     } else if (event.type !== 'bookmark') changes = reflection.update(event.object);
     this.#version = event.resourceVersion;
+    if (this.#away && changes.length > 0) this.#late = true;
     await pipeline.offer({ changes, ...this.#saving() });
   }
 
   #saving(): Step {
     const time = this.#completeUntil;
-    const position: Position | undefined = time ? { resourceVersion: this.#version, time } : undefined;
+    const position: Position | undefined = time
+      ? { resourceVersion: this.#version, time, late: this.#late }
+      : undefined;
     return position ? { notes: [[notes.position + this.#parts.source.name, position]] } : {};
   }
 
@@ -204,9 +224,11 @@ export class Feed {
     return this.#completeUntil ? { from: this.#completeUntil, to: now() } : undefined;
   }
 
-  #gap(interval: Interval | undefined): Gap | undefined {
-    const { source, paths } = this.#parts;
-    return interval && { paths, ...interval, reason: `the cluster no longer had the changes to ${source.name}` };
+  #gap(
+    interval: Interval | undefined,
+    reason = `the cluster no longer had the changes to ${this.#parts.source.name}`,
+  ): Gap | undefined {
+    return interval && { paths: this.#parts.paths, ...interval, reason };
   }
 }
 

@@ -61,6 +61,7 @@ export async function follow(source: Source, feed: Feed, reader: Reader, options
     } catch (error) {
       signal.throwIfAborted();
       if (!isClusterTrouble(error)) throw error;
+      feed.interrupt();
       const expired = error.code === 'HISTORY_GONE';
       if (expired) feed.losePosition();
       // A kind that has passed to another version is found missing once, and read at the next try.

@@ -30,6 +30,8 @@ export interface Surroundings {
   health: Health;
   /** The saved positions, by the names of their notes. */
   positions: ReadonlyMap<string, Position>;
+  /** Records that the last label selector left out, and so did not follow, may be in scope again. */
+  readmits: boolean;
   /** Since when each collection was stale as the term began. */
   staleSince: ReadonlyMap<string, string>;
   confirmCluster(): Promise<void>;
@@ -82,9 +84,9 @@ export class Sources {
 
   /** Takes on a kind that the cluster does not serve yet. */
   expect(typed: string): void {
-    const reason = `The cluster does not serve "${typed}". Check the spelling, or install its CustomResourceDefinition.`;
+    const reason = `the cluster does not serve "${typed}". Check the spelling, or install its CustomResourceDefinition.`;
     this.#awaited.push(typed);
-    this.#around.options.logger?.warn({ kind: typed }, reason);
+    this.#around.options.logger?.warn({ kind: typed }, `${typed}: ${reason}`);
     this.#around.health.report(typed, [pathOf('resource', typed)], { since: new Date().toISOString(), reason });
   }
 
@@ -134,6 +136,7 @@ export class Sources {
       onSynced: () => {
         if (lastReason) logger?.info({ kind: source.name }, `${source.name}: synced again`);
         lastReason = undefined;
+        if (this.#pending.has(source)) this.#warnIfAbsent(source);
         health.report(source.name, collections, undefined);
         settle();
       },
@@ -148,11 +151,22 @@ export class Sources {
 
   /** Records without a position come from an unfinished first sync, or from a scope that was divided otherwise. */
   #positionOf({ name, kind }: Source, { inherited }: Reflection): Position | undefined {
-    const { positions, staleSince } = this.#around;
+    const { positions, staleSince, readmits } = this.#around;
+    const saved = positions.get(notes.position + name);
+    if (inherited.size === 0 || (saved && !readmits)) return saved;
     // Records that were kept outside the scope have been stale for longer than the rest of their collection.
     const places = [...staleSince].filter(([place]) => `${place}/`.startsWith(`${kind.collections[0]}/`));
-    const time = inherited.size > 0 ? places.map(([, since]) => since).sort()[0] : undefined;
-    return positions.get(notes.position + name) ?? (time ? { time } : undefined);
+    const [time] = [...places.map(([, since]) => since), ...(saved ? [saved.time] : [])].sort();
+    return time ? { time } : undefined;
+  }
+
+  /** A misspelt namespace would otherwise mirror as an empty one, and not a word said. */
+  #warnIfAbsent({ kind, namespace }: Source): void {
+    const { scope, options, model } = this.#around;
+    if (!namespace || nameOf(kind) !== 'namespaces' || scope.labels || options.transform) return;
+    if (model.desired.get(pathOf('namespace', namespace))) return;
+    const message = `The cluster has no namespace "${namespace}". Check the spelling, unless it is yet to be created.`;
+    options.logger?.warn({ namespace }, message);
   }
 
   async #runOnceServed(typed: string): Promise<void> {

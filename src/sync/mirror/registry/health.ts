@@ -86,7 +86,8 @@ export class Health {
 
   #say(collection: string, troubles: Trouble[]): void {
     const said = this.#said.get(collection);
-    const reason = troubles.at(-1)?.reason;
+    // Readers put a reason into a sentence of their own.
+    const reason = troubles.at(-1)?.reason.replace(/\.$/, '');
     if (said && said.reason === reason) return;
     const since = troubles.reduce((first, { since }) => (since < first ? since : first), new Date().toISOString());
     const state: MirrorState = reason === undefined ? { state: 'synced', since } : { state: 'stale', since, reason };

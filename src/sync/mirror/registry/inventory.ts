@@ -94,9 +94,10 @@ export class ScopeNarrowedError extends AnnalsError {
 
   /** @internal */
   constructor(ids: ReadonlySet<string>) {
+    const records = ids.size === 1 ? 'a mirrored record' : `${ids.size} mirrored records`;
     super(
       'REFUSED',
-      `This scope leaves out ${ids.size} mirrored record(s): ${describePlaces(ids)}. Nothing was changed. Widen the ` +
+      `This scope leaves out ${records}: ${describePlaces(ids)}. Nothing was changed. Widen the ` +
         'scope, or choose with --out-of-scope (outOfScope in the library): "delete" them, or "keep" them, marked stale.',
     );
     this.outside = Object.fromEntries(countByPlace(ids));
