@@ -4,7 +4,8 @@ import { type Found, type Get, getRange, type Kv, type Range, under } from './ty
 
 const FIRST_PAGE = 500;
 const PAGE_BYTES = 2 * 2 ** 20;
-const LONGEST_PAGE = 10_000;
+/** etcd limits a page only by its keys, so this is what bounds one where large values follow small ones. */
+const LONGEST_PAGE = 2000;
 /** A range with more pages than this left in it is worth narrowing. */
 const PAGES_IN_REACH = 16;
 
