@@ -1,3 +1,4 @@
+import { StringDecoder } from 'node:string_decoder';
 import { AnnalsError } from '../../errors/index.ts';
 
 const MAX_BODY = 500 * 2 ** 20;
@@ -11,13 +12,13 @@ function tooLarge(limit: number): AnnalsError {
 
 /** A whole response body. */
 export async function readText(chunks: AsyncIterable<Buffer>): Promise<string> {
-  const parts: Buffer[] = [];
-  let size = 0;
+  const decoder = new StringDecoder();
+  let [text, size] = ['', 0];
   for await (const chunk of chunks) {
     if ((size += chunk.length) > MAX_BODY) throw tooLarge(MAX_BODY);
-    parts.push(chunk);
+    text += decoder.write(chunk);
   }
-  return Buffer.concat(parts, size).toString();
+  return text + decoder.end();
 }
 
 /** The complete lines of each chunk. Every byte is scanned once, however many chunks a line spans. */

@@ -1,6 +1,7 @@
 import http from 'node:http';
 import https from 'node:https';
 import { pipeline, type Readable } from 'node:stream';
+import { createSecureContext, type SecureContext } from 'node:tls';
 import { createGunzip } from 'node:zlib';
 import { AnnalsError, messageOf } from '../../errors/index.ts';
 import type { Credential } from '../config/credentials.ts';
@@ -10,6 +11,15 @@ import { after, formatDuration, unlessAborted } from '../timing.ts';
 import { createAgent, hostOf, isLoopback, proxyFromEnvironment } from './agents.ts';
 
 const MAX_CONNECTIONS = 64;
+
+const contexts = new WeakMap<Credential, SecureContext>();
+
+/** Node would parse the certificates and the key again for each connection, and every watch has its own. */
+function contextOf(credential: Credential): SecureContext {
+  const { ca, cert, key } = credential;
+  if (!contexts.has(credential)) contexts.set(credential, createSecureContext({ ca, cert, key }));
+  return contexts.get(credential)!;
+}
 
 /** One attempt at a request. */
 export interface Attempt {
@@ -113,6 +123,7 @@ export class Transport {
       ca,
       cert,
       key,
+      ...(secure && { secureContext: contextOf(credential) }),
       servername: tlsServerName,
       rejectUnauthorized: !insecureSkipTlsVerify,
     });
