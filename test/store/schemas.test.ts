@@ -127,3 +127,22 @@ test('a built-in collection can be read through a narrower schema', async ({ reg
     invalid: [{ key: 'config/shop/other' }],
   });
 });
+
+test('a schema judges the same once it has been used often enough to be compiled', async ({ registry }) => {
+  const pod = (name: string, containers: unknown[]): any => ({
+    metadata: { name, extra: 1 },
+    spec: { containers, extra: 2 },
+  });
+  const at = (name: string) => collection.pod.key('shop', '-', '-', name);
+  const names = Array.from({ length: 200 }, (_, index) => `p${index}`);
+  await Promise.all(names.map((name) => registry.put(at(name), pod(name, [{ name, extra: 3 }]))));
+  expect((await registry.get(at('p199')))?.value).toEqual(pod('p199', [{ name: 'p199', extra: 3 }]));
+  await expect(registry.put(at('bad'), pod('bad', [{ name: 7 }]))).rejects.toMatchObject({
+    code: 'INVALID',
+    message: expect.stringContaining('spec.containers.0.name'),
+  });
+  // The same schema in a user's collection gives back its output, which must keep the open fields.
+  const own = defineCollection('own', { segments: ['name'], schema: collection.pod.definition!.schema });
+  const written = await Promise.all(names.map((name) => registry.put(own.key(name), pod(name, []))));
+  expect(written.at(-1)!.value).toEqual(pod('p199', []));
+});

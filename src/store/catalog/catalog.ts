@@ -119,15 +119,16 @@ export class Catalog {
     if (typeof target !== 'string' && target?.segments) return target;
     const path = String(target);
     const pattern = parsePath(path);
+    const escaped = pattern.join('/');
     const parse = (): Key => {
-      const definition = this.definitionOf(pattern.join('/'));
+      const definition = this.definitionOf(escaped);
       if (definition) return new Collection(definition).parse(path);
       throw new AnnalsError(
         'INVALID',
         `${JSON.stringify(path)} is not the path of one record. List it to see its keys.`,
       );
     };
-    return this.definitionOf(pattern.join('/')) ? parse() : this.reachedBy(pattern, signal).then(parse);
+    return this.definitionOf(escaped) ? parse() : this.reachedBy(pattern, signal).then(parse);
   }
 
   /** Whether a write to this collection, or with none a write of bookkeeping, can go out as the catalog stands. */

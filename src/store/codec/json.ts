@@ -54,9 +54,10 @@ function within(step: string | number, flaw: Flaw): Flaw {
   return flaw;
 }
 
+/** A literal's own `toJSON` is found among its fields, as a function. */
 function isPlain(value: object): boolean {
-  const ordinary = Object.getPrototypeOf(value) === Object.prototype || toString.call(value) === '[object Object]';
-  return ordinary && typeof (value as Fields).toJSON !== 'function';
+  if (Object.getPrototypeOf(value) === Object.prototype) return true;
+  return toString.call(value) === '[object Object]' && typeof (value as Fields).toJSON !== 'function';
 }
 
 /** A cycle shows as a value that is too deep or too long, with an object twice on the way there. */

@@ -56,7 +56,9 @@ export function termsOf(revisions: readonly Revision[]): Buffer {
 function hasTerm(terms: Buffer, hash: number): boolean {
   for (let low = 0, high = terms.length / 4; low < high;) {
     const middle = (low + high) >> 1;
-    const found = terms.readUInt32BE(middle * 4);
+    // A first read asks thousands of indexes before any code is optimized, and `readUInt32BE` checks its argument.
+    const at = middle * 4;
+    const found = ((terms[at]! << 24) | (terms[at + 1]! << 16) | (terms[at + 2]! << 8) | terms[at + 3]!) >>> 0;
     if (found === hash) return true;
     if (found < hash) low = middle + 1;
     else high = middle;
@@ -80,12 +82,13 @@ export function encodeSummary({ terms, ...facts }: Summary): Buffer {
 
 /** Undefined if damaged. */
 export function decodeSummary(bytes: Buffer): Summary | undefined {
-  if (bytes.length < 8 || crc32(bytes.subarray(0, -4)) !== bytes.readUInt32BE(bytes.length - 4)) return undefined;
+  const framed = bytes.subarray(0, -4);
+  if (bytes.length < 8 || crc32(framed) !== bytes.readUInt32BE(framed.length)) return undefined;
   try {
-    const [header, terms] = unframe(bytes.subarray(0, -4));
+    const [header, terms] = unframe(framed);
     const facts = JSON.parse(header.toString()) as SegmentFacts;
     const isWhole = facts.after < facts.through && typeof facts.chunks === 'object' && terms.length % 4 === 0;
-    return isWhole ? { ...facts, terms: Buffer.from(terms) } : undefined;
+    return isWhole ? Object.assign(facts, { terms }) : undefined;
   } catch {
     return undefined;
   }

@@ -1,5 +1,5 @@
 import { AnnalsError } from '../../errors/index.ts';
-import type { Stored } from '../codec/envelope.ts';
+import { chunkRefOf, type Stored } from '../codec/envelope.ts';
 import type { Context } from '../context.ts';
 import type { Position } from '../cursor.ts';
 import { isFault } from '../etcd/errors.ts';
@@ -120,10 +120,10 @@ async function* withChunks(
   fetch: (records: Stored[]) => Promise<void> | undefined,
 ): AsyncGenerator<Stored[]> {
   let start = 0;
-  for (const [index, stored] of page.entries()) {
-    const fetching = fetch([stored]);
-    if (!fetching) continue;
-    await fetching;
+  for (let index = 0; index < page.length; index++) {
+    const stored = page[index]!;
+    if (!chunkRefOf(stored.bytes)) continue;
+    await fetch([stored]);
     yield page.slice(start, (start = index + 1));
     stored.body = undefined;
   }
