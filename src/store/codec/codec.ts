@@ -21,6 +21,9 @@ import {
 import { checkJson, tooLong } from './json.ts';
 import type { Keyring } from './keyring.ts';
 
+/** What decoding needs of a stored version. */
+export type Decodable = Pick<Stored, 'path' | 'bytes' | 'rev' | 'body'>;
+
 /** A stored version, read through a collection's definition. */
 export type Decoded = { meta: Meta; encrypted: boolean } & (
   | { value: unknown; /** Upgraded, but with all its fields. */ raw: unknown; invalid?: undefined }
@@ -151,7 +154,7 @@ export class Codec {
   }
 
   /** Never throws: a record that cannot be read comes back as `invalid`. */
-  decode(stored: Stored, definition: Definition): Decoded {
+  decode(stored: Decodable, definition: Definition): Decoded {
     const envelope = parseEnvelope(stored.bytes);
     const meta = envelope?.annals ?? {};
     let encrypted = false;
@@ -182,7 +185,7 @@ export class Codec {
     }
   }
 
-  #chunked({ body }: Stored): Omit<Envelope, 'annals'> {
+  #chunked({ body }: Decodable): Omit<Envelope, 'annals'> {
     if (!body) throw unreadable('CORRUPT', 'its chunks are missing or damaged');
     return JSON.parse(body.toString()) as Envelope;
   }

@@ -14,8 +14,7 @@ import type { Definition } from '../../keys/index.ts';
 const COMPILE_AFTER = 64;
 const INTERPRETED = { jitless: true };
 
-type Checkers = WeakMap<ZodType, { uses: number; compiled?: ZodType }>;
-const [checking, parsing]: [Checkers, Checkers] = [new WeakMap(), new WeakMap()];
+const usage = new WeakMap<ZodType, { uses: number; checker?: ZodType }>();
 
 /** Accepts what `schema` does, without copying the fields that it leaves open. A refinement might look at those. */
 function lean(schema: ZodType): ZodType {
@@ -28,19 +27,16 @@ function lean(schema: ZodType): ZodType {
   return schema.clone({ ...schema.def, shape: Object.fromEntries(fields), catchall: undefined });
 }
 
-function compiledOf({ schema, verbatim }: Definition): ZodType | undefined {
-  const checkers = verbatim ? checking : parsing;
-  let checker = checkers.get(schema);
-  if (!checker) checkers.set(schema, (checker = { uses: 0 }));
-  if (++checker.uses === COMPILE_AFTER) checker.compiled = compile(verbatim ? lean(schema) : schema);
-  return checker.compiled;
-}
-
-/** A value as its collection's schema gives it back. A schema that only checks makes no copy. */
-export function conform(definition: Definition, value: unknown): ZodSafeParseResult<unknown> {
-  const { schema, verbatim } = definition;
-  const compiled = compiledOf(definition);
-  if (verbatim && compiled?.validate(value)) return { success: true, data: value };
-  const result = compiled ? compiled.safeParse(value) : schema.safeParse(value, INTERPRETED);
+/**
+ * A value as its collection's schema gives it back. Only a schema that merely checks is compiled whole: a compiled
+ * parser makes its output from literals, which V8 may take to putting in its old heap.
+ */
+export function conform({ schema, verbatim }: Definition, value: unknown): ZodSafeParseResult<unknown> {
+  let used = usage.get(schema);
+  if (!used) usage.set(schema, (used = { uses: 0 }));
+  const isHot = ++used.uses > COMPILE_AFTER;
+  if (verbatim && isHot && (used.checker ??= compile(lean(schema))).validate(value))
+    return { success: true, data: value };
+  const result = schema.safeParse(value, isHot ? undefined : INTERPRETED);
   return verbatim && result.success ? { success: true, data: value } : result;
 }

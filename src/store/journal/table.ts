@@ -21,6 +21,41 @@ export interface Outline extends Pick<Revision, 'rev' | 'batch' | 'clock' | 'gap
 
 const LINE_FEED = 0x0a;
 
+// These are classes because V8 may take to making a literal's objects in its old heap, if it once finds a hundred of
+// them all alive, as one revision's are. A replay then takes longer, and more memory.
+
+class ReadVersion implements Stored {
+  readonly path: string;
+  readonly bytes: Buffer;
+  readonly rev: number;
+  readonly createRev: number;
+  readonly leased: boolean;
+
+  constructor(path: string, bytes: Buffer, version: Version) {
+    this.path = path;
+    this.bytes = bytes;
+    this.rev = version[1];
+    this.createRev = version[2];
+    this.leased = version[3] === 1;
+  }
+}
+
+class ReadChange implements Change {
+  readonly path: string;
+  readonly record: Stored | undefined;
+  readonly previous: Stored | undefined;
+  readonly stamp: Change['stamp'];
+  readonly inferred: Change['inferred'];
+
+  constructor(path: string, record: Stored | undefined, previous: Stored | undefined, extra: ChangeRow[3]) {
+    this.path = path;
+    this.record = record;
+    this.previous = previous;
+    this.stamp = extra?.stamp;
+    this.inferred = extra?.inferred;
+  }
+}
+
 /** The table, and the versions whose bytes make up the values, in order. */
 export function encodeTable(span: Span, revisions: readonly Revision[]): { table: Buffer; versions: Stored[] } {
   const versions: Stored[] = [];
@@ -73,7 +108,7 @@ export function* revisionsOf(table: Buffer, values: Buffer, wanted?: (path: stri
     if (version === 0) return undefined;
     const bytes = values.subarray(start, start + version[0]);
     if (bytes.length !== version[0]) throw new RangeError('The table names more bytes than there are.');
-    return { path, bytes, rev: version[1], createRev: version[2], leased: version[3] === 1 };
+    return new ReadVersion(path, bytes, version);
   };
   for (const [rev, batch, own, time, clock, rows, gaps] of rowsOf(table)) {
     const changes: Change[] = [];
@@ -81,7 +116,7 @@ export function* revisionsOf(table: Buffer, values: Buffer, wanted?: (path: stri
       const [recordAt, previousAt] = [startOf(recordRow), startOf(previousRow)];
       if (wanted && !wanted(path)) continue;
       const [record, previous] = [stored(path, recordRow, recordAt), stored(path, previousRow, previousAt)];
-      changes.push({ path, record, previous, stamp: extra?.stamp, inferred: extra?.inferred });
+      changes.push(new ReadChange(path, record, previous, extra));
     }
     yield { rev, batch, own: own === 1, time, clock, changes, gaps };
   }

@@ -1,6 +1,6 @@
 import type { Definition } from '../../keys/index.ts';
 import { nameOf } from '../../keys/path.ts';
-import { addProvenance, type Codec, type Decoded } from '../codec/codec.ts';
+import { addProvenance, type Codec, type Decodable, type Decoded } from '../codec/codec.ts';
 import { chunkRefOf, type Meta, type Stored } from '../codec/envelope.ts';
 import { deepFreeze } from '../codec/json.ts';
 import type { Context } from '../context.ts';
@@ -14,7 +14,7 @@ import { deferPrevious, deferrable } from './lazy-previous.ts';
 type Draft = { -readonly [Field in keyof Event]: Event[Field] };
 
 /** What the subscribers of one process have decoded, so that each record is parsed once. */
-const decodedOnce = new WeakMap<Stored, Map<Definition, Decoded>>();
+const decodedOnce = new WeakMap<Decodable, Map<Definition, Decoded>>();
 
 /** Where an event stands within its revision. Gaps come last. */
 export function placeOf(event: StreamEvent, index: number): string {
@@ -144,17 +144,17 @@ export class EventMaker {
     if (is && now.invalid) return { type: 'invalid', ...now.invalid, rev, cursor: '', time, actor: stamp.actor };
 
     const outside: Cause = !record && previous?.leased ? 'expiry' : 'outside';
-    const event: Draft = {
-      type: !is ? 'delete' : was ? 'update' : 'create',
-      key: path,
-      name: nameOf(path),
-      rev,
-      createRev: (record ?? previous)?.createRev ?? 0,
-      cursor: '',
-      time,
-      actor: stamp.actor,
-      cause: own ? (stamp.cause ?? 'write') : outside,
-    };
+    // V8 may take to making a filled literal's objects in its old heap, where they would pin their values.
+    const event = {} as Draft;
+    event.type = !is ? 'delete' : was ? 'update' : 'create';
+    event.key = path;
+    event.name = nameOf(path);
+    event.rev = rev;
+    event.createRev = (record ?? previous)?.createRev ?? 0;
+    event.cursor = '';
+    event.time = time;
+    event.actor = stamp.actor;
+    event.cause = own ? (stamp.cause ?? 'write') : outside;
     if (is) event.value = now.value;
     if (deferred !== undefined) deferPrevious(event, previous!, deferred, this.#valueReader(definition));
     else if (was) event.previous = before?.value;
@@ -169,11 +169,11 @@ export class EventMaker {
   }
 
   /** A method of its own, so that the function holds on to nothing of the change at hand. */
-  #valueReader(definition: Definition): (stored: Stored) => unknown {
+  #valueReader(definition: Definition): (stored: Decodable) => unknown {
     return (stored) => this.#decode(stored, definition).value;
   }
 
-  #decode(stored: Stored, definition: Definition, shared = false): Decoded {
+  #decode(stored: Decodable, definition: Definition, shared = false): Decoded {
     if (!shared) {
       const decoded = this.#codec.decode(stored, definition);
       if (this.#frozen) deepFreeze(decoded.value);

@@ -1,24 +1,40 @@
 import { inspect } from 'node:util';
+import type { Decodable } from '../codec/codec.ts';
 import type { Stored } from '../codec/envelope.ts';
 
 const SOURCE = Symbol('source');
 
-type Decode = (stored: Stored) => unknown;
+type Decode = (stored: Decodable) => unknown;
 
-interface Lazy {
-  [SOURCE]: { stored: Omit<Stored, 'bytes'>; text: string; decode: Decode | undefined; value: unknown };
+/** A version that is decoded when first asked for. It holds a copy, and nothing of the segment that it came from. */
+class Source {
+  readonly path: string;
+  readonly rev: number;
+  text: string;
+  decode: Decode | undefined;
+  decoded: unknown;
+
+  constructor({ path, rev }: Stored, text: string, decode: Decode) {
+    this.path = path;
+    this.rev = rev;
+    this.text = text;
+    this.decode = decode;
+  }
+
+  get value(): unknown {
+    if (this.decode) {
+      this.decoded = this.decode({ path: this.path, rev: this.rev, bytes: Buffer.from(this.text, 'latin1') });
+      [this.decode, this.text] = [undefined, ''];
+    }
+    return this.decoded;
+  }
 }
 
 const previous: PropertyDescriptor = {
   enumerable: true,
   configurable: true,
-  get(this: Lazy): unknown {
-    const source = this[SOURCE];
-    if (source.decode) {
-      source.value = source.decode({ ...source.stored, bytes: Buffer.from(source.text, 'latin1') });
-      [source.decode, source.text] = [undefined, ''];
-    }
-    return source.value;
+  get(this: { [SOURCE]: Source }): unknown {
+    return this[SOURCE].value;
   },
   set(this: object, value: unknown): void {
     Object.defineProperty(this, 'previous', { value, writable: true });
@@ -41,15 +57,9 @@ export function deferrable({ bytes }: Stored): string | undefined {
 }
 
 /** Gives `event` a `previous` that is decoded when first read. Most readers of a long history never ask for it. */
-export function deferPrevious(
-  event: object,
-  { path, rev, createRev, leased }: Stored,
-  text: string,
-  decode: Decode,
-): void {
-  const source: Lazy[typeof SOURCE] = { stored: { path, rev, createRev, leased }, text, decode, value: undefined };
+export function deferPrevious(event: object, stored: Stored, text: string, decode: Decode): void {
   // Were it not configurable, a Proxy that wraps what it reads would throw.
-  Object.defineProperty(event, SOURCE, { value: source, configurable: true });
+  Object.defineProperty(event, SOURCE, { value: new Source(stored, text, decode), configurable: true });
   Object.defineProperty(event, 'previous', previous);
   Object.defineProperty(event, inspect.custom, inspectable);
 }
