@@ -10,7 +10,7 @@ import { allSegments, type LogView } from '../journal/log.ts';
 import { wholeJournal } from '../journal/reader.ts';
 import { isEmpty, type Revision } from '../journal/revision.ts';
 import { resumeFrom } from '../read/history.ts';
-import { EXPORT_FORMAT, type Line, payloadOf, versionOf } from './lines.ts';
+import { EXPORT_FORMAT, lineText, payloadField, versionFields } from './lines.ts';
 import type { ExportOptions, ExportSummary } from './types.ts';
 
 /** Lines are handed over in pieces of about this many characters. Larger ones cost memory, and gain no speed. */
@@ -41,7 +41,7 @@ export class Exporter {
 
     let [text, crc] = ['', 0];
     for await (const line of this.#lines(view, after)) {
-      text += `${JSON.stringify(line)}\n`;
+      text += line;
       if (text.length < PIECE) continue;
       crc = crc32(text, crc);
       yield text;
@@ -50,8 +50,7 @@ export class Exporter {
       onProgress?.({ done: done(), total: Math.max(done(), expected) });
     }
     const cursor = formatCursor(view.now);
-    const end: Line = { type: 'end', cursor, ...this.#counts, crc: crc32(text, crc) };
-    yield `${text}${JSON.stringify(end)}\n`;
+    yield text + lineText({ type: 'end', cursor, ...this.#counts, crc: crc32(text, crc) });
     onProgress?.({ done: done(), total: done() });
     return { cursor, rev: view.now.rev, ...this.#counts, warnings: this.#warnings };
   }
@@ -69,20 +68,20 @@ export class Exporter {
     return resumeFrom(this.#engine.journal, cursor, signal);
   }
 
-  async *#lines(view: LogView, after: Position | undefined): AsyncGenerator<Line> {
+  async *#lines(view: LogView, after: Position | undefined): AsyncGenerator<string> {
     const { context, journal } = this.#engine;
     const { layout, catalog, etcd } = context;
     const { signal } = this.#options;
     const { now: through, state } = view;
     const { horizon } = state;
     const facts = { prefix: layout.prefix, time: new Date().toISOString(), owned: catalog.format?.owned === true };
-    yield { type: 'annals-export', format: EXPORT_FORMAT, ...facts, through, after, horizon };
-    for (const descriptor of catalog.descriptors) yield { type: 'collection', ...descriptor };
+    yield lineText({ type: 'annals-export', format: EXPORT_FORMAT, ...facts, through, after, horizon });
+    for (const descriptor of catalog.descriptors) yield lineText({ type: 'collection', ...descriptor });
     // As of the same revision as the records, so that a projection's cursor matches its output.
     for await (const page of etcd.pages(under(layout.notes), { rev: through.rev }, { signal })) {
       for (const { key, value, lease } of page) {
         const name = key.slice(layout.notes.length);
-        if (!lease && name !== 'sweep') yield { type: 'note', name, ...payloadOf(value) };
+        if (!lease && name !== 'sweep') yield lineText({ type: 'note', name }, payloadField(value));
       }
     }
     const base = after ? [] : allSegments(view).filter((summary) => summary.through <= horizon.rev);
@@ -99,34 +98,37 @@ export class Exporter {
         const chunk = await this.#chunk(record);
         if (chunk) yield chunk;
         this.#counts.records++;
-        yield { type: 'record', key: record.path, ...versionOf(record) };
+        yield lineText({ type: 'record', key: record.path }, versionFields(record));
       }
     }
   }
 
-  async *#revision(revision: Revision): AsyncGenerator<Line> {
+  async *#revision(revision: Revision): AsyncGenerator<string> {
     if (isEmpty(revision)) return;
     const { rev, batch, own, time, clock, gaps } = revision;
-    yield { type: 'revision', rev, batch, own, time, clock, gaps: gaps?.map((gap) => ({ ...gap })) };
+    yield lineText({ type: 'revision', rev, batch, own, time, clock, gaps });
     for (const { path: key, record, previous, stamp, inferred } of revision.changes) {
       for (const stored of [record, previous]) {
         const chunk = stored && (await this.#chunk(stored));
         if (chunk) yield chunk;
       }
       this.#counts.changes++;
-      const versions = { record: record && versionOf(record), previous: previous && versionOf(previous) };
-      yield { type: 'change', rev, key, ...versions, stamp: stamp && { ...stamp }, inferred };
+      yield lineText(
+        { type: 'change', rev, key, stamp, inferred },
+        record && `"record":{${versionFields(record)}}`,
+        previous && `"previous":{${versionFields(previous)}}`,
+      );
     }
   }
 
   /** The large value that a version refers to, unless it has been written already. */
-  async #chunk({ path, rev, bytes }: Stored): Promise<Line | undefined> {
+  async #chunk({ path, rev, bytes }: Stored): Promise<string | undefined> {
     const { etcd, layout } = this.#engine.context;
     const ref = chunkRefOf(bytes);
     if (!ref || this.#chunks.has(ref.id)) return undefined;
     this.#chunks.add(ref.id);
     const body = await readPieces(etcd, chunkFolder(layout, ref.id), ref.crc, { signal: this.#options.signal });
-    if (body) return { type: 'chunk', id: ref.id, ...payloadOf(body) };
+    if (body) return lineText({ type: 'chunk', id: ref.id }, payloadField(body));
     // Nothing can mend it, and it must not stand in the way of saving all the rest.
     this.#warnings.push(`The large value of ${path} at revision ${rev} is damaged or missing, and was left out.`);
     return undefined;

@@ -72,23 +72,33 @@ interface Payload {
   base64?: string | undefined;
 }
 
-export function payloadOf(bytes: Buffer): Payload {
+/** A payload's one field, as JSON text. It is spliced into its line, which spares serializing each value again. */
+export function payloadField(bytes: Buffer): string {
   try {
     const text = bytes.toString();
-    const json: unknown = JSON.parse(text);
-    if (JSON.stringify(json) === text && isUtf8(bytes)) return { json };
+    if (JSON.stringify(JSON.parse(text)) === text && isUtf8(bytes)) return `"json":${text}`;
   } catch {
     // An outside edit may hold anything.
   }
-  return { base64: bytes.toString('base64') };
+  return `"base64":"${bytes.toString('base64')}"`;
 }
 
 export function bytesOf({ json, base64 }: Payload): Buffer {
   return base64 === undefined ? Buffer.from(JSON.stringify(json)) : Buffer.from(base64, 'base64');
 }
 
-export function versionOf({ rev, createRev, leased, bytes }: Stored): Version {
-  return { rev, createRev, ...(leased && { leased }), ...payloadOf(bytes) };
+/** A version's fields, as JSON text. */
+export function versionFields({ rev, createRev, leased, bytes }: Stored): string {
+  return `"rev":${rev},"createRev":${createRev},${leased ? '"leased":true,' : ''}${payloadField(bytes)}`;
+}
+
+/** A line as JSON text, with further `fields` that are text already. */
+export function lineText(
+  line: Pick<Line, 'type'> & Record<string, unknown>,
+  ...fields: (string | undefined)[]
+): string {
+  const more = fields.reduce<string>((text, field) => (field === undefined ? text : `${text},${field}`), '');
+  return `${JSON.stringify(line).slice(0, -1)}${more}}\n`;
 }
 
 export function storedOf(key: string, from: Version): Stored {
