@@ -93,8 +93,8 @@ export function entryOf(
 }
 
 /** The version that a decoded value is of. A stored descriptor knows no upgrades, and leaves it as it was written. */
-export function versionRead({ meta }: Decoded, { described, version }: Definition): number {
-  return described ? (meta.version ?? 1) : version;
+export function versionRead({ meta }: Decoded, definition: Definition): number {
+  return definition.described ? (meta.version ?? 1) : definition.version;
 }
 
 export function invalidError({ key, rev, code, error }: InvalidRecord): AnnalsError {

@@ -31,7 +31,8 @@ function lean(schema: ZodType): ZodType {
  * A value as its collection's schema gives it back. Only a schema that merely checks is compiled whole: a compiled
  * parser makes its output from literals, which V8 may take to putting in its old heap.
  */
-export function conform({ schema, verbatim }: Definition, value: unknown): ZodSafeParseResult<unknown> {
+export function conform(definition: Definition, value: unknown): ZodSafeParseResult<unknown> {
+  const { schema, verbatim } = definition;
   let used = usage.get(schema);
   if (!used) usage.set(schema, (used = { uses: 0 }));
   const isHot = ++used.uses > COMPILE_AFTER;
