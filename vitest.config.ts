@@ -17,7 +17,7 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     globalSetup: 'test/support/global-setup.ts',
-    setupFiles: inContainers ? ['test/support/containers/setup.ts'] : [],
+    setupFiles: ['test/support/setup.ts', ...(inContainers ? ['test/support/containers/setup.ts'] : [])],
     // The tests mostly wait on servers, so more of them run at once than a small machine has cores.
     maxWorkers: 4,
     testTimeout: 90_000,

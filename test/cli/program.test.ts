@@ -46,7 +46,7 @@ describe.concurrent('the program', () => {
     expect(outcome.code).toBe(code);
   });
 
-  test('exits 5 for an etcd that does not answer, and 130 if interrupted', async ({ etcd, place }) => {
+  test('exits 5 for an etcd that does not answer, and 130 if interrupted', async ({ etcd, place, expect }) => {
     const proxy = await startProxy(etcd.endpoints[0]!);
     try {
       proxy.stall();

@@ -78,7 +78,7 @@ describe.concurrent('get', () => {
     expect((await annals('get test/a -o manifest')).code).toBe(2);
   });
 
-  test('reads as of a time, and shows the zone', async ({ place: { annals, registry } }) => {
+  test('reads as of a time, and shows the zone', async ({ place: { annals, registry }, expect }) => {
     const first = await registry.put('test/a', 1);
     await expect.poll(() => Date.now()).toBeGreaterThan(Date.parse(first.time!) + 1);
     await registry.put('test/a', 2);
