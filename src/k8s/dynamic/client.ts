@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers/promises';
 import { AnnalsError } from '../../errors/index.ts';
 import { type ApiStatus, isMissingObject, KubeApiError, UnknownResourceError } from '../errors.ts';
 import { parseJson } from '../http/body.ts';
@@ -5,6 +6,7 @@ import type { CallOptions, HttpClient, HttpRequest } from '../http/client.ts';
 import { apiVersionOf, type KubeObject, type KubeObjectBase, type Stored } from '../objects.ts';
 import { openScope } from '../timing.ts';
 import { apiRoot, type RestMapping } from './discovery.ts';
+import { parseListLazily } from './field-sets.ts';
 import { DEFAULT_SILENCE_TIMEOUT, listWatch, type ListWatchEvent, type ListWatchOptions } from './list-watch.ts';
 import type {
   ServerSideApplyOptions,
@@ -110,8 +112,12 @@ export class ResourceClient<T extends KubeObjectBase = KubeObject> {
     try {
       for (let coming = this.#page(scoped, undefined); ;) {
         const { next, ...page } = await coming;
-        // A failure of the prefetch is thrown when its turn comes.
-        if (next) (coming = this.#page(scoped, next)).catch(() => {});
+        if (next) {
+          // A failure of the prefetch is thrown when its turn comes.
+          (coming = this.#page(scoped, next)).catch(() => {});
+          // The request would otherwise not leave until the consumer had done its work.
+          await setImmediate();
+        }
         yield page;
         if (!next) return;
       }
@@ -189,15 +195,16 @@ export class ResourceClient<T extends KubeObjectBase = KubeObject> {
     // A continuation token carries the version itself.
     const start = list.at && !from ? { resourceVersion: list.at, resourceVersionMatch: 'Exact' } : { continue: from };
     const query = { ...selectors(list), limit: list.pageSize ?? 500, ...start };
-    const request = { path: this.#path(mapping, this.namespace), query, silenceTimeout: list.silenceTimeout };
+    const parse = list.lazyFieldSets ? parseListLazily : undefined;
+    const request = { path: this.#path(mapping, this.namespace), query, silenceTimeout: list.silenceTimeout, parse };
     const { metadata, items } = (await this.#send<WireList<Stored<T>>>(mapping, list, request)).body;
     if (!metadata || items === undefined) {
       throw new AnnalsError('UNAVAILABLE', `The answer to a list of ${mapping.resource} is not a list.`);
     }
     // Built-in kinds leave these out of a list's items, though a watch has them.
-    const type = { kind: mapping.kind, apiVersion: apiVersionOf(mapping) };
+    const [kind, apiVersion] = [mapping.kind, apiVersionOf(mapping)];
     return {
-      items: (items ?? []).map((item) => ({ ...type, ...item })),
+      items: (items ?? []).map((item: object) => ({ kind, apiVersion, ...item }) as Stored<T>),
       resourceVersion: metadata.resourceVersion ?? '',
       remaining: metadata.remainingItemCount,
       next: metadata.continue,

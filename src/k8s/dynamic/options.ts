@@ -22,6 +22,8 @@ export interface ListOptions extends Selectors, CallOptions {
   at?: string;
   /** Give up when the server sends nothing for this many milliseconds. */
   silenceTimeout?: number;
+  /** @internal Parse each `fieldsV1` only when it is read. An object then keeps its whole page in memory. */
+  lazyFieldSets?: boolean;
 }
 
 /** A list, or one page of it. All pages of a list show the cluster at the same `resourceVersion`. */

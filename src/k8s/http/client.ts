@@ -31,6 +31,8 @@ export interface HttpRequest extends CallOptions {
   body?: unknown;
   /** Give up when the server sends nothing for this many milliseconds. */
   silenceTimeout?: number;
+  /** @internal Reads a successful answer, in place of `JSON.parse`. */
+  parse?: ((text: string) => unknown) | undefined;
 }
 
 /** A complete answer. */
@@ -117,7 +119,7 @@ export class HttpClient {
   async request<T = unknown>(request: HttpRequest): Promise<{ status: number; body: T }> {
     const response = await this.send(request);
     if (response.status >= 300) throw failureOf(response);
-    return { status: response.status, body: parseJson<T>(response.text) };
+    return { status: response.status, body: (request.parse ?? parseJson)(response.text) as T };
   }
 
   /** The lines of an open-ended answer, in batches. The first batch is empty, and means that the server accepted. */

@@ -41,7 +41,8 @@ export class Reader {
   /** The objects now, or as they were `at` a version. */
   async *pages(at?: string): AsyncGenerator<ObjectList> {
     const pageSize = Math.min(this.#options.pageSize ?? PAGE_SIZE, this.#source.kind.largestPage ?? Infinity);
-    for await (const page of this.#client.pages({ ...this.#options, at, pageSize, timeout: Infinity })) {
+    const options = { ...this.#options, at, pageSize, timeout: Infinity, lazyFieldSets: true };
+    for await (const page of this.#client.pages(options)) {
       if (at && page.resourceVersion !== at) throw new AnnalsError('HISTORY_GONE', 'This API lists only the present.');
       yield page;
     }
