@@ -118,6 +118,8 @@ export class Catalog {
   keyOf(target: Key | string, signal?: AbortSignal): Key | Promise<Key> {
     if (typeof target !== 'string' && target?.segments) return target;
     const path = String(target);
+    const known = this.definitionOf(path);
+    if (known) return new Collection(known).parse(path);
     const pattern = parsePath(path);
     const escaped = pattern.join('/');
     const parse = (): Key => {

@@ -126,12 +126,14 @@ export class Codec {
 
   /** `serialized`, if given, must be the value as JSON. */
   encode(path: string, value: unknown, meta: Meta, encrypted: boolean, serialized?: Buffer): Encoded {
-    const json = serialized?.toString() ?? JSON.stringify(value);
+    const json = serialized ?? JSON.stringify(value);
     // A UTF-16 unit takes at most three bytes, so most values need no counting.
     if (json.length * 3 > limits.valueBytes && Buffer.byteLength(json) > limits.valueBytes) throw tooLong(path);
-    const body = encrypted ? `"encrypted":${JSON.stringify(this.keyring.encrypt(json, path))}` : `"value":${json}`;
     const opening = openingOf(meta);
-    return { value, envelope: envelopeBytes(opening, body), bodyAt: Buffer.byteLength(opening), encrypted };
+    const envelope = encrypted
+      ? envelopeBytes(`${opening}"encrypted":`, JSON.stringify(this.keyring.encrypt(json, path)))
+      : envelopeBytes(`${opening}"value":`, json);
+    return { value, envelope, bodyAt: Buffer.byteLength(opening), encrypted };
   }
 
   stored({ key, value, rev, createRev, lease }: Kv): Stored {

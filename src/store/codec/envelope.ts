@@ -50,6 +50,7 @@ const TIME_PLACEHOLDER = '0000-00-00T00:00:00.000Z';
 /** No other envelope ends like this, so references are found without parsing. */
 const CHUNKED_ENDING = Buffer.from(',"chunked":true}');
 const LETTER_E = 0x65;
+const CLOSING_BRACE = 0x7d;
 
 /** Envelopes live briefly, and are cut from shared slabs. Node's own pool would be used up by every second pod. */
 const SLAB_BYTES = 128 * 1024;
@@ -64,13 +65,15 @@ export function openingOf(meta: Meta): string {
   return `${OPENING}${TIME_PLACEHOLDER}",${JSON.stringify(meta).slice(1)},`;
 }
 
-/** `body` is the envelope's last field as JSON text, such as `"value":1`. */
-export function envelopeBytes(opening: string, body: string): Buffer {
-  const most = 3 * (opening.length + body.length + 1);
-  if (most > SLAB_BYTES / 4) return Buffer.from(`${opening}${body}}`);
+/** `text` and then `rest` are the envelope's JSON, all but its closing brace. */
+export function envelopeBytes(text: string, rest: string | Buffer): Buffer {
+  const most = 3 * text.length + (typeof rest === 'string' ? 3 : 1) * rest.length + 1;
+  if (most > SLAB_BYTES / 4) return Buffer.concat([Buffer.from(text), Buffer.from(rest), Buffer.of(CLOSING_BRACE)]);
   if (used + most > slab.length) [slab, used] = [Buffer.allocUnsafeSlow(SLAB_BYTES), 0];
   const start = used;
-  used += slab.write(`${opening}${body}}`, used);
+  used += slab.write(text, used);
+  used += typeof rest === 'string' ? slab.write(rest, used) : rest.copy(slab, used);
+  slab[used++] = CLOSING_BRACE;
   return slab.subarray(start, used);
 }
 

@@ -34,7 +34,7 @@ export class Keyring {
     return this.#keys.size === 0;
   }
 
-  encrypt(json: string, path: string): Ciphertext {
+  encrypt(json: string | Buffer, path: string): Ciphertext {
     const [first] = this.#keys;
     if (!first) {
       throw new AnnalsError(

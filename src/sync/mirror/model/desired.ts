@@ -20,9 +20,10 @@ export class Desired {
   /** Sets a record, or without a value removes it. Returns whether that changed anything. */
   set({ id, value, member }: Part, encrypted = false): boolean {
     const json = value === undefined ? undefined : Buffer.from(JSON.stringify(value));
-    this.#placement.setMember(id, member);
+    const paths = this.#placement.setMember(id, member);
     if (json === undefined) return this.#records.delete(id);
-    const wanted = { ...fingerprintOf(value, json, encrypted), json, paths: this.#placement.pathsOf(id) };
+    const { digest, uid } = fingerprintOf(value, json, encrypted);
+    const wanted = { digest, uid, encrypted, json, paths };
     const old = this.#records.get(id);
     if (old && isSame(old, wanted) && String(old.paths) === String(wanted.paths)) return false;
     this.#records.set(id, wanted);

@@ -23,7 +23,7 @@ class LabelIndex {
   }
 
   add(term: string, name: string): void {
-    this.#sets.set(term, (this.#sets.get(term) ?? new Set<string>()).add(name));
+    if (!this.#sets.get(term)?.add(name)) this.#sets.set(term, new Set([name]));
   }
 
   remove(term: string, name: string): void {
@@ -39,11 +39,11 @@ class LabelIndex {
 }
 
 function termsOf(namespace: string, labels: Labels): string[] {
-  return Object.entries(labels).map(([name, value]) => `${namespace} ${name}=${value}`);
+  return Object.keys(labels).map((name) => `${namespace} ${name}=${labels[name]}`);
 }
 
 function selects(selector: Labels, labels: Labels): boolean {
-  return Object.entries(selector).every(([name, value]) => labels[name] === value);
+  return Object.keys(selector).every((name) => labels[name] === selector[name]);
 }
 
 /** Which Services select which members. Neither direction looks at more than the candidates that share a label. */
@@ -54,13 +54,18 @@ export class Placement {
   readonly #members = new Map<string, Member>();
   readonly #membersByLabel = new LabelIndex();
 
-  /** Adds, replaces or removes a member. */
-  setMember(id: string, member: Member | undefined): void {
+  /** Adds, replaces or removes a member. Returns what {@link pathsOf} now would. */
+  setMember(id: string, member: Member | undefined): string[] {
     const old = this.#members.get(id);
     if (old) for (const term of termsOf(old.namespace, old.labels)) this.#membersByLabel.remove(term, id);
-    if (!member) return void this.#members.delete(id);
+    if (!member) {
+      this.#members.delete(id);
+      return [id];
+    }
     this.#members.set(id, member);
-    for (const term of termsOf(member.namespace, member.labels)) this.#membersByLabel.add(term, id);
+    const terms = termsOf(member.namespace, member.labels);
+    for (const term of terms) this.#membersByLabel.add(term, id);
+    return this.#place(member, terms);
   }
 
   /** Sets a Service's selector, of which an empty one selects nothing. Returns the members that it gains or loses. */
@@ -84,12 +89,17 @@ export class Placement {
   /** A member's home, then its aliases. Any other record has one path, which is its id. */
   pathsOf(id: string): string[] {
     const member = this.#members.get(id);
-    if (!member) return [id];
-    const { root, namespace, labels, tail, workload } = member;
-    const services = termsOf(namespace, labels)
-      .flatMap((term) => [...(this.#servicesByLabel.get(term) ?? [])])
-      .filter((name) => selects(this.#services.get(`${namespace}/${name}`)!.selector, labels))
-      .sort((a, b) => Number(b === workload) - Number(a === workload) || (a < b ? -1 : 1));
+    return member ? this.#place(member, termsOf(member.namespace, member.labels)) : [id];
+  }
+
+  #place({ root, namespace, labels, tail, workload }: Member, terms: string[]): string[] {
+    const services: string[] = [];
+    for (const term of terms) {
+      for (const name of this.#servicesByLabel.get(term) ?? []) {
+        if (selects(this.#services.get(`${namespace}/${name}`)!.selector, labels)) services.push(name);
+      }
+    }
+    services.sort((a, b) => Number(b === workload) - Number(a === workload) || (a < b ? -1 : 1));
     if (services.length === 0) services.push(NONE);
     return services.map((service) => [root, encodeSegment(namespace), encodeSegment(service), tail].join('/'));
   }

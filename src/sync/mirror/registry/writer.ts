@@ -91,13 +91,13 @@ export class Writer {
   #stage(tx: Transaction, { change, writes }: Planned): boolean {
     const { id, wanted, manager, release, inferred, reason } = change;
     const value: unknown = change.value ?? (wanted && JSON.parse(wanted.json.toString()));
-    for (const { path, rev, remove, ...placement } of writes) {
+    for (const { path, rev, remove, aliasOf, cause, movedFrom, movedTo } of writes) {
+      const origin = { owner: OWNER, aliasOf, cause, movedFrom, movedTo, manager, release, inferred };
       // What is deleted to make way for a namesake was not deleted by whoever made that.
-      const author = remove && wanted && placement.cause === 'mirror' ? undefined : { manager, release };
-      const options = { rev, reason, origin: { owner: OWNER, ...placement, ...author, inferred } };
+      if (remove && wanted && cause === 'mirror') origin.manager = origin.release = undefined;
       try {
-        if (remove) tx.delete(path, options);
-        else tx.put(path, value, { ...options, encrypt: wanted!.encrypted, serialized: wanted!.json });
+        if (remove) tx.delete(path, { rev, reason, origin });
+        else tx.put(path, value, { rev, reason, origin, encrypt: wanted!.encrypted, serialized: wanted!.json });
       } catch (error) {
         if (!hasCode(error, 'INVALID', 'TOO_LARGE')) throw error;
         this.#events.onOutcome(id, { key: path, message: error.message, refused: true });
