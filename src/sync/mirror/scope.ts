@@ -44,7 +44,10 @@ export function scopeOf(options: MirrorContentOptions): ResolvedScope {
   if (secrets !== 'withhold' && secrets !== 'encrypt') {
     throw new AnnalsError('INVALID', `secrets must be "withhold" or "encrypt", not ${JSON.stringify(secrets)}.`);
   }
-  return { namespaces, labels, resources, exclude: tidy(options.exclude?.map(excluded)), secrets, clusterName };
+  const exclude = tidy(options.exclude?.map(excluded));
+  const contested = resources.find((typed) => builtInKind(typed) && exclude.includes(excluded(typed)));
+  if (contested) throw new AnnalsError('INVALID', `${contested} is both a resource and excluded. Drop one of the two.`);
+  return { namespaces, labels, resources, exclude, secrets, clusterName };
 }
 
 /** How the cluster serves a kind that a user named, or undefined if it does not. */

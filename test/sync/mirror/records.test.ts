@@ -338,6 +338,38 @@ describe.concurrent('scope', () => {
     expect(await place.history('pod')).toHaveLength(1);
   });
 
+  test('an object that no key or value can hold is reported, and stops no other', async ({ place, expect }) => {
+    const long = 'x'.repeat(3000);
+    const role = (name: string) => object('rbac.authorization.k8s.io/v1', 'Role', name);
+    const owner = { apiVersion: 'batch/v1', kind: 'Job', name: long, uid: 'a', controller: true };
+    const annotations = { 'kubernetes.io/ingress.class': '語'.repeat(250) };
+    const spec = { defaultBackend: { service: { name: 'web', port: { number: 80 } } } };
+    await place.create(pod('p', {}, { ownerReferences: [owner] }), role('short'), role(long), role(':'.repeat(2040)));
+    await place.create(object(NETWORKING, 'Ingress', 'in', { spec }, { annotations }));
+    const deep = `{"apiVersion":"apps/v1","kind":"ControllerRevision","metadata":{"name":"deep"},"revision":1,"data":${'{"a":'.repeat(9000)}1${'}'.repeat(9000)}}`;
+    const path = `/apis/apps/v1/namespaces/${place.ns}/controllerrevisions`;
+    await servers.clients.httpClient().request({ method: 'POST', path, body: Buffer.from(deep) });
+
+    await place.mirror({ ...only('pods', 'ingresses'), resources: ['roles', 'controllerrevisions'] });
+    const roles = 'resource/Role.rbac.authorization.k8s.io';
+    const stored = await Promise.all(['pod', 'route', roles].map((root) => place.paths(root)));
+    expect(stored).toEqual([['-/-/p'], ['in'], ['short']]);
+    expect(await place.stale()).toEqual(['resource/ControllerRevision.apps', roles]);
+    const problems = (await mirrorStatus(place.registry))!.problems.map(({ message }) => message);
+    expect(problems.filter((message) => message.includes('A path may have 2048 bytes'))).toHaveLength(2);
+    expect((await checkMirror(place.registry, servers.clients)).unchecked).toHaveLength(3);
+
+    await place.kubectl(['delete', 'roles,controllerrevisions', '--all', '--wait=false']);
+    await expect.poll(() => place.stale()).toEqual([]);
+  });
+
+  test('a kind cannot be both asked for and excluded', async ({ place, expect }) => {
+    await expect(place.once({ resources: ['cm'], exclude: ['configmaps'] })).rejects.toMatchObject({
+      code: 'INVALID',
+      message: expect.stringContaining('both'),
+    });
+  });
+
   test('a forbidden kind is reported while the rest go on, and is mirrored once it is allowed', async ({
     place,
     expect,

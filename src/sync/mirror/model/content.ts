@@ -1,3 +1,4 @@
+import { AnnalsError, messageOf } from '../../../errors/index.ts';
 import type { KubeObject, Stored } from '../../../k8s/index.ts';
 import type { MirrorContentOptions } from '../types.ts';
 
@@ -47,11 +48,22 @@ export function contentOf(object: Stored, { secrets, transform }: MirrorContentO
   const bare = { apiVersion, kind, metadata, ...body };
   const value = isSecret(bare) && secrets !== 'encrypt' ? withhold(bare) : bare;
   if (!transform) return value;
+  try {
+    return transformed(value, transform);
+  } catch (cause) {
+    throw new AnnalsError('INVALID', `The transform failed: ${messageOf(cause)}`, { cause });
+  }
+}
+
+function transformed(
+  value: KubeObject,
+  transform: (object: KubeObject) => KubeObject | undefined,
+): KubeObject | undefined {
   const result = transform(copyOf(value));
   if (result === undefined) return undefined;
   if (typeof result !== 'object' || result === null || result instanceof Promise) {
     throw new TypeError('it must return an object or undefined, and cannot be async');
   }
-  const { name, namespace, uid } = metadata;
+  const { name, namespace, uid } = value.metadata;
   return copyOf({ ...result, metadata: { ...result.metadata, name, namespace, uid } });
 }

@@ -45,6 +45,8 @@ interface Fields extends KubeObject {
 }
 
 const NETWORKING = 'networking.k8s.io';
+/** The server does not check an owner's name or a class annotation, and only one like this can name an object. */
+const POSSIBLE_NAME = /^[ -~]{1,253}$/;
 const POD_OWNERS = new Set(['apps/StatefulSet', 'apps/DaemonSet', 'batch/Job']);
 
 function served(group: string, kind: string, resource: string, namespaced: boolean, short?: string): RestMapping {
@@ -70,7 +72,7 @@ function workloadSegment(kind: string, name: string): string {
 /** A Deployment names each ReplicaSet after itself and the hash on its pods, so ReplicaSets need not be read. */
 function workloadOf({ metadata }: Stored): { kind: string; name: string } | undefined {
   const owner = metadata.ownerReferences?.find(({ controller }) => controller);
-  if (!owner) return undefined;
+  if (!owner || !POSSIBLE_NAME.test(owner.name)) return undefined;
   const type = `${owner.apiVersion.split('/')[0]}/${owner.kind}`;
   if (POD_OWNERS.has(type)) return owner;
   const suffix = `-${metadata.labels?.['pod-template-hash']}`;
@@ -115,7 +117,7 @@ function projectNode({ metadata: { name }, spec }: Stored<Fields>, { status = {}
 function projectIngress({ metadata, spec }: Stored<Fields>, value: Fields): Part[] {
   const route = { id: pathOf('route', metadata.namespace ?? '', metadata.name), value };
   const className = spec?.ingressClassName ?? metadata.annotations?.['kubernetes.io/ingress.class'];
-  if (!className || className.length > 253) return [route];
+  if (!className || !POSSIBLE_NAME.test(className)) return [route];
   const addresses = value.status?.loadBalancer?.ingress?.map(({ ip, hostname }) => ({ ip, hostname })) ?? [];
   return [route, { id: pathOf('ingress/status', className), value: addresses, merge: mergeAddresses }];
 }

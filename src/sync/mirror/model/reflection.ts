@@ -44,7 +44,7 @@ interface Seen {
   ids: string[];
   /** The last list that had it. */
   list: number;
-  /** The record that is out of date because the transform failed. */
+  /** The record that is out of date because the object cannot be mirrored. */
   unfit?: string;
 }
 
@@ -131,18 +131,29 @@ export class Reflection {
         return change;
       });
     } catch (error) {
-      if (!this.#model.options.transform) throw error;
-      this.#leaveAsStored(object, seen, old, `The transform failed: ${messageOf(error)}`);
+      this.#leaveAsStored(object, seen, old, `The object cannot be mirrored. ${messageOf(error)}`);
       return moves.map((id) => this.#change(id));
     }
   }
 
   #leaveAsStored(object: Stored, seen: Seen, old: Seen | undefined, message: string): void {
-    const ids = this.#kind.project(object, object).map(({ id }) => id);
+    const ids = this.#idsOf(object);
     for (const id of ids) this.inherited.delete(id);
     seen.ids = [...new Set([...(old?.ids ?? []), ...ids])];
     seen.unfit = old?.unfit ?? ids[0];
     if (seen.unfit) this.#model.onUnfit(seen.unfit, message);
+  }
+
+  /** One whose name is too long for a key goes by the name's start and its UID. */
+  #idsOf(object: Stored): string[] {
+    const { name, uid } = object.metadata;
+    const idsAs = (as: string): string[] =>
+      this.#kind.project({ ...object, metadata: { ...object.metadata, name: as } }, object).map(({ id }) => id);
+    try {
+      return idsAs(name);
+    } catch {
+      return idsAs(`${Array.from(name).slice(0, 40).join('')}...${uid}`);
+    }
   }
 
   #forget(key: string): Change[] {
