@@ -1,5 +1,5 @@
+import { abortable } from '../async/abort.ts';
 import { findRunningDev, type RunningDev } from '../local/dev/running.ts';
-import { abortable } from '../store/abort.ts';
 import type { ConnectOptions, Registry } from '../store/index.ts';
 import { Exit, Interruption, report, usageError } from './exit.ts';
 import type { Format } from './terminal/formats.ts';

@@ -1,5 +1,5 @@
 import type { Observable } from 'rxjs';
-import { abortable } from './abort.ts';
+import { abortable } from '../async/abort.ts';
 import { Catalog } from './catalog/catalog.ts';
 import { Chores } from './chores.ts';
 import { Codec } from './codec/codec.ts';

@@ -1,4 +1,4 @@
-import { abortable } from './abort.ts';
+import { abortable } from '../async/abort.ts';
 import { parseOwn } from './catalog/format.ts';
 import type { Context } from './context.ts';
 import { under } from './etcd/types.ts';

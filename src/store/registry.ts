@@ -1,7 +1,7 @@
 import { hostname } from 'node:os';
 import type { Observable } from 'rxjs';
+import { abortable, childOf, onAbort } from '../async/abort.ts';
 import type { Key, Selection, ValueOf } from '../keys/index.ts';
-import { abortable, childOf, onAbort } from './abort.ts';
 import type { CompactOptions, CompactReport } from './admin/compact.ts';
 import type { RegistryStatus } from './admin/status.ts';
 import { type CollectionInfo, isBuiltIn } from './catalog/catalog.ts';

@@ -5,9 +5,10 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { root } from '../../scripts/project.js';
 import { Child } from '../support/child.ts';
 
-/** What each folder of src may import of the others, besides `errors`. */
+/** What each folder of src may import of the others, besides the leaves. */
 const MAY_IMPORT: Record<string, string[]> = {
   errors: [],
+  async: [],
   keys: [],
   store: ['keys'],
   k8s: [],
@@ -19,6 +20,7 @@ const MAY_IMPORT: Record<string, string[]> = {
   cli: ['keys', 'store', 'k8s', 'sync', 'gateway', 'client', 'dashboard', 'local'],
 };
 const LAYERS = Object.keys(MAY_IMPORT);
+const LEAVES = ['errors', 'async'];
 const RESTRICTED = 'eslint(no-restricted-imports)';
 
 /** A file to plant, and the rule that must object to it, if any. */
@@ -33,7 +35,7 @@ for (const folder of [...LAYERS, 'store/etcd', 'local/nested']) {
   const layer = folder.split('/')[0]!;
   const up = '../'.repeat(folder.split('/').length);
   for (const other of LAYERS.filter((name) => name !== layer)) {
-    const allowed = other === 'errors' || MAY_IMPORT[layer]!.includes(other);
+    const allowed = (LEAVES.includes(other) && !LEAVES.includes(layer)) || MAY_IMPORT[layer]!.includes(other);
     plantImport(folder, `${up}${other}/index.ts`, allowed);
     plantImport(folder, `${up}${other}/index.ts`, allowed || (layer === 'client' && other === 'store'), 'type');
   }
@@ -41,7 +43,7 @@ for (const folder of [...LAYERS, 'store/etcd', 'local/nested']) {
   plantImport(folder, '@grpc/grpc-js', folder === 'store/etcd');
   plantImport(folder, '@kubernetes/client-node', layer === 'k8s');
 }
-for (const pure of ['errors', 'keys', 'client']) plantImport(pure, 'node:fs', false);
+for (const pure of [...LEAVES, 'keys', 'client']) plantImport(pure, 'node:fs', false);
 plantImport('client', 'zod', false);
 cases.push(
   {

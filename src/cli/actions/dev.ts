@@ -1,9 +1,9 @@
+import { onAbort } from '../../async/abort.ts';
 import { hasCode } from '../../errors/index.ts';
 import { isLoopback } from '../../gateway/access/callers.ts';
 import { type Listening, serveGateway } from '../../gateway/index.ts';
 import { createClientSet } from '../../k8s/index.ts';
 import { type DevEnvironment, startDevEnvironment } from '../../local/dev/environment.ts';
-import { onAbort } from '../../store/abort.ts';
 import type { Registry } from '../../store/index.ts';
 import { startMirror } from '../../sync/mirror/mirror.ts';
 import type { Mirror, MirrorOptions } from '../../sync/mirror/types.ts';

@@ -1,11 +1,11 @@
 import { setFlagsFromString } from 'node:v8';
 import { pino } from 'pino';
 import { collectDefaultMetrics, Registry as MetricsRegistry } from 'prom-client';
+import { onAbort } from '../../async/abort.ts';
 import { AnnalsError, messageOf } from '../../errors/index.ts';
 import { parseTokens } from '../../gateway/access/tokens.ts';
 import { type GatewayOptions, type ListenOptions, serveGateway, type Token } from '../../gateway/index.ts';
 import { checkExposure } from '../../gateway/server.ts';
-import { onAbort } from '../../store/abort.ts';
 import type { Registry } from '../../store/index.ts';
 import { parseDocuments } from '../../sync/manifests/documents.ts';
 import { readText } from '../../sync/manifests/text.ts';

@@ -1,10 +1,10 @@
+import { onAbort } from '../../async/abort.ts';
+import { deferred } from '../../async/promises.ts';
 import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
-import { onAbort } from '../../store/abort.ts';
 import { formatCursor, type Position } from '../../store/cursor.ts';
 import type { StateEvent } from '../../store/events.ts';
 import type { Logger, WatchOptions } from '../../store/options.ts';
-import { deferred } from '../../store/promises.ts';
 import type { Feed } from '../../store/registry.ts';
 import type { Sink as WatchSink } from '../../store/watch/subscription.ts';
 import type { Grant } from '../access/grant.ts';

@@ -1,4 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
+import { openScope } from '../../async/scope.ts';
+import { formatDuration, sleep } from '../../async/timing.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import type { DynamicClient, ResourceClient } from '../dynamic/client.ts';
 import { discover, type RestMapping } from '../dynamic/discovery.ts';
@@ -8,7 +10,6 @@ import { retryOnConflict } from '../helpers/retry.ts';
 import type { Verb } from '../helpers/update.ts';
 import type { HttpClient } from '../http/client.ts';
 import type { Stored } from '../objects.ts';
-import { formatDuration, openScope, sleep } from '../timing.ts';
 import { readinessOf } from '../wait/readiness.ts';
 import { findCondition } from '../wait/status.ts';
 import { assertCRD, diffCRD, storedVersions, withDefaults } from './diff.ts';

@@ -1,10 +1,11 @@
 import { setImmediate } from 'node:timers/promises';
+import { ahead } from '../../async/promises.ts';
+import { openScope } from '../../async/scope.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import { type ApiStatus, isMissingObject, KubeApiError, UnknownResourceError } from '../errors.ts';
 import { parseJson } from '../http/body.ts';
 import type { CallOptions, HttpClient, HttpRequest } from '../http/client.ts';
 import { apiVersionOf, type KubeObject, type KubeObjectBase, type Stored } from '../objects.ts';
-import { openScope } from '../timing.ts';
 import { apiRoot, type RestMapping } from './discovery.ts';
 import { parseListLazily } from './field-sets.ts';
 import { DEFAULT_SILENCE_TIMEOUT, listWatch, type ListWatchEvent, type ListWatchOptions } from './list-watch.ts';
@@ -113,8 +114,7 @@ export class ResourceClient<T extends KubeObjectBase = KubeObject> {
       for (let coming = this.#page(scoped, undefined); ;) {
         const { next, ...page } = await coming;
         if (next) {
-          // A failure of the prefetch is thrown when its turn comes.
-          (coming = this.#page(scoped, next)).catch(() => {});
+          coming = ahead(this.#page(scoped, next));
           // The request would otherwise not leave until the consumer had done its work.
           await setImmediate();
         }

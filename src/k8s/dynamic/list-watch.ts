@@ -1,7 +1,8 @@
+import { openScope } from '../../async/scope.ts';
+import { backoff, sleep } from '../../async/timing.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import { isTransient, KubeApiError } from '../errors.ts';
 import type { KubeObject, KubeObjectBase, Stored } from '../objects.ts';
-import { backoff, openScope, sleep } from '../timing.ts';
 import type { ListOptions, ObjectList, WatchEvent, WatchOptions } from './options.ts';
 import { formatSelector } from './selector.ts';
 

@@ -1,8 +1,8 @@
+import { abortable } from '../../async/abort.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import { UnknownResourceError } from '../errors.ts';
 import type { HttpClient } from '../http/client.ts';
 import { apiVersionOf, type GroupVersionKind, type GroupVersionResource, parseApiVersion } from '../objects.ts';
-import { unlessAborted } from '../timing.ts';
 import { discover, type Discovery, type RestMapping } from './discovery.ts';
 
 /**
@@ -80,18 +80,18 @@ export class DiscoveryMapper implements RestMapper {
         ? { ...parseApiVersion(type.apiVersion), kind: type.kind }
         : type;
     const earlier = this.#latest;
-    const known = earlier && find(await unlessAborted(earlier, signal), wanted);
+    const known = earlier && find(await abortable(earlier, signal), wanted);
     if (known) return known;
     // Only a discovery begun after this call can prove the type absent. Concurrent misses share one.
     if (this.#latest === earlier) this.reset();
-    const discovery = await unlessAborted(this.#discover(), signal);
+    const discovery = await abortable(this.#discover(), signal);
     const mapping = find(discovery, wanted);
     if (!mapping) throw notServed(discovery, wanted);
     return mapping;
   }
 
   async all({ signal }: { signal?: AbortSignal } = {}): Promise<RestMapping[]> {
-    return [...(await unlessAborted(this.#discover(), signal)).mappings];
+    return [...(await abortable(this.#discover(), signal)).mappings];
   }
 
   reset(): void {

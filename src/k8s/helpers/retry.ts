@@ -1,6 +1,6 @@
+import { backoff, sleep } from '../../async/timing.ts';
 import { KubeApiError } from '../errors.ts';
 import type { CallOptions } from '../http/client.ts';
-import { backoff, sleep } from '../timing.ts';
 
 const DEFAULT_TIMEOUT = 30_000;
 

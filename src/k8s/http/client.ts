@@ -1,9 +1,11 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
+import { abortable } from '../../async/abort.ts';
+import { openScope, type Scope } from '../../async/scope.ts';
+import { formatDuration, sleep } from '../../async/timing.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import { Credentials } from '../config/credentials.ts';
 import type { RestConfig } from '../config/rest-config.ts';
 import { type ApiStatus, KubeApiError } from '../errors.ts';
-import { formatDuration, openScope, type Scope, sleep, unlessAborted } from '../timing.ts';
 import { parseJson, readLines, readText } from './body.ts';
 import { impersonationHeaders, parseRetryAfter, parseWarnings } from './headers.ts';
 import { RateLimiter } from './rate-limiter.ts';
@@ -153,11 +155,11 @@ export class HttpClient {
     let renewed = false;
     for (let retries = 0; ; retries++) {
       if (!stream) await this.#limiter.take(signal);
-      const credential = await unlessAborted(this.#credentials.get(), signal);
+      const credential = await abortable(this.#credentials.get(), signal);
       const reply = await this.#transport.send({ ...attempt, credential });
       const busy = reply.status === 429 || reply.status >= 500;
       const delay = 1000 * ((busy ? parseRetryAfter(reply.headers['retry-after']) : undefined) ?? Infinity);
-      if (reply.status === 401 && !renewed && (await unlessAborted(this.#credentials.renew(credential), signal))) {
+      if (reply.status === 401 && !renewed && (await abortable(this.#credentials.renew(credential), signal))) {
         renewed = true;
         await readText(reply.chunks);
       } else if (retries < MAX_RETRIES && performance.now() + delay < retryUntil) {

@@ -1,5 +1,5 @@
+import { sleep } from '../../async/timing.ts';
 import { AnnalsError } from '../../errors/index.ts';
-import { sleep } from '../timing.ts';
 
 /** A token bucket. Callers are served in order of arrival. */
 export class RateLimiter {

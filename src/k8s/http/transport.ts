@@ -3,11 +3,12 @@ import https from 'node:https';
 import { pipeline, type Readable } from 'node:stream';
 import { createSecureContext, type SecureContext } from 'node:tls';
 import { createGunzip } from 'node:zlib';
+import { abortable } from '../../async/abort.ts';
+import { after, formatDuration } from '../../async/timing.ts';
 import { AnnalsError, messageOf } from '../../errors/index.ts';
 import type { Credential } from '../config/credentials.ts';
 import type { RestConfig } from '../config/rest-config.ts';
 import { isRecord } from '../objects.ts';
-import { after, formatDuration, unlessAborted } from '../timing.ts';
 import { createAgent, hostOf, isLoopback, proxyFromEnvironment } from './agents.ts';
 
 const MAX_CONNECTIONS = 64;
@@ -138,7 +139,7 @@ export class Transport {
       request.on('response', resolve).on('error', reject);
     });
     // A request that is still waiting for a connection does not report being destroyed.
-    const response = await this.#unlessSilent(unlessAborted(answered, attempt.signal), attempt, abort);
+    const response = await this.#unlessSilent(abortable(answered, attempt.signal), attempt, abort);
     const body =
       response.headers['content-encoding'] === 'gzip' ? pipeline(response, createGunzip(), () => {}) : response;
     return { status: response.statusCode ?? 0, headers: response.headers, chunks: this.#read(body, attempt) };

@@ -1,5 +1,7 @@
+import { abortable } from '../../async/abort.ts';
+import { openScope } from '../../async/scope.ts';
+import { after } from '../../async/timing.ts';
 import { AnnalsError } from '../../errors/index.ts';
-import { after, openScope, unlessAborted } from '../timing.ts';
 import { deletionWait } from './conditions.ts';
 import { StatusFailedError, WaitSkippedError, WaitTimeoutError } from './errors.ts';
 import type { Observer } from './observer.ts';
@@ -62,7 +64,7 @@ export async function awaitOne(run: Run, observer: Observer, target: AwaitedReso
       }
       const deleted = resource.uid !== object?.metadata.uid;
       const answer = Promise.resolve(condition(object, { resource, deleted, options, signal }));
-      const { state, detail } = toVerdict(await unlessAborted(answer, signal), object !== undefined);
+      const { state, detail } = toVerdict(await abortable(answer, signal), object !== undefined);
       const changed = detail !== last.detail;
       last = { resource, state, detail, object: object ?? last.object };
       if (state !== 'pending') return settle(last);

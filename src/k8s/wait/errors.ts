@@ -1,6 +1,6 @@
+import { formatDuration } from '../../async/timing.ts';
 import { AnnalsError, type ErrorCode } from '../../errors/index.ts';
 import { describeObject, type Stored } from '../objects.ts';
-import { formatDuration } from '../timing.ts';
 import type { AwaitedResource } from './types.ts';
 
 /** What was known of a resource when the wait on it ended. */

@@ -1,10 +1,10 @@
+import { abortable } from '../../async/abort.ts';
 import type { AnnalsError } from '../../errors/index.ts';
 import type { ResourceClient } from '../dynamic/client.ts';
 import type { ListWatchOptions } from '../dynamic/list-watch.ts';
 import { selectName } from '../dynamic/selector.ts';
 import { UnknownResourceError } from '../errors.ts';
 import type { Stored } from '../objects.ts';
-import { unlessAborted } from '../timing.ts';
 
 /** Past this many objects of one type and namespace, the rest share one watch. */
 const OWN_WATCHES = 8;
@@ -90,7 +90,7 @@ export class Observer {
     while (inbox) {
       const sighting = inbox.backlog.shift();
       if (!sighting && this.#failure) throw this.#failure;
-      if (!sighting) await unlessAborted(new Promise<void>((resolve) => (inbox.wake = resolve)), signal);
+      if (!sighting) await abortable(new Promise<void>((resolve) => (inbox.wake = resolve)), signal);
       // The shared watch may be behind this object's own first look, and an older state must not answer the wait.
       else if ('outage' in sighting || isNewer(sighting.resourceVersion, since)) yield sighting;
     }

@@ -1,6 +1,8 @@
+import { abortable } from '../../async/abort.ts';
+import { openScope } from '../../async/scope.ts';
+import { formatDuration } from '../../async/timing.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import { type DynamicClient, pathSegment } from '../dynamic/client.ts';
-import { formatDuration, openScope, unlessAborted } from '../timing.ts';
 import { awaitOne, optionsFor, type Run } from './await-one.ts';
 import { Observer } from './observer.ts';
 import type { ObjectLocation, Waiter, WaitRequest, WaitResult, WaitTarget } from './types.ts';
@@ -56,8 +58,8 @@ async function wait(dynamic: DynamicClient, request: WaitRequest): Promise<WaitR
     return new AnnalsError('TIMEOUT', message);
   });
   try {
-    await unlessAborted(awaitAll(), startup.signal);
-    return await unlessAborted(Promise.all(waits), signal);
+    await abortable(awaitAll(), startup.signal);
+    return await abortable(Promise.all(waits), signal);
   } finally {
     scope.abort();
     startup.release();

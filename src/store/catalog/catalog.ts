@@ -1,13 +1,13 @@
+import { abortable } from '../../async/abort.ts';
+import { shareRuns } from '../../async/promises.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import { builtInDefinitions } from '../../keys/built-in.ts';
 import { Collection } from '../../keys/collection.ts';
 import type { Definition, Filter, Key } from '../../keys/index.ts';
 import { ANY, parsePath } from '../../keys/path.ts';
-import { abortable } from '../abort.ts';
 import type { Budget, Etcd } from '../etcd/client.ts';
 import { type Check, getRange, jsonBytes, type Kv, type Op, under } from '../etcd/types.ts';
 import type { Layout } from '../layout.ts';
-import { shareRuns } from '../promises.ts';
 import { checkAgainst, definitionFrom, describe, type Descriptor, refusedDefinition } from './descriptor.ts';
 import { createFormat, type Format, parseFormat, parseOwn } from './format.ts';
 import { nearestRoot } from './suggest.ts';

@@ -1,11 +1,11 @@
 import { ignoreElements } from 'rxjs';
+import { onAbort } from '../../async/abort.ts';
+import { deferred } from '../../async/promises.ts';
 import type { Selection } from '../../keys/index.ts';
-import { onAbort } from '../abort.ts';
 import type { Position } from '../cursor.ts';
 import type { Engine } from '../engine.ts';
 import type { StateEvent, StreamEvent } from '../events.ts';
 import type { WatchOptions } from '../options.ts';
-import { deferred } from '../promises.ts';
 import { Subscription } from '../watch/subscription.ts';
 
 /** The subscription waits while this many events do. */

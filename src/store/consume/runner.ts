@@ -1,6 +1,7 @@
+import { childOf, onAbort } from '../../async/abort.ts';
+import { backoff, pause } from '../../async/timing.ts';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
-import { backoff, childOf, onAbort, pause } from '../abort.ts';
 import type { Engine } from '../engine.ts';
 import { checkWhole } from '../errors.ts';
 import type { StreamEvent } from '../events.ts';

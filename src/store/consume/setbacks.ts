@@ -1,5 +1,5 @@
+import { backoff, pause } from '../../async/timing.ts';
 import { hasCode, messageOf } from '../../errors/index.ts';
-import { backoff, pause } from '../abort.ts';
 import { isChange, type StreamEvent } from '../events.ts';
 import { limits } from '../limits.ts';
 import type { Logger } from '../options.ts';

@@ -1,6 +1,6 @@
 import { Subject } from 'rxjs';
+import { backoff, pause } from '../../async/timing.ts';
 import { hasCode } from '../../errors/index.ts';
-import { backoff, pause } from '../abort.ts';
 import { closed } from '../errors.ts';
 import { type Attempt, ATTEMPT_MS, Connection, type Security, type Service } from './connection.ts';
 import { type EtcdError, isFault, isTransient } from './errors.ts';

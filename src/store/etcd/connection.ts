@@ -2,8 +2,8 @@ import type { Duplex } from 'node:stream';
 import { type ChannelOptions, type Client, type ClientOptions, Metadata, type MethodDefinition } from '@grpc/grpc-js';
 // Only etcd3's generated gRPC clients are used: its pool resends writes, and its watcher skips events.
 import { Host } from 'etcd3/lib/connection-pool.js';
+import { abortable, onAbort } from '../../async/abort.ts';
 import { messageOf } from '../../errors/index.ts';
-import { abortable, onAbort } from '../abort.ts';
 import type { ConnectOptions } from '../options.ts';
 import { isFault, translate, unavailable } from './errors.ts';
 import { letGo } from './let-go.ts';

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers/promises';
-import { ahead } from '../promises.ts';
+import { ahead } from '../../async/promises.ts';
 import { type Found, type Get, getRange, type Kv, type Range, under } from './types.ts';
 
 const FIRST_PAGE = 500;

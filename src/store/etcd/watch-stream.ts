@@ -1,5 +1,5 @@
 import type { ServiceError } from '@grpc/grpc-js';
-import { onAbort } from '../abort.ts';
+import { onAbort } from '../../async/abort.ts';
 import { ATTEMPT_MS, type Etcd } from './client.ts';
 import type { Connection, Stream } from './connection.ts';
 import { compacted, isTransient, refusalOf, translate, unavailable } from './errors.ts';

@@ -1,5 +1,6 @@
+import { childOf } from '../../async/abort.ts';
+import { backoff, pause } from '../../async/timing.ts';
 import { hasCode, messageOf } from '../../errors/index.ts';
-import { backoff, childOf, pause } from '../abort.ts';
 import type { Context } from '../context.ts';
 import type { Position } from '../cursor.ts';
 import { isFault } from '../etcd/errors.ts';

@@ -1,5 +1,6 @@
+import { abortable } from '../../async/abort.ts';
+import { ahead, shareRuns } from '../../async/promises.ts';
 import { AnnalsError } from '../../errors/index.ts';
-import { abortable } from '../abort.ts';
 import { parseOwn } from '../catalog/format.ts';
 import { piecesOf, readPieces } from '../codec/chunks.ts';
 import type { Context } from '../context.ts';
@@ -7,7 +8,6 @@ import type { Position } from '../cursor.ts';
 import { isFault } from '../etcd/errors.ts';
 import { type Check, holds, jsonBytes, type Kv, type Op, REQUEST_BYTES, under } from '../etcd/types.ts';
 import { type Layout, padded } from '../layout.ts';
-import { ahead, shareRuns } from '../promises.ts';
 import type { Head } from './revision.ts';
 import { damaged, type EncodedSegment, Segment } from './segment.ts';
 import { emptyState, type JournalState } from './state.ts';

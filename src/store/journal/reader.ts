@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
+import { backoff, pause } from '../../async/timing.ts';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
-import { backoff, pause } from '../abort.ts';
 import type { Stored } from '../codec/envelope.ts';
 import type { Context } from '../context.ts';
 import type { Position } from '../cursor.ts';

@@ -1,5 +1,5 @@
+import { backoff, pause } from '../../async/timing.ts';
 import { hasCode } from '../../errors/index.ts';
-import { backoff, pause } from '../abort.ts';
 import type { Context } from '../context.ts';
 import type { Position } from '../cursor.ts';
 import { timelineEnded } from '../errors.ts';

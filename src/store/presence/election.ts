@@ -1,5 +1,6 @@
+import { abortable, childOf } from '../../async/abort.ts';
+import { backoff, pause } from '../../async/timing.ts';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
-import { abortable, backoff, childOf, pause } from '../abort.ts';
 import type { Context } from '../context.ts';
 import { isFault, isTransient } from '../etcd/errors.ts';
 import { WatchStream } from '../etcd/watch-stream.ts';

@@ -1,7 +1,8 @@
 import { BehaviorSubject, type Observable } from 'rxjs';
+import { abortable, childOf } from '../../async/abort.ts';
+import { pause } from '../../async/timing.ts';
 import { hasCode, messageOf } from '../../errors/index.ts';
 import type { Key } from '../../keys/index.ts';
-import { abortable, childOf, pause } from '../abort.ts';
 import type { Context } from '../context.ts';
 import type { Attribution, CallOptions } from '../options.ts';
 import { GuardedObservable } from '../watch/guarded.ts';

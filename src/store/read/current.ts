@@ -1,5 +1,5 @@
+import { abortable } from '../../async/abort.ts';
 import type { Definition } from '../../keys/index.ts';
-import { abortable } from '../abort.ts';
 import { entryOf, invalidError } from '../codec/codec.ts';
 import type { Stored } from '../codec/envelope.ts';
 import type { Context } from '../context.ts';

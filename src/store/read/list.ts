@@ -1,3 +1,4 @@
+import { ahead } from '../../async/promises.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
 import { entryOf } from '../codec/codec.ts';
@@ -6,7 +7,6 @@ import type { Engine } from '../engine.ts';
 import { checkWhole } from '../errors.ts';
 import type { Entry, ListResult, ListSummary } from '../events.ts';
 import type { ListOptions, ScanOptions } from '../options.ts';
-import { ahead } from '../promises.ts';
 import { Selector } from '../query/selector.ts';
 import { compileQuery } from '../query/where.ts';
 import { stalenessOf } from './outages.ts';

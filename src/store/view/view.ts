@@ -1,12 +1,13 @@
 import { firstValueFrom, type Observable, Subject } from 'rxjs';
+import { abortable, childOf, onAbort } from '../../async/abort.ts';
+import { deferred } from '../../async/promises.ts';
+import { backoff, pause } from '../../async/timing.ts';
 import { AnnalsError, messageOf } from '../../errors/index.ts';
 import type { Key, Selection } from '../../keys/index.ts';
 import { parsePath } from '../../keys/path.ts';
-import { abortable, backoff, childOf, onAbort, pause } from '../abort.ts';
 import { checkWhole } from '../errors.ts';
 import type { InvalidRecord, Staleness, StateEvent } from '../events.ts';
 import type { CallOptions, QueryOptions } from '../options.ts';
-import { deferred } from '../promises.ts';
 import { Selector } from '../query/selector.ts';
 import { GuardedObservable } from '../watch/guarded.ts';
 import { type Sink, type Sources, Subscription } from '../watch/subscription.ts';

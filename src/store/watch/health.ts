@@ -1,6 +1,7 @@
 import { Observable, ReplaySubject, share } from 'rxjs';
+import { childOf, onAbort } from '../../async/abort.ts';
+import { pause } from '../../async/timing.ts';
 import { messageOf } from '../../errors/index.ts';
-import { childOf, onAbort, pause } from '../abort.ts';
 import { deepFreeze } from '../codec/json.ts';
 import type { Context } from '../context.ts';
 import { ATTEMPT_MS } from '../etcd/client.ts';

@@ -1,7 +1,8 @@
 import type { Observable } from 'rxjs';
+import { onAbort } from '../../async/abort.ts';
+import { backoff, pause } from '../../async/timing.ts';
 import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
-import { backoff, onAbort, pause } from '../abort.ts';
 import type { Context } from '../context.ts';
 import { type Cursor, formatCursor, parseCursor, type Position } from '../cursor.ts';
 import { checkWhole } from '../errors.ts';

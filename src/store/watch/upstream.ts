@@ -1,4 +1,5 @@
-import { backoff, childOf, onAbort, pause } from '../abort.ts';
+import { childOf, onAbort } from '../../async/abort.ts';
+import { backoff, pause } from '../../async/timing.ts';
 import type { Context } from '../context.ts';
 import type { Position } from '../cursor.ts';
 import { isFault, isTransient } from '../etcd/errors.ts';

@@ -1,9 +1,9 @@
 import type { Subscriber } from 'rxjs';
+import { childOf, onAbort } from '../../async/abort.ts';
+import { deferred, type Deferred } from '../../async/promises.ts';
 import type { Selection } from '../../keys/index.ts';
-import { childOf, onAbort } from '../abort.ts';
 import type { StateEvent } from '../events.ts';
 import type { WatchOptions } from '../options.ts';
-import { deferred, type Deferred } from '../promises.ts';
 import { GuardedObservable } from './guarded.ts';
 import { type Sink, type Sources, Subscription } from './subscription.ts';
 

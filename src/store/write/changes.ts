@@ -1,14 +1,15 @@
+import { abortable } from '../../async/abort.ts';
+import { ahead, isThenable } from '../../async/promises.ts';
+import { backoff, pause } from '../../async/timing.ts';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
 import type { Key } from '../../keys/index.ts';
 import { parsePath } from '../../keys/path.ts';
-import { abortable, backoff, pause } from '../abort.ts';
 import { invalidError, versionRead } from '../codec/codec.ts';
 import { keepUnknown } from '../codec/json.ts';
 import type { Context } from '../context.ts';
 import { ConflictError, notFound } from '../errors.ts';
 import type { Entry } from '../events.ts';
 import type { WriteOptions } from '../options.ts';
-import { ahead, isThenable } from '../promises.ts';
 import { readCurrent } from '../read/current.ts';
 import { checkConditions, type Intent, intentOf, type Verb } from './intent.ts';
 import type { Landed, Writer } from './writer.ts';

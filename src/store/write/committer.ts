@@ -1,5 +1,6 @@
+import { onAbort } from '../../async/abort.ts';
+import { backoff, pause } from '../../async/timing.ts';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
-import { backoff, onAbort, pause } from '../abort.ts';
 import type { Context } from '../context.ts';
 import { closed } from '../errors.ts';
 import { isFault, isTransient } from '../etcd/errors.ts';

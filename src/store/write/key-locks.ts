@@ -1,5 +1,6 @@
-import { abortable, pause } from '../abort.ts';
-import { type Deferred, deferred } from '../promises.ts';
+import { abortable } from '../../async/abort.ts';
+import { deferred, type Deferred } from '../../async/promises.ts';
+import { pause } from '../../async/timing.ts';
 
 /** One call's hold on its keys. Most are never waited for, so the promise of its end is made only on demand. */
 interface Hold {

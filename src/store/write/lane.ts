@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
+import { backoff, pause } from '../../async/timing.ts';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
-import { backoff, pause } from '../abort.ts';
 import type { Context } from '../context.ts';
 import { ATTEMPT_MS } from '../etcd/client.ts';
 import { isFault } from '../etcd/errors.ts';

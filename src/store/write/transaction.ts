@@ -1,6 +1,8 @@
+import { abortable } from '../../async/abort.ts';
+import { isThenable } from '../../async/promises.ts';
+import { backoff, pause } from '../../async/timing.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import type { Key } from '../../keys/index.ts';
-import { abortable, backoff, pause } from '../abort.ts';
 import { parseOwn } from '../catalog/format.ts';
 import { entryOf } from '../codec/codec.ts';
 import type { Context } from '../context.ts';
@@ -8,7 +10,6 @@ import { isFault } from '../etcd/errors.ts';
 import type { Entry, Gap } from '../events.ts';
 import { limits } from '../limits.ts';
 import type { Attribution, Conditions, StorageOptions, TransactionOptions } from '../options.ts';
-import { isThenable } from '../promises.ts';
 import { type Current, entryFrom, readCurrent } from '../read/current.ts';
 import { combine, type Intent, intentOf, type Verb } from './intent.ts';
 import { noteKey, noteWrite } from './note.ts';

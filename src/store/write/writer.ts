@@ -1,5 +1,5 @@
+import { abortable } from '../../async/abort.ts';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
-import { abortable } from '../abort.ts';
 import type { Context } from '../context.ts';
 import { isFault } from '../etcd/errors.ts';
 import { type Check, holds, REQUEST_BYTES } from '../etcd/types.ts';

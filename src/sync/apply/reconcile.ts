@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
+import { sleep } from '../../async/timing.ts';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
 import { type ClientSet, isTransient } from '../../k8s/index.ts';
-import { sleep } from '../../k8s/timing.ts';
 import type { Registry } from '../../store/index.ts';
 import { bindCluster } from '../cluster-binding.ts';
 import { Convergence } from './converge.ts';

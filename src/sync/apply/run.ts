@@ -1,6 +1,7 @@
+import { openScope } from '../../async/scope.ts';
+import { after, formatDuration } from '../../async/timing.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import type { ClientSet } from '../../k8s/index.ts';
-import { after, formatDuration, openScope } from '../../k8s/timing.ts';
 import type { Fence, Registry } from '../../store/index.ts';
 import type { ReleaseOptions } from './types.ts';
 

@@ -1,7 +1,7 @@
 import pLimit from 'p-limit';
+import { sleep } from '../../async/timing.ts';
 import { DEFAULT_SILENCE_TIMEOUT } from '../../k8s/dynamic/list-watch.ts';
 import type { ClientSet } from '../../k8s/index.ts';
-import { sleep } from '../../k8s/timing.ts';
 import type { Registry } from '../../store/index.ts';
 import { isClusterTrouble } from './cluster/follow.ts';
 import { identify } from './cluster/identity.ts';

@@ -1,9 +1,10 @@
+import { childOf, onAbort } from '../../async/abort.ts';
+import { deferred } from '../../async/promises.ts';
+import { backoff, pause } from '../../async/timing.ts';
 import { AnnalsError, type ErrorCode, hasCode, messageOf } from '../../errors/index.ts';
 import type { ClientSet } from '../../k8s/index.ts';
-import { backoff, childOf, onAbort, pause } from '../../store/abort.ts';
 import { checkWhole } from '../../store/errors.ts';
 import type { Leadership, Registry } from '../../store/index.ts';
-import { deferred } from '../../store/promises.ts';
 import { identify } from './cluster/identity.ts';
 import { notes } from './notes.ts';
 import { scopeOf } from './scope.ts';

@@ -1,9 +1,9 @@
+import { childOf } from '../../async/abort.ts';
+import { shareRuns } from '../../async/promises.ts';
+import { pause, sleep } from '../../async/timing.ts';
 import { messageOf } from '../../errors/index.ts';
 import type { ClientSet } from '../../k8s/index.ts';
-import { sleep } from '../../k8s/timing.ts';
-import { childOf, pause } from '../../store/abort.ts';
 import type { Leadership, Registry } from '../../store/index.ts';
-import { shareRuns } from '../../store/promises.ts';
 import { isClusterTrouble } from './cluster/follow.ts';
 import { identify } from './cluster/identity.ts';
 import { Sources } from './cluster/sources.ts';

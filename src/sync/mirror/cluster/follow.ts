@@ -1,6 +1,6 @@
+import { backoff, sleep } from '../../../async/timing.ts';
 import { type AnnalsError, hasCode } from '../../../errors/index.ts';
 import { isTransient, KubeApiError } from '../../../k8s/index.ts';
-import { backoff, sleep } from '../../../k8s/timing.ts';
 import type { Source } from '../scope.ts';
 import type { Feed } from './feed.ts';
 import type { Reader } from './reader.ts';

@@ -1,9 +1,9 @@
+import { abortable } from '../../../async/abort.ts';
+import { deferred, type Deferred } from '../../../async/promises.ts';
+import { backoff, sleep } from '../../../async/timing.ts';
 import { DEFAULT_SILENCE_TIMEOUT } from '../../../k8s/dynamic/list-watch.ts';
 import type { ClientSet, RestMapping } from '../../../k8s/index.ts';
-import { backoff, sleep } from '../../../k8s/timing.ts';
-import { abortable } from '../../../store/abort.ts';
 import type { Registry } from '../../../store/index.ts';
-import { type Deferred, deferred } from '../../../store/promises.ts';
 import { pathOf } from '../model/ids.ts';
 import { kindOf, nameOf } from '../model/kinds.ts';
 import { type Model, Reflection } from '../model/reflection.ts';

@@ -1,5 +1,5 @@
+import { deferred, type Deferred } from '../../../async/promises.ts';
 import type { Gap } from '../../../store/index.ts';
-import { type Deferred, deferred } from '../../../store/promises.ts';
 import type { Change } from '../model/reflection.ts';
 import { Bundles, MOST_NOTES } from './bundle.ts';
 import type { Trailer, Writer } from './writer.ts';

@@ -32,22 +32,3 @@ export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined):
     work.then(resolve, reject).finally(release).catch(reject);
   });
 }
-
-/** Waits `ms`, or less if `signal` aborts. Never rejects. */
-export function pause(ms: number, signal?: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(() => {
-      release();
-      resolve();
-    }, ms);
-    const release = onAbort(signal, () => {
-      clearTimeout(timer);
-      resolve();
-    });
-  });
-}
-
-/** A jittered delay that doubles with each attempt, up to `most` milliseconds. */
-export function backoff(attempt: number, first = 25, most = 1000): number {
-  return Math.min(most, first * 2 ** attempt) * (0.5 + Math.random() / 2);
-}
