@@ -108,7 +108,8 @@ async function check(
       ['DRIFT', 'KEY'],
       drift.map(({ type, key }) => [type, key]),
     );
-    print(`${drift.length > 0 ? count(drift.length, 'difference') : 'No drift'} in ${count(objects, 'object')}.`);
+    const found = `${drift.length > 0 ? count(drift.length, 'difference') : 'No drift'} in ${count(objects, 'object')}`;
+    print(unchecked.length > 0 ? `${found}, but ${unchecked.length} could not be compared.` : `${found}.`);
   } else await printData(format, result);
   return drift.length + unchecked.length > 0 ? Exit.failed : Exit.done;
 }

@@ -44,10 +44,7 @@ export function scopeOf(options: MirrorContentOptions): ResolvedScope {
   if (secrets !== 'withhold' && secrets !== 'encrypt') {
     throw new AnnalsError('INVALID', `secrets must be "withhold" or "encrypt", not ${JSON.stringify(secrets)}.`);
   }
-  const exclude = tidy(options.exclude?.map(excluded));
-  const contested = resources.find((typed) => builtInKind(typed) && exclude.includes(excluded(typed)));
-  if (contested) throw new AnnalsError('INVALID', `${contested} is both a resource and excluded. Drop one of the two.`);
-  return { namespaces, labels, resources, exclude, secrets, clusterName };
+  return { namespaces, labels, resources, exclude: tidy(options.exclude?.map(excluded)), secrets, clusterName };
 }
 
 /** How the cluster serves a kind that a user named, or undefined if it does not. */
@@ -74,12 +71,15 @@ export async function discover(
 /** How each of the scope's further kinds is served now, or else was. One that never was is left out. */
 export async function discoverAll(
   clients: ClientSet,
-  { resources }: ResolvedScope,
+  { resources, exclude }: ResolvedScope,
   earlier: Record<string, RestMapping> = {},
   signal?: AbortSignal,
 ): Promise<Record<string, RestMapping>> {
   const found = resources.map(async (typed) => {
     const mapping = builtInKind(typed)?.mapping ?? (await discover(clients, typed, signal));
+    if (mapping && exclude.includes(nameOf({ mapping }))) {
+      throw new AnnalsError('INVALID', `${typed} is both a resource and excluded. Drop one of the two.`);
+    }
     return mapping ? [[typed, mapping] as const] : Object.entries(earlier).filter(([name]) => name === typed);
   });
   return Object.fromEntries((await Promise.all(found)).flat());

@@ -357,18 +357,22 @@ describe.concurrent('scope', () => {
     expect(await place.stale()).toEqual(['resource/ControllerRevision.apps', roles]);
     const problems = (await mirrorStatus(place.registry))!.problems.map(({ message }) => message);
     expect(problems.filter((message) => message.includes('A path may have 2048 bytes'))).toHaveLength(2);
+    expect(problems).toContainEqual(expect.stringContaining('nested too deeply'));
     expect((await checkMirror(place.registry, servers.clients)).unchecked).toHaveLength(3);
 
     await place.kubectl(['delete', 'roles,controllerrevisions', '--all', '--wait=false']);
     await expect.poll(() => place.stale()).toEqual([]);
   });
 
-  test('a kind cannot be both asked for and excluded', async ({ place, expect }) => {
-    await expect(place.once({ resources: ['cm'], exclude: ['configmaps'] })).rejects.toMatchObject({
-      code: 'INVALID',
-      message: expect.stringContaining('both'),
-    });
-  });
+  test.for(['deploy', 'deployments.v1.apps'])(
+    '%s cannot be both asked for and excluded',
+    async (typed, { place, expect }) => {
+      await expect(place.once({ resources: [typed], exclude: ['deployments'] })).rejects.toMatchObject({
+        code: 'INVALID',
+        message: expect.stringContaining('both'),
+      });
+    },
+  );
 
   test('a forbidden kind is reported while the rest go on, and is mirrored once it is allowed', async ({
     place,

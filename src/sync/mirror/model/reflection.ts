@@ -131,7 +131,8 @@ export class Reflection {
         return change;
       });
     } catch (error) {
-      this.#leaveAsStored(object, seen, old, `The object cannot be mirrored. ${messageOf(error)}`);
+      const why = error instanceof RangeError ? 'It is nested too deeply.' : messageOf(error);
+      this.#leaveAsStored(object, seen, old, `The object cannot be mirrored. ${why}`);
       return moves.map((id) => this.#change(id));
     }
   }
