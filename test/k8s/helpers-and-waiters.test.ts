@@ -208,7 +208,7 @@ describe.concurrent('waiters', () => {
     },
   );
 
-  test('an object is not gone because its version is retired, but is when its kind is removed', async () => {
+  test('an object is not gone because its version is retired, but is when its kind is removed', async ({ expect }) => {
     const ensurer = cluster.clients.crd();
     const crd = crdOf('Relic', {}, ['v2', 'v1']);
     await ensurer.ensure(crd);

@@ -3,6 +3,7 @@ import { collection, connect, defineCollection, filter, generateKey, isChange, k
 import { startEtcd } from 'annals/testing';
 import { describe, vi } from 'vitest';
 import { z } from 'zod';
+import { deferred } from '../../src/async/promises.ts';
 import { startScript } from '../support/cli.ts';
 import { startProxy } from '../support/proxy.ts';
 import { brief, collect, compact, test } from '../support/registry.ts';
@@ -98,14 +99,17 @@ describe.concurrent('a consumer', () => {
     const tries: { key: string; attempt: number; at: number }[] = [];
     const errors: unknown[] = [];
     const boom = new Error('the mail server is down');
+    const reported = deferred();
     const handler = async (event, { attempt }) => {
       tries.push({ key: event.key, attempt, at: performance.now() });
       if (event.key === 'test/b' && attempt < 5) throw boom;
+      if (attempt === 5) await reported.promise;
     };
     const consumer = await registry.consume('mail', 'test', handler, { onFailure: (_, error) => errors.push(error) });
     await expect
       .poll(() => statusOf(registry))
       .toMatchObject({ lag: { events: 2 }, failure: { key: 'test/b', message: boom.message } });
+    reported.resolve();
     await consumer.caughtUp();
 
     expect(tries.map((one) => one.key.at(-1)! + one.attempt)).toEqual(['a1', 'b1', 'b2', 'b3', 'b4', 'b5', 'c1']);
