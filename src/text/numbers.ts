@@ -1,0 +1,36 @@
+/** A number has about 16 digits. Every shorter integer is held exactly. */
+export const SHORTEST_ROUNDED = 16;
+
+/** The most characters that a number may have. Converting digits to a `bigint` takes more than linear time. */
+export const LONGEST_NUMBER = 400;
+
+/**
+ * An integer in the one form in which Annals hands it out: a `number`, unless that would print other digits. So two
+ * equal integers always have the same type, and whatever `JSON.stringify` wrote is read as a `number`.
+ */
+export function toInteger(integer: bigint | string): number | bigint {
+  const number = Number(integer);
+  return Number.isSafeInteger(number) || String(number) === String(integer) ? number : BigInt(integer);
+}
+
+/** A decimal's digits and the place of its point, so that `1.50` and `15e-1` give the same text. It has no sign. */
+function normalForm(decimal: string): string {
+  const [, whole = '', fraction = '', exponent = '0'] = /^[-+]?(\d*)\.?(\d*)(?:e(.+))?$/i.exec(decimal) ?? [];
+  const digits = (whole + fraction).replace(/^0+/, '');
+  return digits && `${digits.replace(/0+$/, '')}e${Number(exponent) + digits.length - fraction.length}`;
+}
+
+/**
+ * The value of a decimal such as `-12`, `0.5` or `1e9`, or undefined if it would have to be rounded. Many programs
+ * print a fraction with 17 digits, so `0.10000000000000001` counts as the number 0.1 that it was printed from.
+ */
+export function exactNumber(decimal: string): number | bigint | undefined {
+  if (decimal.length > LONGEST_NUMBER) return undefined;
+  const number = Number(decimal);
+  if (String(number) === decimal) return number;
+  if (/^[-+]?\d+$/.test(decimal)) return toInteger(BigInt(decimal));
+  if (!Number.isFinite(number)) return undefined;
+  const written = normalForm(decimal);
+  if (written === normalForm(String(number))) return number;
+  return !Number.isInteger(number) && written === normalForm(number.toPrecision(17)) ? number : undefined;
+}
