@@ -34,3 +34,24 @@ export function exactNumber(decimal: string): number | bigint | undefined {
   if (written === normalForm(String(number))) return number;
   return !Number.isInteger(number) && written === normalForm(number.toPrecision(17)) ? number : undefined;
 }
+
+/** The digits that a large `number` prints are its value, though they are not those of the nearest float. */
+function asPrinted(number: number | bigint): number | bigint {
+  return typeof number === 'number' && Number.isInteger(number) && Math.abs(number) < 1e21
+    ? BigInt(String(number))
+    : number;
+}
+
+/** Negative, zero or positive as `a` sorts against `b`, without rounding. NaN if `b` is text that is not a number. */
+export function compareNumbers(a: number | bigint, b: number | bigint | string): number {
+  if (typeof b === 'string') {
+    const text = b.trim();
+    const isLong = text.length >= SHORTEST_ROUNDED && text.length <= LONGEST_NUMBER && /^[-+]?\d+$/.test(text);
+    return text === '' ? NaN : compareNumbers(a, isLong ? toInteger(BigInt(text)) : Number(text));
+  }
+  if (typeof a === 'number' && typeof b === 'number') return a - b;
+  const [left, right] = [asPrinted(a), asPrinted(b)];
+  if (left < right) return -1;
+  if (left > right) return 1;
+  return Number.isNaN(left) || Number.isNaN(right) ? NaN : 0;
+}
