@@ -12,7 +12,9 @@ function joined(items: readonly (string | undefined)[] | null | undefined): stri
 }
 
 function text(value: unknown): string | undefined {
-  return typeof value === 'string' || typeof value === 'number' ? String(value) : undefined;
+  return typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint'
+    ? String(value)
+    : undefined;
 }
 
 function readiness({ kind, spec, status }: Workload): string | undefined {

@@ -1,4 +1,5 @@
 import type { Entry, ListSummary } from '../../store/index.ts';
+import { printJson } from '../../text/index.ts';
 import { type Format, printData, toJson, toYaml } from '../terminal/formats.ts';
 import { drained, print, warn, write } from '../terminal/output.ts';
 import { type Cell, printTable, Table } from '../terminal/table.ts';
@@ -19,7 +20,7 @@ interface ListPrinter {
 
 /** A value on one line of a table, unless it is secret. */
 export function preview(value: unknown, encrypted: boolean | undefined, length = CELL_LENGTH): string {
-  return encrypted ? '(encrypted)' : clip(JSON.stringify(value) ?? '(none)', length);
+  return encrypted ? '(encrypted)' : clip(printJson(value) ?? '(none)', length);
 }
 
 /** Prints one entry. For people, that is who wrote it, when and why, and then its value. */

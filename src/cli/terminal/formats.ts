@@ -1,3 +1,4 @@
+import { printJson } from '../../text/index.ts';
 import { print, write } from './output.ts';
 import { safeLines } from './text.ts';
 
@@ -12,13 +13,13 @@ export type DataFormat = 'json' | 'jsonl' | 'yaml';
 
 /** JSON that is safe to show on a terminal. */
 export function toJson(value: unknown, indent?: number): string {
-  return safeLines(JSON.stringify(value, undefined, indent) ?? 'null');
+  return safeLines(printJson(value, indent) ?? 'null');
 }
 
-/** A YAML document that YAML 1.1 readers, kubectl among them, and YAML 1.2 readers understand alike. */
+/** A YAML document. The printer is loaded only now, as most commands never need it. */
 export async function toYaml(value: unknown): Promise<string> {
-  const { dump } = await import('js-yaml');
-  return dump(value, { lineWidth: -1, noRefs: true, noArrayIndent: true, skipInvalid: true });
+  const { printYaml } = await import('../../text/yaml/index.ts');
+  return printYaml(value);
 }
 
 /** Prints one value for scripts. */

@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
-import { type DiffLine, diffLines, toYaml } from '../model/changes.ts';
+import { printYaml } from '../../text/yaml/index.ts';
+import { type DiffLine, diffLines } from '../model/changes.ts';
 import { count } from '../model/time.ts';
 
 const FIRST_LINES = 1000;
@@ -8,7 +9,7 @@ const FIELD_NAME = /^[\s-]*[\w./"-]+:(?= |$)/;
 
 /** A value as YAML. */
 export function Yaml({ value }: { value: unknown }): VNode {
-  const text = useMemo(() => toYaml(value).trimEnd(), [value]);
+  const text = useMemo(() => printYaml(value).slice(0, -1), [value]);
   return <Lines lines={text.split('\n').map((line) => ({ type: 'same', text: line }))} class="code" />;
 }
 

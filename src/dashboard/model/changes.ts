@@ -1,6 +1,6 @@
 import { structuredPatch } from 'diff';
-import { stringify } from 'yaml';
 import type { Event } from '../../client/index.ts';
+import { printYaml } from '../../text/yaml/index.ts';
 import { healthOf } from './health.ts';
 import { isObject, memoize, textAt } from './value.ts';
 
@@ -30,11 +30,6 @@ const LINE_TYPES: Record<string, DiffLine['type']> = { '+': 'added', '-': 'remov
 const DIFF_TIMEOUT_MS = 500;
 const SUMMARY_FIELDS = 3;
 
-/** A value as YAML, with long lines left whole. */
-export function toYaml(value: unknown): string {
-  return value === undefined ? '' : stringify(value, { lineWidth: 0, aliasDuplicateObjects: false });
-}
-
 /** A Kubernetes object without what changes with every write. Any other value is left as it is. */
 function essenceOf(value: unknown): unknown {
   if (!isObject(value) || !isObject(value.metadata) || value.metadata.resourceVersion === undefined) return value;
@@ -45,7 +40,7 @@ function essenceOf(value: unknown): unknown {
 
 /** The lines that differ between two values' YAML, with a few around them. */
 export function diffLines(before: unknown, after: unknown): DiffLine[] {
-  const [old, fresh] = [toYaml(essenceOf(before)), toYaml(essenceOf(after))];
+  const [old, fresh] = [printYaml(essenceOf(before)), printYaml(essenceOf(after))];
   const patch = structuredPatch('', '', old, fresh, '', '', { context: 2, timeout: DIFF_TIMEOUT_MS });
   const all = (type: DiffLine['type'], text: string): DiffLine[] =>
     text.split('\n').map((line) => ({ type, text: line }));

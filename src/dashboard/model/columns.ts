@@ -1,5 +1,6 @@
 import type { CollectionInfo, Entry, ViewOptions } from '../../client/index.ts';
 import { NONE } from '../../keys/path.ts';
+import { printJson } from '../../text/index.ts';
 import { replicasOf } from './health.ts';
 import { readable, TREE_KINDS } from './scope.ts';
 import { listAt, numberAt, textAt } from './value.ts';
@@ -72,7 +73,7 @@ function ports({ value }: Entry): string {
 }
 
 function preview({ value, withheld }: Entry): string {
-  return withheld ? 'withheld' : JSON.stringify(value).slice(0, PREVIEW_LENGTH);
+  return withheld ? 'withheld' : printJson(value).slice(0, PREVIEW_LENGTH);
 }
 
 const OWN_COLUMNS = new Map<string, Column[]>([

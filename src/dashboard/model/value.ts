@@ -13,7 +13,12 @@ export function at(value: unknown, path: string): unknown {
 /** The string, number or boolean at a dotted path, or else the empty string. */
 export function textAt(value: unknown, path: string): string {
   const found = at(value, path);
-  return typeof found === 'string' || typeof found === 'number' || typeof found === 'boolean' ? String(found) : '';
+  return typeof found === 'string' ||
+    typeof found === 'number' ||
+    typeof found === 'bigint' ||
+    typeof found === 'boolean'
+    ? String(found)
+    : '';
 }
 
 /** The number at a dotted path, or else 0. */

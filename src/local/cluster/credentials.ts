@@ -1,7 +1,7 @@
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
-import { stringify } from 'yaml';
+import { printYaml } from '../../text/yaml/index.ts';
 import type { StaticUser } from './types.ts';
 
 const PRIVATE = { mode: 0o600 };
@@ -60,5 +60,5 @@ export async function writeKubeconfig(
     contexts: [{ name: LOCAL_CONTEXT, context: { cluster: LOCAL_CONTEXT, user: name } }],
     'current-context': LOCAL_CONTEXT,
   };
-  await writeFile(path, stringify(config), PRIVATE);
+  await writeFile(path, printYaml(config), PRIVATE);
 }

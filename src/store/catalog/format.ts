@@ -1,4 +1,5 @@
 import { AnnalsError } from '../../errors/index.ts';
+import { parseJson } from '../../text/index.ts';
 import type { Etcd } from '../etcd/client.ts';
 import { getRange, jsonBytes, type Kv } from '../etcd/types.ts';
 import { emptyState } from '../journal/state.ts';
@@ -24,7 +25,7 @@ export interface Format {
 /** Parses JSON that the registry keeps for itself. */
 export function parseOwn<T>(kv: Kv): T {
   try {
-    return JSON.parse(kv.value.toString()) as T;
+    return parseJson(kv.value.toString()) as T;
   } catch {
     throw new AnnalsError('CORRUPT', `The etcd key ${kv.key} is damaged. Restore it from a backup.`);
   }

@@ -1,4 +1,5 @@
 import { AnnalsError } from '../../errors/index.ts';
+import { LONGEST_NUMBER, printJson } from '../../text/index.ts';
 import { limits } from '../limits.ts';
 
 type Fields = Record<string, unknown>;
@@ -25,6 +26,11 @@ function findFlaw(value: unknown, depth: number, walk: Walk): Flaw | undefined {
   if (walk.bytes > limits.valueBytes) return { what: TOO_LONG, trail: [] };
   if (typeof value === 'string' || typeof value === 'boolean' || value === null) return undefined;
   if (typeof value === 'number') return Number.isFinite(value) ? undefined : { what: String(value), trail: [] };
+  if (typeof value === 'bigint') {
+    return String(value).length <= LONGEST_NUMBER
+      ? undefined
+      : { what: `an integer of over ${LONGEST_NUMBER} digits`, trail: [] };
+  }
   if (typeof value !== 'object') return { what: value === undefined ? 'undefined' : `a ${typeof value}`, trail: [] };
   if (depth > limits.depth) return { what: TOO_DEEP, trail: [] };
   if (Array.isArray(value)) {
@@ -128,7 +134,7 @@ function matchItems(known: unknown[], next: unknown[]): number[] {
   const free = new Set(known.keys());
   const label = (item: unknown): unknown => (isFields(item) ? (item.id ?? item.name) : undefined);
   const identities: ((item: unknown, index: number) => unknown)[] = [
-    (item) => JSON.stringify(item),
+    (item) => printJson(item),
     label,
     (item, index) => (known.length === next.length && label(item) === undefined ? index : undefined),
   ];

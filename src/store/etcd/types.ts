@@ -1,3 +1,5 @@
+import { printJson } from '../../text/index.ts';
+
 /** What may be put into one request, leaving room for its framing in etcd's 1.5 MiB. */
 export const REQUEST_BYTES = 1_300_000;
 
@@ -76,5 +78,5 @@ export function getRange({ start, end }: Range, options?: Omit<Get, 'get' | 'end
 }
 
 export function jsonBytes(value: unknown): Buffer {
-  return Buffer.from(JSON.stringify(value));
+  return Buffer.from(printJson(value));
 }

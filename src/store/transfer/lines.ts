@@ -1,5 +1,6 @@
 import { isUtf8 } from 'node:buffer';
 import * as z from 'zod';
+import { parseJson, printJson } from '../../text/index.ts';
 import type { Stored } from '../codec/envelope.ts';
 
 /** The version of the export's lines. */
@@ -76,7 +77,7 @@ interface Payload {
 export function payloadField(bytes: Buffer): string {
   try {
     const text = bytes.toString();
-    if (JSON.stringify(JSON.parse(text)) === text && isUtf8(bytes)) return `"json":${text}`;
+    if (printJson(parseJson(text)) === text && isUtf8(bytes)) return `"json":${text}`;
   } catch {
     // An outside edit may hold anything.
   }
@@ -84,7 +85,7 @@ export function payloadField(bytes: Buffer): string {
 }
 
 export function bytesOf({ json, base64 }: Payload): Buffer {
-  return base64 === undefined ? Buffer.from(JSON.stringify(json)) : Buffer.from(base64, 'base64');
+  return base64 === undefined ? Buffer.from(printJson(json)) : Buffer.from(base64, 'base64');
 }
 
 /** A version's fields, as JSON text. */

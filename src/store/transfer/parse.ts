@@ -1,5 +1,6 @@
 import { crc32 } from 'node:zlib';
 import { AnnalsError, messageOf } from '../../errors/index.ts';
+import { parseJson, printJson } from '../../text/index.ts';
 import { isFields } from '../codec/json.ts';
 import { EXPORT_FORMAT, type Header, type Line, lineSchema } from './lines.ts';
 
@@ -98,8 +99,8 @@ class Checker {
     let json: unknown;
     let canonical: string;
     try {
-      json = JSON.parse(text);
-      canonical = JSON.stringify(json);
+      json = parseJson(text);
+      canonical = printJson(json);
     } catch (error) {
       if (!this.#header && !text.includes('annals-export')) this.#checkHeader(undefined);
       // The parser's message quotes the line, which may hold anything.

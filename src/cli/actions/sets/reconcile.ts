@@ -5,6 +5,7 @@ import {
   type ReconcileResult,
   type SetDrift,
 } from '../../../sync/apply/reconcile.ts';
+import { printJson } from '../../../text/index.ts';
 import { Exit } from '../../exit.ts';
 import type { Invocation } from '../../invocation.ts';
 import type { DataFormat } from '../../terminal/formats.ts';
@@ -54,7 +55,7 @@ export async function reconcile(cli: Invocation, options: Options, sets: string[
 
   let last: string | undefined;
   for await (const round of reconcileContinuously(registry, clients, settings)) {
-    const seen = round instanceof Error ? round.message : JSON.stringify(round);
+    const seen = round instanceof Error ? round.message : printJson(round);
     // The same fix twice running is news: something keeps undoing it.
     const fixed = !(round instanceof Error) && round.sets.some(({ objects }) => objects.some((each) => each.fixed));
     if (seen === last && !fixed) continue;

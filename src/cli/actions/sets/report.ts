@@ -1,5 +1,6 @@
 import { describe } from '../../../sync/apply/identity.ts';
 import type { FieldChange, ObjectFailure, ObjectId } from '../../../sync/apply/types.ts';
+import { printJson } from '../../../text/index.ts';
 import { print } from '../../terminal/output.ts';
 import { paint, type Style } from '../../terminal/paint.ts';
 import { clip, safe } from '../../terminal/text.ts';
@@ -43,7 +44,7 @@ function printTextChange(field: string, before: string[], after: string[]): void
 }
 
 function printChange({ field, before, after }: FieldChange): void {
-  const show = (value: unknown): string => clip(JSON.stringify(value), LONGEST_VALUE);
+  const show = (value: unknown): string => clip(printJson(value), LONGEST_VALUE);
   if (before === undefined) print(paint('green', safe(`  + ${field}: ${show(after)}`)));
   else if (after === undefined) print(paint('red', safe(`  - ${field}: ${show(before)}`)));
   else if (typeof before === 'string' && typeof after === 'string' && (before + after).includes('\n')) {

@@ -3,6 +3,7 @@ import { type Meta, parseEnvelope, type Stored } from '../../../store/codec/enve
 import { type Kv, under } from '../../../store/etcd/types.ts';
 import type { Entry, Registry } from '../../../store/index.ts';
 import { readCurrent } from '../../../store/read/current.ts';
+import { printJson } from '../../../text/index.ts';
 import { idOf } from '../model/ids.ts';
 import { builtInKinds } from '../model/kinds.ts';
 import { fingerprintOf, type Held, OWNER } from '../model/plan.ts';
@@ -19,7 +20,7 @@ function heldBy(path: string, rev: number, { owner, actor, aliasOf }: Pick<Meta,
 function heldOf(entry: Entry): Held {
   const { key, rev, value, owner, encrypted = false } = entry;
   const held = heldBy(key, rev, entry);
-  return owner === OWNER ? { ...held, ...fingerprintOf(value, JSON.stringify(value), encrypted) } : held;
+  return owner === OWNER ? { ...held, ...fingerprintOf(value, printJson(value), encrypted) } : held;
 }
 
 /** A record says whose it is even when its value cannot be read, as under another keyring. */

@@ -1,6 +1,7 @@
 import pLimit from 'p-limit';
 import { hasCode } from '../../../errors/index.ts';
 import { ConflictError, type Gap, type Leadership, type Registry, type Transaction } from '../../../store/index.ts';
+import { parseJson } from '../../../text/index.ts';
 import { inTheWay, OWNER, plan } from '../model/plan.ts';
 import type { Change } from '../model/reflection.ts';
 import { Bundles, MOST_NOTES, type Planned, withinLimits } from './bundle.ts';
@@ -90,7 +91,7 @@ export class Writer {
   /** False if the registry refuses the value. A change's first write is a put if any is, so none is then staged. */
   #stage(tx: Transaction, { change, writes }: Planned): boolean {
     const { id, wanted, manager, release, inferred, reason } = change;
-    const value: unknown = change.value ?? (wanted && JSON.parse(wanted.json.toString()));
+    const value: unknown = change.value ?? (wanted && parseJson(wanted.json.toString()));
     for (const { path, rev, remove, aliasOf, cause, movedFrom, movedTo } of writes) {
       const origin = { owner: OWNER, aliasOf, cause, movedFrom, movedTo, manager, release, inferred };
       // What is deleted to make way for a namesake was not deleted by whoever made that.
