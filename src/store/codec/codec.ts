@@ -1,6 +1,7 @@
 import type { ZodError, ZodSafeParseResult } from 'zod';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
 import type { Definition, Key } from '../../keys/index.ts';
+import { parseJson, printJson } from '../../text/index.ts';
 import type { Catalog } from '../catalog/catalog.ts';
 import type { Etcd } from '../etcd/client.ts';
 import type { Kv } from '../etcd/types.ts';
@@ -8,6 +9,7 @@ import type { Entry, InvalidRecord, Provenance } from '../events.ts';
 import type { Layout } from '../layout.ts';
 import { limits } from '../limits.ts';
 import { chunkFolder, readPieces } from './chunks.ts';
+import { conceal, type Concealment, rememberShown, reveal } from './concealed.ts';
 import { conform } from './conform.ts';
 import {
   chunkRefOf,
@@ -19,13 +21,13 @@ import {
   type Stored,
 } from './envelope.ts';
 import { checkJson, tooLong } from './json.ts';
-import type { Keyring } from './keyring.ts';
+import type { Ciphertext, Keyring } from './keyring.ts';
 
 /** What decoding needs of a stored version. */
 export type Decodable = Pick<Stored, 'path' | 'bytes' | 'rev' | 'body'>;
 
 /** A stored version, read through a collection's definition. */
-export type Decoded = { meta: Meta; encrypted: boolean } & (
+export type Decoded = { meta: Meta; encrypted: boolean; concealed?: Concealment | undefined } & (
   | { value: unknown; /** Upgraded, but with all its fields. */ raw: unknown; invalid?: undefined }
   | { value?: undefined; invalid: InvalidRecord }
 );
@@ -34,7 +36,7 @@ export type Decoded = { meta: Meta; encrypted: boolean } & (
 export interface Encoded {
   value: unknown;
   envelope: Buffer;
-  /** Where the envelope's last field, which holds the value, begins. */
+  /** Where the envelope's last fields, which hold the value, begin. */
   bodyAt: number;
   encrypted: boolean;
 }
@@ -125,14 +127,25 @@ export class Codec {
   }
 
   /** `serialized`, if given, must be the value as JSON. */
-  encode(path: string, value: unknown, meta: Meta, encrypted: boolean, serialized?: Buffer): Encoded {
-    const json = serialized ?? JSON.stringify(value);
+  encode(
+    path: string,
+    value: unknown,
+    meta: Meta,
+    encrypted: boolean,
+    serialized?: Buffer,
+    concealed?: Concealment,
+  ): Encoded {
+    const json = serialized ?? printJson(value);
     // A UTF-16 unit takes at most three bytes, so most values need no counting.
     if (json.length * 3 > limits.valueBytes && Buffer.byteLength(json) > limits.valueBytes) throw tooLong(path);
     const opening = openingOf(meta);
-    const envelope = encrypted
-      ? envelopeBytes(`${opening}"encrypted":`, JSON.stringify(this.keyring.encrypt(json, path)))
-      : envelopeBytes(`${opening}"value":`, json);
+    let envelope: Buffer;
+    if (encrypted) envelope = envelopeBytes(`${opening}"encrypted":`, JSON.stringify(this.keyring.encrypt(json, path)));
+    else if (concealed) {
+      const fields = conceal(value, concealed, (secrets) => this.keyring.encrypt(printJson(secrets), path));
+      envelope = envelopeBytes(opening, printJson(fields).slice(1, -1));
+      rememberShown(value, concealed.shown);
+    } else envelope = envelopeBytes(`${opening}"value":`, json);
     return { value, envelope, bodyAt: Buffer.byteLength(opening), encrypted };
   }
 
@@ -168,16 +181,16 @@ export class Codec {
       }
       const content = envelope.chunks ? this.#chunked(stored) : envelope;
       encrypted = content.encrypted !== undefined;
-      const value: unknown = content.encrypted
-        ? JSON.parse(this.keyring.decrypt(content.encrypted, stored.path))
-        : content.value;
+      const { value, concealed } = this.#open(content, stored.path);
       if (value === undefined) throw unreadable('INVALID', 'it holds no value');
       const version = meta.version ?? 1;
-      if (definition.described && version !== definition.version) return { meta, encrypted, value, raw: value };
+      if (definition.described && version !== definition.version)
+        return { meta, encrypted, concealed, value, raw: value };
       const raw = version === definition.version ? value : upgrade(value, version, definition);
       const result = conform(definition, raw);
       if (!result.success) throw unreadable('INVALID', `it fails its schema. ${describeIssues(result.error)}`);
-      return { meta, encrypted, value: result.data, raw };
+      if (concealed) rememberShown(result.data, concealed.shown);
+      return { meta, encrypted, concealed, value: result.data, raw };
     } catch (thrown) {
       // What a user's upgrade or refinement throws may quote the value.
       const ours = hasCode(thrown, 'INVALID', 'NO_KEY', 'HISTORY_GONE', 'CORRUPT');
@@ -187,9 +200,18 @@ export class Codec {
     }
   }
 
+  #open(
+    { value, encrypted, concealed }: Omit<Envelope, 'annals'>,
+    path: string,
+  ): { value: unknown; concealed?: Concealment } {
+    if (!encrypted && !concealed) return { value };
+    const decrypt = (ciphertext: Ciphertext): unknown => parseJson(this.keyring.decrypt(ciphertext, path));
+    return encrypted ? { value: decrypt(encrypted) } : reveal(value, concealed!, this.keyring, decrypt);
+  }
+
   #chunked({ body }: Decodable): Omit<Envelope, 'annals'> {
     if (!body) throw unreadable('CORRUPT', 'its chunks are missing or damaged');
-    return JSON.parse(body.toString()) as Envelope;
+    return parseJson(body.toString()) as Envelope;
   }
 }
 

@@ -1,4 +1,6 @@
+import { parseJson } from '../../text/index.ts';
 import type { Attribution, Origin } from '../options.ts';
+import type { ConcealedPart } from './concealed.ts';
 import { isFields } from './json.ts';
 import type { Ciphertext } from './keyring.ts';
 
@@ -26,11 +28,12 @@ export interface ChunkRef {
   crc: number;
 }
 
-/** A record's value in etcd: `annals`, and one of `value`, `encrypted` and `chunks`. */
+/** A record's value in etcd: `annals`, and one of `value`, `encrypted` and `chunks`, or `concealed`. */
 export interface Envelope {
   annals: Meta;
   value?: unknown;
   encrypted?: Ciphertext;
+  concealed?: ConcealedPart;
   chunks?: ChunkRef;
 }
 
@@ -89,7 +92,7 @@ export function setTime(envelope: Buffer, time: string): void {
 /** Reads an envelope. Bare JSON, as put by etcdctl, counts as a value with nothing beside it. Undefined if not JSON. */
 export function parseEnvelope(bytes: Buffer): Envelope | undefined {
   try {
-    const parsed: unknown = JSON.parse(bytes.toString());
+    const parsed = parseJson(bytes.toString());
     return isFields(parsed) && isFields(parsed.annals)
       ? (parsed as unknown as Envelope)
       : { annals: {}, value: parsed };

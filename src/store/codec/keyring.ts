@@ -1,4 +1,4 @@
-import { createCipheriv, createDecipheriv, createHash, randomBytes } from 'node:crypto';
+import { createCipheriv, createDecipheriv, createHash, createHmac, hkdfSync, randomBytes } from 'node:crypto';
 import { AnnalsError } from '../../errors/index.ts';
 
 const CIPHER = 'aes-256-gcm';
@@ -19,6 +19,7 @@ export function generateKey(): string {
 /** Encrypts with its first key and decrypts with any. A ciphertext opens only at the path that it was made for. */
 export class Keyring {
   readonly #keys = new Map<string, Buffer>();
+  #digestKey: Buffer | undefined;
 
   constructor(keys: readonly string[]) {
     for (const [index, text] of keys.entries()) {
@@ -32,6 +33,17 @@ export class Keyring {
 
   get isEmpty(): boolean {
     return this.#keys.size === 0;
+  }
+
+  has(key: Ciphertext['key']): boolean {
+    return this.#keys.has(key);
+  }
+
+  /** A digest, in hexadecimal, that only the holder of the first key can compute. The keyring must not be empty. */
+  digest(text: string): string {
+    const [first] = this.#keys.values();
+    this.#digestKey ??= Buffer.from(hkdfSync('sha256', first!, '', 'annals digest', KEY_BYTES));
+    return createHmac('sha256', this.#digestKey).update(text).digest('hex');
   }
 
   encrypt(json: string | Buffer, path: string): Ciphertext {

@@ -1,5 +1,6 @@
 import { AnnalsError, messageOf } from '../../../errors/index.ts';
 import type { KubeObject, Stored } from '../../../k8s/index.ts';
+import { copyJson } from '../../../text/index.ts';
 import type { MirrorContentOptions } from '../types.ts';
 
 /** Stands for a Secret's value. It is not base64, so a cluster refuses it if a mirrored Secret is applied back. */
@@ -36,11 +37,6 @@ function withhold(secret: KubeObject): KubeObject {
   };
 }
 
-/** A copy that shares nothing, and holds only what JSON can. */
-function copyOf(object: KubeObject): KubeObject {
-  return JSON.parse(JSON.stringify(object)) as KubeObject;
-}
-
 /** What is stored of an object. Its fields come in one order, whether a list or a watch gave it. */
 export function contentOf(object: Stored, { secrets, transform }: MirrorContentOptions): KubeObject | undefined {
   const { apiVersion, kind, metadata: whole, ...body } = object;
@@ -59,11 +55,11 @@ function transformed(
   value: KubeObject,
   transform: (object: KubeObject) => KubeObject | undefined,
 ): KubeObject | undefined {
-  const result = transform(copyOf(value));
+  const result = transform(copyJson(value));
   if (result === undefined) return undefined;
   if (typeof result !== 'object' || result === null || result instanceof Promise) {
     throw new TypeError('it must return an object or undefined, and cannot be async');
   }
   const { name, namespace, uid } = value.metadata;
-  return copyOf({ ...result, metadata: { ...result.metadata, name, namespace, uid } });
+  return copyJson({ ...result, metadata: { ...result.metadata, name, namespace, uid } });
 }

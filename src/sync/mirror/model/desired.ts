@@ -1,3 +1,4 @@
+import { printJson } from '../../../text/index.ts';
 import type { Part } from './kinds.ts';
 import type { Merge } from './merges.ts';
 import { type Labels, Placement } from './placement.ts';
@@ -19,7 +20,7 @@ export class Desired {
 
   /** Sets a record, or without a value removes it. Returns whether that changed anything. */
   set({ id, value, member }: Part, encrypted = false): boolean {
-    const json = value === undefined ? undefined : Buffer.from(JSON.stringify(value));
+    const json = value === undefined ? undefined : Buffer.from(printJson(value));
     const paths = this.#placement.setMember(id, member);
     if (json === undefined) return this.#records.delete(id);
     const { digest, uid } = fingerprintOf(value, json, encrypted);

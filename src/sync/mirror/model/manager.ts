@@ -1,14 +1,15 @@
 import type { ManagedFieldsEntry } from '../../../k8s/index.ts';
 import { isRecord } from '../../../k8s/objects.ts';
+import { parseJson, printJson } from '../../../text/index.ts';
 
 /** Follows one step of a `fieldsV1` path: `f:NAME` is a field, `k:{…}` a list's item by key, `v:…` one by value. */
 function descend(value: unknown, step: string): unknown {
   const argument = step.slice(2);
   if (step.startsWith('f:')) return isRecord(value) ? value[argument] : undefined;
   if (!Array.isArray(value)) return undefined;
-  if (step.startsWith('v:')) return value.find((item) => JSON.stringify(item) === argument);
+  if (step.startsWith('v:')) return value.find((item) => printJson(item) === argument);
   if (!step.startsWith('k:')) return undefined;
-  const keys = Object.entries(JSON.parse(argument) as object);
+  const keys = Object.entries(parseJson(argument) as object);
   return value.find((item) => isRecord(item) && keys.every(([name, key]) => item[name] === key));
 }
 
@@ -16,7 +17,7 @@ function ownsChange(fields: unknown, before: unknown, after: unknown): boolean {
   if (after === undefined) return false;
   if (before === undefined) return true;
   const steps = Object.entries(isRecord(fields) ? fields : {});
-  if (steps.length === 0) return JSON.stringify(before) !== JSON.stringify(after);
+  if (steps.length === 0) return printJson(before) !== printJson(after);
   return steps.some(([step, inner]) => ownsChange(inner, descend(before, step), descend(after, step)));
 }
 

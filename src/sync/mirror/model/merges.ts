@@ -1,4 +1,5 @@
 import type { KubeObject } from '../../../k8s/index.ts';
+import { printJson } from '../../../text/index.ts';
 
 /** Makes one record of what several objects contribute, given in order of their names. Undefined for no record. */
 export type Merge = (parts: readonly unknown[]) => object | undefined;
@@ -12,7 +13,7 @@ interface Slice extends KubeObject {
 }
 
 /** One item for each identity, the last given, in order of identity. */
-function distinct<T>(items: T[], identify: (item: T) => string = JSON.stringify): T[] {
+function distinct<T>(items: T[], identify: (item: T) => string = printJson): T[] {
   const byIdentity = new Map(items.map((item) => [identify(item), item]));
   return [...byIdentity.keys()].sort().map((identity) => byIdentity.get(identity)!);
 }

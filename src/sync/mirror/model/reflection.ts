@@ -1,6 +1,7 @@
 import { messageOf } from '../../../errors/index.ts';
 import type { KubeObject, Stored } from '../../../k8s/index.ts';
 import type { Origin } from '../../../store/index.ts';
+import { parseJson, printJson } from '../../../text/index.ts';
 import { releaseOf } from '../../apply/attribution.ts';
 import type { MirrorContentOptions } from '../types.ts';
 import { contentOf, isSecret } from './content.ts';
@@ -121,7 +122,7 @@ export class Reflection {
       const encrypted = isSecret(object) && this.#model.options.secrets === 'encrypt';
       const changed = this.#replace(key, old, parts, encrypted);
       const whole = parts.find((part) => part.value === value && !part.merge);
-      seen.json = whole ? this.#model.desired.get(whole.id)!.json : value && Buffer.from(JSON.stringify(value));
+      seen.json = whole ? this.#model.desired.get(whole.id)!.json : value && Buffer.from(printJson(value));
       seen.ids = parts.map(({ id }) => id);
       seen.lastManaged = lastManaged(managedFields);
       const attribution = attribute(object, value, old?.uid === uid ? old : undefined);
@@ -207,7 +208,7 @@ function keyOf({ metadata: { namespace = '', name } }: Stored): string {
 function attribute(object: Stored, value: KubeObject | undefined, old: Seen | undefined): Attribution {
   const { managedFields = [] } = object.metadata;
   const previous =
-    old?.json === undefined ? undefined : { ...old, value: JSON.parse(old.json.toString()) as KubeObject };
+    old?.json === undefined ? undefined : { ...old, value: parseJson(old.json.toString()) as KubeObject };
   // Stamps are compared as stored. Were a transform to drop them on one side only, each change would be a release.
   const stamped = { metadata: { annotations: (previous ? value : object)?.metadata.annotations, managedFields } };
   return {
