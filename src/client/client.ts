@@ -1,5 +1,6 @@
 import type { Observable } from 'rxjs';
 import { hasCode } from '../errors/index.ts';
+import { printJson } from '../text/index.ts';
 import type {
   ActivityOptions,
   CallOptions,
@@ -123,7 +124,7 @@ export class Client {
     value: NoInfer<Value<T, K>>,
     options?: PutOptions,
   ): Promise<Entry<Value<T, K>>> {
-    const [body, headers] = [JSON.stringify(value), { 'content-type': 'application/json' }];
+    const [body, headers] = [printJson(value), { 'content-type': 'application/json' }];
     return this.#transport.json({ route: 'kv', selection: key, options, method: 'PUT', body, headers });
   }
 

@@ -1,4 +1,5 @@
 import { AnnalsError, type ErrorCode, messageOf } from '../errors/index.ts';
+import { parseJson } from '../text/index.ts';
 import type { CallOptions, ClientOptions } from './options.ts';
 import { locate, type Selection } from './selection.ts';
 
@@ -74,7 +75,8 @@ export class Transport {
 
   async json<T>(call: Call): Promise<T> {
     const response = await this.send(call, 'application/json');
-    return response.status === 204 ? (undefined as T) : this.#guard(call, () => response.json() as Promise<T>);
+    if (response.status === 204) return undefined as T;
+    return this.#guard(call, async () => parseJson(await response.text()) as T);
   }
 
   async #guard<T>(call: Call, step: () => Promise<T>): Promise<T> {

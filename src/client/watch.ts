@@ -1,6 +1,7 @@
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
 import { Observable, type Subscriber } from 'rxjs';
 import { AnnalsError, hasCode } from '../errors/index.ts';
+import { parseJson } from '../text/index.ts';
 import type { WatchOptions } from './options.ts';
 import type { Selection } from './selection.ts';
 import { GatewayError, type Problem, type Transport } from './transport.ts';
@@ -100,7 +101,7 @@ class Stream<T> {
       this.#failures = 0;
       this.#report({ state, since, reason, stale });
     } else if (event === undefined) {
-      this.#subscriber.next(JSON.parse(data) as StateEvent<T>);
+      this.#subscriber.next(parseJson(data) as StateEvent<T>);
     }
   }
 

@@ -1,6 +1,7 @@
 import pLimit from 'p-limit';
 import * as z from 'zod';
 import { AnnalsError } from '../../errors/index.ts';
+import { printJson } from '../../text/index.ts';
 import { operation, readingOf } from './operation.ts';
 import { point, selecting } from './parameters.ts';
 import { jsonWithList } from './responses.ts';
@@ -31,7 +32,7 @@ export const diff = operation({
     const items = changes
       .flatMap((change) => presenter.record(change) ?? [])
       .map((change) => {
-        const text = JSON.stringify(change);
+        const text = printJson(change);
         if ((length += text.length) <= MOST_BYTES) return text;
         throw new AnnalsError('TOO_LARGE', `This diff is over ${MOST_BYTES} bytes. Narrow the path or the interval.`);
       });

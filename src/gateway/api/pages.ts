@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { formatCursor, parseCursor } from '../../store/cursor.ts';
 import type { Entry, ListSummary, StreamEvent } from '../../store/events.ts';
+import { printJson } from '../../text/index.ts';
 import { operation, readingOf } from './operation.ts';
 import { aliases, asOf, cursor, exclusive, filtering, flag, point, selecting, trimming, whole } from './parameters.ts';
 import { jsonWithList } from './responses.ts';
@@ -42,7 +43,7 @@ async function readPage<T extends Entry | StreamEvent>(
       if (count++ === limit || length >= PAGE_LENGTH) return { items, last };
       last = shown;
     }
-    const text = JSON.stringify(shown);
+    const text = printJson(shown);
     items.push(text);
     length += text.length;
   }

@@ -1,4 +1,5 @@
 import type { StateEvent } from '../../store/events.ts';
+import { printJson } from '../../text/index.ts';
 import type { Presenter } from '../access/presenter.ts';
 
 /** The store keeps an event for as long as nothing displaces it, while clients with new `fields` may keep coming. */
@@ -6,7 +7,7 @@ const MOST_VARIANTS = 32;
 
 /** One server-sent event. JSON holds no line break, and a cursor none either. */
 export function frame(data: object, { name, id }: { name?: string; id?: string }): Uint8Array {
-  return Buffer.from(`${name ? `event: ${name}\n` : ''}${id ? `id: ${id}\n` : ''}data: ${JSON.stringify(data)}\n\n`);
+  return Buffer.from(`${name ? `event: ${name}\n` : ''}${id ? `id: ${id}\n` : ''}data: ${printJson(data)}\n\n`);
 }
 
 /** Serializes an event once for all the clients that see it alike: the store hands them the same object. */
