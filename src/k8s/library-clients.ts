@@ -1,5 +1,6 @@
 import type { HttpLibrary, RequestContext } from '@kubernetes/client-node';
 import type { HttpClient } from './http/client.ts';
+import { disguise, disguiseAll, reveal } from './library-integers.ts';
 import { isRecord } from './objects.ts';
 
 /** A class of `@kubernetes/client-node`, such as `CoreV1Api`. */
@@ -10,17 +11,27 @@ const RESERVED = new Set(['from', 'default', 'enum', 'continue', 'int']);
 
 /**
  * The library drops a field given by its wire name, which turns a NetworkPolicy's `from` into "admit everyone".
- * This adds its spelling of such fields, hidden from enumeration so that maps such as labels gain no keys.
+ * This adds its spelling of such fields, hidden from enumeration so that maps such as labels gain no keys. It also
+ * disguises large integers.
  */
 function withModelNames(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withModelNames);
-  if (!isRecord(value) || Object.getPrototypeOf(value) !== Object.prototype) return value;
+  if (!isRecord(value) || Object.prototype.toString.call(value) !== '[object Object]') return disguise(value);
   const copy = Object.fromEntries(Object.entries(value).map(([name, field]) => [name, withModelNames(field)]));
   for (const [name, field] of Object.entries(copy)) {
     const alias = RESERVED.has(name) ? `_${name}` : name.startsWith('x-kubernetes-') && name.replaceAll('-', '_');
     if (alias && !(alias in copy)) Object.defineProperty(copy, alias, { value: field });
   }
   return copy;
+}
+
+function isJson(contentType = ''): boolean {
+  return /^application\/([\w-]+\+)?json\b|^application\/apply-patch\+yaml/.test(contentType);
+}
+
+/** The library prints each body as JSON, even one that it calls YAML. Such a body is sent as any other of ours. */
+function contentOf(body: string, contentType: string | undefined): unknown {
+  return isJson(contentType) ? reveal(JSON.parse(body)) : Buffer.from(body);
 }
 
 /** One of the library's generated clients, sending through `http`. The library is loaded only here, on first use. */
@@ -36,10 +47,13 @@ export async function createLibraryClient<T extends object>(Api: LibraryApi<T>, 
       headers: Object.fromEntries(
         Object.entries(request.getHeaders()).map(([name, value]) => [name.toLowerCase(), value]),
       ),
-      body: typeof body === 'string' ? Buffer.from(body) : undefined,
+      body: typeof body === 'string' ? contentOf(body, request.getHeaders()['Content-Type']) : undefined,
       signal: request.getSignal() as AbortSignal | undefined,
     });
-    const content = { text: async () => text, binary: async () => Buffer.from(text) };
+    const content = {
+      text: async () => (isJson(headers['content-type']) ? disguiseAll(text) : text),
+      binary: async () => Buffer.from(text),
+    };
     return new ResponseContext(status, headers as Record<string, string>, content);
   };
   const httpApi: HttpLibrary = wrapHttpLibrary({ send });
@@ -49,7 +63,10 @@ export async function createLibraryClient<T extends object>(Api: LibraryApi<T>, 
     get(api, name) {
       const member: unknown = Reflect.get(api, name);
       if (typeof member !== 'function' || name === 'constructor') return member;
-      return (request: unknown, ...rest: unknown[]): unknown => member.call(api, withModelNames(request), ...rest);
+      return (request: unknown, ...rest: unknown[]): unknown => {
+        const result: unknown = member.call(api, withModelNames(request), ...rest);
+        return result instanceof Promise ? result.then(reveal) : result;
+      };
     },
   });
 }

@@ -22,7 +22,7 @@ export type {
   ReleaseOptions,
 } from './apply/types.ts';
 export { type ClusterBinding, WrongClusterError } from './cluster-binding.ts';
-export { InputError, type InputProblem } from './manifests/input-error.ts';
+export { InputError, type InputProblem } from '../text/index.ts';
 export { type Manifest, type NamedObject, parseManifests } from './manifests/manifest.ts';
 export { readManifests, type ReadManifestsOptions } from './manifests/read.ts';
 

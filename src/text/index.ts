@@ -1,3 +1,8 @@
-// YAML has an entry of its own, `yaml/index.ts`, so that a program which needs only JSON loads no parser.
+// YAML and the decoding of bytes have entries of their own, `yaml/index.ts` and `bytes.ts`, so that a program which
+// needs only JSON loads no library.
+export { type FieldPath, formatPath, formatStep, isFields } from './field-path.ts';
+export { formatProblem, InputError, type InputProblem } from './input-error.ts';
 export { copyJson, parseJson, printJson } from './json.ts';
 export { compareNumbers, LONGEST_NUMBER, toInteger } from './numbers.ts';
+export { readJson } from './read-json.ts';
+export { parseWithIntegers, roundIntegers } from './schema-integers.ts';

@@ -55,3 +55,7 @@ export function compareNumbers(a: number | bigint, b: number | bigint | string):
   if (left > right) return 1;
   return Number.isNaN(left) || Number.isNaN(right) ? NaN : 0;
 }
+
+/** What people are told of a number for which {@link exactNumber} has no value. */
+export const INEXACT =
+  'This number cannot be held exactly. Round it to 15 digits, or put it in quotes to keep it as text.';

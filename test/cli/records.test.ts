@@ -34,9 +34,25 @@ describe.concurrent('put', () => {
     expect((await registry.list('test')).items.map((entry) => entry.value)).toEqual([value, value]);
   });
 
+  test("reads YAML's words by the stored schema, and refuses them without one", async ({
+    place: { annals, registry },
+  }) => {
+    const schema = z.object({ on: z.boolean(), country: z.string(), n: z.number() });
+    await registry.put(defineCollection('shop', { segments: ['name'], schema }).key('a'), {
+      on: false,
+      country: '',
+      n: 0,
+    });
+    const input = 'on: yes\ncountry: NO\nn: 1\n';
+    await annals('put shop/a -f -', { input });
+    expect((await registry.get('shop/a'))?.value).toEqual({ on: true, country: 'NO', n: 1 });
+    const refusal = { code: 2, stderr: expect.stringContaining('standard input:1: on: This is ambiguous') };
+    expect(await annals('put test/a -f -', { input })).toMatchObject(refusal);
+  });
+
   test.for([
     ['put test/a {a:1}', 'not JSON'],
-    ['put test/a 12345678901234567890', 'would be rounded'],
+    ['put test/a 0.12345678901234567890', 'cannot be held exactly'],
     ['put test/a', 'Give the value'],
     ['put flag/shop/cart {"on":"yes"}', 'on'],
     ['put falg/shop/cart {"on":true}', 'Did you mean flag?'],

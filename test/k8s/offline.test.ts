@@ -41,7 +41,9 @@ describe('settings', () => {
     const kubeconfig = join(folder, 'broken');
     await expect(loadRestConfig({ kubeconfig })).rejects.toThrow(`No kubeconfig found at ${kubeconfig}`);
     await writeFile(kubeconfig, 'token: [secret');
-    await expect(loadRestConfig({ kubeconfig })).rejects.toThrow(/not valid YAML at line 1\.$/);
+    await expect(loadRestConfig({ kubeconfig })).rejects.toThrow(
+      /broken:1: token: This is not YAML[\w :]+ flow collection\.$/,
+    );
   });
 
   test.each([

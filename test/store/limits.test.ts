@@ -83,7 +83,7 @@ test('what JSON would change is refused, by its place', async ({ registry }) => 
   const flaws = [
     Number.NaN,
     Infinity,
-    1n,
+    10n ** 400n,
     cycle,
     [undefined],
     () => 1,

@@ -5,10 +5,10 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { findProgram } from '../../src/local/binaries/find.ts';
-import { parseDocuments } from '../../src/sync/manifests/documents.ts';
-import { InputError } from '../../src/sync/manifests/input-error.ts';
 import { parseManifests } from '../../src/sync/manifests/manifest.ts';
 import { readManifests } from '../../src/sync/manifests/read.ts';
+import { InputError } from '../../src/text/index.ts';
+import { parseDocuments } from '../../src/text/yaml/index.ts';
 
 const config = (name: string) => `apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: ${name}\n`;
 const thing = (spec: string) => `apiVersion: example.com/v1\nkind: Thing\nmetadata:\n  name: a\nspec:\n${spec}`;
@@ -136,13 +136,18 @@ describe('refuses', () => {
     ['a forgotten ---', config('a') + config('b'), ':5: apiVersion: This key is repeated'],
     ['a tab', `${config('a')}---\n${config('b')}data:\n\ta: b`, ':11: a: This is not YAML or JSON: tab'],
     ['a template', `${config('a')}data:\n  a: {{ .Values.a }}`, ':6: data.a: A mapping stands where a key belongs'],
-    ['an integer that would be rounded', thing('  id: 9007199254740993'), ':6: spec.id: An integer past'],
+    ['an integer that would be rounded', thing('  id: 9223372036854775809'), ':6: spec.id: Kubernetes would round'],
+    [
+      'a fraction that would be rounded',
+      thing('  pi: 3.14159265358979323846'),
+      ':6: spec.pi: This number cannot be held',
+    ],
     ['infinity', thing('  a: [.inf]'), ':6: spec.a[0]: JSON has no infinity'],
     ['an alias of itself', thing('  a: &a [*a]'), 'contains itself'],
     ['plain text', 'Error: chart not found\n---\nhello', ':3: This is not a Kubernetes object'],
-    ['a Markdown fence', `\`\`\`yaml\n${config('a')}\`\`\``, ':1: This is a Markdown fence'],
-    ['a comment in JSON', '// app\n{\n"kind": "Pod"\n}', ':1: Neither YAML nor JSON has // comments'],
-    ['a no-break space', config('a').replace('kind: ', 'kind:\u00A0'), ':2: This line has a no-break space'],
+    ['a Markdown fence', `\`\`\`yaml\n${config('a')}\`\`\``, ':1: This is not YAML or JSON'],
+    ['a comment in JSON', '// app\n{\n"kind": "Pod"\n}', ':3: kind: This is not YAML or JSON'],
+    ['a no-break space', config('a').replace('kind: ', 'kind:\u00A0'), ':3: metadata: This is not YAML or JSON'],
     ['cut-off JSON', '{"kind":"List","items":[\n', 'This is not YAML or JSON'],
   ])('%s', (_, text, message) => expect(() => objects(text)).toThrow(message));
 

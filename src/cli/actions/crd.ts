@@ -1,8 +1,8 @@
 import { messageOf } from '../../errors/index.ts';
 import { assertCRD, diffCRD } from '../../k8s/crd/diff.ts';
 import { type CrdChange, type CustomResourceDefinition, describeChange } from '../../k8s/crd/types.ts';
-import { InputError } from '../../sync/manifests/input-error.ts';
 import { readManifests } from '../../sync/manifests/read.ts';
+import { InputError } from '../../text/index.ts';
 import { Exit, report, usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { printItems } from '../terminal/items.ts';

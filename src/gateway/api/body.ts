@@ -1,5 +1,6 @@
-import { messageOf } from '../../errors/index.ts';
-import { invalid, RequestError } from '../problem.ts';
+import { decodeText } from '../../text/bytes.ts';
+import { InputError, readJson as readValue } from '../../text/index.ts';
+import { RequestError } from '../problem.ts';
 
 /** A request's body as JSON, whatever its content type. It stops reading at `limit` bytes. */
 export async function readJson(request: Request, limit: number): Promise<unknown> {
@@ -16,10 +17,8 @@ export async function readJson(request: Request, limit: number): Promise<unknown
     chunks.push(chunk as Uint8Array);
   }
   try {
-    return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(Buffer.concat(chunks)));
+    return readValue(decodeText(Buffer.concat(chunks), 'body'), 'body');
   } catch (error) {
-    // The parser's message quotes the text, which may be a secret.
-    const place = /at position \d+/.exec(messageOf(error))?.[0];
-    throw invalid('body', `This is not JSON in UTF-8${place ? ` (${place})` : ''}. Send the record's value alone.`);
+    throw error instanceof InputError ? new RequestError(error.code, error.message, { field: 'body' }) : error;
   }
 }

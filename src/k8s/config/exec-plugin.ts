@@ -1,5 +1,6 @@
 import { execFile } from 'node:child_process';
 import { AnnalsError } from '../../errors/index.ts';
+import { printJson } from '../../text/index.ts';
 import type { ExecPlugin, RestConfig } from './rest-config.ts';
 
 /** Long enough for a login in the browser. */
@@ -22,7 +23,7 @@ function execInfo(plugin: ExecPlugin, config: RestConfig, ca: string | undefined
     'proxy-url': config.proxyUrl,
     config: plugin.clusterConfig,
   };
-  return JSON.stringify({
+  return printJson({
     apiVersion: plugin.apiVersion ?? 'client.authentication.k8s.io/v1',
     kind: 'ExecCredential',
     spec: { interactive: false, cluster: plugin.provideClusterInfo ? cluster : undefined },

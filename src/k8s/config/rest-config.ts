@@ -29,6 +29,7 @@ export interface RestConfig {
   ca?: string;
   caFile?: string;
   tlsServerName?: string;
+  /** Trust any server. It is refused beside `ca` or `caFile`. */
   insecureSkipTlsVerify?: boolean;
   /** An `http`, `https` or `socks5` proxy. Default: `HTTPS_PROXY`, subject to `NO_PROXY`. */
   proxyUrl?: string;

@@ -1,5 +1,5 @@
 import { AnnalsError } from '../../errors/index.ts';
-import { toWire } from '../helpers/merge-patch.ts';
+import { copyJson } from '../../text/index.ts';
 import { isRecord } from '../objects.ts';
 import { changedKeys, diffSchema, type Finding, missingFrom, tell, unclassified } from './schema-diff.ts';
 import type { CrdChange, CrdVersion, CustomResourceDefinition } from './types.ts';
@@ -26,7 +26,7 @@ export function assertCRD(value: unknown): asserts value is CustomResourceDefini
 
 /** The spec with the defaults that the server fills in, so that a file and the cluster's copy of it compare equal. */
 export function withDefaults(original: Spec): Spec {
-  const spec = toWire(original);
+  const spec = copyJson(original);
   spec.names.singular ||= spec.names.kind.toLowerCase();
   spec.names.listKind ||= `${spec.names.kind}List`;
   spec.conversion ??= { strategy: 'None' };
@@ -72,7 +72,7 @@ function* diffVersions(before: CustomResourceDefinition, after: Spec): Generator
     const { name: version, served } = old;
     const next = after.versions.find(({ name }) => name === version);
     if (next) {
-      for (const change of diffVersion(toWire(old), next)) yield { version, ...change };
+      for (const change of diffVersion(copyJson(old), next)) yield { version, ...change };
       continue;
     }
     const stored = storedVersions(before).includes(version);
@@ -92,7 +92,7 @@ function* diffVersions(before: CustomResourceDefinition, after: Spec): Generator
 
 function diffConversion(before: Spec['conversion'], after: Spec['conversion']): Finding {
   const [from, to] = [before, after].map((conversion) => {
-    const copy = toWire(conversion ?? { strategy: 'None' });
+    const copy = copyJson(conversion ?? { strategy: 'None' });
     delete copy.webhook?.clientConfig?.caBundle;
     return copy;
   });

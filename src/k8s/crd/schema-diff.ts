@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { printJson } from '../../text/index.ts';
 import { isRecord } from '../objects.ts';
 import { childPath, type CrdChange, type CrdSchema, PRESERVE } from './types.ts';
 
@@ -7,7 +8,7 @@ export type Finding = Pick<CrdChange, 'breaking' | 'reason'>;
 type Rule = (keyword: string, before: CrdSchema, after: CrdSchema) => Finding[];
 
 function show(value: unknown): string {
-  const text = JSON.stringify(value);
+  const text = printJson(value);
   return text.length > 80 ? `${text.slice(0, 79)}…` : text;
 }
 

@@ -1,12 +1,14 @@
 import { isIPv4, isIPv6 } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
+import { printJson } from '../../text/index.ts';
 import { isRecord } from '../objects.ts';
 import { childPath, type CrdSchema, PRESERVE } from './types.ts';
 
 const TYPES: Record<string, (value: unknown) => boolean> = {
   object: isRecord,
   array: Array.isArray,
-  integer: Number.isInteger,
+  integer: (value) => typeof value === 'bigint' || Number.isInteger(value),
+  number: (value) => typeof value === 'bigint' || typeof value === 'number',
 };
 
 const FORMATS: Record<string, (text: string) => boolean> = {
@@ -38,7 +40,7 @@ function* checkSize(size: number, schema: CrdSchema, [low, high]: [string, strin
 function hasDuplicates(items: unknown[], schema: CrdSchema): boolean {
   const keys = schema['x-kubernetes-list-map-keys'] as string[] | undefined;
   if (!keys && schema['x-kubernetes-list-type'] !== 'set') return false;
-  const identities = items.map((item) => JSON.stringify(keys && isRecord(item) ? keys.map((key) => item[key]) : item));
+  const identities = items.map((item) => printJson(keys && isRecord(item) ? keys.map((key) => item[key]) : item));
   return new Set(identities).size < items.length;
 }
 
@@ -50,9 +52,10 @@ function* checkValue(value: unknown, schema: CrdSchema): Generator<string> {
     yield* checkSize(Array.from(value).length, schema, ['minLength', 'maxLength']);
     if (pattern && compile(pattern)?.test(value) === false) yield `does not match ${pattern}`;
     if (FORMATS[format]?.(value) === false) yield `is not of format ${format}`;
-  } else if (typeof value === 'number') {
-    yield* checkSize(value, schema, ['minimum', 'maximum']);
-    const ratio = value / Number(multipleOf);
+  } else if (typeof value === 'number' || typeof value === 'bigint') {
+    // The API server keeps bounds as floats.
+    yield* checkSize(Number(value), schema, ['minimum', 'maximum']);
+    const ratio = Number(value) / Number(multipleOf);
     if (Math.abs(ratio - Math.round(ratio)) > 1e-9) yield `is not a multiple of ${Number(multipleOf)}`;
   } else if (Array.isArray(value)) {
     yield* checkSize(value.length, schema, ['minItems', 'maxItems']);

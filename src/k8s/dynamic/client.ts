@@ -3,7 +3,7 @@ import { ahead } from '../../async/promises.ts';
 import { openScope } from '../../async/scope.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import { type ApiStatus, isMissingObject, KubeApiError, UnknownResourceError } from '../errors.ts';
-import { parseJson } from '../http/body.ts';
+import { parseAnswer } from '../http/body.ts';
 import type { CallOptions, HttpClient, HttpRequest } from '../http/client.ts';
 import { apiVersionOf, type KubeObject, type KubeObjectBase, type Stored } from '../objects.ts';
 import { apiRoot, type RestMapping } from './discovery.ts';
@@ -171,7 +171,7 @@ export class ResourceClient<T extends KubeObjectBase = KubeObject> {
     for await (const lines of this.#connection.http.lines({ path, query, signal, onWarning, silenceTimeout })) {
       if (!accepted) yield { type: 'watching', resourceVersion };
       accepted = true;
-      for (const line of lines) yield toEvent(parseJson<WireEvent<Stored<T>>>(line));
+      for (const line of lines) yield toEvent(parseAnswer<WireEvent<Stored<T>>>(line));
     }
   }
 

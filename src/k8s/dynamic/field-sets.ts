@@ -1,4 +1,5 @@
-import { parseJson } from '../http/body.ts';
+import { parseJson } from '../../text/index.ts';
+import { parseAnswer } from '../http/body.ts';
 import type { KubeObject, ManagedFieldsEntry } from '../objects.ts';
 
 // A `managedFields` entry's `fieldsV1` is nothing but nested objects, with names such as `f:spec` and `.`. These field
@@ -10,12 +11,12 @@ const MEMBER = String.raw`"(?:[fkvi]:[^"\\]*(?:\\.[^"\\]*)*|\.)":\{`;
 const FOLLOWER = String.raw`,"(?:subresource|manager)"|\}(?:,\{|\])`;
 const FIELD_SET = new RegExp(String.raw`${OPENING}(\{(?:${MEMBER}|\},?)*)(?=${FOLLOWER})`, 'g');
 
-/** Parses a list as {@link parseJson} does, except that each object's field sets are read-only, and parsed when read. */
+/** Parses a list as {@link parseAnswer} does, except that each object's field sets are read-only, and parsed when read. */
 export function parseListLazily(text: string): unknown {
   const fieldSets: string[] = [];
   try {
     const numbered = text.replace(FIELD_SET, (_, fieldSet: string) => OPENING + fieldSets.push(fieldSet));
-    const list = JSON.parse(numbered) as { items?: KubeObject[] };
+    const list = parseJson(numbered) as { items?: KubeObject[] };
     let found = 0;
     for (const { metadata } of list.items ?? []) {
       for (const entry of metadata.managedFields ?? []) {
@@ -27,9 +28,9 @@ export function parseListLazily(text: string): unknown {
     // The plain parse says what is wrong, if anything is.
   }
   // Something was cut from an object's own data, as when a custom resource embeds another object.
-  return parseJson(text);
+  return parseAnswer(text);
 }
 
 function defer(entry: ManagedFieldsEntry, fieldSet: string): void {
-  Object.defineProperty(entry, 'fieldsV1', { get: () => parseJson(fieldSet) });
+  Object.defineProperty(entry, 'fieldsV1', { get: () => parseAnswer(fieldSet) });
 }

@@ -5,11 +5,6 @@ type Json = Record<string, unknown>;
 
 const own = (object: Json, key: string): unknown => (Object.hasOwn(object, key) ? object[key] : undefined);
 
-/** `value` as the server would receive it: without `undefined` fields, and with dates as strings. */
-export function toWire<T>(value: T): T {
-  return JSON.parse(JSON.stringify(value)) as T;
-}
-
 /** The JSON merge patch (RFC 7386) from one wire object to another; `undefined` if they are the same. */
 export function mergePatchBetween(before: object, after: object): Json | undefined {
   const changes: [string, unknown][] = [];

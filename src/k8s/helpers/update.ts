@@ -1,10 +1,11 @@
 import { isDeepStrictEqual } from 'node:util';
 import { AnnalsError } from '../../errors/index.ts';
+import { copyJson } from '../../text/index.ts';
 import type { ResourceClient } from '../dynamic/client.ts';
 import type { WriteOptions } from '../dynamic/options.ts';
 import { isMissingObject } from '../errors.ts';
 import { apiVersionOf, describeObject, type KubeObjectBase, type ObjectMeta, type Stored } from '../objects.ts';
-import { findClash, mergePatchBetween, toWire } from './merge-patch.ts';
+import { findClash, mergePatchBetween } from './merge-patch.ts';
 import { retryOnConflict } from './retry.ts';
 
 /** What a write did. */
@@ -27,10 +28,10 @@ async function transformed<T extends KubeObjectBase>(object: T, transform: Trans
     const what = describeObject(object.kind, object.metadata);
     throw new AnnalsError('INVALID', `The transform of ${what} must return a whole ${object.kind}, or nothing.`);
   }
-  const result = toWire(returned);
+  const result = copyJson(returned);
   // A transform that builds its own metadata must not shed the version check, nor write to another object.
   const { name, namespace = result.metadata?.namespace, uid, resourceVersion } = object.metadata;
-  return toWire({ ...result, metadata: { ...result.metadata, name, namespace, uid, resourceVersion } });
+  return copyJson({ ...result, metadata: { ...result.metadata, name, namespace, uid, resourceVersion } });
 }
 
 /** The latest version of `known`. A namesake that replaced it is a conflict that no retry mends. */
@@ -55,7 +56,7 @@ function fromLatest<T extends KubeObjectBase, R>(
 ): Promise<R> {
   return retryOnConflict(options, async (retry) => {
     const usable = !retry && known.metadata.resourceVersion;
-    return write(usable ? (toWire(known) as Stored<T>) : await refetch(resource, known, options));
+    return write(usable ? (copyJson(known) as Stored<T>) : await refetch(resource, known, options));
   });
 }
 
@@ -100,8 +101,8 @@ export function patchObject<T extends KubeObjectBase>(
   options: WriteOptions = {},
 ): Promise<WriteResult<T>> {
   return fromLatest(resource, current, options, async (base) => {
-    const changes = mergePatchBetween(toWire(current), await transformed(current, () => modified));
-    const theirs = current.metadata.resourceVersion ? mergePatchBetween(toWire(current), base) : undefined;
+    const changes = mergePatchBetween(copyJson(current), await transformed(current, () => modified));
+    const theirs = current.metadata.resourceVersion ? mergePatchBetween(copyJson(current), base) : undefined;
     const field = changes && theirs && findClash(changes, theirs);
     if (!field) return sendPatch(resource, base, changes, options);
     const what = describeObject(base.kind, base.metadata);

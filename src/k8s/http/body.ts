@@ -1,5 +1,6 @@
 import { StringDecoder } from 'node:string_decoder';
 import { AnnalsError } from '../../errors/index.ts';
+import { parseJson } from '../../text/index.ts';
 
 const MAX_BODY = 500 * 2 ** 20;
 const MAX_LINE = 64 * 2 ** 20;
@@ -41,9 +42,9 @@ export async function* readLines(chunks: AsyncIterable<Buffer>): AsyncGenerator<
 }
 
 /** Parses what should be the API server's JSON. */
-export function parseJson<T>(text: string): T {
+export function parseAnswer<T>(text: string): T {
   try {
-    return JSON.parse(text) as T;
+    return parseJson(text) as T;
   } catch {
     // The parser's message quotes the text, which may be a Secret.
     const advice = 'Check that the address is the API server, not a proxy or a login page.';

@@ -6,9 +6,10 @@ import { AnnalsError } from '../../errors/index.ts';
 import { Credentials } from '../config/credentials.ts';
 import type { RestConfig } from '../config/rest-config.ts';
 import { type ApiStatus, KubeApiError } from '../errors.ts';
-import { parseJson, readLines, readText } from './body.ts';
+import { parseAnswer, readLines, readText } from './body.ts';
 import { impersonationHeaders, parseRetryAfter, parseWarnings } from './headers.ts';
 import { RateLimiter } from './rate-limiter.ts';
+import { encodeBody } from './request-body.ts';
 import { type Reply, Transport } from './transport.ts';
 
 const DEFAULT_TIMEOUT = 30_000;
@@ -33,7 +34,7 @@ export interface HttpRequest extends CallOptions {
   body?: unknown;
   /** Give up when the server sends nothing for this many milliseconds. */
   silenceTimeout?: number;
-  /** @internal Reads a successful answer, in place of `JSON.parse`. */
+  /** @internal Reads a successful answer, in place of the usual parser. */
   parse?: ((text: string) => unknown) | undefined;
 }
 
@@ -121,7 +122,7 @@ export class HttpClient {
   async request<T = unknown>(request: HttpRequest): Promise<{ status: number; body: T }> {
     const response = await this.send(request);
     if (response.status >= 300) throw failureOf(response);
-    return { status: response.status, body: (request.parse ?? parseJson)(response.text) as T };
+    return { status: response.status, body: (request.parse ?? parseAnswer)(response.text) as T };
   }
 
   /** The lines of an open-ended answer, in batches. The first batch is empty, and means that the server accepted. */
@@ -149,7 +150,7 @@ export class HttpClient {
     const stream = timeout === 'stream';
     // A blocked eviction is also a 429, and the caller wants to hear of it.
     const retryUntil = stream || request.path.endsWith('/eviction') ? 0 : performance.now() + timeout;
-    const bytes = body === undefined || Buffer.isBuffer(body) ? body : Buffer.from(JSON.stringify(body));
+    const bytes = body === undefined || Buffer.isBuffer(body) ? body : encodeBody(body);
     const headers = { ...this.#headers, ...(bytes && { 'content-type': 'application/json' }), ...request.headers };
     const attempt = { method, path: pathOf(request), headers, body: bytes, stream, silenceTimeout, signal };
     let renewed = false;

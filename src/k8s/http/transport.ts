@@ -48,6 +48,16 @@ function parseServer(server: string): URL {
   throw new AnnalsError('INVALID', `The Kubernetes server "${server}" is not an http or https address.`);
 }
 
+/** A setting that leaves it in doubt whether the server is verified is refused, whatever it was meant to say. */
+function checkVerification({ insecureSkipTlsVerify: skips, ca, caFile }: RestConfig): void {
+  if (typeof (skips ?? false) !== 'boolean') {
+    throw new AnnalsError('INVALID', `insecureSkipTlsVerify must be true or false, not a ${typeof skips}.`);
+  }
+  if (skips && (ca || caFile)) {
+    throw new AnnalsError('INVALID', 'insecureSkipTlsVerify cannot stand beside ca or caFile. Remove one of them.');
+  }
+}
+
 /** Kept-alive connections to one API server. It moves bytes; what they mean is the HTTP client's business. */
 export class Transport {
   readonly origin: string;
@@ -56,6 +66,7 @@ export class Transport {
   #agents: Promise<[requests: http.Agent, streams: http.Agent]> | undefined;
 
   constructor(config: RestConfig) {
+    checkVerification(config);
     this.#config = config;
     this.#url = parseServer(config.server);
     this.origin = this.#url.origin;
@@ -126,7 +137,7 @@ export class Transport {
       key,
       ...(secure && { secureContext: contextOf(credential) }),
       servername: tlsServerName,
-      rejectUnauthorized: !insecureSkipTlsVerify,
+      rejectUnauthorized: insecureSkipTlsVerify !== true,
     });
     return request.end(body);
   }

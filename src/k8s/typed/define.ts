@@ -1,9 +1,9 @@
 import type { z } from 'zod';
+import { copyJson } from '../../text/index.ts';
 import type { ClientSet } from '../client-set.ts';
 import type { EnsureOptions } from '../crd/client.ts';
 import type { CrdNames, CustomResourceDefinition, PrinterColumn } from '../crd/types.ts';
 import type { RestMapping } from '../dynamic/discovery.ts';
-import { toWire } from '../helpers/merge-patch.ts';
 import { CustomResourceClient } from './client.ts';
 import { CustomModel } from './model.ts';
 import { toCrdSchema } from './schema.ts';
@@ -56,7 +56,7 @@ export class CustomResource<Spec extends z.ZodType, Status extends z.ZodType> ex
       additionalPrinterColumns: printerColumns,
     };
     this.type = mapping;
-    this.crd = toWire({
+    this.crd = copyJson({
       apiVersion: 'apiextensions.k8s.io/v1',
       kind: 'CustomResourceDefinition',
       metadata: { name: `${plural}.${group}` },

@@ -1,5 +1,6 @@
 import type { z } from 'zod';
 import { AnnalsError } from '../../errors/index.ts';
+import { parseWithIntegers } from '../../text/index.ts';
 import type { RestMapping } from '../dynamic/discovery.ts';
 import { apiVersionOf, describeObject, type KubeObjectBase, type ObjectMeta } from '../objects.ts';
 
@@ -86,7 +87,8 @@ export class CustomModel<Spec extends z.ZodType, Status extends z.ZodType> {
   /** @internal */
   protected parse(part: 'spec' | 'status', value: unknown, metadata: ObjectMeta): unknown {
     const what = describeObject(this.shape.mapping.kind, metadata);
-    const result = this.shape[part]?.safeParse(value);
+    const schema = this.shape[part];
+    const result = schema && parseWithIntegers(schema, value);
     if (!result) throw new AnnalsError('INVALID', `${what} cannot have a status: its kind defines none.`);
     if (result.success) return result.data;
     const issues = result.error.issues.map(

@@ -12,6 +12,7 @@ const EXPRESSIBLE = new Set(
   ),
 );
 const ADVICE: Record<string, string> = {
+  bigint: 'a bigint of any size. Use z.int64()',
   date: 'a Date. Use z.iso.datetime()',
   pipe: 'a transform or pipe. Convert the value after reading it',
 };
@@ -20,12 +21,16 @@ const KEYWORDS = new Set(
     ' ',
   ),
 );
-const FORMATS = new Set('date date-time email uri uuid hostname ipv4 ipv6 byte password'.split(' '));
+const FORMATS = new Set('date date-time email uri uuid hostname ipv4 ipv6 byte password int64'.split(' '));
 /** Lookaround and backreferences, which the server's RE2 lacks. */
 const BEYOND_RE2 = /(?<!\\)(?:\\\\)*(?:\(\?<?[=!]|\\[1-9k])/;
 
 function refuse(field: string, what: string): never {
   throw new AnnalsError('INVALID', `A CRD cannot express ${field}: it is ${what}.`);
+}
+
+function isInt64({ _zod: { def } }: z.core.$ZodType): boolean {
+  return def.type === 'bigint' && 'format' in def && def.format === 'int64';
 }
 
 function objectionTo({ _zod: { def } }: z.core.$ZodType): string | undefined {
@@ -97,7 +102,8 @@ export function toCrdSchema(schema: z.ZodType, field: string): CrdSchema {
     metadata: { get: (each: z.ZodType) => withoutId(z.globalRegistry.get(each)) } as never,
     override({ zodSchema, jsonSchema }) {
       const objection = objectionTo(zodSchema);
-      if (objection) jsonSchema[OBJECTION] = objection;
+      if (isInt64(zodSchema)) Object.assign(jsonSchema, { type: 'integer', format: 'int64' });
+      else if (objection) jsonSchema[OBJECTION] = objection;
     },
   });
   const structural = toStructural(json as CrdSchema, field);

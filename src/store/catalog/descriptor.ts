@@ -30,8 +30,15 @@ export function describe({ root, segments, version, encrypted, schema }: Definit
       );
     },
   });
-  const described = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
-  return { root, segments: [...segments], version, encrypted, schema: described };
+  return { root, segments: [...segments], version, encrypted, schema: jsonSchemaOf(schema) };
+}
+
+/** The JSON Schemas that {@link definitionFrom} made its validators from. */
+const sources = new WeakMap<z.ZodType, JsonSchema>();
+
+/** What a collection's schema takes, as JSON Schema. */
+export function jsonSchemaOf(schema: z.ZodType): JsonSchema {
+  return sources.get(schema) ?? z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
 }
 
 /** A definition that checks values against the stored JSON Schema, and has no upgrades to apply. */
@@ -44,6 +51,7 @@ export function definitionFrom({ schema, ...shape }: Descriptor): Definition {
       return z.unknown();
     }
   });
+  sources.set(validator, schema);
   return { ...shape, schema: validator, upgrades: {}, verbatim: true, described: true };
 }
 

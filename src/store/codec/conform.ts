@@ -9,6 +9,7 @@ import {
   ZodUnknown,
 } from 'zod';
 import type { Definition } from '../../keys/index.ts';
+import { parseWithIntegers, roundIntegers } from '../../text/index.ts';
 
 /** Generating code takes milliseconds, which a command that reads a few records would not earn back. */
 const COMPILE_AFTER = 64;
@@ -38,6 +39,10 @@ export function conform(definition: Definition, value: unknown): ZodSafeParseRes
   const isHot = ++used.uses > COMPILE_AFTER;
   if (verbatim && isHot && (used.checker ??= compile(lean(schema))).validate(value))
     return { success: true, data: value };
-  const result = schema.safeParse(value, isHot ? undefined : INTERPRETED);
-  return verbatim && result.success ? { success: true, data: value } : result;
+  const context = isHot ? undefined : INTERPRETED;
+  if (!verbatim) return parseWithIntegers(schema, value, context);
+  let result = schema.safeParse(value, context);
+  // Any number in a Kubernetes object may have 64 bits. A user's `z.number()` promises its readers a number.
+  if (!result.success && !definition.described) result = schema.safeParse(roundIntegers(value), context);
+  return result.success ? { success: true, data: value } : result;
 }

@@ -1,12 +1,10 @@
 import { AnnalsError } from '../../errors/index.ts';
-import { LONGEST_NUMBER, printJson } from '../../text/index.ts';
+import { isFields, LONGEST_NUMBER, printJson } from '../../text/index.ts';
 import { limits } from '../limits.ts';
 
 type Fields = Record<string, unknown>;
 
-export function isFields(value: unknown): value is Fields {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
+export { isFields };
 
 interface Flaw {
   what: string;

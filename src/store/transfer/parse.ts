@@ -37,19 +37,22 @@ export async function* parseExport(bytes: AsyncIterable<Uint8Array>, name: strin
 }
 
 async function* decode(bytes: AsyncIterable<Uint8Array>, checker: Checker): AsyncGenerator<string> {
+  // Loaded only now, as few programs import.
+  const { decoderFor } = await import('../../text/bytes.ts');
   let decoder: InstanceType<typeof TextDecoder> | undefined;
   let start: Uint8Array = Buffer.alloc(0);
   for await (const part of bytes) {
     if (!decoder && (start = Buffer.concat([start, part])).length < 2) continue;
     const input = decoder ? part : start;
-    const mark = (start[0]! << 8) | start[1]!;
-    if (mark === 0x1f8b) throw checker.invalid('it is compressed. Unpack it with gunzip');
-    decoder ??= new TextDecoder(mark === 0xfffe ? 'utf-16le' : mark === 0xfeff ? 'utf-16be' : 'utf-8', { fatal: true });
+    decoder ??= decoderFor(start);
     let text: string;
     try {
       text = decoder.decode(input, { stream: true });
     } catch {
-      throw checker.invalid('from here on it is not UTF-8 text, nor UTF-16 with a byte order mark. Save it as UTF-8');
+      throw checker.invalid(
+        'from here on it is not UTF-8 text, nor UTF-16 with a byte order mark. ' +
+          'If it is compressed, unpack it, as with gunzip. Otherwise save it as UTF-8',
+      );
     }
     yield text;
   }

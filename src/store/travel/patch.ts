@@ -1,10 +1,29 @@
-import jsonPatch from 'fast-json-patch';
 import type { PatchOperation } from './types.ts';
+
+// Libraries for this copy values with `JSON.stringify`, which throws on a large integer.
+
+function haveSameShape(before: unknown, after: unknown): boolean {
+  const areObjects = typeof before === 'object' && typeof after === 'object' && before !== null && after !== null;
+  return areObjects && Array.isArray(before) === Array.isArray(after);
+}
+
+function addSteps(patch: PatchOperation[], path: string, before: unknown, after: unknown): void {
+  if (before === after) return;
+  if (after === undefined) return void patch.push({ op: 'remove', path });
+  if (!haveSameShape(before, after)) {
+    return void patch.push({ op: before === undefined ? 'add' : 'replace', path, value: structuredClone(after) });
+  }
+  const [old, next] = [new Map(Object.entries(before as object)), new Map(Object.entries(after as object))];
+  // Going backwards removes a list's items from its end, so that the indexes of the others stay right.
+  for (const name of new Set([...[...old.keys()].reverse(), ...next.keys()])) {
+    const [from, to]: unknown[] = [old.get(name), next.get(name)];
+    if (from !== to) addSteps(patch, `${path}/${name.replaceAll('~', '~0').replaceAll('/', '~1')}`, from, to);
+  }
+}
 
 /** The JSON Patch that turns one value into another. `undefined` stands for no value. */
 export function patchBetween(before: unknown, after: unknown): PatchOperation[] {
-  // The library compares only objects, and a value may be any JSON.
-  const boxed = (value: unknown): object => (value === undefined ? {} : { value });
-  const patch = jsonPatch.compare(boxed(before), boxed(after)) as PatchOperation[];
-  return patch.map((step) => ({ ...step, path: step.path.slice('/value'.length) }));
+  const patch: PatchOperation[] = [];
+  addSteps(patch, '', before, after);
+  return patch;
 }

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import { isRecord } from '../../k8s/objects.ts';
-import { formatStep } from './field-path.ts';
+import { formatStep } from '../../text/index.ts';
 
 /** A field in which two values differ. A side is absent where the field is. */
 export interface Difference {

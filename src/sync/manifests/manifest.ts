@@ -1,7 +1,6 @@
 import { isRecord, type KubeObject } from '../../k8s/objects.ts';
-import { type Document, parseDocuments } from './documents.ts';
-import { type FieldPath, formatPath } from './field-path.ts';
-import { InputError, type InputProblem } from './input-error.ts';
+import { type FieldPath, formatPath, InputError, type InputProblem } from '../../text/index.ts';
+import { type Document, parseDocuments } from '../../text/yaml/index.ts';
 import { faultsOf } from './validate.ts';
 
 /** A Kubernetes object that has a name. */
@@ -26,6 +25,9 @@ export class Manifest {
   }
 }
 
+/** With this many faults, a file is not one of manifests, and looking further would only take memory. */
+const MOST_PROBLEMS = 10_000;
+
 type Source = Pick<Document, 'value'> & Partial<Document>;
 
 /** The objects in a value: itself, or the items of a `List` or an array. */
@@ -46,7 +48,7 @@ function* unwrap(value: unknown, path: FieldPath = []): Generator<[value: unknow
   }
 }
 
-/** Checks documents and returns their objects. The error lists every fault. */
+/** Checks documents and returns their objects. The error lists their faults. */
 export function toManifests(documents: readonly Source[], file: string): Manifest[] {
   const manifests: Manifest[] = [];
   const problems: InputProblem[] = [];
@@ -55,6 +57,7 @@ export function toManifests(documents: readonly Source[], file: string): Manifes
       const manifest = new Manifest(object as NamedObject, file, lineOf && ((path) => lineOf([...base, ...path])));
       manifests.push(manifest);
       for (const [path, message] of faultsOf(object)) problems.push(manifest.problem(path, message));
+      if (problems.length >= MOST_PROBLEMS) throw new InputError(problems);
     }
   }
   if (problems.length > 0) throw new InputError(problems);

@@ -1,6 +1,6 @@
 import { readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { InputError, type InputProblem } from './input-error.ts';
+import { InputError, type InputProblem } from '../../text/index.ts';
 import { type Manifest, parseManifests } from './manifest.ts';
 import { readText, unreadable } from './text.ts';
 
@@ -60,7 +60,7 @@ export async function readManifests(
   const problems: (readonly InputProblem[])[] = [];
   for (const file of new Set(files.flat())) {
     try {
-      const { name, text } = await readText(file, options.signal);
+      const { name, text } = await readText(file, { signal: options.signal });
       manifests.set(file, parseManifests(text, name));
     } catch (error) {
       if (!(error instanceof InputError) || error.code !== 'INVALID') throw error;

@@ -1,5 +1,5 @@
 import { isRecord } from '../../k8s/objects.ts';
-import type { FieldPath } from './field-path.ts';
+import type { FieldPath } from '../../text/index.ts';
 
 type Fault = [path: FieldPath, message: string];
 
@@ -16,7 +16,7 @@ export function isSecret({ apiVersion, kind }: { apiVersion: unknown; kind: unkn
 /** Never quotes the value, which may be secret. */
 function notText(value: unknown): string {
   if (typeof value === 'object') return `This must be text, not a ${Array.isArray(value) ? 'list' : 'mapping'}.`;
-  return `This must be text, but it reads as a ${typeof value}. Put it in quotes.`;
+  return `This must be text, but it reads as a ${typeof value === 'bigint' ? 'number' : typeof value}. Put it in quotes.`;
 }
 
 function* nameFaults(value: unknown, path: FieldPath, ifMissing?: string): Generator<Fault> {

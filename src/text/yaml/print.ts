@@ -4,9 +4,13 @@ import { copyJson } from '../json.ts';
 /** Words that some YAML reader takes for a boolean, a null, a merge or a number. */
 const WORD = /^(?:y|n|yes|no|on|off|true|false|null|~|<<|=|[-+]?\.(?:inf|nan))$/i;
 /** Covers the numbers, dates and times of YAML 1.1, of 1.2 and of kubectl, which ignores `_` anywhere in a number. */
-const NUMERAL = /^(?!_)[-+_]*(?:[\d.][\d_.:]*(?:e[-+_]*[\d_]+)?|0_*[box][-+\da-f_]*|\d{4}-\d\d?-\d\d?(?:[t\s].*)?)$/i;
+const NUMERAL =
+  /^(?!_)[-+_]*(?:[\d.][\d_.:]*(?:e[-+_]*[\d_]+)?|e[-+]?\d+|0_*[box][-+\da-f_]*|\d{4}-\d\d?-\d\d?(?:[t\s].*)?)$/i;
 /** No reader takes an address or a version with two dots for a number. */
 const DOTTED = /^\d+\.\d+\.[\d.:]+$/;
+
+const LAYOUT = { lineWidth: -1, noRefs: true, noArrayIndent: true, noCompatMode: true };
+const ALWAYS_QUOTED = { forceQuotes: true, quotingType: '"' } as const;
 
 const schema = FAILSAFE_SCHEMA.extend({
   implicit: [
@@ -24,5 +28,7 @@ const schema = FAILSAFE_SCHEMA.extend({
 /** A YAML document that kubectl, and readers of YAML 1.1 and 1.2, all read as the value's JSON. Long lines stay whole. */
 export function printYaml(value: unknown): string {
   if (value === undefined) return '';
-  return dump(copyJson(value), { schema, lineWidth: -1, noRefs: true, noArrayIndent: true, noCompatMode: true });
+  // Readers disagree on how far a block of text is indented when it is the whole document and begins with a space.
+  const quoting = typeof value === 'string' && /^\s/.test(value) ? ALWAYS_QUOTED : {};
+  return dump(copyJson(value), { ...LAYOUT, ...quoting, schema });
 }

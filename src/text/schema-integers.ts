@@ -1,0 +1,42 @@
+import type { core, ZodSafeParseResult, ZodType } from 'zod';
+import { isFields } from './field-path.ts';
+
+// JSON has one kind of integer, which is read as a number or as a bigint according to its size. To zod, those are two
+// different types.
+
+type Path = readonly PropertyKey[];
+
+function* bigintsWanted(issues: readonly core.$ZodIssue[], base: Path): Generator<Path> {
+  for (const issue of issues) {
+    const path = [...base, ...issue.path];
+    if (issue.code === 'invalid_union') yield* bigintsWanted(issue.errors.flat(), path);
+    else if (issue.code === 'invalid_type' && issue.expected === 'bigint') yield path;
+    else if (issue.code === 'invalid_value' && issue.values.some((value) => typeof value === 'bigint')) yield path;
+  }
+}
+
+/** `schema.safeParse`, except that a field of type `z.int64()` or `z.bigint()` also takes a small integer. */
+export function parseWithIntegers(
+  schema: ZodType,
+  value: unknown,
+  context?: core.ParseContext<core.$ZodIssue>,
+): ZodSafeParseResult<unknown> {
+  const result = schema.safeParse(value, context);
+  const paths = result.success ? [] : [...bigintsWanted(result.error.issues, ['value'])];
+  if (paths.length === 0) return result;
+  type Holder = Record<PropertyKey, unknown> | undefined;
+  const copy = structuredClone({ value });
+  for (const path of paths) {
+    const holder = path.slice(0, -1).reduce<Holder>((outer, step) => outer?.[step] as Holder, copy);
+    const found = holder?.[path.at(-1)!];
+    if (typeof found === 'number' && /^-?\d+$/.test(String(found))) holder![path.at(-1)!] = BigInt(String(found));
+  }
+  return schema.safeParse(copy.value, context);
+}
+
+/** A copy in which each bigint is the nearest number. It is for checking a value's shape, and never for keeping. */
+export function roundIntegers(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(roundIntegers);
+  if (!isFields(value)) return typeof value === 'bigint' ? Number(value) : value;
+  return Object.fromEntries(Object.entries(value).map(([name, field]) => [name, roundIntegers(field)]));
+}

@@ -1,0 +1,128 @@
+import { loadAll, type LoadOptions, YAMLException } from 'js-yaml';
+import { type FieldPath, formatPath } from '../field-path.ts';
+import { countLines, InputError } from '../input-error.ts';
+import { MAX_COLLECTIONS, type ReadLimits, tooManyCollections } from '../read-json.ts';
+import { budgetFor, expand, MAX_DEPTH, type Refuse } from './expand.ts';
+import { lineFinder } from './lines.ts';
+import { AS_KUBECTL, type Meaning } from './meanings.ts';
+import { SCHEMAS } from './scalars.ts';
+
+/** One YAML or JSON document. */
+export interface Document {
+  /** Plain JSON. */
+  value: unknown;
+  /** Where its content begins, from 1. */
+  line: number;
+  /** The line of a field, or of the nearest one around it. Slow: for errors only. */
+  lineOf: (path: FieldPath) => number;
+}
+
+/** Options of {@link parseDocuments}. */
+export interface YamlOptions extends ReadLimits {
+  /** Default: scalars mean what they mean to kubectl. */
+  meaning?: Meaning;
+  /** Let the last of several equal keys win, as kubectl does. By default a repeated key is refused. */
+  allowRepeatedKeys?: boolean;
+}
+
+/** A document takes as much memory as this many empty mappings. */
+const DOCUMENT_COST = 16;
+
+/** A line with more than a comment, a directive or a bare document marker. */
+const CONTENT = /^(?!%|(?:---|\.\.\.)?[ \t]*(?:#|$))/m;
+
+/** The parser's faults have no codes. These only put some of its reasons into other words. */
+const ADVICE: [reason: RegExp, message: string][] = [
+  [/^duplicated mapping key/, 'This key is repeated. Remove one, or put --- between two documents.'],
+  // These reasons quote the input, which may be a password.
+  [/alias/, 'This alias has no anchor earlier in its document. If it is text, put it in quotes.'],
+  [/\btag\b/, 'This tag is unknown, or does not fit its value. If it is text, put it in quotes.'],
+];
+
+/** Where each of a stream of JSON objects begins, as `jq` prints them. Any other text is one piece. */
+function jsonStarts(text: string): number[] {
+  const starts = [0];
+  if (!/^\s*\{\s*["}]/.test(text)) return starts;
+  let depth = 0;
+  let closed = false;
+  for (let at = 0, quoted = false; at < text.length; at++) {
+    const character = text[at];
+    if (character === '"') quoted = !quoted;
+    else if (quoted) at += character === '\\' ? 1 : 0;
+    else if (character === '}') closed = --depth === 0;
+    else if (character === '{' && depth++ === 0 && closed) starts.push(at);
+  }
+  return starts;
+}
+
+/** Cuts before each `---` that begins a line. */
+function* pieces(text: string): Generator<string> {
+  let start = 0;
+  for (const { index } of text.matchAll(/\n(?=---(?:\s|$))/g)) yield text.slice(start, (start = index + 1));
+  yield text.slice(start);
+}
+
+function* split(text: string): Generator<string> {
+  let held = '';
+  for (const piece of pieces(text)) {
+    // Directives belong to the document that follows them.
+    if (piece.startsWith('%') || (piece.includes('\n%') && !CONTENT.test(piece))) {
+      held += piece;
+      continue;
+    }
+    const whole = held + piece;
+    held = '';
+    const starts = jsonStarts(whole);
+    for (const [index, start] of starts.entries()) yield whole.slice(start, starts[index + 1]);
+  }
+  if (held) yield held;
+}
+
+function load(text: string, file: string, firstLine: number, options: LoadOptions): unknown[] {
+  try {
+    return loadAll(text, null, options);
+  } catch (error) {
+    if (!(error instanceof YAMLException)) throw error;
+    const { reason, mark } = error;
+    const message = ADVICE.find(([pattern]) => pattern.test(reason))?.[1] ?? `This is not YAML or JSON: ${reason}.`;
+    // A text that ends too soon is faulted on the line after its last.
+    const line = Math.min(mark.line, countLines(text.trimEnd()));
+    const field = /^[\s-]*"?([\w./-]+)"?:(?:\s|$)/.exec(text.split('\n', line + 1)[line] ?? '')?.[1];
+    throw new InputError([{ file, line: firstLine + line, field, message }]);
+  }
+}
+
+/** Reads YAML documents, JSON, or a stream of JSON objects, leaving out empty documents. */
+export function parseDocuments(text: string, file: string, options: YamlOptions = {}): Document[] {
+  const { meaning = AS_KUBECTL, allowRepeatedKeys = false, maxCollections = MAX_COLLECTIONS } = options;
+  // The parser counts one level for the document, and one for a scalar. `expand` enforces the exact depth.
+  const parsing = { schema: SCHEMAS[meaning.keys], json: allowRepeatedKeys, maxDepth: 2 * MAX_DEPTH };
+  const budget = budgetFor(text);
+  const documents: Document[] = [];
+  let [nextLine, collections] = [1, 0];
+  let counted: unknown;
+  const count = (amount: number): void => {
+    if ((collections += amount) > maxCollections) throw tooManyCollections(file, maxCollections);
+  };
+  const listener: LoadOptions['listener'] = (event, { kind, result }) => {
+    // The end of one collection may be reported twice in a row.
+    if (event === 'close' && (kind === 'mapping' || kind === 'sequence') && counted !== (counted = result)) count(1);
+  };
+  // Files that were joined end to end keep their byte order marks.
+  for (const piece of split(text.replaceAll(/\r\n?/g, '\n').replaceAll(/(?<![^\n])\uFEFF/g, ''))) {
+    count(DOCUMENT_COST);
+    const firstLine = nextLine;
+    nextLine += countLines(piece);
+    const line = firstLine + countLines(piece, piece.search(CONTENT));
+    const lineInPiece = lineFinder(piece, parsing);
+    const lineOf = (path: FieldPath): number => firstLine + (lineInPiece(path) ?? line - firstLine + 1) - 1;
+    const refuse: Refuse = (path, message, code) => {
+      throw new InputError([{ file, line: lineOf(path), field: formatPath(path), message }], code);
+    };
+    for (const parsed of load(piece, file, firstLine, { ...parsing, listener })) {
+      const value = expand(parsed ?? null, budget, meaning.interpret, refuse);
+      if (value !== null || CONTENT.test(piece)) documents.push({ value, line, lineOf });
+    }
+  }
+  return documents;
+}
