@@ -1,11 +1,18 @@
 import type { Duplex } from 'node:stream';
-import { type ChannelOptions, type Client, type ClientOptions, Metadata, type MethodDefinition } from '@grpc/grpc-js';
+import {
+  type ChannelOptions,
+  type Client,
+  type ClientOptions,
+  Metadata,
+  type MethodDefinition,
+  status,
+} from '@grpc/grpc-js';
 // Only etcd3's generated gRPC clients are used: its pool resends writes, and its watcher skips events.
 import { Host } from 'etcd3/lib/connection-pool.js';
 import { abortable, onAbort } from '../../async/abort.ts';
 import { messageOf } from '../../errors/index.ts';
 import type { ConnectOptions } from '../options.ts';
-import { isFault, translate, unavailable } from './errors.ts';
+import { EtcdError, isFault, isTransient, translate, unavailable } from './errors.ts';
 import { letGo } from './let-go.ts';
 import { Sockets } from './sockets.ts';
 
@@ -16,13 +23,27 @@ export type Security = Pick<ConnectOptions, 'tls' | 'auth'>;
 
 type Method = Pick<MethodDefinition<object, unknown>, 'path' | 'requestSerialize' | 'responseDeserialize'>;
 
-/** How long one try may take before the member is given up for the next. Later tries get longer. */
+/** How long a member may be silent before it is given up for the next. Later tries get longer. */
 export const ATTEMPT_MS = 2500;
+/** How often in that time a waiting call looks whether the member has answered anything else. */
+const LOOKS = 4;
+/** The cheapest request that only a working member with a leader answers. */
+const PROBE = { key: Buffer.of(0), count_only: true };
 
 export interface Attempt {
   /** Milliseconds. */
   timeout: number;
+  /** Milliseconds for which it may go on instead, so long as the member keeps answering other calls. */
+  ifBusy?: number | undefined;
   signal?: AbortSignal | undefined;
+}
+
+/** A member was too slow with one call while it answered others. That is no reason to give it up. */
+export class BusyError extends EtcdError {
+  constructor(endpoint: string, options?: ErrorOptions) {
+    const message = `etcd at ${endpoint} is busy: it did not answer in time. Try again, or raise the timeout.`;
+    super('uncertain', 'UNAVAILABLE', message, options);
+  }
 }
 
 const CHANNEL: ChannelOptions = {
@@ -51,12 +72,15 @@ export class Connection {
   readonly endpoint: string;
   /** The member has answered on this connection. */
   proven = false;
+  /** How many calls the member has answered on this connection, if only with a refusal. */
+  answers = 0;
   readonly #host: Host;
   readonly #client: Client;
   readonly #sockets: Sockets;
   readonly #auth: Security['auth'];
   readonly #open = new Set<{ cancel(): void }>();
   #metadata: Metadata | Promise<Metadata> | undefined;
+  #probing = false;
   #closed = false;
 
   constructor(endpoint: string, { tls = {}, auth }: Security) {
@@ -137,7 +161,8 @@ export class Connection {
 
   #send<R>(service: Service, method: string, request: object, metadata: Metadata, attempt: Attempt): Promise<R> {
     return new Promise((resolve, reject) => {
-      const options = { deadline: Date.now() + attempt.timeout };
+      const options = { deadline: Date.now() + Math.max(attempt.timeout, attempt.ifBusy ?? 0) };
+      let [heard, silentLooks] = [this.answers, 0];
       const { path, requestSerialize, responseDeserialize } = this.#method(service, method);
       const [write, read] = request instanceof Uint8Array ? [asIs, asIs] : [requestSerialize, responseDeserialize];
       const call = this.#client.makeUnaryRequest<object, unknown>(
@@ -149,16 +174,41 @@ export class Connection {
         options,
         (error, reply) => {
           release();
+          clearInterval(looking);
           this.#open.delete(call);
           if (!error) {
             this.proven = true;
+            this.answers++;
             letGo(call);
             resolve(reply as R);
-          } else reject(attempt.signal?.aborted ? attempt.signal.reason : translate(error, this.endpoint));
+          } else reject(attempt.signal?.aborted ? attempt.signal.reason : this.#failure(error, silentLooks));
         },
       );
+      // Silence is counted in looks and not by the clock, so that a pause of this process is not held against etcd.
+      const looking = setInterval(() => {
+        [heard, silentLooks] = [this.answers, heard === this.answers ? silentLooks + 1 : 0];
+        if (silentLooks < LOOKS) this.#probe();
+        else call.cancel();
+      }, attempt.timeout / LOOKS);
       this.#open.add(call);
       const release = onAbort(attempt.signal, () => call.cancel());
     });
+  }
+
+  #failure(error: Error & { code: number }, silentLooks: number): EtcdError {
+    if (silentLooks >= LOOKS) return unavailable('uncertain', this.endpoint, 'it did not answer in time', error);
+    const isSlow = error.code === status.DEADLINE_EXCEEDED && this.proven && silentLooks < LOOKS / 2;
+    if (isSlow) return new BusyError(this.endpoint, { cause: error });
+    const failure = translate(error, this.endpoint);
+    if (!isTransient(failure)) this.answers++;
+    return failure;
+  }
+
+  /** Gives a member that is slow with one call the chance to show that it is alive. */
+  #probe(): void {
+    if (this.#probing || !this.proven) return;
+    this.#probing = true;
+    const done = (): void => void (this.#probing = false);
+    this.call('KV', 'range', PROBE, { timeout: ATTEMPT_MS }).then(done, done);
   }
 }

@@ -1,7 +1,7 @@
 import type { ServiceError } from '@grpc/grpc-js';
 import { onAbort } from '../../async/abort.ts';
 import { ATTEMPT_MS, type Etcd } from './client.ts';
-import type { Connection, Stream } from './connection.ts';
+import { BusyError, type Connection, type Stream } from './connection.ts';
 import { compacted, isTransient, refusalOf, translate, unavailable } from './errors.ts';
 import type { Range } from './types.ts';
 import { keyBytes, type KvEvent, type WatchResponse } from './wire.ts';
@@ -111,9 +111,11 @@ export class WatchStream {
   }
 
   async #acknowledged(): Promise<void> {
+    const { answers, endpoint } = this.#connection;
     try {
       if (await this.#until(() => this.#unacknowledged === 0, ATTEMPT_MS)) return;
-      throw unavailable('uncertain', this.#connection.endpoint, 'it did not acknowledge a watch');
+      if (this.#connection.answers > answers) throw new BusyError(endpoint);
+      throw unavailable('uncertain', endpoint, 'it did not acknowledge a watch');
     } catch (error) {
       this.close();
       throw error;

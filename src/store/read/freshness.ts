@@ -25,8 +25,8 @@ export interface MirrorState {
 
 /** Every mirrored collection and how it is doing. With no mirror running, all are stale. */
 export async function mirrorStates({ etcd, layout }: Context, budget?: Budget): Promise<Map<string, MirrorState>> {
-  const { kvs } = await etcd.range(getRange(under(layout.notes + FOLDER)), budget);
-  const notes = new Map(kvs.map((kv) => [kv.key.slice(layout.notes.length), kv]));
+  const { results } = await etcd.read([getRange(under(layout.notes + FOLDER))], budget);
+  const notes = new Map(results[0]!.kvs.map((kv) => [kv.key.slice(layout.notes.length), kv]));
   const alive = notes.get(mirrorNotes.alive);
   const lastSeen = alive ? parseOwn<{ time: string }>(alive).time : '';
   const lead = notes.get(mirrorNotes.lead);

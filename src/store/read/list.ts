@@ -1,7 +1,10 @@
+import pLimit, { type LimitFunction } from 'p-limit';
+import { abortable } from '../../async/abort.ts';
 import { ahead } from '../../async/promises.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
 import { entryOf } from '../codec/codec.ts';
+import type { Context } from '../context.ts';
 import { formatCursor, parseCursor } from '../cursor.ts';
 import type { Engine } from '../engine.ts';
 import { checkWhole } from '../errors.ts';
@@ -15,6 +18,10 @@ type Parts = Pick<Engine, 'context' | 'snapshots' | 'journal'>;
 
 /** Keeps a scan's memory bounded. Any more are logged. */
 const MOST_INVALID = 10_000;
+/** A list is held whole until it ends. If a crowd of them advanced together, all would be in memory at once. */
+const LISTS_AT_ONCE = 16;
+
+const listTurns = new WeakMap<Context, LimitFunction>();
 
 /** A selection's entries at one revision, a few megabytes at a time. Each iteration reads afresh. */
 export interface Scan<T = unknown> extends AsyncIterable<Entry<T>> {
@@ -69,6 +76,19 @@ async function open(parts: Parts, selection: Selection, options: ListOptions): P
 
 export async function list(parts: Parts, selection: Selection, options: ListOptions): Promise<ListResult> {
   checkWhole('limit', options.limit, 1);
+  const { context } = parts;
+  const inTurn = listTurns.get(context) ?? pLimit(LISTS_AT_ONCE);
+  listTurns.set(context, inTurn);
+  const queued = performance.now();
+  const listing = inTurn(() => {
+    options.signal?.throwIfAborted();
+    context.etcd.checkDeadline(queued);
+    return collect(parts, selection, options);
+  });
+  return abortable(listing, options.signal);
+}
+
+async function collect(parts: Parts, selection: Selection, options: ListOptions): Promise<ListResult> {
   const { summary, pages } = await open(parts, selection, options);
   const items: Entry[] = [];
   for await (const page of pages) {

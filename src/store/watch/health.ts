@@ -5,6 +5,7 @@ import { messageOf } from '../../errors/index.ts';
 import { deepFreeze } from '../codec/json.ts';
 import type { Context } from '../context.ts';
 import { ATTEMPT_MS } from '../etcd/client.ts';
+import { BusyError } from '../etcd/connection.ts';
 import type { Staleness } from '../events.ts';
 import { readStaleness } from '../read/freshness.ts';
 
@@ -36,6 +37,7 @@ export function monitorHealth(context: Context): Observable<ConnectionStatus> {
       subscriber.next((last = deepFreeze({ state, since, ...(reason && { reason }), stale })));
     };
     const failed = (error: unknown): void => {
+      if (last && error instanceof BusyError) return;
       if (!stop.signal.aborted) report('stale', last?.stale ?? [], messageOf(error));
     };
     const probe = async (): Promise<void> => {

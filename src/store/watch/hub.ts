@@ -2,13 +2,15 @@ import type { Context } from '../context.ts';
 import type { Position } from '../cursor.ts';
 import { type Range, under } from '../etcd/types.ts';
 import type { JournalReader } from '../journal/reader.ts';
+import { CatchUp } from './catch-up.ts';
 import { Upstream } from './upstream.ts';
 
 /** Past this many etcd watches, a new one takes in its whole collection, so that later subscribers can share it. */
 const NARROW_UPSTREAMS = 16;
 
-/** Shares upstreams among a process's subscribers. */
+/** Shares upstreams, and the reads that lead up to them, among a process's subscribers. */
 export class Hub {
+  readonly catchUp: CatchUp;
   readonly #context: Context;
   readonly #journal: JournalReader;
   readonly #upstreams = new Set<Upstream>();
@@ -16,6 +18,7 @@ export class Hub {
   constructor(context: Context, journal: JournalReader) {
     this.#context = context;
     this.#journal = journal;
+    this.catchUp = new CatchUp(context, journal);
   }
 
   /** A healthy upstream that takes in `range`, if there is one. */

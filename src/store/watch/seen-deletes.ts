@@ -7,6 +7,17 @@ const ASK_EVERY = 1000;
 /** Reached only while nothing seals. */
 const MOST_REMEMBERED = 100_000;
 
+/** What {@link SeenDeletes} needs of a revision. It holds none of the revision's values. */
+export interface Noted {
+  rev: number;
+  /** Unless a batch made the revision: for each path that changed, the revision of the version before. */
+  outside: ReadonlyMap<string, number | undefined> | undefined;
+}
+
+export function notedOf({ rev, own, changes }: Revision): Noted {
+  return { rev, outside: own ? undefined : new Map(changes.map(({ path, previous }) => [path, previous?.rev])) };
+}
+
 /**
  * The unsealed expiries and outside deletes that one subscriber was given. If no keeper saw one before etcd was
  * compacted, the journal infers it, perhaps at a later revision, and the subscriber must not be given it again.
@@ -23,13 +34,12 @@ export class SeenDeletes {
   }
 
   /** Takes note of a revision's events, and gives those that are news. */
-  news(events: readonly StreamEvent[], { rev, own, changes }: Revision): readonly StreamEvent[] {
-    if (own || events.length === 0) return events;
+  news(events: readonly StreamEvent[], { rev, outside }: Noted): readonly StreamEvent[] {
+    if (!outside || events.length === 0) return events;
     this.#forgetSealed(rev);
-    const versions = new Map(changes.map(({ path, previous }) => [path, previous?.rev]));
     return events.filter((event) => {
       if (event.type !== 'delete') return true;
-      const version = `${versions.get(event.key)} ${event.key}`;
+      const version = `${outside.get(event.key)} ${event.key}`;
       if (event.inferred && this.#gone.has(version)) return false;
       this.#remember(version, rev);
       return true;

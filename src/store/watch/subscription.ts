@@ -14,13 +14,14 @@ import type { Revision } from '../journal/revision.ts';
 import type { WatchOptions } from '../options.ts';
 import { Selector } from '../query/selector.ts';
 import { compileQuery, type Predicate } from '../query/where.ts';
-import { EventMaker, inPortions } from '../read/event-maker.ts';
+import { EventMaker } from '../read/event-maker.ts';
 import { openGaps } from '../read/freshness.ts';
 import { past, resumeFrom } from '../read/history.ts';
-import { scopeOf, type Snapshots } from '../read/snapshot.ts';
+import type { Snapshots } from '../read/snapshot.ts';
+import type { Sight } from './catch-up.ts';
 import type { ConnectionStatus } from './health.ts';
 import type { Hub } from './hub.ts';
-import { SeenDeletes } from './seen-deletes.ts';
+import { type Noted, notedOf, SeenDeletes } from './seen-deletes.ts';
 import type { Upstream } from './upstream.ts';
 
 /** What all subscriptions of a connection draw on. */
@@ -34,16 +35,19 @@ export interface Sources {
 
 /** Where a subscription delivers. */
 export interface Sink {
-  /** One revision's events, or a page of state, or a marker. Nothing more comes until a returned promise settles. */
+  /** One revision's events, or a portion of the state, or a marker. Nothing more comes until a returned promise settles. */
   events(events: readonly StateEvent[]): void | Promise<void>;
   /** Its starting point is fixed: whatever is written from now on will be delivered. */
   ready?(): void;
   /** All events up to here have been delivered. */
   progress?(position: Position): void;
+  /** What it holds is of no use, for this reason: an `initial` watch then begins with a `reset`. */
+  resetReason?: string | undefined;
 }
 
 /** Each revision's events by selection, so that subscribers with the same one are handed the same objects. */
 const madeOnce = new WeakMap<Revision, Map<string, StreamEvent[]>>();
+let queries = 0;
 
 /** One subscriber's way through state, journal and live feed. It holds a position, never a queue. */
 export class Subscription {
@@ -52,9 +56,9 @@ export class Subscription {
   readonly #sink: Sink;
   readonly #signal: AbortSignal;
   readonly #deletes: SeenDeletes;
-  #selector!: Selector;
-  #maker!: EventMaker;
-  #identity: string | undefined;
+  #sight!: Sight;
+  /** A query may be any function, so a subscriber with one shares no events. */
+  #hasQuery = false;
   /** Where it stands, once that is known. */
   #cursor: Cursor | undefined;
   #upstream: Upstream | undefined;
@@ -89,15 +93,17 @@ export class Subscription {
     }
     const query: Predicate | undefined = compileQuery(this.#options);
     this.#cursor = after === undefined ? undefined : parseCursor(after);
-    this.#selector = await Selector.of(context, selection, { aliases });
-    this.#maker = new EventMaker(context, this.#selector, query, true);
-    this.#identity = query ? undefined : this.#selector.identity;
+    const selector = await Selector.of(context, selection, { aliases });
+    const maker = new EventMaker(context, selector, query, true);
+    this.#sight = { selector, maker, identity: query ? `query ${++queries}` : selector.identity };
+    this.#hasQuery = query !== undefined;
     const health = status$.subscribe(({ stale }) => this.#noticeStale(stale));
     const release = onAbort(this.#signal, () => {
       this.#aborted = true;
       this.#upstream?.wake();
     });
     try {
+      if (this.#sink.resetReason !== undefined) await this.#reset(this.#sink.resetReason);
       for (let failures = 0; ;) {
         await this.#follow().catch((error: unknown) => this.#recoverFrom(error, failures++));
       }
@@ -111,9 +117,14 @@ export class Subscription {
     this.#signal.throwIfAborted();
     if (isTransient(error) && this.#isReady) return pause(backoff(failures), this.#signal);
     if (!this.#options.initial || !hasCode(error, 'HISTORY_GONE', 'TIMELINE_ENDED')) throw error;
+    await this.#reset(messageOf(error));
+  }
+
+  /** Tells the subscriber to forget what it holds, and moves to the start of a new state. */
+  async #reset(reason: string): Promise<void> {
     for (let tries = 0; ; tries++) {
       try {
-        this.#cursor = { ...(await this.#sources.journal.log.now(this.#signal)), listed: '' };
+        this.#cursor = { ...(await this.#sources.hub.catchUp.start(this.#sight, this.#signal)), listed: '' };
         break;
       } catch (failure) {
         if (!isTransient(failure) || !this.#isReady) throw failure;
@@ -123,9 +134,7 @@ export class Subscription {
     // One who iterates may await `ready` before taking the first event.
     this.#becomeReady();
     const { rev } = this.#cursor;
-    await this.#sink.events([
-      Object.freeze({ type: 'reset', rev, cursor: formatCursor(this.#cursor), reason: messageOf(error) }),
-    ]);
+    await this.#sink.events([Object.freeze({ type: 'reset', rev, cursor: formatCursor(this.#cursor), reason })]);
   }
 
   async #follow(): Promise<never> {
@@ -138,17 +147,17 @@ export class Subscription {
       position = await resumeFrom(journal, this.#cursor, signal);
       view = await journal.log.view(signal);
     } else if (rev === undefined) {
-      position = await journal.log.now(signal);
+      position = await (initial ? hub.catchUp.start(this.#sight, signal) : journal.log.now(signal));
       this.#cursor = initial ? { ...position, listed: '' } : position;
     } else {
       ({ position, view } = await journal.resolve({ rev, signal }));
       this.#cursor = position;
     }
     this.#becomeReady();
-    if (this.#cursor.listed !== undefined) await this.#deliverState(position, this.#cursor.listed);
+    if (this.#cursor.listed !== undefined) await this.#deliverState(position, this.#cursor.listed, view?.state.floor);
 
     // The journal replays far faster than etcd catches a watch up. Below its floor, an upstream may hold purged values.
-    const range = this.#selector.cover;
+    const range = this.#sight.selector.cover;
     const replayTo = (hub.find(range) ? view?.state.floor : view?.sealed.rev) ?? 0;
     if (position.rev < replayTo) position = await this.#replay(position, replayTo);
     const upstream = (this.#upstream = hub.join(range, position));
@@ -168,7 +177,7 @@ export class Subscription {
       else if (position.rev < upstream.newest.rev) {
         const { newest } = upstream;
         for (const revision of upstream.after(position.rev)) {
-          const delivering = this.#deliver(revision, this.#liveEventsOf(revision));
+          const delivering = this.#deliver(notedOf(revision), this.#liveEventsOf(revision));
           if (delivering) await delivering;
         }
         this.#reach((position = newest));
@@ -178,18 +187,19 @@ export class Subscription {
         return await this.#follow();
       } else if (this.#newlyStale.length > 0 && this.#cursor?.inside === undefined) {
         // Not from inside a revision: the marker's cursor would then lie before events that were delivered.
-        const markers = this.#maker.gapMarkers(openGaps(this.#newlyStale.splice(0)), position);
+        const markers = this.#sight.maker.gapMarkers(openGaps(this.#newlyStale.splice(0)), position);
         if (markers.length > 0) await this.#sink.events(markers);
       } else await upstream.changed();
     }
   }
 
-  async #deliverState(position: Position, after: string): Promise<void> {
-    const snapshot = await this.#sources.snapshots.open(this.#selector, { signal: this.#signal }, position);
-    for await (const page of snapshot.pages(after)) {
-      const events = page.flatMap((stored) => this.#maker.stateEvent(stored, position) ?? []);
+  async #deliverState(position: Position, listed: string, floor: number | undefined): Promise<void> {
+    const { hub, snapshots } = this.#sources;
+    const portions = hub.catchUp.state(snapshots, this.#sight, { position, listed, floor }, this.#signal);
+    for await (const { events, end } of portions) {
+      if (this.#aborted) throw this.#signal.reason;
       if (events.length > 0) await this.#sink.events(events);
-      if (page.length > 0) this.#cursor = { ...position, listed: page.at(-1)!.path };
+      this.#cursor = { ...position, listed: end };
     }
     const synced = Object.freeze({ type: 'synced', rev: position.rev, cursor: formatCursor(position) });
     if (this.#options.initial) await this.#sink.events([synced]);
@@ -197,21 +207,15 @@ export class Subscription {
   }
 
   async #replay(from: Position, through: number): Promise<Position> {
-    const { context, journal } = this.#sources;
-    // Collections defined since the watch began must be among those that the index is asked for.
-    await journal.log.view(this.#signal);
     let position = from;
-    const source = journal.read(from, through, { ...scopeOf(this.#selector), borrows: true }, this.#signal);
-    for await (const revisions of inPortions(context, source, this.#signal)) {
-      for (const revision of revisions) {
-        await this.#deliver(revision, this.#maker.eventsOf(revision));
-        this.#reach((position = { rev: revision.rev, batch: revision.batch }));
-      }
+    for await (const revision of this.#sources.hub.catchUp.replay(this.#sight, from, through, this.#signal)) {
+      await this.#deliver(revision, revision.events);
+      this.#reach((position = { rev: revision.rev, batch: revision.batch }));
     }
     return position;
   }
 
-  #deliver(revision: Revision, all: readonly StreamEvent[]): void | Promise<void> {
+  #deliver(revision: Noted, all: readonly StreamEvent[]): void | Promise<void> {
     const events = this.#deletes.news(past(all, this.#cursor), revision);
     if (events.length === 0) return undefined;
     if (this.#aborted) throw this.#signal.reason;
@@ -220,11 +224,12 @@ export class Subscription {
   }
 
   #liveEventsOf(revision: Revision): StreamEvent[] {
-    if (this.#identity === undefined) return this.#maker.eventsOf(revision, true);
+    const { maker, identity } = this.#sight;
+    if (this.#hasQuery) return maker.eventsOf(revision, true);
     let made = madeOnce.get(revision);
     if (!made) madeOnce.set(revision, (made = new Map()));
-    let events = made.get(this.#identity);
-    if (!events) made.set(this.#identity, (events = this.#maker.eventsOf(revision, true)));
+    let events = made.get(identity);
+    if (!events) made.set(identity, (events = maker.eventsOf(revision, true)));
     return events;
   }
 
