@@ -30,7 +30,7 @@ export interface Entry<T = unknown> extends Provenance {
   /** The revision of its last change. */
   rev: number;
   createRev: number;
-  /** By the writer's clock, in RFC 3339, UTC. Absent when a bare value was put straight into etcd. */
+  /** When it was written, in RFC 3339, UTC. Absent when a bare value was put straight into etcd. */
   time: string | undefined;
   actor: string | undefined;
   /** The TTL that it was written with, in seconds. */
@@ -50,7 +50,7 @@ export interface EventFields extends StreamPosition, Provenance {
   /** The path's last segment. */
   name: string;
   createRev: number;
-  /** RFC 3339, UTC. By the writer's clock; for an expiry or an outside edit, when it was noticed. */
+  /** RFC 3339, UTC. When the write was sent; for an expiry or an outside edit, when it was seen or is thought to have happened. */
   time: string;
   /** Absent for an expiry or an outside edit. */
   actor: string | undefined;
@@ -104,6 +104,8 @@ export interface Gap {
   actor?: string;
   /** The journal's own record of the interval was destroyed, so no earlier state can be worked out across it. */
   lost?: true;
+  /** Retention has dropped all history up to here. Such a gap opens a history that was asked for from its start. */
+  trimmed?: true;
 }
 
 /** Changes in this interval may be missing. */
@@ -137,6 +139,16 @@ export function isChange<T>(event: StateEvent<T>): event is Event<T> {
 export interface Staleness {
   /** The collection's path, such as `pod` or `resource/Widget.example.com`. */
   collection: string;
+  /** RFC 3339, UTC. */
+  since: string;
+  reason: string;
+  /** Set where the cause lies in only some of the collection, such as one namespace. */
+  parts?: StalePart[];
+}
+
+/** A path that is stale, such as `pod/payroll`, with its own cause. */
+export interface StalePart {
+  path: string;
   /** RFC 3339, UTC. */
   since: string;
   reason: string;

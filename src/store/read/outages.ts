@@ -5,7 +5,7 @@ import type { JournalReader } from '../journal/reader.ts';
 import { interestIn } from '../journal/summary.ts';
 import type { ReadOptions } from '../options.ts';
 import type { Selector } from '../query/selector.ts';
-import { mirrorStates, openGaps, readStaleness } from './freshness.ts';
+import { mirrorStates, openGaps, partsOf, readStaleness, stalenessWithin } from './freshness.ts';
 
 type Parts = { context: Context; journal: JournalReader };
 type When = Pick<ReadOptions, 'at' | 'signal'>;
@@ -28,12 +28,13 @@ export async function stalenessOf(parts: Parts, selector: Selector, { at, signal
 /** The mirror's gaps that are open now, or were at the time `at`. History up to then has no record of them. */
 export async function gapsOpenAt(parts: Parts, selector: Selector, { at, signal }: When): Promise<Gap[]> {
   const recorded = at ? await gapsEndedSince(parts, selector, at, signal) : [];
-  return [...recorded.map(({ gap }) => gap), ...openGaps(await stillStale(parts, selector, { at, signal }))];
+  const stale = await stillStale(parts, selector, { at, signal });
+  return [...recorded.map(({ gap }) => gap), ...openGaps(stale.flatMap(partsOf))];
 }
 
 async function stillStale({ context }: Parts, selector: Selector, { at, signal }: When): Promise<Staleness[]> {
   const stale = await readStaleness(context, { signal });
-  return stale.filter(({ collection, since }) => selector.touches(collection) && !(at && at < new Date(since)));
+  return stalenessWithin(stale, (path, since) => selector.touches(path) && !(at && at < new Date(since)));
 }
 
 /** A mirror records a gap when it ends, so one that was open at some time lies later in the journal. */

@@ -9,6 +9,7 @@ import { checkWhole } from '../errors.ts';
 import type { InvalidRecord, Staleness, StateEvent } from '../events.ts';
 import type { CallOptions, QueryOptions } from '../options.ts';
 import { Selector } from '../query/selector.ts';
+import { stalenessWithin } from '../read/freshness.ts';
 import { GuardedObservable } from '../watch/guarded.ts';
 import { type Sink, type Sources, Subscription } from '../watch/subscription.ts';
 import { type Indexer, type IndexKey, Table, type ViewChange, type ViewEntry } from './table.ts';
@@ -58,7 +59,7 @@ export class View<T = unknown, Index extends string = string> implements Disposa
       const selector = await abortable(Selector.of(sources.context, selection), signal);
       const health = sources.status$.subscribe(({ state, stale }) => {
         view.#connected = state === 'live';
-        view.#stale = Object.freeze(stale.filter(({ collection }) => selector.touches(collection)));
+        view.#stale = Object.freeze(stalenessWithin(stale, (path) => selector.touches(path)));
       });
       onAbort(signal, () => health.unsubscribe());
       view.#follow(selection).catch(view.#loaded.reject);

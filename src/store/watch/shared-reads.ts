@@ -110,9 +110,12 @@ export class SharedReads {
   async #load(sequence: Sequence, place: Place, open: Open<Portion>, signal: AbortSignal): Promise<void> {
     let before = pageBefore(sequence, place);
     let admittedAt = before?.admittedAt ?? 0;
-    // A page that takes the place of a finished one needs no more room, so it need not wait until its turn is over.
-    if (before && !hasReaderWithin(before) && performance.now() - admittedAt < TURN_MS) this.#bytes += SOURCE_BYTES;
+    const finished = before && !hasReaderWithin(before) ? before : undefined;
+    const mustYield = this.#queue.activeCount > 0 && performance.now() - admittedAt >= TURN_MS;
+    // A page that takes the place of a finished one needs no more room.
+    if (finished && !mustYield) this.#bytes += SOURCE_BYTES;
     else {
+      if (finished) this.#drop(finished);
       if (!(await this.#queue(() => this.#reserve(sequence, place, signal)))) return;
       [before, admittedAt] = [pageBefore(sequence, place), performance.now()];
     }
@@ -143,7 +146,7 @@ export class SharedReads {
       const pages = [...this.#pages];
       const spare =
         pages.findLast((page) => !page.source && !hasReaderWithin(page)) ??
-        pages.find((page) => performance.now() - page.loadedAt >= TURN_MS || !hasReaderWithin(page));
+        pages.find((page) => performance.now() - page.loadedAt >= TURN_MS);
       if (spare) this.#drop(spare);
       else await this.#roomOrPause();
     }

@@ -7,7 +7,7 @@ import type { Context } from '../context.ts';
 import { type Cursor, formatCursor, parseCursor, type Position } from '../cursor.ts';
 import { checkWhole } from '../errors.ts';
 import { isTransient } from '../etcd/errors.ts';
-import type { Staleness, StateEvent, StreamEvent } from '../events.ts';
+import type { StalePart, StateEvent, StreamEvent } from '../events.ts';
 import type { LogView } from '../journal/log.ts';
 import type { JournalReader } from '../journal/reader.ts';
 import type { Revision } from '../journal/revision.ts';
@@ -15,7 +15,7 @@ import type { WatchOptions } from '../options.ts';
 import { Selector } from '../query/selector.ts';
 import { compileQuery, type Predicate } from '../query/where.ts';
 import { EventMaker } from '../read/event-maker.ts';
-import { openGaps } from '../read/freshness.ts';
+import { openGaps, partsOf } from '../read/freshness.ts';
 import { past, resumeFrom } from '../read/history.ts';
 import type { Snapshots } from '../read/snapshot.ts';
 import type { Sight } from './catch-up.ts';
@@ -66,8 +66,8 @@ export class Subscription {
   #isReady = false;
   /** Reading a signal's own flag would cost more than the rest of a delivery. */
   #aborted = false;
-  #stale: readonly Staleness[] = [];
-  #newlyStale: Staleness[] = [];
+  #stale: readonly StalePart[] = [];
+  #newlyStale: StalePart[] = [];
 
   constructor(sources: Sources, options: WatchOptions, sink: Sink, signal: AbortSignal) {
     this.#sources = sources;
@@ -97,7 +97,7 @@ export class Subscription {
     const maker = new EventMaker(context, selector, query, true);
     this.#sight = { selector, maker, identity: query ? `query ${++queries}` : selector.identity };
     this.#hasQuery = query !== undefined;
-    const health = status$.subscribe(({ stale }) => this.#noticeStale(stale));
+    const health = status$.subscribe(({ stale }) => this.#noticeStale(stale.flatMap(partsOf)));
     const release = onAbort(this.#signal, () => {
       this.#aborted = true;
       this.#upstream?.wake();
@@ -243,11 +243,11 @@ export class Subscription {
     this.#sink.progress?.(position);
   }
 
-  #noticeStale(stale: readonly Staleness[]): void {
+  #noticeStale(stale: readonly StalePart[]): void {
     const isIn =
-      (list: readonly Staleness[]) =>
-      (one: Staleness): boolean =>
-        list.some(({ collection }) => collection === one.collection);
+      (list: readonly StalePart[]) =>
+      (one: StalePart): boolean =>
+        list.some(({ path }) => path === one.path);
     const unreported = isIn(this.#newlyStale);
     this.#newlyStale = stale.filter((one) => unreported(one) || !isIn(this.#stale)(one));
     this.#stale = stale;

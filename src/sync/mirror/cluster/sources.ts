@@ -77,7 +77,11 @@ export class Sources {
     this.#pending.add(source);
     for (const collection of source.kind.collections) {
       const since = staleSince.get(collection) ?? new Date().toISOString();
-      health.report(source.name, [collection], { since, reason: 'the mirror is catching up' });
+      health.report(source.name, [collection], {
+        since,
+        reason: 'the mirror is catching up',
+        namespace: source.namespace,
+      });
     }
     return running;
   }
@@ -143,7 +147,8 @@ export class Sources {
       onStale: (reason, lasting) => {
         if (reason !== lastReason) logger?.warn({ kind: source.name }, reason);
         lastReason = reason;
-        health.report(source.name, collections, { since: feed.completeUntil ?? new Date().toISOString(), reason });
+        const since = feed.completeUntil ?? new Date().toISOString();
+        health.report(source.name, collections, { since, reason, namespace: source.namespace });
         if (lasting) settle();
       },
     });

@@ -1,5 +1,7 @@
+import { isDeepStrictEqual } from 'node:util';
+import type { StalePart } from '../../../store/events.ts';
 import type { Logger, Staleness } from '../../../store/index.ts';
-import type { MirrorState } from '../../../store/read/freshness.ts';
+import { BEHIND, type MirrorState, stalenessFrom } from '../../../store/read/freshness.ts';
 import { provenanceOf } from '../model/kinds.ts';
 import { notes } from '../notes.ts';
 import type { MirrorProblem } from '../types.ts';
@@ -7,9 +9,17 @@ import type { Step } from './pipeline.ts';
 
 const MOST_PROBLEMS_TOLD = 100;
 const LONGEST_MESSAGE = 500;
+/** Every list reads the notes, so they stay small. With more stale namespaces than this, a collection is stale as a whole. */
+const MOST_PARTS = 200;
+const MOST_REASONS = 10;
 
 /** Why something is not current, and since when. */
-export type Trouble = Omit<Staleness, 'collection'>;
+export interface Trouble {
+  since: string;
+  reason: string;
+  /** Set if it concerns only this namespace, whose readers alone are then told. */
+  namespace?: string | undefined;
+}
 
 /** Keeps the notes from which readers learn what is current. A collection is while all that report on it are. */
 export class Health {
@@ -51,7 +61,7 @@ export class Health {
       const since = troubles.get(reporter)?.since;
       // The latest to report gives the reason.
       troubles.delete(reporter);
-      if (trouble) troubles.set(reporter, { reason: trouble.reason, since: since ?? trouble.since });
+      if (trouble) troubles.set(reporter, { ...trouble, since: since ?? trouble.since });
       this.#say(collection, [...troubles.values()]);
     }
   }
@@ -74,8 +84,9 @@ export class Health {
         this.#logger?.warn({ key: problem.key }, `${problem.key}: ${message}`);
     } else this.#problems.delete(name);
     const { key } = (problem ?? old)!;
-    const trouble = outdated ? { since: new Date().toISOString(), reason: `${key}: ${message}` } : undefined;
-    this.report(`record ${name}`, [provenanceOf(key).collection], trouble);
+    const { collection, namespace } = provenanceOf(key);
+    const trouble = { since: new Date().toISOString(), reason: `${key}: ${message}`, namespace };
+    this.report(`record ${name}`, [collection], outdated ? trouble : undefined);
     if (this.#problemsChanged) return;
     this.#problemsChanged = true;
     queueMicrotask(() => {
@@ -86,12 +97,27 @@ export class Health {
 
   #say(collection: string, troubles: Trouble[]): void {
     const said = this.#said.get(collection);
-    // Readers put a reason into a sentence of their own.
-    const reason = troubles.at(-1)?.reason.replace(/\.$/, '');
-    if (said && said.reason === reason) return;
-    const since = troubles.reduce((first, { since }) => (since < first ? since : first), new Date().toISOString());
-    const state: MirrorState = reason === undefined ? { state: 'synced', since } : { state: 'stale', since, reason };
+    const state = stateOf(collection, troubles);
+    if (said && said.reason === state.reason && isDeepStrictEqual(said.parts, state.parts)) return;
     this.#said.set(collection, state);
     this.#submit({ notes: [[notes.state + collection, state]] });
   }
+}
+
+/** What readers are told of a collection. Of the troubles of one path, the latest gives the reason. */
+function stateOf(collection: string, troubles: Trouble[]): MirrorState {
+  if (troubles.length === 0) return { state: 'synced', since: new Date().toISOString() };
+  const isDivided = new Set(troubles.map(({ namespace }) => namespace)).size <= MOST_PARTS;
+  const byPath = new Map<string, StalePart>();
+  for (const { namespace, since, reason } of troubles) {
+    const path = isDivided && namespace !== undefined ? `${collection}/${namespace}` : collection;
+    const earlier = byPath.get(path)?.since ?? since;
+    byPath.delete(path);
+    // Readers put a reason into a sentence of their own.
+    byPath.set(path, { path, since: earlier < since ? earlier : since, reason: reason.replace(/\.$/, '') });
+  }
+  const parts = [...byPath.values()];
+  for (const part of parts.slice(0, -MOST_REASONS)) part.reason = BEHIND;
+  const { collection: _, ...staleness } = stalenessFrom(collection, parts);
+  return { state: 'stale', ...staleness };
 }
