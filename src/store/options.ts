@@ -62,7 +62,7 @@ export interface ReadOptions extends CallOptions {
 export type Where<T = unknown> =
   | string
   | readonly string[]
-  | Readonly<Record<string, string | number | boolean | null>>
+  | Readonly<Record<string, string | number | bigint | boolean | null>>
   | ((value: T) => boolean);
 
 /** Narrows a selection by value. */

@@ -1,6 +1,8 @@
 import { AnnalsError } from '../../errors/index.ts';
+import { compareNumbers } from '../../text/index.ts';
 import { isFields } from '../codec/json.ts';
 import type { QueryOptions, Where } from '../options.ts';
+import { comparisonWith, isNumber, type Operand } from './comparison.ts';
 import { parseLabelSelector } from './labels.ts';
 
 export type Predicate = (value: unknown) => boolean;
@@ -40,26 +42,9 @@ function valuesAt(value: unknown, steps: readonly string[]): unknown[] {
   return found;
 }
 
-/** Negative, zero or positive as `found` sorts against the typed operand; NaN if they cannot be compared. */
-function compare(found: unknown, operand: string): number {
-  if (typeof found === 'number') return operand.trim() === '' ? NaN : found - Number(operand);
-  if (typeof found === 'string') return found === operand ? 0 : found < operand ? -1 : 1;
-  return JSON.stringify(found) === operand ? 0 : NaN;
-}
-
-const ORDERS: Record<string, (order: number) => boolean> = {
-  '>': (order) => order > 0,
-  '>=': (order) => order >= 0,
-  '<': (order) => order < 0,
-  '<=': (order) => order <= 0,
-};
-
-function comparison(steps: readonly string[], operator: string, operand: string): Predicate {
-  const holds = ORDERS[operator] ?? ((order: number): boolean => order === 0);
-  const anyHolds: Predicate = (value) =>
-    valuesAt(value, steps)
-      .flat()
-      .some((found) => holds(compare(found, operand)));
+function comparison(steps: readonly string[], operator: string, operand: Operand): Predicate {
+  const holds = comparisonWith(operator, operand);
+  const anyHolds: Predicate = (value) => valuesAt(value, steps).flat().some(holds);
   return operator === '!=' ? (value) => !anyHolds(value) : anyHolds;
 }
 
@@ -76,7 +61,9 @@ function parseConditions(text: string): Predicate[] {
     const [whole = '', operator, doubleQuoted, singleQuoted, bare = ''] = (!negated && COMPARISON.exec(rest)) || [];
     left = rest.slice(whole.length).trim();
     if (steps.length === 0 || !(left === '' || left.startsWith(','))) throw malformed(text);
-    if (operator) predicates.push(comparison(steps, operator, doubleQuoted ?? singleQuoted ?? bare.trim()));
+    const quoted = doubleQuoted ?? singleQuoted;
+    const operand = { text: quoted ?? bare.trim(), quoted: quoted !== undefined };
+    if (operator) predicates.push(comparison(steps, operator, operand));
     else predicates.push((value) => valuesAt(value, steps).length > 0 !== negated);
     if (left === '') return predicates;
   }
@@ -106,8 +93,10 @@ function wherePredicates(where: Where): Predicate[] {
   return Object.entries(where).map(([field, wanted]) => {
     const { steps, rest } = parseField(field);
     if (steps.length === 0 || rest !== '') throw malformed(field);
-    if (wanted !== null && !['string', 'number', 'boolean'].includes(typeof wanted)) throw misshapen('where');
-    return (value) => valuesAt(value, steps).flat().includes(wanted);
+    if (wanted !== null && !['string', 'number', 'bigint', 'boolean'].includes(typeof wanted)) throw misshapen('where');
+    const isWanted = (found: unknown): boolean =>
+      isNumber(found) && isNumber(wanted) ? compareNumbers(found, wanted) === 0 : found === wanted;
+    return (value) => valuesAt(value, steps).flat().some(isWanted);
   });
 }
 
