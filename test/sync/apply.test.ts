@@ -1,21 +1,11 @@
 import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
-import { type ControlPlane, startControlPlane, startEtcd } from 'annals/testing';
-import { afterAll, test as base, beforeAll, describe, expect } from 'vitest';
-import { type ClientSet, createClientSet } from '../../src/k8s/index.ts';
+import { describe, expect } from 'vitest';
 import { findProgram } from '../../src/local/binaries/find.ts';
-import { connect } from '../../src/store/index.ts';
 import { prunedBy, releaseOf } from '../../src/sync/apply/attribution.ts';
-import {
-  apply,
-  listReleases,
-  parseManifests,
-  readManifests,
-  reconcile,
-  reconcileContinuously,
-  rollback,
-} from '../../src/sync/index.ts';
+import { apply, listReleases, readManifests, reconcile, reconcileContinuously } from '../../src/sync/index.ts';
+import { collect } from '../support/registry.ts';
 import { hasSamples, sample } from '../support/samples.ts';
 import {
   actions,
@@ -29,54 +19,7 @@ import {
   widget,
   yaml,
 } from './apply/fixtures.ts';
-
-let etcd: Awaited<ReturnType<typeof startEtcd>>;
-let cluster: ControlPlane;
-let clients: ClientSet;
-
-beforeAll(async () => {
-  [etcd, cluster] = await Promise.all([
-    startEtcd(),
-    startControlPlane({ controllerManager: false, kubeletStandIn: false }),
-  ]);
-  clients = await createClientSet({ kubeconfig: cluster.kubeconfig });
-});
-
-afterAll(async () => {
-  clients?.close();
-  await Promise.all([etcd?.stop(), cluster?.stop()]);
-});
-
-/** A prefix and a namespace of the test's own. */
-async function createWorld(id: string) {
-  const namespace = `world${id.replaceAll('_', '-')}`;
-  const open = (options = {}) => connect({ endpoints: etcd.endpoints, prefix: `/${namespace}`, ...options });
-  const registry = await open();
-  await clients.dynamic().resource('ns').create(namespaceNamed(namespace));
-  const api = (type: string) => clients.dynamic().resource<any>(type, namespace);
-  const send = (objects: object[] | string, options = {}, through = registry) => {
-    const manifests = parseManifests(typeof objects === 'string' ? objects : yaml(...objects), 'app.yaml');
-    return apply(through, clients, { set: 'app', namespace, manifests, ...options });
-  };
-  const back = (options = {}, through = registry) => rollback(through, clients, { set: 'app', ...options });
-  const configs = async () => (await api('cm').list()).items.map(({ metadata }) => metadata.name);
-  const history = () => collect(registry.history('manifest'));
-  return { namespace, open, registry, api, send, back, configs, history };
-}
-
-const test = base.extend<{ world: Awaited<ReturnType<typeof createWorld>> }>({
-  world: async ({ task }, use) => {
-    const world = await createWorld(task.id);
-    await use(world);
-    await world.registry.close();
-  },
-});
-
-async function collect<T>(items: AsyncIterable<T>) {
-  const all: T[] = [];
-  for await (const item of items) all.push(item);
-  return all;
-}
+import { clients, cluster, etcd, test } from './apply/world.ts';
 
 const keyring = () => randomBytes(32).toString('base64');
 const base64 = (text: string) => Buffer.from(text).toString('base64');
@@ -550,6 +493,68 @@ describe('prune', () => {
       [name]: 'pruned',
     });
     expect(await api('crd').find(`widgets.${group}`)).toBeUndefined();
+  });
+
+  test('spares what is marked to be kept, until the mark is gone', async ({ world: { send, back, api, configs } }) => {
+    const marks = [
+      { annotations: { 'annals/keep': 'true' } },
+      { annotations: { 'helm.sh/resource-policy': ' Keep' } },
+      { annotations: { 'argocd.argoproj.io/sync-options': 'ServerSideApply=true, Prune=false' } },
+      { annotations: { 'argocd.argoproj.io/sync-options': 'Prune=confirm' } },
+      { annotations: { 'argocd.argoproj.io/sync-options': 'Delete=false' } },
+      { annotations: { 'kustomize.toolkit.fluxcd.io/prune': 'disabled' } },
+      { labels: { 'kustomize.toolkit.fluxcd.io/prune': 'disabled' } },
+      { annotations: { 'cli-utils.sigs.k8s.io/on-remove': 'keep' } },
+      { annotations: { 'client.lifecycle.config.k8s.io/deletion': 'detach' } },
+    ];
+    const marked = marks.map((metadata, at) => configMap(`marked-${at}`, {}, metadata));
+    const annotations = { 'annals/keep': 'false', 'argocd.argoproj.io/sync-options': 'PruneLast=false' };
+    await send([configMap('a')]);
+    await send([configMap('a'), ...marked, configMap('other', {}, { annotations }), configMap('later')]);
+    await api('cm').patch('later', { metadata: marks[0] });
+    const { ok, objects } = await back({ pruneVolumes: true });
+    expect([ok, objects[2].note]).toEqual([true, 'it is marked helm.sh/resource-policy:  Keep']);
+    const survivors = ['a', 'later', ...marked.map(({ metadata }) => metadata.name)];
+    expect(await configs()).toEqual(survivors);
+    await api('cm').patch('later', { metadata: { annotations: { 'annals/keep': null } } });
+    await send([configMap('a')], prune);
+    expect(await configs()).toEqual(survivors.filter((name) => name !== 'later'));
+  });
+
+  test('takes a further flag for whatever holds data', async ({ world: { send, back, api, namespace } }) => {
+    const storage = { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } };
+    const claim = (metadata: object) => ({ apiVersion: 'v1', kind: 'PersistentVolumeClaim', metadata, spec: storage });
+    const volume = {
+      apiVersion: 'v1',
+      kind: 'PersistentVolume',
+      metadata: { name: namespace },
+      spec: { accessModes: ['ReadWriteOnce'], capacity: { storage: '1Gi' }, hostPath: { path: '/data' } },
+    };
+    const database = {
+      ...deployment({ persistentVolumeClaimRetentionPolicy: { whenDeleted: 'Delete' } }),
+      kind: 'StatefulSet',
+    };
+    const home = `${namespace}-home`;
+    await send([configMap('a')]);
+    await send([configMap('a'), claim({ name: 'data' }), volume, database, namespaceNamed(home)]);
+    const strangers = clients.dynamic().resource<any>('pvc', home);
+    await strangers.create(claim({ name: 'data-0' }));
+    const fates = async (result) => (await result).objects.slice(1).map(({ action, note }) => note ?? action);
+
+    const refusal = expect.stringContaining('takes --prune-volumes');
+    expect(await fates(back({ pruneNamespaces: true }))).toEqual([refusal, refusal, refusal, refusal]);
+    expect((await api('pvc').get('data')).metadata.deletionTimestamp).toBeUndefined();
+    const all = { ...prune, pruneNamespaces: true, pruneVolumes: true, dryRun: true };
+    expect(await fates(send([configMap('a')], all))).toEqual(['pruned', 'pruned', 'pruned', 'pruned']);
+    await strangers.patch('data-0', { metadata: { annotations: { 'helm.sh/resource-policy': 'keep' } } });
+    expect(await fates(send([configMap('a')], all))).toContainEqual(expect.stringMatching(/data-0 would go with it/));
+  });
+
+  test('refuses an empty name for the set or the namespace', async ({ world: { send, back } }) => {
+    for (const options of [{ set: '' }, { set: ' ' }, { set: undefined }, { namespace: '' }]) {
+      await expect(send([configMap('a')], { ...prune, ...options })).rejects.toMatchObject({ code: 'INVALID' });
+    }
+    await expect(back({ set: '' })).rejects.toMatchObject({ code: 'INVALID' });
   });
 
   test('refuses an empty input, unless told otherwise', async ({ world: { send, configs } }) => {

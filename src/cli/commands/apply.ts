@@ -10,6 +10,7 @@ function withReleaseOptions(command: Command): Command {
     .option('--allow-breaking', 'apply a breaking change to a CRD')
     .option('--prune-namespaces', 'let pruning delete a Namespace, with all that is in it')
     .option('--prune-crds', 'let pruning delete a CRD, with every object of its kind')
+    .option('--prune-volumes', 'let pruning delete a claim or a volume, and so its data')
     .addOption(reasonOption());
 }
 

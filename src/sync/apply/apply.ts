@@ -1,6 +1,7 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { ClientSet } from '../../k8s/index.ts';
 import type { Registry } from '../../store/index.ts';
+import { copyJson } from '../../text/index.ts';
 import { bindCluster } from '../cluster-binding.ts';
 import { Manifest, toManifests } from '../manifests/manifest.ts';
 import { publish } from './publish.ts';
@@ -11,9 +12,7 @@ import type { ApplyOptions, ApplyResult } from './types.ts';
 
 function manifestsOf({ manifests, set, prune, allowEmpty }: ApplyOptions): Manifest[] {
   const all = manifests.flatMap((each, at) =>
-    each instanceof Manifest
-      ? each
-      : toManifests([{ value: JSON.parse(JSON.stringify(each ?? null)) }], `manifests[${at}]`),
+    each instanceof Manifest ? each : toManifests([{ value: copyJson(each ?? null) }], `manifests[${at}]`),
   );
   if (all.length > 0 || allowEmpty) return all;
   const advice = `To remove all of ${set} from the cluster, pass --allow-empty and --prune.`;
@@ -30,7 +29,7 @@ function manifestsOf({ manifests, set, prune, allowEmpty }: ApplyOptions): Manif
 export async function apply(registry: Registry, clients: ClientSet, options: ApplyOptions): Promise<ApplyResult> {
   const { set, dryRun, signal } = options;
   checkSetName(set);
-  if (options.namespace && !/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(options.namespace)) {
+  if (options.namespace !== undefined && !/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(options.namespace)) {
     throw new AnnalsError('INVALID', `${JSON.stringify(options.namespace)} cannot be the name of a namespace.`);
   }
   const manifests = manifestsOf(options);
@@ -38,7 +37,7 @@ export async function apply(registry: Registry, clients: ClientSet, options: App
   return inTurn(registry, clients, options, async (run) => {
     const previous = await readRelease(registry, set, { signal });
     // Forgetting the namespace once must not move the whole set, and prune it from where it was.
-    const namespace = options.namespace || previous?.namespace || clients.dynamic().defaultNamespace;
+    const namespace = options.namespace ?? previous?.namespace ?? clients.dynamic().defaultNamespace;
     const targets = await toTargets(run, manifests, namespace);
     const spare = (): string | undefined => (options.prune ? undefined : 'it has left the set; --prune deletes it');
     return publish(run, { targets, previous, namespace, spare });

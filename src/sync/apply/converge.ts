@@ -2,7 +2,7 @@ import { sleep } from '../../async/timing.ts';
 import { hasCode } from '../../errors/index.ts';
 import { assertCRD, type Stored, UnknownResourceError } from '../../k8s/index.ts';
 import { groupKind } from '../../k8s/objects.ts';
-import { InputError } from '../manifests/input-error.ts';
+import { InputError } from '../../text/index.ts';
 import { failureOf, lacksNamespace } from './failures.ts';
 import { idOf, isCrd, isNamespace, kindDefinedBy } from './identity.ts';
 import { inStages, mapConcurrently } from './order.ts';

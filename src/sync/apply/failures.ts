@@ -1,6 +1,6 @@
 import { AnnalsError, hasCode } from '../../errors/index.ts';
 import { KubeApiError, UnknownResourceError } from '../../k8s/index.ts';
-import { formatProblem } from '../manifests/input-error.ts';
+import { formatProblem } from '../../text/index.ts';
 import { setOfManager } from './attribution.ts';
 import { describe } from './identity.ts';
 import { follow, isSchemaFault, schemaProblems } from './schema-faults.ts';

@@ -1,6 +1,6 @@
 import type { ManagedFieldsEntry, Stored } from '../../k8s/index.ts';
 import { isRecord } from '../../k8s/objects.ts';
-import { formatStep } from '../manifests/field-path.ts';
+import { formatStep, parseJson } from '../../text/index.ts';
 import { claimOf, setOfManager, STAMP_PREFIX, stampOf } from './attribution.ts';
 import type { Member } from './releases.ts';
 import type { FieldConflict } from './types.ts';
@@ -13,7 +13,7 @@ function spell(step: string): string {
   const text = step.slice(2);
   if (step.startsWith('f:')) return formatStep(text);
   if (!step.startsWith('k:')) return text && `[${text}]`;
-  const keys = Object.entries(JSON.parse(text) as Record<string, string | number>);
+  const keys = Object.entries(parseJson(text) as Record<string, string | number | bigint>);
   return `[${keys.map(([name, value]) => `${name}=${value}`).join(',')}]`;
 }
 

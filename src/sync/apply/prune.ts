@@ -6,6 +6,7 @@ import { failureOf } from './failures.ts';
 import { describe, identityOf, idOf, isCrd, isNamespace, kindDefinedBy } from './identity.ts';
 import { inStages, mapConcurrently } from './order.ts';
 import { otherSetOf, whyNotOwned } from './ownership.ts';
+import { whyClaimsProtect, whyProtected } from './protection.ts';
 import { type Member, readSets, type Release } from './releases.ts';
 import type { Run } from './run.ts';
 import { servedKinds } from './targets.ts';
@@ -81,7 +82,9 @@ async function pruneOne(run: Run, needs: Needs, member: Member, client: Resource
     await client.apply(nothing, { fieldManager: managerOf(set), dryRun, signal });
     return kept(member, `the set ${heir} applies it now`, true);
   }
-  const needed = holder ? `the set ${holder} holds it` : whyNeeded(run, needs, member, live);
+  const needed = holder
+    ? `the set ${holder} holds it`
+    : (whyProtected(run, live) ?? whyNeeded(run, needs, member, live) ?? (await whyClaimsProtect(run, live)));
   if (needed) return kept(member, needed);
 
   // The version ties the deletion to the state whose ownership was just checked.

@@ -1,7 +1,6 @@
 import { KubeApiError } from '../../k8s/index.ts';
 import { isRecord } from '../../k8s/objects.ts';
-import type { FieldPath } from '../manifests/field-path.ts';
-import type { InputProblem } from '../manifests/input-error.ts';
+import { type FieldPath, type InputProblem } from '../../text/index.ts';
 import type { Target } from './targets.ts';
 
 // The server reports a manifest that does not fit its kind only as prose. This finds the fields that it means.

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ClientSet, RestMapping } from '../../k8s/index.ts';
 import { apiVersionOf, groupKind } from '../../k8s/objects.ts';
-import { InputError, type InputProblem } from '../manifests/input-error.ts';
+import { InputError, type InputProblem } from '../../text/index.ts';
 import type { Manifest, NamedObject } from '../manifests/manifest.ts';
 import { isSecret } from '../manifests/validate.ts';
 import { STAMP_PREFIX } from './attribution.ts';

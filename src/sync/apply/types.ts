@@ -94,6 +94,8 @@ export interface ReleaseOptions {
   pruneNamespaces?: boolean;
   /** Let pruning delete a CRD, with every object of its kind. */
   pruneCrds?: boolean;
+  /** Let pruning delete a PersistentVolumeClaim or a PersistentVolume, or what would take a claim with it. */
+  pruneVolumes?: boolean;
   reason?: string;
   actor?: string;
   onProgress?: (progress: ApplyProgress) => void;

@@ -1,0 +1,58 @@
+import type { Stored } from '../../k8s/index.ts';
+import { groupKind } from '../../k8s/objects.ts';
+import { describe, isNamespace } from './identity.ts';
+import type { Run } from './run.ts';
+
+const CLAIM = { apiVersion: 'v1', kind: 'PersistentVolumeClaim' };
+
+/**
+ * The marks that keep an object from being pruned, each with the values that do so. They are matched more loosely
+ * than their own tools match them, because a mark that is misread must not cost an object.
+ */
+const MARKS: Readonly<Record<string, RegExp>> = {
+  'annals/keep': /^(?!\s*false\s*$)/i,
+  'helm.sh/resource-policy': /^\s*keep\s*$/i,
+  // Argo CD's Delete is for the removal of a whole application, which here is a pruning too.
+  'argocd.argoproj.io/sync-options': /(?:^|,)\s*(?:Prune|Delete)\s*=\s*(?:false|confirm)\s*(?:,|$)/i,
+  'kustomize.toolkit.fluxcd.io/prune': /^\s*disabled\s*$/i,
+  'kustomize.toolkit.fluxcd.io/reconcile': /^\s*disabled\s*$/i,
+  'cli-utils.sigs.k8s.io/on-remove': /^\s*keep\s*$/i,
+  'client.lifecycle.config.k8s.io/deletion': /^\s*detach\s*$/i,
+};
+
+/** The mark that protects an object, as `NAME: VALUE`. Flux takes its marks from labels too. */
+function markOf({ metadata: { annotations, labels } }: Stored): string | undefined {
+  const all = [...Object.entries(annotations ?? {}), ...Object.entries(labels ?? {})];
+  return all.find(([name, value]) => Object.hasOwn(MARKS, name) && MARKS[name]!.test(value))?.join(': ');
+}
+
+/** What deleting this object would do to stored data, if anything. */
+function dataLossOf(live: Stored): string | undefined {
+  const kind = groupKind(live);
+  if (kind === CLAIM.kind) return 'deleting a claim can delete its data';
+  if (kind === 'PersistentVolume') return 'deleting a volume can delete its data';
+  const spec = live.spec as { persistentVolumeClaimRetentionPolicy?: { whenDeleted?: string } } | undefined;
+  const takesClaims =
+    kind === 'StatefulSet.apps' && spec?.persistentVolumeClaimRetentionPolicy?.whenDeleted === 'Delete';
+  return takesClaims ? 'this StatefulSet deletes its claims when it goes' : undefined;
+}
+
+/** Why an object must not be pruned, for a mark that it carries or the data that it holds. */
+export function whyProtected({ pruneVolumes }: Run, live: Stored): string | undefined {
+  const mark = markOf(live);
+  if (mark) return `it is marked ${mark}`;
+  const loss = pruneVolumes ? undefined : dataLossOf(live);
+  return loss && `${loss}, and takes --prune-volumes`;
+}
+
+/** Why a Namespace must not be pruned, for a claim in it. A StatefulSet's claims belong to no set. */
+export async function whyClaimsProtect(run: Run, live: Stored): Promise<string | undefined> {
+  if (!isNamespace(live)) return undefined;
+  const namespace = live.metadata.name;
+  const { items } = await run.clients.dynamic().resource(CLAIM, namespace).list({ signal: run.signal });
+  for (const claim of items) {
+    const reason = whyProtected(run, claim);
+    if (reason) return `${describe({ ...CLAIM, namespace, name: claim.metadata.name })} would go with it: ${reason}`;
+  }
+  return undefined;
+}
