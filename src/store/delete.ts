@@ -6,6 +6,7 @@ import type { Engine } from './engine.ts';
 import { ConflictError, notFound } from './errors.ts';
 import type { Entry } from './events.ts';
 import type { DeleteAllOptions, DeleteOptions } from './options.ts';
+import { refuseQuery } from './query/intended.ts';
 import { Selector } from './query/selector.ts';
 import { compileQuery } from './query/where.ts';
 import { readCurrent } from './read/current.ts';
@@ -39,6 +40,7 @@ export async function deleteOne(
 ): Promise<Entry | undefined> {
   const { context, changes } = engine;
   const { cascade, rev, force, signal, origin } = options;
+  refuseQuery('delete', options);
   if (cascade) {
     checkConditions(options);
     const key = await context.catalog.keyOf(target, signal);

@@ -21,7 +21,7 @@ export type { Notes } from './notes.ts';
 export type * from './options.ts';
 export type { CampaignOptions, Leadership } from './presence/election.ts';
 export type { RegisterOptions, Registration, RegistrationState } from './presence/registration.ts';
-export type { PurgeReport } from './purge.ts';
+export type { PurgedRecord, PurgeOptions, PurgeReport } from './purge.ts';
 export type { Point } from './query/time.ts';
 export type { MirrorState } from './read/freshness.ts';
 export type { Scan } from './read/list.ts';

@@ -1,17 +1,48 @@
-import type { Key } from '../keys/index.ts';
+import type { Selection } from '../keys/index.ts';
+import { KEPT_UNDER, originalOf } from '../keys/kept.ts';
+import { parseEnvelope, type Stored } from './codec/envelope.ts';
+import type { Context } from './context.ts';
 import type { Engine } from './engine.ts';
 import { PURGED, purgeSegments } from './journal/purge.ts';
-import type { ChangeOptions } from './options.ts';
+import type { Scope } from './journal/reader.ts';
+import { interestIn } from './journal/summary.ts';
+import type { ChangeOptions, QueryOptions } from './options.ts';
+import { checkIntended } from './query/intended.ts';
+import { Selector } from './query/selector.ts';
+import { compileQuery, type Predicate } from './query/where.ts';
 import { fenceCheck } from './write/intent.ts';
 import { transact } from './write/transaction.ts';
 
-/** What a purge did, and could not do. */
-export interface PurgeReport {
+/** What `purge` takes. With `labels` or `where`, only the past values that meet them are removed. */
+export interface PurgeOptions<T = unknown> extends ChangeOptions, QueryOptions<T> {
+  /** Only say what would be removed. */
+  dryRun?: boolean;
+  /** Counts the parts of the journal that have been gone through. */
+  onProgress?: (progress: { done: number; total: number }) => void;
+}
+
+/** What a purge found of one record. */
+export interface PurgedRecord {
   key: string;
-  /** How many past values it removed, those under the record's former homes and aliases included. */
+  /** How many of its past values were removed. */
   purged: number;
-  /** The record still exists, and its current value stays. Delete it first to purge that too. */
+  /** It has a current value, which meets the query if there is one, and which stays. */
   currentKept: boolean;
+  /** How many of its values stay because the query could not be put to them, as for want of a key. */
+  unreadable: number;
+}
+
+/** What a purge did, or in a dry run would do, and what it could not do. */
+export interface PurgeReport {
+  /** The selection's path. Several are separated by spaces. */
+  key: string;
+  dryRun: boolean;
+  /** How many past values it removed, those under former homes and aliases and in a set's kept releases included. */
+  purged: number;
+  /** Some record's current value stays. Overwrite or delete the record first to purge that too. */
+  currentKept: boolean;
+  /** In path order: each record that had values removed, and with a query each that it leaves something of. */
+  records: PurgedRecord[];
   /** Where the values may remain. */
   beyondReach: string[];
 }
@@ -21,25 +52,130 @@ const BEYOND_REACH = [
   "etcd's write-ahead log and snapshots, until they are rotated out",
   'backups and exports made earlier, and whatever consumers have copied',
 ];
+const MOST_PATHS_IN_A_GAP = 100;
 
-export async function purge(engine: Engine, { path }: Key, options: ChangeOptions): Promise<PurgeReport> {
-  const { context, writer, care, journal } = engine;
-  const { signal, reason } = options;
-  await care.flush({ signal });
-  const fence = options.fence && fenceCheck(options.fence);
-  const purged = await purgeSegments({ context, log: journal.log, fence, signal }, path);
-  // Even if no value was left to take: an earlier purge may have been cut short before it recorded its gap.
-  if (purged) {
-    const { state, segments } = await journal.log.view(signal);
-    const from = new Date(state.horizon.clock || (segments[0]?.firstClock ?? Date.now())).toISOString();
-    const gap = {
-      paths: purged.paths,
-      from,
-      to: new Date().toISOString(),
-      reason: reason ? `${PURGED}: ${reason}` : PURGED,
-    };
-    await transact(context, writer, (tx) => tx.gap(gap), options);
+/** One record's versions, by revision. Sets, because a version is met again as the next one's previous value. */
+interface Versions {
+  taken: Set<number>;
+  unreadable: Set<number>;
+  /** It has a current version, which meets the query. */
+  currentKept?: boolean;
+  /** An earlier purge took some. It may have been cut short before it recorded its gap. */
+  wasPurged?: boolean;
+}
+
+/** Decides which versions go, and remembers what it has seen of each record. */
+class Judge {
+  readonly records = new Map<string, Versions>();
+  /** Chosen records that are current only because they keep a past value beyond retention. */
+  readonly copies = new Set<string>();
+  readonly #context: Context;
+  readonly #selector: Selector;
+  readonly #query: Predicate | undefined;
+  readonly #signal: AbortSignal | undefined;
+
+  constructor(context: Context, selector: Selector, query: Predicate | undefined, signal: AbortSignal | undefined) {
+    this.#context = context;
+    this.#selector = selector;
+    this.#query = query;
+    this.#signal = signal;
   }
-  const { kv } = await context.points.get({ get: context.layout.keyOf(path), keysOnly: true });
-  return { key: path, purged: purged?.values ?? 0, currentKept: kv !== undefined, beyondReach: [...BEYOND_REACH] };
+
+  readonly takes = async (stored: Stored, isCurrent: boolean): Promise<boolean> => {
+    const { path, rev } = stored;
+    const verdict = await this.#verdictOn(stored);
+    if (verdict === 'spared') return false;
+    const versions: Versions = this.records.get(path) ?? { taken: new Set(), unreadable: new Set() };
+    this.records.set(path, versions);
+    if (verdict === 'gone') versions.wasPurged = true;
+    else if (verdict === 'unreadable') versions.unreadable.add(rev);
+    else if (isCurrent && !originalOf(path)) versions.currentKept = true;
+    else versions.taken.add(rev);
+    if (verdict === 'chosen' && isCurrent && originalOf(path)) this.copies.add(path);
+    return verdict === 'chosen';
+  };
+
+  async #verdictOn(stored: Stored): Promise<'chosen' | 'spared' | 'gone' | 'unreadable'> {
+    const { codec, catalog } = this.#context;
+    if (!this.#query) return parseEnvelope(stored.bytes)?.annals.purged ? 'gone' : 'chosen';
+    const definition = this.#selector.match(stored.path)?.definition ?? catalog.definitionOf(stored.path);
+    const version = { ...stored };
+    await codec.fetchChunks([version], this.#signal);
+    const decoded = definition && codec.decode(version, definition);
+    if (decoded?.meta.purged) return 'gone';
+    // A value that fails its schema can still hold a password.
+    const value = decoded && !decoded.invalid ? decoded.value : parseEnvelope(stored.bytes)?.value;
+    if (value === undefined) return 'unreadable';
+    return this.#query(value) ? 'chosen' : 'spared';
+  }
+}
+
+/** The selected records, and the kept copies of their past values. */
+function scopeWithCopies(selector: Selector): Scope {
+  const selects = (path: string | undefined): boolean => path !== undefined && selector.match(path) !== undefined;
+  return {
+    interest: interestIn([...selector.stems, ...KEPT_UNDER]),
+    wanted: (path) => selects(path) || selects(originalOf(path)),
+  };
+}
+
+/** The paths. If they are too many for one gap, they are cut to their first segments until they are few enough. */
+function shortened(paths: readonly string[]): string[] {
+  let short = [...paths];
+  for (let depth = 8; depth > 0 && short.length > MOST_PATHS_IN_A_GAP; depth--) {
+    short = [...new Set(short.map((path) => path.split('/', depth).join('/')))];
+  }
+  return short;
+}
+
+async function recordGap({ context, writer, journal }: Engine, paths: string[], options: ChangeOptions): Promise<void> {
+  const { reason, signal } = options;
+  const { state, segments } = await journal.log.view(signal);
+  const gap = {
+    paths: shortened(paths),
+    from: new Date(state.horizon.clock || (segments[0]?.firstClock ?? Date.now())).toISOString(),
+    to: new Date().toISOString(),
+    reason: reason ? `${PURGED}: ${reason}` : PURGED,
+  };
+  await transact(context, writer, (tx) => tx.gap(gap), options);
+}
+
+export async function purge(engine: Engine, selection: Selection, options: PurgeOptions): Promise<PurgeReport> {
+  const { context, care, journal, changes } = engine;
+  const { dryRun = false, onProgress, actor, reason, fence, signal } = options;
+  checkIntended(selection, options);
+  const query = compileQuery(options);
+  const selector = await Selector.of(context, selection, { signal });
+  const judge = new Judge(context, selector, query, signal);
+  const editor = { context, log: journal.log, fence: fence && fenceCheck(fence), signal };
+  const sweep = async (): Promise<string[]> => {
+    await care.flush({ signal });
+    return purgeSegments(editor, { scope: scopeWithCopies(selector), takes: judge.takes, dryRun, onProgress });
+  };
+
+  const seen = await sweep();
+  if (!dryRun) {
+    // History goes first, so that an apply cannot copy a value from there again.
+    for (const path of judge.copies) {
+      await changes.write('delete', path, undefined, { actor, reason, fence, signal, force: true });
+    }
+    if (judge.copies.size > 0) await sweep();
+    const lostValues = [...judge.records].filter(([, { taken, wasPurged }]) => taken.size > 0 || wasPurged);
+    const paths = query ? lostValues.map(([path]) => path) : seen;
+    if (paths.length > 0) await recordGap(engine, paths, options);
+  }
+
+  const records = Array.from(judge.records, ([key, { taken, currentKept = false, unreadable }]): PurgedRecord => {
+    return { key, purged: taken.size, currentKept, unreadable: unreadable.size };
+  });
+  return {
+    key: selector.onlyPath ?? [selection].flat().join(' '),
+    dryRun,
+    purged: records.reduce((sum, { purged }) => sum + purged, 0),
+    currentKept: records.some(({ currentKept }) => currentKept),
+    records: records
+      .filter(({ purged, currentKept, unreadable }) => purged > 0 || (query && (currentKept || unreadable > 0)))
+      .sort((a, b) => (a.key < b.key ? -1 : 1)),
+    beyondReach: [...BEYOND_REACH],
+  };
 }

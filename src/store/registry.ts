@@ -33,7 +33,8 @@ import type {
 import { campaign, type CampaignOptions, type Leadership } from './presence/election.ts';
 import { LiveRegistration, type RegisterOptions, type Registration } from './presence/registration.ts';
 import type { Session } from './presence/session.ts';
-import { purge, type PurgeReport } from './purge.ts';
+import type { PurgeOptions, PurgeReport } from './purge.ts';
+import { checkIntended } from './query/intended.ts';
 import { Selector } from './query/selector.ts';
 import { get } from './read/get.ts';
 import { list, type Scan, scan } from './read/list.ts';
@@ -141,7 +142,10 @@ export class Registry implements AsyncDisposable {
     return (await this.engine.changes.write('replace', key, value, options)) as Entry<T>;
   }
 
-  /** Writes a record. Like every write it is applied exactly once, and in call order with others to the same key. */
+  /**
+   * Writes a record. Like every write it is applied exactly once, and in call order with others to the same key. Without
+   * `force`, it refuses to overwrite a record of a newer version of its collection.
+   */
   async put<T = unknown, Input = T>(
     key: Key<T, Input> | string,
     value: NoInfer<Input>,
@@ -183,8 +187,12 @@ export class Registry implements AsyncDisposable {
     return entry && { key: entry.key, rev: entry.rev };
   }
 
-  /** Deletes the selected records, a hundred to a revision, each as an event. Returns how many. */
+  /**
+   * Deletes the selected records, a hundred to a revision, each as an event. Returns how many. Like `restore` and
+   * `purge` it refuses an empty path, `where` or `labels`, which is what an unset variable gives. `'*'` is every record.
+   */
   async deleteAll<S extends Selection>(selection: S, options: DeleteAllOptions<ValueOf<S>> = {}): Promise<number> {
+    checkIntended(selection, options);
     return deleteAll(this.engine, selection, options as DeleteAllOptions);
   }
 
@@ -273,14 +281,20 @@ export class Registry implements AsyncDisposable {
    * Returns the selected records to an earlier point, as new events, a hundred to a revision. It fails with `CONFLICT`
    * rather than overwrite a write made meanwhile, and can be run again. Mirrored records are `REFUSED`.
    */
-  async restore<S extends Selection>(selection: S, options: RestoreOptions): Promise<RestoreReport<ValueOf<S>>> {
+  async restore<S extends Selection>(
+    selection: S,
+    options: RestoreOptions<ValueOf<S>>,
+  ): Promise<RestoreReport<ValueOf<S>>> {
     const { restore } = await import('./travel/restore.ts');
-    return (await restore(this.engine, selection, options)) as RestoreReport<ValueOf<S>>;
+    return (await restore(this.engine, selection, options as RestoreOptions)) as RestoreReport<ValueOf<S>>;
   }
 
-  /** Removes a record's past values from all that the registry serves, and records that as a `gap`. */
-  async purge(key: Key | string, options: ChangeOptions = {}): Promise<PurgeReport> {
-    return purge(this.engine, await this.key(key), options);
+  /**
+   * Removes the selected records' past values from all that the registry serves, and records that as a `gap`. It
+   * reaches deleted records too. With `labels` or `where`, it removes only the values that meet them.
+   */
+  async purge<S extends Selection>(selection: S, options: PurgeOptions<ValueOf<S>> = {}): Promise<PurgeReport> {
+    return (await import('./purge.ts')).purge(this.engine, selection, options as PurgeOptions);
   }
 
   /** Writes a record and keeps it for as long as this process lives, registering again after an outage. */
@@ -352,8 +366,8 @@ export class Registry implements AsyncDisposable {
   }
 
   /**
-   * Seals the journal, compacts and defragments all of etcd, and clears its NOSPACE alarm. If etcd is full and the
-   * journal is the cause, it drops the oldest history, unless told to `keepHistory`.
+   * Seals the journal, compacts and defragments all of etcd, and clears its NOSPACE alarm. It drops history only with
+   * `keepHistory: false`, and then only if etcd is full and the journal is the cause.
    */
   async compact(options: CompactOptions = {}): Promise<CompactReport> {
     return (await import('./admin/compact.ts')).compact(this.engine, options);

@@ -1,9 +1,10 @@
 import { hasCode } from '../../errors/index.ts';
 import type { Key } from '../../keys/index.ts';
 import type { Registry } from '../../store/index.ts';
+import { checkIntended } from '../../store/query/intended.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
-import { refuseEverything } from '../records/subject.ts';
+import { givenQuery } from '../records/subject.ts';
 import { printData } from '../terminal/formats.ts';
 import { note, print } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
@@ -22,7 +23,7 @@ interface DeleteFlags {
 }
 
 export async function remove(cli: Invocation, options: DeleteFlags, path: string): Promise<void> {
-  refuseEverything(path);
+  checkIntended(path, givenQuery(options));
   const registry = await cli.connect();
   const key = await registry.key(path).catch(async (error: unknown) => {
     if (!hasCode(error, 'INVALID')) throw error;
@@ -51,13 +52,12 @@ async function removeOne(cli: Invocation, registry: Registry, key: Key, options:
 
 async function removeAll(cli: Invocation, registry: Registry, path: string, options: DeleteFlags): Promise<void> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml');
-  const { selector: labels, where, rev, reason } = options;
+  const { rev, reason } = options;
   if (rev !== undefined)
     throw usageError('--rev is a condition on one record. Give its full path, without -l or --where.');
-  if (labels?.trim() === '') throw usageError('The label selector is empty, and would choose every record.');
   using progress = new Progress('Deleting');
   const onProgress = ({ done }: { done: number }): void => progress.update(`Deleted ${count(done, 'record')}`);
-  const deleted = await registry.deleteAll(path, { labels, where, reason, onProgress, signal: cli.signal });
+  const deleted = await registry.deleteAll(path, { ...givenQuery(options), reason, onProgress, signal: cli.signal });
   if (format === 'table') print(`${count(deleted, 'record')} deleted`);
   else await printData(format, { deleted });
 }

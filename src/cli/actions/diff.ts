@@ -1,7 +1,7 @@
 import type { Point } from '../../store/query/time.ts';
 import { Exit } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
-import { printChanges, tally, warnOfGaps } from '../records/changes.ts';
+import { ChangePrinter, warnOfGaps } from '../records/changes.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { describePoint } from '../records/points.ts';
 import { type Narrowing, subjectOf } from '../records/subject.ts';
@@ -21,15 +21,16 @@ export async function diff(cli: Invocation, options: DiffFlags, path = ''): Prom
   const { selection, query } = await subjectOf(registry, path, options);
   await checkFreshness(cli, registry, selection, to);
   using progress = new Progress('Comparing');
-  const result = await registry.diff(selection, { ...query, from, to, signal: cli.signal });
+  const printer = new ChangePrinter(format);
+  const result = await registry.diff(selection, { ...query, from, to, onChange: printer.add, signal: cli.signal });
   progress.stop();
 
-  const { changes, invalid, gaps } = result;
-  await printChanges(format, result);
+  const { invalid, gaps } = result;
+  await printer.end(result);
   if (format === 'table' || from instanceof Date || to instanceof Date) {
-    note(`From ${describePoint(from, result.from)} to ${describePoint(to, result.to)}: ${tally(changes)}.`);
+    note(`From ${describePoint(from, result.from)} to ${describePoint(to, result.to)}: ${printer.tally}.`);
   }
   for (const { key, error } of invalid) warn(`${key} was not compared: ${error}`);
   warnOfGaps(gaps);
-  return options.exitCode && changes.length > 0 ? Exit.failed : Exit.done;
+  return options.exitCode && Object.values(printer.counts).some(Boolean) ? Exit.failed : Exit.done;
 }

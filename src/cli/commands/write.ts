@@ -1,6 +1,6 @@
 import { type Command, Option } from 'commander';
 import { duration, examples, lazily, reasonOption, wholeNumber } from '../define.ts';
-import { withQuery } from './selecting.ts';
+import { namespaceOption, PATH, withQuery } from './selecting.ts';
 
 function revOption(): Option {
   return new Option('--rev <revision>', 'only if the record is at this revision')
@@ -55,15 +55,26 @@ export function defineDelete(program: Command): void {
 }
 
 export function definePurge(program: Command): void {
-  program
+  const command = program
     .command('purge')
-    .summary("remove a record's past values for good")
+    .summary("remove records' past values for good")
     .description(
-      "Remove a record's past values from all that the registry serves, and record that this was done. It cannot be " +
-        'undone. It lists the places that it cannot reach.',
+      'Remove past values from all that the registry serves, those of deleted records too, and record that this was ' +
+        'done. With a condition, only the values that meet it go. It cannot be undone. It lists the places that it ' +
+        'cannot reach.',
     )
-    .argument('<path>', 'a full path')
+    .argument('[path]', PATH)
+    .addOption(namespaceOption());
+  withQuery(command)
+    .option('--containing <text>', 'only values that hold this text anywhere; - reads it from standard input')
+    .option('--dry-run', 'show what would be removed, and remove nothing')
     .addOption(reasonOption())
-    .addHelpText('after', examples({ "purge test/settings --reason 'held a password'": 'Forget a leaked value' }))
+    .addHelpText(
+      'after',
+      examples({
+        "purge test/settings --reason 'held a password'": "Forget one record's past",
+        'purge -n shop --containing - --dry-run < leaked.txt': 'Find a leaked password in all that a namespace held',
+      }),
+    )
     .action(lazily(async () => (await import('../actions/purge.ts')).purge));
 }

@@ -1,6 +1,9 @@
+import { deserialize, serialize } from 'node:v8';
+import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import type { Difference, Gap } from '../../store/index.ts';
-import { type Format, printData, toJson } from '../terminal/formats.ts';
-import { print, warn } from '../terminal/output.ts';
+import type { Format } from '../terminal/formats.ts';
+import { itemPrinter, type ItemPrinter } from '../terminal/items.ts';
+import { drained, print, warn } from '../terminal/output.ts';
 import { paint } from '../terminal/paint.ts';
 import { safe } from '../terminal/text.ts';
 import { isObject } from './columns.ts';
@@ -8,51 +11,89 @@ import { describeGap } from './events.ts';
 import { changedFields, printDifferences } from './fields.ts';
 
 const MARKS = { added: ['+', 'green'], removed: ['-', 'red'], changed: ['~', 'yellow'] } as const;
+/** The part of its path that a pod or a workload keeps when it moves. */
+const MOVES_WITHIN = /^(?:pod|deployment)\/[^/]+\//;
 
-/** Prints the result of a diff or a restore. */
-export async function printChanges(
-  format: Exclude<Format, 'manifest'>,
-  result: { changes: readonly Difference[] },
-): Promise<void> {
-  if (format === 'table') printFields(result.changes);
-  else if (format === 'name') for (const { key } of result.changes) print(safe(key));
-  else if (format === 'jsonl') for (const change of result.changes) print(toJson(change));
-  else await printData(format, result);
+/** Prints the changes of a diff or a restore as they come, and counts them. */
+export class ChangePrinter {
+  readonly counts = { added: 0, removed: 0, changed: 0 };
+  readonly #printer: ItemPrinter<Difference>;
+
+  constructor(format: Exclude<Format, 'manifest'>) {
+    if (format === 'table') this.#printer = new FieldPrinter();
+    else if (format === 'name') this.#printer = { add: ({ key }) => print(safe(key)) };
+    else this.#printer = itemPrinter(format, 'changes');
+  }
+
+  readonly add = async (change: Difference): Promise<void> => {
+    this.counts[change.type]++;
+    await this.#printer.add(change);
+    await drained();
+  };
+
+  /** Prints what the result holds beside its changes. */
+  async end({ changes: _printed, ...rest }: { changes: unknown }): Promise<void> {
+    await this.#printer.end?.(rest);
+  }
+
+  /** As in `2 added, 0 removed, 1 changed`. */
+  get tally(): string {
+    return Object.entries(this.counts)
+      .map(([type, count]) => `${count} ${type}`)
+      .join(', ');
+  }
 }
 
-/** Of a Kubernetes object that came or went, only the path is shown: the whole would fill the screen. */
-function printFields(changes: readonly Difference[]): void {
-  const partners = movesAmong(changes);
-  for (const change of changes) {
+/** An object that came or went, and may turn out to have moved. */
+interface Waiting extends Pick<Difference, 'type' | 'key' | 'encrypted'> {
+  uid: string;
+  /** Its value, compressed and outside the heap: a whole namespace may wait. */
+  packed: Buffer;
+}
+
+function printHeading({ type, key }: Pick<Difference, 'type' | 'key'>, remark = ''): void {
+  const [mark, style] = MARKS[type];
+  print(paint(style, paint('bold', `${mark} ${safe(key)}`) + remark));
+}
+
+/**
+ * Of a Kubernetes object that came or went, only the path is shown: the whole would fill the screen. Pods and
+ * workloads that did so are printed at the end of their namespace, when it is known which of them only moved.
+ */
+class FieldPrinter implements ItemPrinter<Difference> {
+  #scope: string | undefined;
+  #waiting: Waiting[] = [];
+
+  async add(change: Difference): Promise<void> {
     const { type, key, before, after, encrypted } = change;
-    const [mark, style] = MARKS[type];
-    const partner = partners.get(change);
-    const move = partner ? ` (moved ${type === 'added' ? 'from' : 'to'} ${safe(partner.key)})` : '';
-    print(paint(style, paint('bold', `${mark} ${safe(key)}`) + move));
+    const scope = MOVES_WITHIN.exec(key)?.[0];
+    if (scope !== this.#scope) await this.end();
+    this.#scope = scope;
+    const value = before ?? after;
+    const uid = scope && type !== 'changed' && isObject(value) && value.metadata.uid;
+    if (uid) {
+      const packed = Buffer.from(deflateRawSync(serialize(value), { level: 1 }));
+      this.#waiting.push({ type, key, encrypted, uid, packed });
+      return;
+    }
+    printHeading(change);
     if (type === 'changed') printDifferences(changedFields(before, after), '    ', encrypted);
-    else if (type === 'added' && partner) printDifferences(changedFields(partner.before, after), '    ', encrypted);
-    else if (!isObject(before ?? after)) printDifferences([{ field: '', before, after }], '    ', encrypted);
+    else if (!isObject(value)) printDifferences([{ field: '', before, after }], '    ', encrypted);
   }
-}
 
-/** Pairs the removal and the addition of each object that moved, so that what else changed in it can be shown. */
-function movesAmong(changes: readonly Difference[]): Map<Difference, Difference> {
-  const uidOf = (value: unknown): string | undefined => (isObject(value) && value.metadata.uid) || undefined;
-  const movable = changes.filter(({ key }) => /^(pod|deployment)\//.test(key));
-  const removed = new Map(movable.filter(({ type }) => type === 'removed').map((one) => [uidOf(one.before), one]));
-  const partners = new Map<Difference, Difference>();
-  for (const added of movable.filter(({ type, after }) => type === 'added' && uidOf(after))) {
-    const origin = removed.get(uidOf(added.after));
-    if (origin) partners.set(added, origin).set(origin, added);
+  async end(): Promise<void> {
+    const waiting = this.#waiting;
+    this.#waiting = [];
+    const byUid = new Map(waiting.map((one) => [`${one.type} ${one.uid}`, one]));
+    const valueOf = ({ packed }: Waiting): unknown => deserialize(inflateRawSync(packed));
+    for (const one of waiting) {
+      const isAdded = one.type === 'added';
+      const partner = byUid.get(`${isAdded ? 'removed' : 'added'} ${one.uid}`);
+      printHeading(one, partner && ` (moved ${isAdded ? 'from' : 'to'} ${safe(partner.key)})`);
+      if (partner && isAdded) printDifferences(changedFields(valueOf(partner), valueOf(one)), '    ', one.encrypted);
+      await drained();
+    }
   }
-  return partners;
-}
-
-/** As in `2 added, 0 removed, 1 changed`. */
-export function tally(changes: readonly Difference[]): string {
-  return Object.keys(MARKS)
-    .map((type) => `${changes.filter((change) => change.type === type).length} ${type}`)
-    .join(', ');
 }
 
 /** Warns of the gaps that have ended. One that lasts is reported as stale data. */

@@ -97,7 +97,7 @@ function patternIn({ root, segments }: Shape, namespace: string | undefined, nam
   return [root, ...filled].join('/');
 }
 
-/** Refuses the empty path, which an unset shell variable gives, where it would change every record. */
-export function refuseEverything(path: string): void {
-  if (path === '') throw usageError("The path is empty. To mean every record, write '*'.");
+/** A query with only the conditions that were given. Calls that destroy something refuse one that is `undefined`. */
+export function givenQuery({ selector, where = [] }: Narrowing): { labels?: string; where?: string[] } {
+  return { ...(selector !== undefined && { labels: selector }), ...(where.length > 0 && { where }) };
 }

@@ -1,15 +1,21 @@
+import { setImmediate } from 'node:timers/promises';
 import { AnnalsError } from '../../errors/index.ts';
 import type { Decoded } from '../codec/codec.ts';
 import { chunkRefOf, type Stored } from '../codec/envelope.ts';
 import type { Position } from '../cursor.ts';
 import type { Engine } from '../engine.ts';
 import type { Gap } from '../events.ts';
-import { refuseLost } from '../journal/revision.ts';
+import { type Change, refuseLost } from '../journal/revision.ts';
 import { detached } from '../journal/segment.ts';
 import type { CallOptions } from '../options.ts';
 import type { Selector } from '../query/selector.ts';
 import type { Point } from '../query/time.ts';
 import { scopeOf } from '../read/snapshot.ts';
+
+/** The stored bytes that one pass over the journal may hold. */
+const PASS_BYTES = 128 * 2 ** 20;
+/** What holding a record costs beside its bytes. */
+const OVERHEAD = 512;
 
 /** A record as it stood at one point. */
 export type Version = Decoded & { rev: number };
@@ -39,57 +45,121 @@ export async function positionOf(engine: Engine, point: Point | undefined, signa
   return (await engine.journal.resolve({ ...options, signal })).position;
 }
 
+/** What `between` takes. */
+interface BetweenOptions extends CallOptions {
+  /** Fail with `TOO_LARGE` as soon as the records take more than this in all, as stored. */
+  maxBytes?: number;
+  /** How much of them is held at a time. */
+  passBytes?: number;
+}
+
+/** The records that were written between two points. Each iteration reads afresh. */
+interface Written extends AsyncIterable<Touched> {
+  /** Complete once an iteration has ended. */
+  gaps: Gap[];
+}
+
+/** The records of one range of paths, collected in one pass over the journal. */
+class Pass {
+  readonly ends = new Map<string, Ends>();
+  bytes = 0;
+  /** The first path that is left to the next pass. */
+  next: string | undefined;
+  readonly #start: string;
+
+  constructor(start: string) {
+    this.#start = start;
+  }
+
+  covers(path: string): boolean {
+    return path >= this.#start && (this.next === undefined || path < this.next);
+  }
+
+  add({ path, record, previous }: Change): void {
+    const known = this.ends.get(path);
+    const latest = { first: known ? known.first : detached(previous), last: detached(record) };
+    this.bytes += sizeOf(latest) - (known ? sizeOf(known) : 0);
+    // Records that came and went, as pods do, would otherwise pile up.
+    if (latest.first || latest.last) this.ends.set(path, latest);
+    else this.ends.delete(path);
+  }
+
+  /** If it holds more than `most` bytes, it leaves its last paths to the next pass. One path always stays. */
+  shrinkTo(most: number): void {
+    const held = (): number => this.bytes + this.ends.size * OVERHEAD;
+    if (held() <= most) return;
+    const paths = [...this.ends.keys()].sort();
+    while (paths.length > 1 && held() > most * 0.9) {
+      this.next = paths.pop()!;
+      this.bytes -= sizeOf(this.ends.get(this.next)!);
+      this.ends.delete(this.next);
+    }
+  }
+}
+
 /**
  * The selected records that were written between two positions, in path order. `from` may be the later one. Only the
- * journal is read, so the cost follows the changes and not the size of the selection.
+ * journal is read, so the cost follows the changes and not the size of the selection. The journal is in the order of
+ * revisions, so if the records do not fit in memory together it is read again for each range of paths that does.
  */
-export async function between(
+export function between(
   { context, journal }: Engine,
   selector: Selector,
   [from, to]: [Position, Position],
-  { maxBytes = Infinity, signal }: CallOptions & { maxBytes?: number },
-): Promise<{ touched: Touched[]; gaps: Gap[] }> {
+  { maxBytes = Infinity, passBytes = PASS_BYTES, signal }: BetweenOptions,
+): Written {
   const forwards = from.rev <= to.rev;
   const [early, late] = forwards ? [from, to] : [to, from];
-  const ends = new Map<string, Ends>();
-  let bytes = 0;
-  const gaps: Gap[] = [];
-  for await (const revisions of journal.read(early, late.rev, scopeOf(selector), signal)) {
-    for (const revision of revisions) {
-      refuseLost(revision);
-      for (const gap of revision.gaps ?? []) {
-        const paths = gap.paths.filter((path) => selector.touches(path));
-        if (paths.length > 0) gaps.push({ ...gap, paths });
-      }
-      for (const { path, record, previous } of revision.changes) {
-        const known = ends.get(path);
-        const latest = { first: known ? known.first : detached(previous), last: detached(record) };
-        bytes += sizeOf(latest) - (known ? sizeOf(known) : 0);
-        // Records that came and went, as pods do, would otherwise pile up.
-        if (latest.first || latest.last) ends.set(path, latest);
-        else ends.delete(path);
-      }
-      if (bytes > maxBytes) {
-        throw new AnnalsError(
-          'TOO_LARGE',
-          `The records that changed take over ${maxBytes} bytes. Narrow the path or the interval.`,
-        );
+  const { interest, wanted } = scopeOf(selector);
+  const interval = { gaps: [] as Gap[], [Symbol.asyncIterator]: touched };
+
+  async function fill(pass: Pass, bytesLeft: number): Promise<void> {
+    interval.gaps = [];
+    const scope = { interest, wanted: (path: string): boolean => pass.covers(path) && wanted(path), borrows: true };
+    for await (const revisions of journal.read(early, late.rev, scope, signal)) {
+      for (const revision of revisions) {
+        refuseLost(revision);
+        for (const gap of revision.gaps ?? []) {
+          const paths = gap.paths.filter((path) => selector.touches(path));
+          if (paths.length > 0) interval.gaps.push({ ...gap, paths });
+        }
+        for (const change of revision.changes) if (pass.covers(change.path)) pass.add(change);
+        if (pass.bytes > bytesLeft) {
+          throw new AnnalsError(
+            'TOO_LARGE',
+            `The records that changed take over ${maxBytes} bytes. Narrow the path or the interval.`,
+          );
+        }
+        pass.shrinkTo(passBytes);
       }
     }
   }
 
-  const versionOf = async (stored: Stored | undefined): Promise<Version | undefined> => {
+  async function versionOf(stored: Stored | undefined): Promise<Version | undefined> {
     if (!stored) return undefined;
     const { definition, aliases } = selector.match(stored.path)!;
     await context.codec.fetchChunks([stored], signal);
     const decoded = context.codec.decode(stored, definition);
     return aliases || decoded.meta.aliasOf === undefined ? { ...decoded, rev: stored.rev } : undefined;
-  };
-  const touched: Touched[] = [];
-  for (const path of [...ends.keys()].sort()) {
-    const [first, last] = [await versionOf(ends.get(path)!.first), await versionOf(ends.get(path)!.last)];
-    ends.delete(path);
-    touched.push(forwards ? { path, before: first, after: last } : { path, before: last, after: first });
   }
-  return { touched, gaps };
+
+  async function* touched(): AsyncGenerator<Touched> {
+    let bytesLeft = maxBytes;
+    for (let start: string | undefined = ''; start !== undefined;) {
+      const pass: Pass = new Pass(start);
+      await fill(pass, bytesLeft);
+      for (const [index, path] of [...pass.ends.keys()].sort().entries()) {
+        // Comparing awaits no I/O, and would otherwise hold up timers, signals and other requests for seconds.
+        if (index % 100 === 99) await setImmediate();
+        signal?.throwIfAborted();
+        const ends = pass.ends.get(path)!;
+        pass.ends.delete(path);
+        const [first, last] = [await versionOf(ends.first), await versionOf(ends.last)];
+        yield forwards ? { path, before: first, after: last } : { path, before: last, after: first };
+      }
+      bytesLeft -= pass.bytes;
+      start = pass.next;
+    }
+  }
+  return interval;
 }

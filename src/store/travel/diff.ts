@@ -16,8 +16,10 @@ export interface DiffOptions<T = unknown> extends CallOptions, QueryOptions<T> {
   from: Point;
   /** Default: now. It may be earlier than `from`. */
   to?: Point;
-  /** A diff is held in memory. Fail with `TOO_LARGE` as soon as the values to compare take more than this, as stored. */
+  /** Fail with `TOO_LARGE` as soon as the values to compare take more than this, as stored. */
   maxBytes?: number;
+  /** Takes each change in turn, and is awaited. `changes` then stays empty, and a diff of any size fits in memory. */
+  onChange?: (change: Difference<T>) => unknown;
 }
 
 /** Undefined if both sides hold the same value. */
@@ -42,18 +44,19 @@ export async function diff(engine: Engine, selection: Selection, options: DiffOp
   const selector = await Selector.of(engine.context, selection, { signal });
   const from = await positionOf(engine, options.from, signal);
   const to = await positionOf(engine, options.to, signal);
-  const { touched, gaps } = await between(engine, selector, [from, to], { maxBytes, signal });
-  const latest = from.rev > to.rev ? options.from : options.to;
-  if (typeof latest !== 'number') gaps.push(...(await gapsOpenAt(engine, selector, { at: latest, signal })));
+  const touched = between(engine, selector, [from, to], { maxBytes, signal });
 
-  const result: Diff = { from: from.rev, to: to.rev, changes: [], invalid: [], gaps };
+  const result: Diff = { from: from.rev, to: to.rev, changes: [], invalid: [], gaps: [] };
+  const { onChange = (change: Difference): unknown => result.changes.push(change) } = options;
   const seen = (version: Version | undefined): Version | undefined =>
     version && (!query || query(version.value)) ? version : undefined;
-  for (const { path, before, after } of touched) {
+  for await (const { path, before, after } of touched) {
     const invalid = after?.invalid ?? before?.invalid;
     const difference = !invalid && differenceOf({ path, before: seen(before), after: seen(after) });
     if (invalid) result.invalid.push(invalid);
-    if (difference) result.changes.push(difference);
+    if (difference) await onChange(difference);
   }
-  return result;
+  const latest = from.rev > to.rev ? options.from : options.to;
+  const open = typeof latest === 'number' ? [] : await gapsOpenAt(engine, selector, { at: latest, signal });
+  return { ...result, gaps: [...touched.gaps, ...open] };
 }

@@ -11,25 +11,29 @@ const MOST_SHOWN = 10;
 /** What the mirror derives, or the cluster registers by itself. There is no manifest to apply. */
 const KEPT_BY_CLUSTER = /^(endpoint|node|subnet|cluster|ingress\/status)\//;
 
-interface Owned {
+/** A record that only its owner may change. */
+export interface Owned {
   path: string;
   owner: string;
   /** It was there at the revision to restore. */
   existed: boolean;
 }
 
+/** The record, if it has an owner now or had one then. */
+export function ownedOf({ path, before, after }: Touched): Owned[] {
+  const owner = before?.meta.owner ?? after?.meta.owner;
+  return owner === undefined ? [] : [{ path, owner, existed: after !== undefined }];
+}
+
 /** Refuses to restore records that have an owner, and says what to do instead. */
 export async function refuseOwned(
   engine: Engine,
   selector: Selector,
-  touched: readonly Touched[],
+  touched: readonly Owned[],
   rev: number,
   signal?: AbortSignal,
 ): Promise<void> {
-  const owned = touched.flatMap(({ path, before, after }): Owned[] => {
-    const owner = before?.meta.owner ?? after?.meta.owner;
-    return owner === undefined ? [] : [{ path, owner, existed: after !== undefined }];
-  });
+  const owned = [...touched];
   const path = selector.onlyPath;
   if (path !== undefined && touched.length === 0) {
     const { stored } = await readCurrent(engine.context, engine.context.layout.keyOf(path), undefined, signal);
