@@ -26,7 +26,7 @@ function contains(value: unknown, text: string): boolean {
 
 /** The test for `--containing`. An annotation may repeat the whole object as JSON, with the text escaped. */
 async function searchFor(cli: Invocation, given: string): Promise<(value: unknown) => boolean> {
-  const text = given === '-' ? (await readText('-', cli.signal)).text.replace(/\r?\n$/, '') : given;
+  const text = given === '-' ? (await readText('-', { signal: cli.signal })).text.replace(/\r?\n$/, '') : given;
   if (text.trim() === '') throw usageError('The text of --containing is empty, and would choose every value.');
   const escaped = JSON.stringify(text).slice(1, -1);
   // Go, and so kubectl, escapes these three as well.
