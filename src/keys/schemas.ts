@@ -69,6 +69,8 @@ export const serviceSchema = z.looseObject({
   status: part({ loadBalancer: part({ ingress: addresses }) }),
 });
 
+const endpointPorts = listOf({ name: text, protocol: text, port: count });
+
 export const endpointSchema = z.looseObject({
   ...header,
   endpoints: listOf({
@@ -76,8 +78,9 @@ export const endpointSchema = z.looseObject({
     conditions: part({ ready: flag, serving: flag, terminating: flag }),
     nodeName: text,
     targetRef: part({ kind: text, name: text, namespace: text }),
+    ports: endpointPorts,
   }),
-  ports: listOf({ name: text, protocol: text, port: count }),
+  ports: endpointPorts,
 });
 
 export const workloadSchema = z.looseObject({

@@ -21,6 +21,8 @@ interface Options extends Pick<MirrorOptions, 'once' | 'secrets' | 'outOfScope' 
   selector?: string;
   resource?: string[];
   exclude?: string[];
+  credential?: string[];
+  notCredential?: string[];
 }
 
 type Format = 'table' | 'json' | 'jsonl' | 'yaml';
@@ -41,12 +43,14 @@ function split(values: string[] | undefined): string[] | undefined {
 export async function mirror(cli: Invocation, options: Options): Promise<number> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml');
   const { secrets, clusterName, once, outOfScope, verifyInterval } = options;
+  const [add, exempt] = [split(options.credential), split(options.notCredential)];
   const content: MirrorContentOptions = {
     namespaces: split(options.namespace),
     labels: options.selector,
     resources: split(options.resource),
     exclude: split(options.exclude),
     secrets,
+    credentials: (add ?? exempt) && { add, exempt },
     clusterName,
     signal: cli.signal,
   };

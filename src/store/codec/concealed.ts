@@ -66,6 +66,7 @@ export function conceal(
   const overlay = secrets ? undefined : overlayOf(shown, whole);
   if (overlay !== undefined) secrets = encrypt(overlay);
   if (blank === undefined || !isFields(shown)) return { concealed: { shown, secrets } };
+  if (shown[blank] === undefined) return { value: shown, concealed: { blanked: {}, secrets } };
   return { value: { ...shown, [blank]: '' }, concealed: { blanked: { [blank]: shown[blank] }, secrets } };
 }
 

@@ -2,16 +2,18 @@ import pLimit from 'p-limit';
 import { sleep } from '../../async/timing.ts';
 import { DEFAULT_SILENCE_TIMEOUT } from '../../k8s/dynamic/list-watch.ts';
 import type { ClientSet } from '../../k8s/index.ts';
+import { credentialRule } from '../../kinds/index.ts';
 import type { Registry } from '../../store/index.ts';
 import { isClusterTrouble } from './cluster/follow.ts';
 import { identify } from './cluster/identity.ts';
 import { Reader } from './cluster/reader.ts';
+import { Concealer } from './model/concealer.ts';
 import { inTheWay, plan, type Wanted } from './model/plan.ts';
 import type { Reflection } from './model/reflection.ts';
 import { notes, type SavedScope, type ResolvedScope } from './notes.ts';
 import { Holdings } from './registry/holdings.ts';
 import { hasNewSelector, modelOf, takeInventory } from './registry/inventory.ts';
-import { discoverAll, scopeOf, type Source, sourceFinder, sourcesOf } from './scope.ts';
+import { credentialNames, discoverAll, scopeOf, type Source, sourceFinder, sourcesOf } from './scope.ts';
 import type { MirrorContentOptions } from './types.ts';
 
 /** How long a running mirror is given to store what a first look found missing. */
@@ -92,7 +94,8 @@ class Comparison {
       unchecked.push({ name: 'secrets', reason: "They are stored encrypted. Put the mirror's key in ANNALS_KEYRING." });
     }
     const sources = sourcesOf({ ...this.#scope, exclude }, served);
-    const model = modelOf(this.#scope, this.#options, (name, reason) => reason && unchecked.push({ name, reason }));
+    const concealer = new Concealer(credentialRule(credentialNames(this.#scope, saved)), keyring, true);
+    const model = modelOf(this.#scope, this.#options, concealer, (name, reason) => reason && unchecked.push({ name, reason }));
     const inventory = await takeInventory(this.#holdings, model, sources, hasNewSelector(this.#scope, saved), signal);
     model.desired.set(cluster);
 

@@ -19,11 +19,14 @@ export interface ResolvedScope {
   resources: string[];
   exclude: string[];
   secrets: 'withhold' | 'encrypt';
+  credentials: { add: string[]; exempt: string[] };
   clusterName: string;
 }
 
 /** The scope of the last mirror that led. */
-export interface SavedScope extends ResolvedScope {
+export interface SavedScope extends Omit<ResolvedScope, 'credentials'> {
+  /** Release 0.1.0 saved none. */
+  credentials?: ResolvedScope['credentials'];
   /** How each of `resources` was last served, which finds its records after its CRD is gone. */
   served: Record<string, RestMapping>;
   /** Records were kept that `labels` does not admit. */

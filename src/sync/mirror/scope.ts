@@ -1,9 +1,10 @@
 import { AnnalsError } from '../../errors/index.ts';
 import { type ClientSet, formatSelector, type RestMapping, UnknownResourceError } from '../../k8s/index.ts';
 import { encodeSegment } from '../../keys/index.ts';
+import { credentialRule } from '../../kinds/index.ts';
 import { parseLabelSelector } from '../../store/query/labels.ts';
 import { builtInKind, builtInKinds, kindOf, type MirroredKind, nameOf, provenanceOf } from './model/kinds.ts';
-import type { ResolvedScope } from './notes.ts';
+import type { ResolvedScope, SavedScope } from './notes.ts';
 import type { MirrorContentOptions } from './types.ts';
 
 const NAMESPACE = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
@@ -44,7 +45,17 @@ export function scopeOf(options: MirrorContentOptions): ResolvedScope {
   if (secrets !== 'withhold' && secrets !== 'encrypt') {
     throw new AnnalsError('INVALID', `secrets must be "withhold" or "encrypt", not ${JSON.stringify(secrets)}.`);
   }
-  return { namespaces, labels, resources, exclude: tidy(options.exclude?.map(excluded)), secrets, clusterName };
+  credentialRule(options.credentials);
+  const credentials = { add: tidy(options.credentials?.add), exempt: tidy(options.credentials?.exempt) };
+  const exclude = tidy(options.exclude?.map(excluded));
+  return { namespaces, labels, resources, exclude, secrets, credentials, clusterName };
+}
+
+/** The scope's names with those that the last mirror had added, so that one run without the flag leaks nothing. */
+export function credentialNames(scope: ResolvedScope, saved: SavedScope | undefined): ResolvedScope['credentials'] {
+  const { add, exempt } = scope.credentials;
+  const kept = saved?.credentials?.add.filter((name) => !exempt.includes(name)) ?? [];
+  return { add: tidy([...kept, ...add]), exempt };
 }
 
 /** How the cluster serves a kind that a user named, or undefined if it does not. */

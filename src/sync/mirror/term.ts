@@ -3,10 +3,12 @@ import { shareRuns } from '../../async/promises.ts';
 import { pause, sleep } from '../../async/timing.ts';
 import { messageOf } from '../../errors/index.ts';
 import type { ClientSet } from '../../k8s/index.ts';
+import { type CredentialOptions, credentialRule } from '../../kinds/index.ts';
 import type { Leadership, Registry } from '../../store/index.ts';
 import { isClusterTrouble } from './cluster/follow.ts';
 import { identify } from './cluster/identity.ts';
 import { Sources } from './cluster/sources.ts';
+import { Concealer } from './model/concealer.ts';
 import type { Part } from './model/kinds.ts';
 import type { Model } from './model/reflection.ts';
 import { notes, type Position, type SavedScope, type ResolvedScope } from './notes.ts';
@@ -24,7 +26,7 @@ import {
 import { mendOutsideEdits } from './registry/outside-edits.ts';
 import { Pipeline } from './registry/pipeline.ts';
 import { Writer } from './registry/writer.ts';
-import { discoverAll, sourcesOf } from './scope.ts';
+import { credentialNames, discoverAll, sourcesOf } from './scope.ts';
 import type { MirrorOptions, MirrorReport } from './types.ts';
 
 const HEARTBEAT_MS = 10_000;
@@ -52,12 +54,13 @@ export class Term {
   readonly #holdings: Holdings;
   readonly #pipeline: Pipeline;
   readonly #health: Health;
-  readonly #model: Model;
   readonly #undecided: ReadonlySet<string>[] = [];
+  /** Made as the term is prepared. */
+  #model!: Model;
   #changes = 0;
 
   constructor(replica: Replica, leadership: Leadership) {
-    const { registry, scope, options, signal } = replica;
+    const { registry, options, signal } = replica;
     this.#replica = replica;
     this.#leadership = leadership;
     this.#end = childOf(signal, leadership.signal);
@@ -68,9 +71,14 @@ export class Term {
       onOutcome: (id, trouble) => this.#health.setProblem(id, trouble, trouble?.refused),
     });
     this.#pipeline = new Pipeline(writer, this.#end);
+  }
+
+  #emptyModel(credentials: CredentialOptions): Model {
+    const { registry, scope, options } = this.#replica;
+    const concealer = new Concealer(credentialRule(credentials), registry.engine.context.codec.keyring, false);
     const unfit = new Set<string>();
     this.#undecided.push(unfit);
-    this.#model = modelOf(scope, options, (key, message) => {
+    return modelOf(scope, options, concealer, (key, message) => {
       if (message) unfit.add(key);
       else unfit.delete(key);
       this.#health.setProblem(`transform ${key}`, message ? { key, message } : undefined, message !== undefined);
@@ -128,6 +136,8 @@ export class Term {
     const served = await discoverAll(clients, scope, saved?.served, signal);
     const all = sourcesOf(scope, served);
     const newSelector = hasNewSelector(scope, saved);
+    const credentials = credentialNames(scope, saved);
+    this.#model = this.#emptyModel(credentials);
     const inventory = await takeInventory(this.#holdings, this.#model, all, newSelector, signal);
     const { outOfScope = 'refuse' } = options;
     if (inventory.outside.size > 0 && outOfScope === 'refuse') throw new ScopeNarrowedError(inventory.outside);
@@ -135,7 +145,7 @@ export class Term {
     const staleSince = new Map(staleness.map(({ collection, since }) => [collection, since]));
     const keptUnselected = newSelector && inventory.outside.size > 0 && outOfScope === 'keep';
     const saveScope = (): void =>
-      void this.#pipeline.submit({ notes: [[notes.scope, { ...scope, served, keptUnselected }]] });
+      void this.#pipeline.submit({ notes: [[notes.scope, { ...scope, credentials, served, keptUnselected }]] });
     const sources = new Sources({
       ...this.#replica,
       signal,

@@ -1,4 +1,5 @@
 import type { KubeObject, LabelSelector } from '../../k8s/index.ts';
+import type { CredentialOptions } from '../../kinds/index.ts';
 import type { Logger, Staleness } from '../../store/index.ts';
 
 /** Which part of the cluster is mirrored. */
@@ -18,8 +19,14 @@ export interface MirrorContentOptions extends MirrorScope {
   /** `encrypt` keeps the values of Secrets, under the registry's keyring. Default `withhold`. */
   secrets?: 'withhold' | 'encrypt';
   /**
+   * Names to add to the rule that finds credentials outside Secrets, and names to exempt from it. A name that an
+   * earlier mirror added stays added until one exempts it.
+   */
+  credentials?: CredentialOptions;
+  /**
    * Maps each object to what is stored, or to `undefined` to leave it out. It may change its argument, and must give
-   * the same result for the same object. Keys and placement follow the object as the cluster has it.
+   * the same result for the same object. Keys and placement follow the object as the cluster has it. It is given
+   * credentials as they are, and the rule applies to its result.
    */
   transform?: (object: KubeObject) => KubeObject | undefined;
   /** The last segment of the cluster's own record. Default `default`. */

@@ -1,15 +1,9 @@
 import { AnnalsError, messageOf } from '../../../errors/index.ts';
 import type { KubeObject, Stored } from '../../../k8s/index.ts';
+import { COPIES, type CredentialRule, scrub, SHORTEST_RECOGNISED, WITHHELD } from '../../../kinds/index.ts';
 import { copyJson } from '../../../text/index.ts';
 import type { MirrorContentOptions } from '../types.ts';
 
-/** Stands for a Secret's value. It is not base64, so a cluster refuses it if a mirrored Secret is applied back. */
-const WITHHELD = '<withheld>';
-
-/** Annotations in which tools keep a copy of the whole object, some of them compressed. */
-const COPIES = /(last-applied(-configuration)?|\/applied|\/original)$/;
-/** A shorter value turns up in unrelated text by chance. */
-const SHORTEST_RECOGNISED = 6;
 /** A value may be a whole file, which has shorter words in common with anything. */
 const SHORTEST_PART = 16;
 
@@ -37,8 +31,8 @@ function withhold(secret: KubeObject): KubeObject {
   };
 }
 
-/** What is stored of an object. Its fields come in one order, whether a list or a watch gave it. */
-export function contentOf(object: Stored, { secrets, transform }: MirrorContentOptions): KubeObject | undefined {
+/** What is stored of an object, before its credentials are concealed. Its fields come in one order, whether a list or a watch gave it. */
+export function contentOf(object: Stored, { secrets, transform }: MirrorContentOptions, rule: CredentialRule): KubeObject | undefined {
   const { apiVersion, kind, metadata: whole, ...body } = object;
   const { managedFields: _, ...metadata } = whole;
   const bare = { apiVersion, kind, metadata, ...body };
@@ -47,7 +41,7 @@ export function contentOf(object: Stored, { secrets, transform }: MirrorContentO
   try {
     return transformed(value, transform);
   } catch (cause) {
-    throw new AnnalsError('INVALID', `The transform failed: ${messageOf(cause)}`, { cause });
+    throw new AnnalsError('INVALID', `The transform failed: ${scrub(messageOf(cause), bare, rule)}`, { cause });
   }
 }
 

@@ -19,12 +19,13 @@ export class Desired {
   }
 
   /** Sets a record, or without a value removes it. Returns whether that changed anything. */
-  set({ id, value, member }: Part, encrypted = false): boolean {
+  set({ id, value, concealed, member }: Part, encrypted = false): boolean {
     const json = value === undefined ? undefined : Buffer.from(printJson(value));
     const paths = this.#placement.setMember(id, member);
     if (json === undefined) return this.#records.delete(id);
-    const { digest, uid } = fingerprintOf(value, json, encrypted);
-    const wanted = { digest, uid, encrypted, json, paths };
+    const { digest, uid } = fingerprintOf(value, json, encrypted, concealed !== undefined);
+    const whole = concealed?.whole === undefined ? undefined : Buffer.from(printJson(concealed.whole));
+    const wanted = { digest, uid, encrypted, concealed: concealed !== undefined, json, whole, paths };
     const old = this.#records.get(id);
     if (old && isSame(old, wanted) && String(old.paths) === String(wanted.paths)) return false;
     this.#records.set(id, wanted);

@@ -8,6 +8,8 @@ import type { Labels, Member } from './placement.ts';
 export interface Part {
   id: string;
   value: unknown;
+  /** Set if `value` has placeholders. `whole` is the value with its credentials, if those are to be stored. */
+  concealed?: { whole: unknown };
   member?: Member;
   merge?: Merge;
 }

@@ -7,28 +7,52 @@ export type Merge = (parts: readonly unknown[]) => object | undefined;
 /** The label by which an EndpointSlice names its Service. */
 export const SERVICE_NAME = 'kubernetes.io/service-name';
 
+interface Endpoint {
+  addresses?: string[];
+  conditions?: { ready?: boolean };
+}
+
 interface Slice extends KubeObject {
-  endpoints?: { addresses?: string[]; conditions?: { ready?: boolean } }[] | null;
+  endpoints?: Endpoint[] | null;
   ports?: object[] | null;
 }
 
-/** One item for each identity, the last given, in order of identity. */
-function distinct<T>(items: T[], identify: (item: T) => string = printJson): T[] {
-  const byIdentity = new Map(items.map((item) => [identify(item), item]));
-  return [...byIdentity.keys()].sort().map((identity) => byIdentity.get(identity)!);
+function isReady({ conditions }: Endpoint): boolean {
+  return conditions?.ready !== false;
 }
 
-/** A Service's EndpointSlices as one record. An endpoint that is passing between slices counts once, as ready if it is. */
+/** Each item once, in order of its JSON. */
+function distinct<T>(items: T[]): T[] {
+  const byJson = new Map(items.map((item) => [printJson(item), item]));
+  return [...byJson.keys()].sort().map((json) => byJson.get(json)!);
+}
+
+/**
+ * Each address once, with the ports of the slices that list it. An endpoint that is passing between slices is ready if
+ * it is in one of them, and then has only the ports on which it is ready.
+ */
+function endpointsOf(slices: readonly Slice[]): object[] {
+  const byAddress = new Map<string, Endpoint & { ports: object[] }>();
+  for (const slice of slices) {
+    const own = distinct(slice.ports ?? []);
+    for (const endpoint of slice.endpoints ?? []) {
+      const known = byAddress.get(String(endpoint.addresses));
+      if (known && isReady(known) && !isReady(endpoint)) continue;
+      const ports = known && isReady(known) === isReady(endpoint) ? distinct([...known.ports, ...own]) : own;
+      byAddress.set(String(endpoint.addresses), { ...endpoint, ports });
+    }
+  }
+  return [...byAddress.keys()].sort().map((address) => byAddress.get(address)!);
+}
+
+/** A Service's EndpointSlices as one record. Its own `ports` are those that any of its slices has. */
 export function mergeSlices(service: string): Merge {
   return (parts) => {
     const slices = parts as Slice[];
     const { namespace, labels } = slices[0]!.metadata;
-    const readyLast = slices
-      .flatMap(({ endpoints }) => endpoints ?? [])
-      .sort((a, b) => Number(a.conditions?.ready !== false) - Number(b.conditions?.ready !== false));
     return {
       metadata: { name: service, namespace, labels },
-      endpoints: distinct(readyLast, ({ addresses }) => String(addresses)),
+      endpoints: endpointsOf(slices),
       ports: distinct(slices.flatMap(({ ports }) => ports ?? [])),
       slices: slices.map(({ metadata }) => metadata.name),
     };

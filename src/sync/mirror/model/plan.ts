@@ -9,12 +9,16 @@ export interface Fingerprint {
   digest: string;
   uid: string | undefined;
   encrypted: boolean;
+  /** The value has placeholders, and the digest is of that form. */
+  concealed: boolean;
 }
 
 /** What the registry should hold for one id. */
 export interface Wanted extends Fingerprint {
   /** Kept off the heap, which the garbage collector lets grow to several times what it holds. */
   json: Buffer;
+  /** The value with its credentials in place of the placeholders, if those are to be stored. */
+  whole: Buffer | undefined;
   /** The home, then the aliases. */
   paths: readonly string[];
 }
@@ -35,13 +39,13 @@ export interface Write extends Pick<Origin, 'cause' | 'aliasOf' | 'movedFrom' | 
   remove?: true;
 }
 
-export function fingerprintOf(value: unknown, json: Buffer | string, encrypted: boolean): Fingerprint {
+export function fingerprintOf(value: unknown, json: Buffer | string, encrypted: boolean, concealed: boolean): Fingerprint {
   const uid = (value as { metadata?: { uid?: string } } | null)?.metadata?.uid;
-  return { digest: hash('sha1', json, 'base64'), uid, encrypted };
+  return { digest: hash('sha1', json, 'base64'), uid, encrypted, concealed };
 }
 
 export function isSame(a: Partial<Fingerprint>, b: Fingerprint): boolean {
-  return a.digest === b.digest && a.encrypted === b.encrypted;
+  return a.digest === b.digest && a.encrypted === b.encrypted && a.concealed === b.concealed;
 }
 
 /** The users' records on paths that are wanted. */

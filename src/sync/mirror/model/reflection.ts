@@ -4,6 +4,7 @@ import type { Origin } from '../../../store/index.ts';
 import { parseJson, printJson } from '../../../text/index.ts';
 import { releaseOf } from '../../apply/attribution.ts';
 import type { MirrorContentOptions } from '../types.ts';
+import type { Concealed, Concealer, Memory } from './concealer.ts';
 import { contentOf, isSecret } from './content.ts';
 import type { Desired } from './desired.ts';
 import { type MirroredKind, nameOf, type Part, selectorOf } from './kinds.ts';
@@ -29,6 +30,7 @@ export interface Change extends Attribution {
 export interface Model {
   desired: Desired;
   options: MirrorContentOptions;
+  concealer: Concealer;
   /** Whether the label selector admits these labels. */
   admits(labels: object | undefined): boolean;
   /** Reports an object that cannot be mirrored, or with no message, that it can again. */
@@ -43,6 +45,7 @@ interface Seen {
   /** Its content, to compare the next with. The bytes are the record's own wherever that is the whole object. */
   json: Buffer | undefined;
   ids: string[];
+  credentials: Memory | undefined;
   /** The last list that had it. */
   list: number;
   /** The record that is out of date because the object cannot be mirrored. */
@@ -71,7 +74,7 @@ export class Reflection {
   assume(service: Stored): void {
     const { namespace = '', name, uid } = service.metadata;
     this.#model.desired.select(namespace, name, selectorOf(service));
-    this.#seen.set(keyOf(service), { uid, resourceVersion: '', lastManaged: '', json: undefined, ids: [], list: 0 });
+    this.#seen.set(keyOf(service), { uid, resourceVersion: '', lastManaged: '', json: undefined, ids: [], credentials: undefined, list: 0 });
   }
 
   beginList(): void {
@@ -114,12 +117,17 @@ export class Reflection {
     if (old) old.list = this.#list;
     if (old?.uid === uid && old.resourceVersion === resourceVersion) return [];
     const moves = this.#select(key, object);
-    const seen: Seen = { uid, resourceVersion, lastManaged: '', json: undefined, ids: [], list: this.#list };
+    const credentials = old?.uid === uid ? old.credentials : undefined;
+    const seen: Seen = { uid, resourceVersion, lastManaged: '', json: undefined, ids: [], credentials, list: this.#list };
     this.#seen.set(key, seen);
     try {
-      const value = this.#model.admits(labels) ? contentOf(object, this.#model.options) : undefined;
-      const parts = value ? this.#kind.project(object, value) : [];
-      const encrypted = isSecret(object) && this.#model.options.secrets === 'encrypt';
+      const { options, concealer } = this.#model;
+      const content = this.#model.admits(labels) ? contentOf(object, options, concealer.rule) : undefined;
+      const encrypted = isSecret(object) && options.secrets === 'encrypt';
+      const concealed = content && !encrypted ? concealer.conceal(content, credentials) : undefined;
+      if (concealed) seen.credentials = concealed.memory;
+      const value = concealed?.shown ?? content;
+      const parts = value ? this.#partsOf(object, value, concealed) : [];
       const changed = this.#replace(key, old, parts, encrypted);
       const whole = parts.find((part) => part.value === value && !part.merge);
       seen.json = whole ? this.#model.desired.get(whole.id)!.json : value && Buffer.from(printJson(value));
@@ -136,6 +144,13 @@ export class Reflection {
       this.#leaveAsStored(object, seen, old, `The object cannot be mirrored. ${why}`);
       return moves.map((id) => this.#change(id));
     }
+  }
+
+  #partsOf(object: Stored, value: KubeObject, concealed: Concealed | undefined): Part[] {
+    const parts = this.#kind.project(object, value);
+    if (!concealed) return parts;
+    const wholes = concealed.whole && this.#kind.project(object, concealed.whole);
+    return parts.map((part, index) => ({ ...part, concealed: { whole: wholes?.[index]!.value } }));
   }
 
   #leaveAsStored(object: Stored, seen: Seen, old: Seen | undefined, message: string): void {

@@ -1,4 +1,4 @@
-import type { Write } from '../model/plan.ts';
+import type { Wanted, Write } from '../model/plan.ts';
 import type { Change } from '../model/reflection.ts';
 
 /** With {@link MOST_NOTES} and a gap, this fills a transaction. */
@@ -19,9 +19,14 @@ export interface Planned {
   partial: boolean;
 }
 
+/** The strings that hold credentials are stored a second time, encrypted and in base64. */
+function weightOf({ json, whole }: Wanted): number {
+  return json.length + Math.ceil(((whole?.length ?? 0) * 4) / 3);
+}
+
 /** Cuts a change's writes down to what one transaction takes. */
 export function withinLimits(change: Change, writes: Write[]): Planned {
-  const each = change.wanted?.json.length ?? 0;
+  const each = change.wanted ? weightOf(change.wanted) : 0;
   const most = Math.min(writes.length, MOST_WRITES, Math.max(2, Math.floor(MOST_BYTES_ALONE / each)));
   const clearsTheWay = change.wanted !== undefined && writes.some(({ remove, cause }) => remove && cause === 'mirror');
   return { change, writes: writes.slice(0, most), bytes: most * each, partial: clearsTheWay || writes.length > most };

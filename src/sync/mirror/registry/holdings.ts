@@ -1,4 +1,5 @@
 import { hasCode } from '../../../errors/index.ts';
+import { shownForm } from '../../../store/codec/concealed.ts';
 import { type Meta, parseEnvelope, type Stored } from '../../../store/codec/envelope.ts';
 import { type Kv, under } from '../../../store/etcd/types.ts';
 import type { Entry, Registry } from '../../../store/index.ts';
@@ -20,7 +21,9 @@ function heldBy(path: string, rev: number, { owner, actor, aliasOf }: Pick<Meta,
 function heldOf(entry: Entry): Held {
   const { key, rev, value, owner, encrypted = false } = entry;
   const held = heldBy(key, rev, entry);
-  return owner === OWNER ? { ...held, ...fingerprintOf(value, printJson(value), encrypted) } : held;
+  if (owner !== OWNER) return held;
+  const shown = shownForm(value);
+  return { ...held, ...fingerprintOf(value, printJson(shown ?? value), encrypted, shown !== undefined) };
 }
 
 /** A record says whose it is even when its value cannot be read, as under another keyring. */

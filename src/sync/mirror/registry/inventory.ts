@@ -1,6 +1,8 @@
 import { AnnalsError } from '../../../errors/index.ts';
 import type { KubeObject, Stored } from '../../../k8s/index.ts';
+import { shownForm } from '../../../store/codec/concealed.ts';
 import { parseLabelSelector } from '../../../store/query/labels.ts';
+import type { Concealer } from '../model/concealer.ts';
 import { Desired } from '../model/desired.ts';
 import { provenanceOf } from '../model/kinds.ts';
 import { type Model, Reflection } from '../model/reflection.ts';
@@ -21,11 +23,12 @@ export interface Inventory {
 }
 
 /** An empty model of what a scope covers. */
-export function modelOf(scope: ResolvedScope, options: MirrorContentOptions, onUnfit: Model['onUnfit']): Model {
+export function modelOf(scope: ResolvedScope, options: MirrorContentOptions, concealer: Concealer, onUnfit: Model['onUnfit']): Model {
   const selector = parseLabelSelector(scope.labels);
   return {
     desired: new Desired(),
     options: { ...options, secrets: scope.secrets },
+    concealer,
     admits: (labels) => selector({ ...labels }),
     onUnfit,
   };
@@ -59,6 +62,8 @@ export async function takeInventory(
     const reflection = source && reflections.get(source);
     if (!reflection || (judgeLabels && !isSelected(id, value))) return void outside.add(id);
     reflection.inherited.add(id);
+    const shown = shownForm(value);
+    if (shown) model.concealer.inherit(shown as KubeObject);
     if (value && id.startsWith('service/')) reflection.assume(value as Stored);
   }, signal);
   return { reflections, clusters, outside };

@@ -1,8 +1,8 @@
 import pLimit from 'p-limit';
 import { hasCode } from '../../../errors/index.ts';
-import { ConflictError, type Gap, type Leadership, type Registry, type Transaction } from '../../../store/index.ts';
+import { ConflictError, type Gap, type Leadership, type Registry, type StepOptions, type Transaction } from '../../../store/index.ts';
 import { parseJson } from '../../../text/index.ts';
-import { inTheWay, OWNER, plan } from '../model/plan.ts';
+import { inTheWay, OWNER, plan, type Wanted } from '../model/plan.ts';
 import type { Change } from '../model/reflection.ts';
 import { Bundles, MOST_NOTES, type Planned, withinLimits } from './bundle.ts';
 import type { Holdings } from './holdings.ts';
@@ -20,6 +20,14 @@ export interface WriterEvents {
   onWritten(records: number): void;
   /** Says what keeps an id from being written, or with no trouble, that nothing does. */
   onOutcome(id: string, trouble?: { key: string; message: string; refused: boolean }): void;
+}
+
+/** The value to put, and how to store it. `value` is what `wanted` is the JSON of. */
+function storageOf({ json, whole, encrypted, concealed }: Wanted, value: unknown): [unknown, StepOptions] {
+  if (!concealed) return [value, { encrypt: encrypted, serialized: json }];
+  // Release 0.1.0 makes no manifest of an object without an apiVersion, and kubectl applies none.
+  const options = { encrypt: false, serialized: whole ?? json, concealed: { shown: value, blank: 'apiVersion' } };
+  return [whole ? parseJson(whole.toString()) : value, options];
 }
 
 /** Brings the registry's records in line with changes, under the leader's fence and never over a user's record. */
@@ -92,13 +100,14 @@ export class Writer {
   #stage(tx: Transaction, { change, writes }: Planned): boolean {
     const { id, wanted, manager, release, inferred, reason } = change;
     const value: unknown = change.value ?? (wanted && parseJson(wanted.json.toString()));
+    const [stored, storage] = wanted ? storageOf(wanted, value) : [];
     for (const { path, rev, remove, aliasOf, cause, movedFrom, movedTo } of writes) {
       const origin = { owner: OWNER, aliasOf, cause, movedFrom, movedTo, manager, release, inferred };
       // What is deleted to make way for a namesake was not deleted by whoever made that.
       if (remove && wanted && cause === 'mirror') origin.manager = origin.release = undefined;
       try {
         if (remove) tx.delete(path, { rev, reason, origin });
-        else tx.put(path, value, { rev, reason, origin, encrypt: wanted!.encrypted, serialized: wanted!.json });
+        else tx.put(path, stored, { rev, reason, origin, ...storage });
       } catch (error) {
         if (!hasCode(error, 'INVALID', 'TOO_LARGE')) throw error;
         this.#events.onOutcome(id, { key: path, message: error.message, refused: true });
@@ -110,9 +119,9 @@ export class Writer {
 
   #record({ change, writes, partial }: Planned, rev: number): void {
     const { id, wanted } = change;
-    const { digest, uid, encrypted } = wanted ?? {};
+    const { digest, uid, encrypted, concealed } = wanted ?? {};
     for (const { path, remove, aliasOf } of writes) {
-      this.#holdings.set(id, path, remove ? undefined : { path, rev, aliasOf, digest, uid, encrypted });
+      this.#holdings.set(id, path, remove ? undefined : { path, rev, aliasOf, digest, uid, encrypted, concealed });
     }
     this.#events.onWritten(writes.length);
     if (!partial) this.#settle(change);

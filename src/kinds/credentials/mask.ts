@@ -1,0 +1,100 @@
+import { type Credential, findCredentials, withheldFields } from './find.ts';
+import type { CredentialRule } from './names.ts';
+import { hasPlaceholder, isPlaceholder, WITHHELD, withheld } from './placeholders.ts';
+
+type Fields = Record<string | number, unknown>;
+
+/** The items under each name, in their order. */
+function groupBy<T>(items: readonly T[], nameOf: (item: T) => string): Map<string, T[]> {
+  const groups = new Map<string, T[]>();
+  for (const item of items) if (!groups.get(nameOf(item))?.push(item)) groups.set(nameOf(item), [item]);
+  return groups;
+}
+
+function placeOf({ field, name }: Credential): string {
+  return `${field} ${name}`;
+}
+
+/** The credentials, each under an id that stays the same from one version of their object to the next. */
+export function byId(credentials: readonly Credential[]): Map<string, Credential> {
+  const groups = [...groupBy(credentials, placeOf)];
+  return new Map(groups.flatMap(([place, group]) => group.map((one, index) => [`${place} ${index}`, one] as const)));
+}
+
+/** A copy of the object with other text in place of its credentials. It shares the parts that hold none. */
+export function replaceCredentials<T>(
+  object: T,
+  credentials: readonly Credential[],
+  textFor: (credential: Credential) => string,
+): T {
+  const rewrite = (value: unknown, within: readonly Credential[], depth: number): unknown => {
+    if (typeof value === 'string') {
+      const parts = within.map((one, index) => value.slice(within[index - 1]?.end ?? 0, one.start) + textFor(one));
+      return parts.join('') + value.slice(within.at(-1)!.end);
+    }
+    const groups = groupBy(within, ({ path }) => String(path[depth]));
+    const part = (step: string, old: unknown): unknown => (groups.has(step) ? rewrite(old, groups.get(step)!, depth + 1) : old);
+    if (Array.isArray(value)) return value.map((item, index) => part(String(index), item));
+    return Object.fromEntries(Object.entries(value as Fields).map(([name, old]) => [name, part(name, old)]));
+  };
+  return credentials.length === 0 ? object : (rewrite(object, credentials, 0) as T);
+}
+
+/** The object with its credentials withheld. Placeholders that it has stay as they are. */
+export function mask<T>(object: T, rule: CredentialRule): T {
+  const found = findCredentials(object, rule);
+  return replaceCredentials(object, found, ({ value }) => (isPlaceholder(value) ? value : withheld(1)));
+}
+
+/** Two versions of an object with their credentials withheld, so that a credential differs just where it did. */
+export function maskPair<T>(before: T, after: T, rule: CredentialRule): [before: T, after: T] {
+  const [old, current] = [findCredentials(before, rule), findCredentials(after, rule)];
+  const earlier = byId(old);
+  const changed = [...byId(current)].filter(([id, { value }]) => earlier.has(id) && earlier.get(id)!.value !== value);
+  const isChanged = new Set(changed.map(([, credential]) => credential));
+  return [
+    replaceCredentials(before, old, () => withheld(1)),
+    replaceCredentials(after, current, (credential) => withheld(isChanged.has(credential) ? 2 : 1)),
+  ];
+}
+
+/** A message about an object, such as an API server's refusal, without the object's credentials. */
+export function scrub(message: string, object: unknown, rule: CredentialRule): string {
+  const values = findCredentials(object, rule).flatMap(({ value }) => [value, JSON.stringify(value).slice(1, -1)]);
+  const longestFirst = [...new Set(values)].sort((a, b) => b.length - a.length);
+  return longestFirst.reduce((text, value) => text.replaceAll(value, WITHHELD), message);
+}
+
+/** What {@link keepLive} made of a stored object. */
+export interface Completed<T> {
+  object: T;
+  /** The fields that took a credential from the live object. */
+  kept: string[];
+  /** The fields for which it has none. Unless this is empty, `object` must not be sent to a cluster. */
+  missing: string[];
+}
+
+function textAt(object: unknown, { path }: Credential): string {
+  return path.reduce((value, step) => (value as Fields)[step], object) as string;
+}
+
+/** Puts the live object's credentials in the places of a stored object's placeholders. */
+export function keepLive<T>(stored: T, live: unknown, rule: CredentialRule): Completed<T> {
+  const wanted = findCredentials(stored, rule).filter(({ value }) => isPlaceholder(value));
+  const offered = findCredentials(live, rule).filter(({ value }) => !hasPlaceholder(value));
+  const offers = groupBy(offered, placeOf);
+  const [storedShape, liveShape] = [wanted, offered].map((found, side) =>
+    replaceCredentials(side === 0 ? stored : live, found, () => ''),
+  );
+  const values = new Map<Credential, string>();
+  for (const [place, group] of groupBy(wanted, placeOf)) {
+    const candidates = offers.get(place) ?? [];
+    if (candidates.length !== group.length) continue;
+    // Several of one name in one place are told apart only by the text around them.
+    const isAlike = (one: Credential, index: number): boolean =>
+      textAt(storedShape, one) === textAt(liveShape, candidates[index]!);
+    if (group.length === 1 || group.every(isAlike)) group.forEach((one, at) => values.set(one, candidates[at]!.value));
+  }
+  const object = replaceCredentials(stored, wanted, (one) => values.get(one) ?? one.value);
+  return { object, kept: [...new Set([...values.keys()].map(({ field }) => field))], missing: withheldFields(object) };
+}

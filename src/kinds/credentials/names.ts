@@ -1,0 +1,152 @@
+import { AnnalsError } from '../../errors/index.ts';
+
+/** Changes to the rule that finds credentials. A name matches in any case, and `*` in it stands for any text. */
+export interface CredentialOptions {
+  /** Names of variables, arguments, entries or fields whose text is always a credential. */
+  add?: readonly string[] | undefined;
+  /** Names whose values are stored as they are, whatever they hold. These win over `add`. */
+  exempt?: readonly string[] | undefined;
+}
+
+/** What a name says of its value. */
+export type Verdict =
+  /** A user said so. */
+  | 'added'
+  | 'exempt'
+  /** A credential, even if it is all digits. */
+  | 'password'
+  | 'credential'
+  /** A credential as a setting. As an object's field, only if it does not read as words. */
+  | 'key'
+  /** A credential only if it looks random. */
+  | 'possible'
+  | 'harmless';
+
+/** Judges names. */
+export interface CredentialRule {
+  /** Whether a user has exempted any name. */
+  readonly exempts: boolean;
+  verdictOn(name: string): Verdict;
+  /** False if no name in the text can be a credential's, which spares most texts a closer look. */
+  mayBeNamedIn(text: string): boolean;
+}
+
+const oneOf = (words: string): RegExp => new RegExp(`^(${words.trim().replaceAll(/\s+/g, '|')})$`);
+
+/** Each word that counts below holds one of these. */
+const HINT = /pass|pw|secret|token|key|cred|auth/i;
+const PASSWORD = oneOf(
+  '.*passwords? .*passwd .*passphrase passcode (db|require|root|admin|user|store|key|ssh)?(pass|pwd?)',
+);
+const CREDENTIAL = oneOf('.*token .*secret credentials? creds masterauth authorization');
+const KEY_PURPOSES = `api access secret private priv encryption encrypt signing master license auth session account
+  shared app application client hmac jwt ssh tls ssl gpg`;
+const KEY_PURPOSE = oneOf(KEY_PURPOSES);
+const JOINED_KEY = oneOf(KEY_PURPOSES.replaceAll(/\w+/g, '.*$&key'));
+/** Before `key`: a key that sorts, routes or names something, or one that is public. */
+const OTHER_KEY = oneOf(`topology label annotation taint toleration selector match partition sort hash range primary
+  foreign routing shard cache idempotency group field tag map configmap config data object s3 row index lookup message
+  log time level name id public pub publishable site password pass token username user host port url ca cert
+  certificate source target lock metric project space issue`);
+/** Before `secret`: the name of a Secret. */
+const SECRET_NAME = oneOf('pull tls ssl ca cert certificate credentials? creds password');
+/** As a name's first word: a switch, or the name of something that exists elsewhere. */
+const NOT_A_VALUE = oneOf('existing use enable disable allow require skip has is automount');
+/** After a credential's word: something about the credential, and not the credential. */
+const ABOUT = oneOf(`names? namespace refs? files? filename paths? dir directory mount volume url uri endpoint host port
+  ids? uid arn type kind mode method provider source from store backend engine manager env var header field param
+  parameter attribute claim prefix suffix selector label annotation format encoding encoder algorithm algo policy
+  pattern regex length size min max count limit ttl timeout expiry expires? expiration lifetime duration age interval
+  period rotation reset change enabled? disabled? required authentication auth issuer audiences? scopes? version
+  usages? user username location region command helper template time timestamp used`);
+
+function wordsOf(name: string): string[] {
+  return name
+    .slice(name.lastIndexOf('/') + 1)
+    .replaceAll(/([a-z\d])([A-Z])|([A-Z])([A-Z][a-z]{2})/g, '$1$3 $2$4')
+    .toLowerCase()
+    .split(/[^a-z\d]+/)
+    .map((word) => word.replace(/(?<=[a-z]{2})\d{1,2}$/, ''))
+    .filter((word) => /[a-z]/.test(word));
+}
+
+/** The verdict on a name that ends in `word`. Undefined if that is not a credential's word. */
+function verdictOnEnding(word: string, before = '', isAnnotation = false): Verdict | undefined {
+  if (word === 'pass' && /^(proxy|fastcgi|uwsgi|grpc)$/.test(before)) return 'harmless';
+  if (PASSWORD.test(word)) return word === 'pwd' && !before ? 'key' : 'password';
+  if (word === 'secret' && (SECRET_NAME.test(before) || (isAnnotation && before === 'auth'))) return 'possible';
+  if (CREDENTIAL.test(word) || JOINED_KEY.test(word)) return 'credential';
+  if (word === 'keys') return KEY_PURPOSE.test(before) ? 'credential' : undefined;
+  if (word === 'tokens') return 'key';
+  if (word === 'auth') return before === 'basic' ? 'credential' : 'possible';
+  if (word !== 'key') return undefined;
+  if (KEY_PURPOSE.test(before)) return 'credential';
+  if (OTHER_KEY.test(before)) return 'harmless';
+  return before ? 'key' : 'possible';
+}
+
+/** The last of a credential's words decides, as in `DB_PASSWORD_PROD`, unless a later word is about it. */
+function builtInVerdict(name: string): Verdict {
+  if (!HINT.test(name)) return 'harmless';
+  const words = wordsOf(name);
+  if (NOT_A_VALUE.test(words[0] ?? '') && words.length > 1) return 'harmless';
+  for (let at = words.length - 1; at >= 0; at--) {
+    const verdict = verdictOnEnding(words[at]!, words[at - 1], name.includes('/'));
+    if (verdict && at === words.length - 1) return verdict;
+    if (verdict === 'password') return 'credential';
+    if (verdict) return verdict === 'credential' ? 'key' : verdict === 'key' ? 'possible' : verdict;
+    if (ABOUT.test(words[at]!)) break;
+  }
+  return 'harmless';
+}
+
+/** No variable, flag, entry or field of Kubernetes has a longer name. */
+const LONGEST_NAME = 317;
+const MOST_REMEMBERED = 10_000;
+
+/** Each pattern as the texts between its stars. */
+function patternsOf(names: readonly string[] | undefined, option: string): string[][] {
+  if (names === undefined) return [];
+  if (!Array.isArray(names)) throw new AnnalsError('INVALID', `credentials.${option} must be a list of names.`);
+  return names.map((name: unknown) => {
+    if (typeof name === 'string' && /^[\w.*/-]+$/.test(name) && /[a-z\d]/i.test(name)) {
+      return name.toLowerCase().replace(/^-+/, '').split('*');
+    }
+    const form = 'Give one name at a time, such as DB_LOGIN or "*_DSN".';
+    throw new AnnalsError('INVALID', `${JSON.stringify(name)} cannot name a variable, argument or field. ${form}`);
+  });
+}
+
+function matcherOf(patterns: string[][], whole: boolean): (text: string) => boolean {
+  if (patterns.length === 0) return () => false;
+  const escaped = patterns.map((parts) => parts.map((part) => part.replaceAll('.', '\\.')));
+  const source = whole
+    ? `^(${escaped.map((parts) => parts.join('.*')).join('|')})$`
+    : escaped.map((parts) => parts.find(Boolean)).join('|');
+  const pattern = new RegExp(source, 'i');
+  return (text) => pattern.test(text);
+}
+
+/** The built-in rule, with a user's changes. */
+export function credentialRule({ add, exempt }: CredentialOptions = {}): CredentialRule {
+  const added = patternsOf(add, 'add');
+  const [isAdded, mentionsAdded] = [matcherOf(added, true), matcherOf(added, false)];
+  const isExempt = matcherOf(patternsOf(exempt, 'exempt'), true);
+  const known = new Map<string, Verdict>();
+  return {
+    exempts: Boolean(exempt?.length),
+    verdictOn(name) {
+      let verdict = known.get(name);
+      if (verdict) return verdict;
+      if (name.length > LONGEST_NAME) return 'harmless';
+      verdict = isExempt(name) ? 'exempt' : isAdded(name) ? 'added' : builtInVerdict(name);
+      if (known.size >= MOST_REMEMBERED) known.clear();
+      known.set(name, verdict);
+      return verdict;
+    },
+    mayBeNamedIn: (text) => HINT.test(text) || mentionsAdded(text),
+  };
+}
+
+/** The rule with no changes. */
+export const builtInRule: CredentialRule = credentialRule();

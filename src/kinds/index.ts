@@ -1,0 +1,4 @@
+export { COPIES, type Credential, findCredentials, SHORTEST_RECOGNISED, withheldFields } from './credentials/find.ts';
+export { byId, keepLive, mask, maskPair, replaceCredentials, scrub } from './credentials/mask.ts';
+export { builtInRule, type CredentialOptions, type CredentialRule, credentialRule } from './credentials/names.ts';
+export { countOf, encrypted, isPlaceholder, WITHHELD, withheld } from './credentials/placeholders.ts';
