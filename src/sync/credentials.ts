@@ -56,7 +56,9 @@ export async function storeManifest(
   const lost = found.filter((credential) => keyring.isEmpty || isPlaceholder(credential.value));
   const result = { rev: stored?.rev ?? 0, withheld: [...new Set(lost.map(({ field }) => field))] };
   const isStored =
-    stored && !stored.encrypted && isDeepStrictEqual([stored.value, shownForm(stored.value)], [value, concealed?.shown]);
+    stored &&
+    !stored.encrypted &&
+    isDeepStrictEqual([stored.value, shownForm(stored.value)], [value, concealed?.shown]);
   if (isStored) return result;
   const onCommit = (rev: number): number => (result.rev = rev);
   await registry.transaction((tx) => tx.put(key, value, { concealed }), { ...options, onCommit });

@@ -4,6 +4,7 @@ import { isLoopback } from '../../gateway/access/callers.ts';
 import { type Listening, serveGateway } from '../../gateway/index.ts';
 import { createClientSet } from '../../k8s/index.ts';
 import { type DevEnvironment, startDevEnvironment } from '../../local/dev/environment.ts';
+import { readDevKeyring } from '../../local/dev/keyring.ts';
 import type { Registry } from '../../store/index.ts';
 import { startMirror } from '../../sync/mirror/mirror.ts';
 import type { Mirror, MirrorOptions } from '../../sync/mirror/types.ts';
@@ -19,6 +20,8 @@ import { commandName, count, safe, shellWord } from '../terminal/text.ts';
 interface DevFlags {
   namespace?: string[];
   resource?: string[];
+  credential?: string[];
+  notCredential?: string[];
   outOfScope?: MirrorOptions['outOfScope'];
   listen?: Address;
 }
@@ -38,7 +41,8 @@ export async function dev(cli: Invocation, options: DevFlags): Promise<void> {
     onCrash: (error) => cli.fail(error),
   });
   cli.defer(() => environment.stop());
-  const registry = await cli.connect({ endpoints: environment.endpoints, keeper: true });
+  const keyring = await readDevKeyring(environment.keyringFile);
+  const registry = await cli.connect({ endpoints: environment.endpoints, keyring, keeper: true });
   const gateway = await serveDashboard(registry, options.listen);
   cli.defer(() => gateway.close());
   const mirror = await mirrorCluster(cli, registry, environment, options);
@@ -64,7 +68,7 @@ async function mirrorCluster(
   cli: Invocation,
   registry: Registry,
   { kubeconfig, context, local }: DevEnvironment,
-  { namespace: namespaces, resource: resources, outOfScope }: DevFlags,
+  { namespace: namespaces, resource: resources, outOfScope, credential, notCredential }: DevFlags,
 ): Promise<Mirror> {
   note(`Mirroring ${context}`);
   const clients = await createClientSet(local ? { kubeconfig } : { kubeconfig, context: cli.globals.context });
@@ -74,6 +78,7 @@ async function mirrorCluster(
     namespaces,
     resources,
     outOfScope,
+    credentials: { add: credential, exempt: notCredential },
     logger: new TerminalLogger(),
     onProgress: ({ objects, pending }) =>
       progress.update(`Read ${count(objects, 'object')}, waiting for ${pending.join(', ')}`),

@@ -25,6 +25,15 @@ function readiness({ kind, spec, status }: Workload): string | undefined {
   return ratio(status?.readyReplicas, spec?.replicas);
 }
 
+/** An endpoint's addresses, each with each of its ports. */
+function socketsOf({ addresses, ports }: NonNullable<ValueOf<BuiltIn['endpoint']>['endpoints']>[number]): string[] {
+  const numbers = [...new Set(ports?.flatMap(({ port }) => port ?? []))];
+  return (addresses ?? []).flatMap((address) => {
+    const host = address.includes(':') ? `[${address}]` : address;
+    return numbers.length > 0 ? numbers.map((port) => `${host}:${port}`) : address;
+  });
+}
+
 function keyCount(...maps: (object | null | undefined)[]): number {
   return maps.reduce((sum: number, map) => sum + Object.keys(map ?? {}).length, 0);
 }
@@ -47,7 +56,7 @@ const SUMMARIES: Readonly<Record<string, (value: never) => Columns>> = {
   })) satisfies Summary<BuiltIn['service']>,
   endpoint: (({ endpoints }) => ({
     READY: `${endpoints?.filter(({ conditions }) => conditions?.ready !== false).length ?? 0}/${endpoints?.length ?? 0}`,
-    ADDRESSES: joined(endpoints?.flatMap(({ addresses }) => addresses ?? [])),
+    ADDRESSES: joined(endpoints?.flatMap(socketsOf)),
   })) satisfies Summary<BuiltIn['endpoint']>,
   config: (({ data, binaryData }) => ({ DATA: keyCount(data, binaryData) })) satisfies Summary<BuiltIn['config']>,
   secret: (({ type, data, stringData }) => ({

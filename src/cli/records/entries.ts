@@ -1,3 +1,4 @@
+import { withoutCredentials } from '../../gateway/access/credentials.ts';
 import type { Entry, ListSummary } from '../../store/index.ts';
 import { printJson } from '../../text/index.ts';
 import { type Format, printData, toJson, toYaml } from '../terminal/formats.ts';
@@ -126,7 +127,8 @@ function tablePrinter(now: number): ListPrinter {
   };
 }
 
-function rowOf({ key, value, rev, time, actor, encrypted }: Entry, now: number): Record<string, Cell> {
+function rowOf({ key, value: whole, rev, time, actor, encrypted }: Entry, now: number): Record<string, Cell> {
+  const value = withoutCredentials(key, whole);
   const columns = columnsOf(key, value);
   if (!columns) {
     return { KEY: key, REV: rev, CHANGED: formatAge(time, now), BY: actor, VALUE: preview(value, encrypted) };

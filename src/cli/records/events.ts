@@ -1,3 +1,4 @@
+import { pairWithoutCredentials } from '../../gateway/access/credentials.ts';
 import type { Event, Gap, GapMarker, StateEvent } from '../../store/index.ts';
 import { differences } from '../../sync/manifests/differences.ts';
 import { type Format, toJson, toYaml } from '../terminal/formats.ts';
@@ -137,8 +138,10 @@ function detailsOf(event: Event): string {
   return details.filter(Boolean).join(' ');
 }
 
-function changesOf({ type, key, value, previous, encrypted }: Event): string {
+function changesOf(event: Event): string {
+  const { type, key, encrypted } = event;
   if (type === 'delete') return '';
+  const [previous, value] = pairWithoutCredentials(key, event.previous, event.value);
   const columns = columnsOf(key, value);
   if (previous === undefined) {
     if (!columns) return preview(value, encrypted);

@@ -1,6 +1,8 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { MirroredObject } from '../../keys/index.ts';
+import { withheldFields } from '../../kinds/index.ts';
 import type { Entry } from '../../store/index.ts';
+import { count } from '../terminal/text.ts';
 import { isObject } from './columns.ts';
 
 type Fields = Record<string, unknown>;
@@ -36,15 +38,27 @@ export function obstacleTo({ key, value, owner, encrypted }: Entry): AnnalsError
   if (!isObject(value) || !value.apiVersion || !value.kind || (owner && key.startsWith('endpoint/'))) {
     return new AnnalsError('INVALID', `${key} is not an object that kubectl can apply. Use -o yaml.`);
   }
-  if (value.kind !== 'Secret' || encrypted) return undefined;
-  return new AnnalsError('REFUSED', `The values of ${key} are withheld, so applying it would wipe them.`);
+  if (value.kind === 'Secret' && !encrypted) {
+    return new AnnalsError('REFUSED', `The values of ${key} are withheld, so applying it would wipe them.`);
+  }
+  const [field, ...others] = withheldFields(applicablePart(value));
+  if (field === undefined) return undefined;
+  const where = others.length > 0 ? `${field} and ${count(others.length, 'other field')}` : field;
+  return new AnnalsError(
+    'REFUSED',
+    `A credential of ${key} is withheld, in ${where}, so applying it would overwrite the real one. If it was stored ` +
+      'encrypted, put its key in ANNALS_KEYRING. To see the rest, use -o yaml.',
+  );
 }
 
 /** A record's object, without its status and all else that the cluster wrote, so that it can be applied again. */
 export function manifestOf(entry: Entry): Fields {
   const obstacle = obstacleTo(entry);
   if (obstacle) throw obstacle;
-  const object = entry.value as MirroredObject;
+  return applicablePart(entry.value as MirroredObject);
+}
+
+function applicablePart(object: MirroredObject): Fields {
   const { apiVersion, kind, metadata, status: _status, ...content } = object;
   const labels = kind === 'Job' ? without(metadata.labels, JOB_LABEL) : metadata.labels;
   const annotations = without(metadata.annotations, SERVER_ANNOTATION);

@@ -1,7 +1,9 @@
 import type { Definition } from '../../keys/index.ts';
 import type { Entry, Gap, InvalidRecord, Staleness, StateEvent } from '../../store/events.ts';
 import { compileQuery, type Predicate } from '../../store/query/where.ts';
+import { patchBetween } from '../../store/travel/patch.ts';
 import { underConditions } from './conditions.ts';
+import { mayHoldCredentials, pairWithoutCredentials } from './credentials.ts';
 import { fieldPicker } from './fields.ts';
 import type { Grant } from './grant.ts';
 
@@ -19,6 +21,16 @@ const outlineOfSecret = fieldPicker([
   'type',
   ...['name', 'namespace', 'uid', 'labels', 'creationTimestamp'].map((name) => `metadata.${name}`),
 ]);
+
+/** The record with placeholders for the credentials in its values. If there are none, the record itself. */
+function screened<T extends Pick<Entry, 'key'>>(record: T): T {
+  if (!mayHoldCredentials(record.key)) return record;
+  const fields: Shown = record;
+  const [older, newer] = fields.patch ? (['before', 'after'] as const) : (['previous', 'value'] as const);
+  const [before, after] = pairWithoutCredentials(record.key, fields[older], fields[newer]);
+  if (before === fields[older] && after === fields[newer]) return record;
+  return { ...record, [older]: before, [newer]: after, ...(fields.patch && { patch: patchBetween(before, after) }) };
+}
 
 /** What a request asks of values. */
 export interface ValueQuery {
@@ -61,7 +73,8 @@ export class Presenter {
     const outlined = key.startsWith('secret/');
     // Whether a condition matches would tell the value, a guess at a time.
     if (withheld && (this.#byValue || (this.#conditions && !outlined))) return undefined;
-    const record = this.#conditions ? underConditions(stored, this.#conditions) : stored;
+    const visible = this.#grant.secrets || withheld ? stored : screened(stored);
+    const record = this.#conditions ? underConditions(visible, this.#conditions) : visible;
     if (!record || (!withheld && !this.#pick && this.#grant.unlimited)) return record;
 
     const shown: Shown = { ...record };

@@ -33,7 +33,8 @@ export function replaceCredentials<T>(
       return parts.join('') + value.slice(within.at(-1)!.end);
     }
     const groups = groupBy(within, ({ path }) => String(path[depth]));
-    const part = (step: string, old: unknown): unknown => (groups.has(step) ? rewrite(old, groups.get(step)!, depth + 1) : old);
+    const part = (step: string, old: unknown): unknown =>
+      groups.has(step) ? rewrite(old, groups.get(step)!, depth + 1) : old;
     if (Array.isArray(value)) return value.map((item, index) => part(String(index), item));
     return Object.fromEntries(Object.entries(value as Fields).map(([name, old]) => [name, part(name, old)]));
   };

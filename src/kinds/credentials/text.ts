@@ -108,13 +108,13 @@ function namedSpans(text: string, rule: CredentialRule, spans: Span[]): void {
     return true;
   };
   const isSuspect = (name: string): boolean => !/^(harmless|exempt)$/.test(rule.verdictOn(name));
-  for (let at = 0, match; (match = matchAt(NAME, text, at)); ) {
+  for (let at = 0, match; (match = matchAt(NAME, text, at));) {
     const name = match[2]!;
     at = match.index + match[0].length;
     const range = isSuspect(name) ? valueAfter(text, match) : undefined;
     if (take(name, range, match[4]!.trim() === '=' || match[1] !== '')) at = Math.max(at, range![1]);
   }
-  for (let at = 0, match; (match = matchAt(LISTED_NAME, text, at)); ) {
+  for (let at = 0, match; (match = matchAt(LISTED_NAME, text, at));) {
     at = match.index + match[0].length;
     const link = isSuspect(match[1]!) && matchAt(THEN_VALUE, text, at);
     const range = link ? valueAt(text, at + link[0].length, REST.line) : undefined;

@@ -24,8 +24,11 @@ export function readsAsWords(value: string): boolean {
 /** Whether a value has a long run of letters mixed with digits, as generated keys have and names do not. */
 function looksRandom(value: string): boolean {
   if (/\s/.test(value)) return false;
-  const isMixed = (run: string): boolean => /\d[A-Za-z]/.test(run) || (run.match(/[A-Z]/g)?.length ?? 0) > run.length / 3;
-  return /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(value) || (value.match(/[A-Za-z\d+]{16,}/g) ?? []).some(isMixed);
+  const isMixed = (run: string): boolean =>
+    /\d[A-Za-z]/.test(run) || (run.match(/[A-Z]/g)?.length ?? 0) > run.length / 3;
+  return (
+    /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/i.test(value) || (value.match(/[A-Za-z\d+]{16,}/g) ?? []).some(isMixed)
+  );
 }
 
 /** Whether a value is a credential, given the verdict on its name. A setting is a variable, an argument or an entry. */

@@ -12,6 +12,7 @@ import { startDeploymentStandIn } from '../stand-in/deployments.ts';
 import { makeDirectory } from '../system/directory.ts';
 import { lockHolder, tryLock } from '../system/lock.ts';
 import { Teardown } from '../system/teardown.ts';
+import { ensureKeyring } from './keyring.ts';
 import { devRoot, lockOf, type RunningDev, withdrawAnnouncement, writeAnnouncement } from './running.ts';
 import { installSample, type Sample } from './sample.ts';
 
@@ -51,6 +52,8 @@ export interface DevEnvironment extends DevCluster, AsyncDisposable {
   /** The registry's etcd. */
   endpoints: string[];
   dataDir: string;
+  /** The file that holds the registry's keyring, which is made at the first start. */
+  keyringFile: string;
   /** Lets other commands find this environment. Call it once the registry is fit to be queried. */
   announce(details?: Pick<RunningDev, 'url' | 'prefix'>): Promise<void>;
   /** Ends every server. The data stays. */
@@ -66,15 +69,17 @@ export function startDevEnvironment(options: DevOptions = {}): Promise<DevEnviro
     const own = await ownCluster(options);
     const dataDir = join(devRoot(options.home), own ? directoryNameOf(own.context) : 'local');
     await claim(dataDir, teardown);
+    const keyringFile = await ensureKeyring(dataDir);
     const endpoints = await startRegistryEtcd(join(dataDir, 'registry'), options, teardown);
     const cluster = own ?? (await startLocalCluster(join(dataDir, 'cluster'), options, teardown));
     teardown.add(() => withdrawAnnouncement(dataDir));
     const { kubeconfig, context } = cluster;
-    const running = { pid: process.pid, startedAt: new Date().toISOString(), endpoints, kubeconfig, context };
+    const running = { pid: process.pid, startedAt: new Date().toISOString(), endpoints, kubeconfig, context, keyringFile };
     return {
       ...cluster,
       endpoints,
       dataDir,
+      keyringFile,
       announce: (details) => writeAnnouncement(dataDir, { ...running, ...details }),
       stop: teardown.run,
       [Symbol.asyncDispose]: teardown.run,

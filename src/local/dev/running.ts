@@ -2,6 +2,7 @@ import { readdir, readFile, rename, rm, writeFile } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { lockHolder } from '../system/lock.ts';
+import { readDevKeyring } from './keyring.ts';
 
 // Nearly every command loads this module, so it imports nothing heavy.
 
@@ -17,6 +18,8 @@ export interface RunningDev {
   /** The mirrored cluster's kubeconfig, in the form of KUBECONFIG. Absent if it is the user's default one. */
   kubeconfig?: string;
   context: string;
+  /** The file that holds the registry's keyring. */
+  keyringFile?: string;
   /** The gateway's address, if one is served. */
   url?: string;
 }
@@ -39,13 +42,25 @@ function announcementOf(dataDir: string): string {
 export async function findRunningDev(
   options: { context?: string; home?: string } = {},
 ): Promise<RunningDev | undefined> {
-  const root = devRoot(options.home);
-  const names = await readdir(root).catch(() => []);
-  const announced = await Promise.all(names.map((name) => readAnnouncement(join(root, name))));
-  return announced
-    .filter((dev) => dev !== undefined)
+  return (await allRunning(options.home))
     .filter((dev) => options.context === undefined || dev.context === options.context)
     .sort((a, b) => Date.parse(b.startedAt) - Date.parse(a.startedAt))[0];
+}
+
+/** The keyring of the running `annals dev` whose etcd is at these comma-separated endpoints, however they were named. */
+export async function findDevKeyring(endpoints: string): Promise<string | undefined> {
+  const addressOf = (endpoint: string): string =>
+    endpoint.trim().replaceAll(/^http:\/\/|\/$/g, '').replace(/^localhost:/, '127.0.0.1:');
+  const named = endpoints.split(',').map(addressOf);
+  const dev = (await allRunning()).find((one) => named.every((address) => one.endpoints.map(addressOf).includes(address)));
+  return readDevKeyring(dev?.keyringFile);
+}
+
+async function allRunning(home?: string): Promise<RunningDev[]> {
+  const root = devRoot(home);
+  const names = await readdir(root).catch(() => []);
+  const announced = await Promise.all(names.map((name) => readAnnouncement(join(root, name))));
+  return announced.filter((dev) => dev !== undefined);
 }
 
 export async function writeAnnouncement(dataDir: string, dev: RunningDev): Promise<void> {

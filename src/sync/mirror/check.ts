@@ -95,7 +95,12 @@ class Comparison {
     }
     const sources = sourcesOf({ ...this.#scope, exclude }, served);
     const concealer = new Concealer(credentialRule(credentialNames(this.#scope, saved)), keyring, true);
-    const model = modelOf(this.#scope, this.#options, concealer, (name, reason) => reason && unchecked.push({ name, reason }));
+    const model = modelOf(
+      this.#scope,
+      this.#options,
+      concealer,
+      (name, reason) => reason && unchecked.push({ name, reason }),
+    );
     const inventory = await takeInventory(this.#holdings, model, sources, hasNewSelector(this.#scope, saved), signal);
     model.desired.set(cluster);
 

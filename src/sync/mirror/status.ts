@@ -24,7 +24,8 @@ export async function mirrorStatus(registry: Registry, options: CallOptions = {}
     mirrorStates(registry.engine.context, options),
   ]);
   if (!saved) return undefined;
-  const { served: _served, keptUnselected: _kept, ...scope } = saved;
+  const { served: _served, keptUnselected: _kept, credentials = { add: [], exempt: [] }, ...rest } = saved;
+  const scope = { ...rest, credentials };
   const collections = [...states].map(([collection, state]) => ({ collection, ...state }));
   return { leader: lead?.actor, heartbeat: alive?.time, scope, collections, problems };
 }

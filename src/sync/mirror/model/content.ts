@@ -32,7 +32,11 @@ function withhold(secret: KubeObject): KubeObject {
 }
 
 /** What is stored of an object, before its credentials are concealed. Its fields come in one order, whether a list or a watch gave it. */
-export function contentOf(object: Stored, { secrets, transform }: MirrorContentOptions, rule: CredentialRule): KubeObject | undefined {
+export function contentOf(
+  object: Stored,
+  { secrets, transform }: MirrorContentOptions,
+  rule: CredentialRule,
+): KubeObject | undefined {
   const { apiVersion, kind, metadata: whole, ...body } = object;
   const { managedFields: _, ...metadata } = whole;
   const bare = { apiVersion, kind, metadata, ...body };

@@ -39,7 +39,12 @@ export interface Write extends Pick<Origin, 'cause' | 'aliasOf' | 'movedFrom' | 
   remove?: true;
 }
 
-export function fingerprintOf(value: unknown, json: Buffer | string, encrypted: boolean, concealed: boolean): Fingerprint {
+export function fingerprintOf(
+  value: unknown,
+  json: Buffer | string,
+  encrypted: boolean,
+  concealed: boolean,
+): Fingerprint {
   const uid = (value as { metadata?: { uid?: string } } | null)?.metadata?.uid;
   return { digest: hash('sha1', json, 'base64'), uid, encrypted, concealed };
 }

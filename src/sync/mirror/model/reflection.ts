@@ -74,7 +74,15 @@ export class Reflection {
   assume(service: Stored): void {
     const { namespace = '', name, uid } = service.metadata;
     this.#model.desired.select(namespace, name, selectorOf(service));
-    this.#seen.set(keyOf(service), { uid, resourceVersion: '', lastManaged: '', json: undefined, ids: [], credentials: undefined, list: 0 });
+    this.#seen.set(keyOf(service), {
+      uid,
+      resourceVersion: '',
+      lastManaged: '',
+      json: undefined,
+      ids: [],
+      credentials: undefined,
+      list: 0,
+    });
   }
 
   beginList(): void {
@@ -118,7 +126,15 @@ export class Reflection {
     if (old?.uid === uid && old.resourceVersion === resourceVersion) return [];
     const moves = this.#select(key, object);
     const credentials = old?.uid === uid ? old.credentials : undefined;
-    const seen: Seen = { uid, resourceVersion, lastManaged: '', json: undefined, ids: [], credentials, list: this.#list };
+    const seen: Seen = {
+      uid,
+      resourceVersion,
+      lastManaged: '',
+      json: undefined,
+      ids: [],
+      credentials,
+      list: this.#list,
+    };
     this.#seen.set(key, seen);
     try {
       const { options, concealer } = this.#model;

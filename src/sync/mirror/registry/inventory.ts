@@ -23,7 +23,12 @@ export interface Inventory {
 }
 
 /** An empty model of what a scope covers. */
-export function modelOf(scope: ResolvedScope, options: MirrorContentOptions, concealer: Concealer, onUnfit: Model['onUnfit']): Model {
+export function modelOf(
+  scope: ResolvedScope,
+  options: MirrorContentOptions,
+  concealer: Concealer,
+  onUnfit: Model['onUnfit'],
+): Model {
   const selector = parseLabelSelector(scope.labels);
   return {
     desired: new Desired(),

@@ -1,6 +1,13 @@
 import pLimit from 'p-limit';
 import { hasCode } from '../../../errors/index.ts';
-import { ConflictError, type Gap, type Leadership, type Registry, type StepOptions, type Transaction } from '../../../store/index.ts';
+import {
+  ConflictError,
+  type Gap,
+  type Leadership,
+  type Registry,
+  type StepOptions,
+  type Transaction,
+} from '../../../store/index.ts';
 import { parseJson } from '../../../text/index.ts';
 import { inTheWay, OWNER, plan, type Wanted } from '../model/plan.ts';
 import type { Change } from '../model/reflection.ts';
