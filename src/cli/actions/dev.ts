@@ -78,7 +78,10 @@ async function mirrorCluster(
     namespaces,
     resources,
     outOfScope,
-    credentials: { add: credential, exempt: notCredential },
+    credentials: {
+      add: credential?.flatMap((names) => names.split(',')),
+      exempt: notCredential?.flatMap((names) => names.split(',')),
+    },
     logger: new TerminalLogger(),
     onProgress: ({ objects, pending }) =>
       progress.update(`Read ${count(objects, 'object')}, waiting for ${pending.join(', ')}`),

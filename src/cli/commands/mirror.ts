@@ -8,6 +8,19 @@ export function outOfScopeOption(): Option {
   return new Option('--out-of-scope <action>', description).choices(['refuse', 'delete', 'keep']);
 }
 
+/** `--credential`, which every command that stores Kubernetes objects takes. */
+export function credentialOption(): Option {
+  const description = 'take values of this name for credentials too; * stands for any text; repeat for more';
+  return new Option('--credential <name>', description).argParser(repeated);
+}
+
+/** `--not-credential`, likewise. */
+export function notCredentialOption(): Option {
+  return new Option('--not-credential <name>', 'store values of this name as they are; repeat for more').argParser(
+    repeated,
+  );
+}
+
 export function defineMirror(program: Command): void {
   program
     .command('mirror')
@@ -33,6 +46,8 @@ export function defineMirror(program: Command): void {
         'encrypt',
       ]),
     )
+    .addOption(credentialOption())
+    .addOption(notCredentialOption())
     .addOption(outOfScopeOption())
     .option('--cluster-name <name>', "the name of the cluster's own record (default: default)")
     .option('--verify-interval <duration>', 'how often each kind is listed and compared again (default: 1h)', duration)

@@ -74,7 +74,14 @@ export function startDevEnvironment(options: DevOptions = {}): Promise<DevEnviro
     const cluster = own ?? (await startLocalCluster(join(dataDir, 'cluster'), options, teardown));
     teardown.add(() => withdrawAnnouncement(dataDir));
     const { kubeconfig, context } = cluster;
-    const running = { pid: process.pid, startedAt: new Date().toISOString(), endpoints, kubeconfig, context, keyringFile };
+    const running = {
+      pid: process.pid,
+      startedAt: new Date().toISOString(),
+      endpoints,
+      kubeconfig,
+      context,
+      keyringFile,
+    };
     return {
       ...cluster,
       endpoints,

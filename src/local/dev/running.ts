@@ -50,9 +50,14 @@ export async function findRunningDev(
 /** The keyring of the running `annals dev` whose etcd is at these comma-separated endpoints, however they were named. */
 export async function findDevKeyring(endpoints: string): Promise<string | undefined> {
   const addressOf = (endpoint: string): string =>
-    endpoint.trim().replaceAll(/^http:\/\/|\/$/g, '').replace(/^localhost:/, '127.0.0.1:');
+    endpoint
+      .trim()
+      .replaceAll(/^http:\/\/|\/$/g, '')
+      .replace(/^localhost:/, '127.0.0.1:');
   const named = endpoints.split(',').map(addressOf);
-  const dev = (await allRunning()).find((one) => named.every((address) => one.endpoints.map(addressOf).includes(address)));
+  const dev = (await allRunning()).find((one) =>
+    named.every((address) => one.endpoints.map(addressOf).includes(address)),
+  );
   return readDevKeyring(dev?.keyringFile);
 }
 

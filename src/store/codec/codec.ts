@@ -106,6 +106,8 @@ export function invalidError({ key, rev, code, error }: InvalidRecord): AnnalsEr
 /** Turns values into stored bytes and back: validation, upgrades, encryption and chunks. */
 export class Codec {
   readonly keyring: Keyring;
+  /** Told of a version whose chunks are not there. It may throw, or give the version other bytes. */
+  onMissingChunks: (stored: Stored, id: string, signal?: AbortSignal) => Promise<void> = () => Promise.resolve();
   readonly #etcd: Etcd;
   readonly #layout: Layout;
   readonly #catalog: Catalog;
@@ -151,8 +153,10 @@ export class Codec {
 
   stored({ key, value, rev, createRev, lease }: Kv): Stored {
     const stored = { path: this.#layout.pathOf(key), bytes: value, rev, createRev, leased: lease !== '' };
-    if (rev > (this.#catalog.format?.importedThrough ?? 0)) return stored;
-    return { ...stored, ...parseEnvelope(value)?.annals.imported };
+    const importedThrough = this.#catalog.format?.importedThrough ?? 0;
+    if (createRev > importedThrough) return stored;
+    const { imported, createRev: kept = createRev } = parseEnvelope(value)?.annals ?? {};
+    return rev > importedThrough ? { ...stored, createRev: kept } : { ...stored, ...imported };
   }
 
   /** Fetches the chunks that decoding these will need. Undefined when there is nothing to wait for. */
@@ -163,6 +167,7 @@ export class Codec {
       if (!ref) continue;
       fetching = (fetching ?? Promise.resolve()).then(async () => {
         record.body ??= await readPieces(this.#etcd, chunkFolder(this.#layout, ref.id), ref.crc, { signal });
+        if (!record.body) await this.onMissingChunks(record, ref.id, signal);
       });
     }
     return fetching;

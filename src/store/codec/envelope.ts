@@ -18,6 +18,8 @@ export interface Meta extends Stamp {
   version?: number;
   /** The revisions that an imported record had where it came from. */
   imported?: { rev: number; createRev: number };
+  /** On later writes of an imported record: the revision at which it was created where it came from. */
+  createRev?: number;
   purged?: true;
 }
 

@@ -98,6 +98,13 @@ export class Changes {
     if (stored && rev !== undefined && rev !== stored.rev) throw new ConflictError(key.path, rev, stored.rev);
     const current = stored && codec.decode(stored, key.definition);
     if (current?.invalid) throw invalidError(current.invalid);
+    if (current?.concealed) {
+      const remedy = 'Change it through whatever wrote it';
+      throw new AnnalsError(
+        'FORBIDDEN',
+        `${key.path} holds concealed values, which an update would expose or lose. ${remedy}.`,
+      );
+    }
     const ttl = options.ttl ?? current?.meta.ttl;
     if (renew && ttl === undefined)
       throw new AnnalsError('INVALID', `${key.path} has no TTL to extend. Pass ttl to give it one.`);

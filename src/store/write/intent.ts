@@ -1,6 +1,7 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { Key } from '../../keys/index.ts';
 import type { Encoded } from '../codec/codec.ts';
+import type { Concealment } from '../codec/concealed.ts';
 import { type Meta, parseEnvelope, stampOf } from '../codec/envelope.ts';
 import type { Context } from '../context.ts';
 import { alreadyExists, checkWhole, ConflictError, notFound } from '../errors.ts';
@@ -9,7 +10,7 @@ import { limits } from '../limits.ts';
 import type { Attribution, Conditions, Fence, StorageOptions } from '../options.ts';
 
 export type Verb = 'create' | 'replace' | 'put' | 'delete';
-export type IntentOptions = Attribution & Conditions & StorageOptions;
+export type IntentOptions = Attribution & Conditions & StorageOptions & { concealed?: Concealment | undefined };
 
 /** A change to one record that has passed every check which needs no etcd. */
 export interface Intent {
@@ -21,6 +22,8 @@ export interface Intent {
   expect: 'absent' | 'present' | number | undefined;
   /** A lease of its own, or the one that the record has, in place of a shared one for `meta.ttl`. */
   lease: string | undefined;
+  /** The caller has waived the checks that protect what is stored. */
+  force: boolean;
 }
 
 const EXPECTATIONS = { create: 'absent', replace: 'present', delete: 'present', put: undefined } as const;
@@ -64,7 +67,7 @@ export function intentOf(
   options: IntentOptions,
   { version = key.definition.version, serialized }: Known = {},
 ): Intent {
-  const { rev, force, ttl, origin, encrypt = key.definition.encrypted } = options;
+  const { rev, force = false, ttl, origin, concealed, encrypt = key.definition.encrypted } = options;
   checkConditions(options);
   checkTtl(ttl);
   const meta: Meta = stampOf(options, settings.actor);
@@ -77,13 +80,14 @@ export function intentOf(
     );
   }
   const expect = rev ?? (force ? undefined : EXPECTATIONS[verb]);
-  if (verb === 'delete') return { key, encoded: undefined, meta, expect, lease: undefined };
+  if (verb === 'delete') return { key, encoded: undefined, meta, expect, lease: undefined, force };
   if (key.definition.encrypted && !encrypt && !origin?.owner) {
     throw new AnnalsError('INVALID', `${key.path} is in an encrypted collection, so encrypt cannot be turned off.`);
   }
   if (ttl !== undefined) meta.ttl = ttl;
   if (version > 1) meta.version = version;
-  return { key, encoded: codec.encode(key.path, value, meta, encrypt, serialized), meta, expect, lease: undefined };
+  const encoded = codec.encode(key.path, value, meta, encrypt, serialized, concealed);
+  return { key, encoded, meta, expect, lease: undefined, force };
 }
 
 /** Throws unless a record at revision `actual`, 0 for none, is what the intent expects. */

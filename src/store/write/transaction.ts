@@ -3,8 +3,10 @@ import { isThenable } from '../../async/promises.ts';
 import { backoff, pause } from '../../async/timing.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import type { Key } from '../../keys/index.ts';
+import { parseJson } from '../../text/index.ts';
 import { parseOwn } from '../catalog/format.ts';
 import { entryOf } from '../codec/codec.ts';
+import type { Concealment } from '../codec/concealed.ts';
 import type { Context } from '../context.ts';
 import { isFault } from '../etcd/errors.ts';
 import type { Entry, Gap } from '../events.ts';
@@ -23,6 +25,8 @@ const TURN_MS = 2000;
 export interface StepOptions extends Attribution, Conditions, StorageOptions {
   /** @internal The value as JSON, from a writer that has it already. */
   serialized?: Buffer | undefined;
+  /** @internal Which parts of the value are secret. */
+  concealed?: Concealment | undefined;
 }
 
 /**
@@ -103,7 +107,7 @@ class Attempt implements Transaction {
   async getNote<T>(name: string): Promise<T | undefined> {
     const key = noteKey(this.#context.layout, name);
     const own = this.#notes.get(key);
-    if (own) return own.value && (JSON.parse(own.value.toString()) as T);
+    if (own) return own.value && (parseJson(own.value.toString()) as T);
     const { kv } = await this.#read(key);
     return kv && parseOwn<T>(kv);
   }
