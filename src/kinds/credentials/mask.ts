@@ -1,6 +1,7 @@
-import { type Credential, findCredentials, withheldFields } from './find.ts';
+import { escaped, findCredentials } from './find.ts';
 import type { CredentialRule } from './names.ts';
 import { hasPlaceholder, isPlaceholder, WITHHELD, withheld } from './placeholders.ts';
+import { type Credential, placeholdersIn, valueAt, withheldFields } from './places.ts';
 
 type Fields = Record<string | number, unknown>;
 
@@ -61,7 +62,7 @@ export function maskPair<T>(before: T, after: T, rule: CredentialRule): [before:
 
 /** A message about an object, such as an API server's refusal, without the object's credentials. */
 export function scrub(message: string, object: unknown, rule: CredentialRule): string {
-  const values = findCredentials(object, rule).flatMap(({ value }) => [value, JSON.stringify(value).slice(1, -1)]);
+  const values = findCredentials(object, rule).flatMap(({ value }) => [value, escaped(value)]);
   const longestFirst = [...new Set(values)].sort((a, b) => b.length - a.length);
   return longestFirst.reduce((text, value) => text.replaceAll(value, WITHHELD), message);
 }
@@ -75,25 +76,22 @@ export interface Completed<T> {
   missing: string[];
 }
 
-function textAt(object: unknown, { path }: Credential): string {
-  return path.reduce((value, step) => (value as Fields)[step], object) as string;
-}
-
 /** Puts the live object's credentials in the places of a stored object's placeholders. */
 export function keepLive<T>(stored: T, live: unknown, rule: CredentialRule): Completed<T> {
-  const wanted = findCredentials(stored, rule).filter(({ value }) => isPlaceholder(value));
+  const wanted = placeholdersIn(stored);
   const offered = findCredentials(live, rule).filter(({ value }) => !hasPlaceholder(value));
   const offers = groupBy(offered, placeOf);
-  const [storedShape, liveShape] = [wanted, offered].map((found, side) =>
-    replaceCredentials(side === 0 ? stored : live, found, () => ''),
-  );
+  const [storedRest, liveRest] = [
+    replaceCredentials(stored, wanted, () => ''),
+    replaceCredentials(live, offered, () => ''),
+  ];
   const values = new Map<Credential, string>();
   for (const [place, group] of groupBy(wanted, placeOf)) {
     const candidates = offers.get(place) ?? [];
     if (candidates.length !== group.length) continue;
     // Several of one name in one place are told apart only by the text around them.
-    const isAlike = (one: Credential, index: number): boolean =>
-      textAt(storedShape, one) === textAt(liveShape, candidates[index]!);
+    const isAlike = ({ path }: Credential, at: number): boolean =>
+      valueAt(storedRest, path) === valueAt(liveRest, candidates[at]!.path);
     if (group.length === 1 || group.every(isAlike)) group.forEach((one, at) => values.set(one, candidates[at]!.value));
   }
   const object = replaceCredentials(stored, wanted, (one) => values.get(one) ?? one.value);

@@ -1,37 +1,40 @@
-import type { CredentialRule } from './names.ts';
+import type { CredentialRule, Verdict } from './names.ts';
 import { PLACEHOLDER } from './placeholders.ts';
+import type { Span } from './places.ts';
 import { isCredential, isReference } from './values.ts';
 
 // Finds credentials inside a text: a command line, a URL, a file in a ConfigMap. Texts may be a megabyte long and are
 // written by anyone, so no pattern here may go over the same characters again and again.
 
-/** A part of a text, and the name that it goes by there. */
-export interface Span {
-  start: number;
-  end: number;
-  name: string;
-}
+const ACCESS_TOKEN = /gh[pousr]_|github_pat_|glpat-|xox[abprs]-|[sr]k_live_|hvs\./;
 
-/** Credentials that are known by their form, under any name. The first group is the secret part. */
-const FORMS: Record<string, RegExp> = {
-  'private key': /(-----BEGIN [A-Z\d ]{0,20}PRIVATE KEY(?: BLOCK)?-----[^]*?(?:-----END [A-Z\d ]{1,40}-----|$))/dg,
-  'bearer token': /\b(?:Bearer|Basic) ((?=[a-z]{0,40}[A-Z\d_.-][a-z]{0,40}[A-Z\d_.=-])[\w.+/~-]{8,}=*)/dg,
-  'web token': /(?<![\w-])(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})/dg,
-  'access token': /(?<![\w-])((?:gh[pousr]_|github_pat_|glpat-|xox[abprs]-|[sr]k_live_|hvs\.)[\w-]{16,})/dg,
-  webhook: /hooks\.slack\.com\/services\/([\w/]{20,})/dg,
-};
-/** Each of those forms holds one of these. */
-const FORM_HINT = /PRIVATE KEY|Bearer |Basic |eyJ|gh[pousr]_|github_pat_|glpat-|xox|k_live_|hvs\.|hooks\.slack/;
-/** How a PEM file begins in base64. */
+/** Credentials that are known by their form, under any name: a quick test, and a pattern whose group is the secret. */
+const FORMS: [hint: RegExp, form: RegExp][] = [
+  // In a URL, a password may hold a bare `@` or `/`. A port is no password: `host:80/@me`.
+  [/@/, /:\/\/[^\s:/"'?#]{0,200}:(?!\d{1,5}[/?,;])((?:(?!:\/\/)[^\s"]){1,2000})@(?=[\w[$({/])/dg],
+  // The form of Go's MySQL driver.
+  [/@(?:tcp|unix)\(/, /(?<![^\s"'=])[\w.-]{1,64}:(?!\/\/)([^\s"]{1,200})@(?:tcp|unix)\(/dg],
+  // Flags that take a password only with these programs.
+  [/mysql|mariadb/, /\b(?:mysql|mariadb)\w{0,8} (?:[^\n|;&]{0,200}? )?-p["']?([^\s"']+)/dg],
+  [/redis-cli/, /\bredis-cli (?:[^\n|;&]{0,200}? )?-a ["']?([^\s"']+)/dg],
+  [/sshpass/, /\bsshpass -p ?["']?([^\s"']+)/dg],
+  [/curl /, /\bcurl (?:[^\n|;&]{0,200}? )?(?:-u|--user) ["']?[^\s:]{1,64}:([^\s"']+)/dg],
+  [/PRIVATE KEY/, /(-----BEGIN [A-Z\d ]{0,20}PRIVATE KEY(?: BLOCK)?-----[^]*?(?:-----END [A-Z\d ]{1,40}-----|$))/dg],
+  // A word, as in "Basic authentication", is none.
+  [/Bearer |Basic /, /\b(?:Bearer|Basic) (?![A-Za-z][a-z]*\b(?![\w=.-]))([\w.+/~-]{8,}=*)/dg],
+  // A JSON Web Token.
+  [/eyJ/, /(?<![\w-])(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})/dg],
+  // The tokens of GitHub, GitLab, Slack, Stripe and Vault.
+  [ACCESS_TOKEN, new RegExp(`(?<![\\w-])((?:${ACCESS_TOKEN.source})[\\w-]{16,})`, 'dg')],
+  [/hooks\.slack/, /hooks\.slack\.com\/services\/([\w/]{20,})/dg],
+  [/<withheld:|<encrypted:/, new RegExp(`(${PLACEHOLDER.source})`, 'dg')],
+];
+/** A PEM file in base64. */
 const ENCODED_PEM = /(?<![\w+/])LS0tLS1CRUdJTi[A-Za-z\d+/]{40,}=*/g;
-
-/** `scheme://user:password@host`, where a password may hold a bare `@` or `/`. A port is none: `host:80/@me`. */
-const URL_PASSWORD = /:\/\/([^\s:/"'?#]{0,200}):(?!\d{1,5}[/?,;])((?:(?!:\/\/)[^\s"]){1,2000})@(?=[\w[$({/])/dg;
-/** The form of Go's MySQL driver. */
-const DSN_PASSWORD = /(?<![^\s"'=])([\w.-]{1,64}):(?!\/\/)([^\s"]{1,200})@(?:tcp|unix)\(/dg;
-/** A password as the argument of a flag that says so only for this program. */
-const SHORT_FLAG =
-  /\b(?:(?:mysql|mariadb)\w{0,8}\b[^\n|;&]{0,200}? -p|redis-cli\b[^\n|;&]{0,200}? -a |sshpass -p ?|curl\b[^\n|;&]{0,200}? (?:-u|--user) ["']?[^\s:]{1,64}:)["']?([^\s"']+)/dg;
+const FORM_HINT = new RegExp([...FORMS.map(([hint]) => hint.source), 'LS0tLS1CRUdJTi'].join('|'));
+/** Most strings of an object are short words and times. One shorter than a token holds a credential only with these. */
+const SEPARATOR = /[=> \t"']|\D:|:\D|@/;
+const SHORTEST_TOKEN = 20;
 
 /** A name, and what parts it from a value: `=`, `:`, `=>`, the end of an XML tag, or spaces. */
 const NAME = /(?<![\w.-])(-{0,2})([A-Za-z_][\w.-]*)(\\?["']|)([ \t]{0,40}(?:=>|:=|[=:])[ \t]*|>|[ \t]+)/g;
@@ -45,11 +48,9 @@ const REST = {
   word: /(?:\$\([^)\n]{0,200}\)|\{\{[^}\n]{0,200}\}\}|[^\s"'])*/y,
   parameter: /[^\s"'&]*/y,
   clause: /[^\r\n"';]*/y,
-  item: /(?:\$\{[^}\n]{0,200}\}|\{\{[^}\n]{0,200}\}\}|[^\s,}])*/y,
+  item: /(?:\$\{[^}\n]{0,200}\}|\{\{[^}\n]{0,200}\}\}|[^\s,}"'])*/y,
   element: /[^<]*(?:<(?:withheld|encrypted):[^<]*)?(?=<\/)/y,
 };
-
-type Range = [start: number, end: number];
 
 function matchAt(pattern: RegExp, text: string, at: number): RegExpExecArray | null {
   pattern.lastIndex = at;
@@ -57,15 +58,15 @@ function matchAt(pattern: RegExp, text: string, at: number): RegExpExecArray | n
 }
 
 /** The value that begins at `at`: what is inside its quotes, or else as far as `rest` goes. */
-function valueAt(text: string, at: number, rest: RegExp): Range {
+function valueAt(text: string, at: number, rest: RegExp): Span {
   const quoted = matchAt(QUOTED, text, at)?.indices;
   if (quoted) return (quoted[1] ?? quoted[2] ?? quoted[3])!;
-  const start = /["']/.test(text[at] ?? '') ? at + 1 : at;
+  const start = at + matchAt(/["']?(?:(?:Bearer|Basic|token) )?/y, text, at)![0].length;
   return [start, start + (matchAt(rest, text, start)?.[0].trimEnd().length ?? 0)];
 }
 
 /** The lines of a YAML block, which are those that are indented further than the line of its name. */
-function blockAfter(text: string, at: number, indent: number): Range {
+function blockAfter(text: string, at: number, indent: number): Span {
   const line = /\r?\n([ \t]*)([^\r\n]*)/y;
   let [start, end] = [0, 0];
   for (let match; (match = matchAt(line, text, at)) && (match[1]!.length > indent || !match[2]); at = line.lastIndex) {
@@ -75,11 +76,11 @@ function blockAfter(text: string, at: number, indent: number): Range {
 }
 
 /** The value after a match of {@link NAME}. Undefined where the name is only a word in a sentence. */
-function valueAfter(text: string, match: RegExpExecArray): Range | undefined {
-  const [whole, dashes, , quote, separator] = match as unknown as [string, string, string, string, string];
+function valueAfter(text: string, match: RegExpExecArray, verdict: Verdict): Span | undefined {
+  const [whole, dashes, , quote, separator = ''] = match;
   const at = match.index + whole.length;
   const lead = text.slice(Math.max(0, match.index - 80), match.index);
-  const indent = /(?:^|\n)([ \t]*(?:(?:-|#|export|ENV)[ \t]+)?["']?)$/.exec(lead)?.[1];
+  const indent = /(?:^\uFEFF?|\n)([ \t]*(?:(?:-|#|export|ENV)[ \t]+)?["']?)$/.exec(lead)?.[1];
   const sign = separator.trim();
   if (sign === '>') return lead.endsWith('<') ? valueAt(text, at, REST.element) : undefined;
   if (sign === '') {
@@ -95,74 +96,57 @@ function valueAfter(text: string, match: RegExpExecArray): Range | undefined {
   if (quote) return valueAt(text, at, REST.item);
   if (indent !== undefined && !dashes && (sign !== ':' || separator !== ':' || text.includes('\n'))) {
     const header = sign === ':' && matchAt(/[|>][+-]?[ \t]*(?=\r?\n)/y, text, at);
-    return header ? blockAfter(text, at + header[0].length, indent.length) : valueAt(text, at, REST.line);
+    if (!header) return valueAt(text, at, REST.line);
+    return verdict === 'possible' ? undefined : blockAfter(text, at + header[0].length, indent.length);
   }
   if (sign === ':') return /[{,]\s*$|["']$/.test(lead) && separator !== ':' ? valueAt(text, at, REST.item) : undefined;
   return valueAt(text, at, /[?&]$/.test(lead) ? REST.parameter : /; ?$/.test(lead) ? REST.clause : REST.word);
 }
 
-function namedSpans(text: string, rule: CredentialRule, spans: Span[]): void {
-  const take = (name: string, range: Range | undefined, isSetting: boolean): boolean => {
-    if (!range || !isCredential(rule.verdictOn(name), text.slice(...range), isSetting)) return false;
-    spans.push({ start: range[0], end: range[1], name });
-    return true;
+function addNamed(text: string, rule: CredentialRule, spans: Span[]): void {
+  const isSuspect = (verdict: Verdict): boolean => verdict !== 'harmless' && verdict !== 'exempt';
+  /** Returns where the search goes on. */
+  const take = (verdict: Verdict, span: Span | undefined, isSetting: boolean, at: number): number => {
+    if (!span || !isCredential(verdict, text.slice(...span), isSetting)) return at;
+    spans.push(span);
+    return Math.max(at, span[1]);
   };
-  const isSuspect = (name: string): boolean => !/^(harmless|exempt)$/.test(rule.verdictOn(name));
   for (let at = 0, match; (match = matchAt(NAME, text, at));) {
-    const name = match[2]!;
+    const verdict = rule.verdictOn(match[2]!);
+    const isSetting = match[1] !== '' || match[4]!.trim() === '=';
     at = match.index + match[0].length;
-    const range = isSuspect(name) ? valueAfter(text, match) : undefined;
-    if (take(name, range, match[4]!.trim() === '=' || match[1] !== '')) at = Math.max(at, range![1]);
+    if (isSuspect(verdict)) at = take(verdict, valueAfter(text, match, verdict), isSetting, at);
   }
   for (let at = 0, match; (match = matchAt(LISTED_NAME, text, at));) {
+    const verdict = rule.verdictOn(match[1]!);
     at = match.index + match[0].length;
-    const link = isSuspect(match[1]!) && matchAt(THEN_VALUE, text, at);
-    const range = link ? valueAt(text, at + link[0].length, REST.line) : undefined;
-    if (take(match[1]!, range, true)) at = range![1];
+    const link = isSuspect(verdict) && matchAt(THEN_VALUE, text, at);
+    if (link) at = take(verdict, valueAt(text, at + link[0].length, REST.line), true, at);
   }
 }
 
-function decodesToPrivateKey(base64: string): boolean {
-  const digits = base64.replace(/=+$/, '');
-  return atob(digits.slice(0, digits.length - (digits.length % 4))).includes('PRIVATE KEY');
+function addKnownForms(text: string, spans: Span[]): void {
+  for (const [hint, form] of FORMS) {
+    for (const match of hint.test(text) ? text.matchAll(form) : []) {
+      if (!isReference(match[1]!)) spans.push(match.indices![1]!);
+    }
+  }
+  for (const { 0: encoded, index } of text.matchAll(ENCODED_PEM)) {
+    const digits = encoded.replace(/=+$/, '');
+    const decoded = atob(digits.slice(0, digits.length - (digits.length % 4)));
+    if (decoded.includes('PRIVATE KEY')) spans.push([index, index + encoded.length]);
+  }
 }
 
-/** The credentials in a text, in no order. They may overlap. */
-export function spansIn(text: string, rule: CredentialRule): Span[] {
+/** The credentials in a text, in no order. They may overlap. No shell reads an argument, so its spaces part nothing. */
+export function spansIn(text: string, rule: CredentialRule, isArgument: boolean): Span[] {
   const spans: Span[] = [];
-  const takeGroup = (pattern: RegExp, group: number, nameOf: (match: RegExpExecArray) => string): void => {
-    for (const match of text.matchAll(pattern)) {
-      const [start, end] = match.indices![group]!;
-      if (!isReference(match[group]!)) spans.push({ start, end, name: nameOf(match) });
-    }
-  };
-  if (text.includes('@')) {
-    takeGroup(URL_PASSWORD, 2, ([, user]) => `password of ${user}`);
-    if (/@(tcp|unix)\(/.test(text)) takeGroup(DSN_PASSWORD, 2, ([, user]) => `password of ${user}`);
+  if (text.length < SHORTEST_TOKEN && !SEPARATOR.test(text)) return spans;
+  if (rule.mayBeNamedIn(text)) addNamed(text, rule, spans);
+  const flag = isArgument && /^--?([\w.-]+)=/.exec(text);
+  if (flag && isCredential(rule.verdictOn(flag[1]!), text.slice(flag[0].length), true)) {
+    spans.push([flag[0].length, text.length]);
   }
-  if (/[=:> \t]/.test(text) && rule.mayBeNamedIn(text)) namedSpans(text, rule, spans);
-  if (text.includes(' -')) takeGroup(SHORT_FLAG, 1, () => 'password');
-  if (FORM_HINT.test(text)) for (const [name, form] of Object.entries(FORMS)) takeGroup(form, 1, () => name);
-  if (text.includes('LS0tLS1CRUdJTi')) {
-    for (const { 0: encoded, index: start } of text.matchAll(ENCODED_PEM)) {
-      if (decodesToPrivateKey(encoded)) spans.push({ start, end: start + encoded.length, name: 'private key' });
-    }
-  }
-  if (text.includes('<')) {
-    for (const { 0: found, index: start } of text.matchAll(PLACEHOLDER)) {
-      spans.push({ start, end: start + found.length, name: '' });
-    }
-  }
+  if (FORM_HINT.test(text)) addKnownForms(text, spans);
   return spans;
-}
-
-/** The spans in order, with those that overlap joined. */
-export function joined(spans: Span[]): Span[] {
-  const result: Span[] = [];
-  for (const span of spans.toSorted((a, b) => a.start - b.start || b.end - a.end)) {
-    const last = result.at(-1);
-    if (last && span.start < last.end) last.end = Math.max(last.end, span.end);
-    else result.push({ ...span });
-  }
-  return result;
 }

@@ -12,6 +12,8 @@ const ADDRESS = /^(arn:aws[\w-]*:|vault:|ref\+\w+:\/\/|projects\/[\w-]+\/(secret
 /** Words as people name things, such as `user-id`, `kubernetes.io/hostname` or `sortOrder`. */
 const WORDS = /^[A-Za-z][a-z]*([A-Z][a-z]{2,})*([ ._/-][A-Za-z][a-z]*)*$/;
 
+const LONGEST_HARMLESS = 1024;
+
 /** Whether a value only says where the real one is. */
 export function isReference(value: string): boolean {
   return REFERENCE.test(value);
@@ -35,11 +37,13 @@ function looksRandom(value: string): boolean {
 export function isCredential(verdict: Verdict, text: string, isSetting: boolean): boolean {
   if (verdict === 'harmless' || verdict === 'exempt') return false;
   const value = text.trim();
+  // No path or reference is this long.
+  if (value.length > LONGEST_HARMLESS) return verdict !== 'possible' || !/\s/.test(value);
   if (value === '' || value === WITHHELD || isReference(value)) return false;
   if (verdict === 'added' || isPlaceholder(value)) return true;
   if (NUMBER.test(value)) return verdict === 'password' && /^\d{4,}$/.test(value);
   if (SWITCH.test(value) || ADDRESS.test(value)) return false;
-  if (value.length < 4096 && (PATH.test(value) || FILE_NAME.test(value)) && !looksRandom(value)) return false;
+  if ((PATH.test(value) || FILE_NAME.test(value)) && !looksRandom(value)) return false;
   if (verdict === 'possible') return looksRandom(value);
   return verdict !== 'key' || isSetting || !readsAsWords(value);
 }

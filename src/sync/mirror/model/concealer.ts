@@ -6,6 +6,7 @@ import {
   type CredentialRule,
   findCredentials,
   isPlaceholder,
+  placeholdersIn,
   replaceCredentials,
   withheld,
 } from '../../../kinds/index.ts';
@@ -59,7 +60,7 @@ export class Concealer {
   inherit(shown: Partial<KubeObject>): void {
     const { uid, resourceVersion, generation } = shown.metadata ?? {};
     if (uid === undefined) return;
-    const placeholders = [...byId(findCredentials(shown, this.rule))].filter(([, { value }]) => isPlaceholder(value));
+    const placeholders = [...byId(placeholdersIn(shown))];
     const known = new Map(placeholders.map(([id, { value }]) => [id, { placeholder: value }]));
     const count = placeholders.reduce((most, [, { value }]) => Math.max(most, countOf(value)), 0);
     this.#inherited.set(uid, { known, count, stored: { resourceVersion, generation } });
