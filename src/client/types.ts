@@ -19,6 +19,7 @@ export type {
   InvalidRecord,
   ResetMarker,
   Staleness,
+  StalePart,
   SyncedMarker,
 } from '../store/events.ts';
 export type { Point } from '../store/query/time.ts';

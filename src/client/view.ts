@@ -1,5 +1,6 @@
 import type { Observable, Subscription } from 'rxjs';
 import type { WatchOptions } from './options.ts';
+import { GatewayError } from './transport.ts';
 import type { Entry, Freshness, InvalidRecord, StateEvent } from './types.ts';
 
 /** Changes within this time of a notification are announced together. */
@@ -32,7 +33,7 @@ type Open<T> = (options: Pick<WatchOptions, 'after' | 'onStatus'>) => Observable
 /** Folds the stream that `open` gives, which must begin with the initial state, into snapshots. */
 export function createView<T>(open: Open<T>): View<T> {
   const listeners = new Set<{ notify: () => void }>();
-  const records = new Records<T>();
+  let records = new Records<T>();
   let snapshot: Snapshot<T> = { state: 'loading', loaded: false, items: [], invalid: [], stale: [] };
   let freshness: Freshness | undefined;
   let error: Error | undefined;
@@ -78,6 +79,11 @@ export function createView<T>(open: Open<T>): View<T> {
       },
       error(failure: Error) {
         error = failure;
+        // Records that the caller has lost the right to see would stay on show, frozen.
+        if (failure instanceof GatewayError && failure.status === 403) {
+          [records, cursor] = [new Records(), undefined];
+          snapshot = { ...snapshot, loaded: false, items: [], invalid: [] };
+        }
         changed();
       },
     });

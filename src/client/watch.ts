@@ -4,11 +4,9 @@ import { AnnalsError, hasCode } from '../errors/index.ts';
 import { parseJson } from '../text/index.ts';
 import type { WatchOptions } from './options.ts';
 import type { Selection } from './selection.ts';
-import { GatewayError, type Problem, type Transport } from './transport.ts';
+import { GatewayError, type Problem, retryDelay, type Transport } from './transport.ts';
 import type { Freshness, StateEvent } from './types.ts';
 
-const FIRST_RETRY_MS = 250;
-const LONGEST_RETRY_MS = 5000;
 /** Until a heartbeat states its interval. Longer than the gateway waits for etcd. */
 const FIRST_SILENCE_MS = 20_000;
 const MISSED_HEARTBEATS = 3;
@@ -56,8 +54,7 @@ class Stream<T> {
       const since = this.#status?.since ?? new Date().toISOString();
       this.#report({ state: 'stale', since, reason: failure.message, stale: this.#status?.stale ?? [] });
       if (this.#subscriber.closed) return;
-      // Jitter keeps a restarted gateway's clients from returning all at once.
-      const wait = Math.min(FIRST_RETRY_MS * 2 ** this.#failures++, LONGEST_RETRY_MS) * (0.5 + Math.random() / 2);
+      const wait = retryDelay(failure, this.#failures++);
       await new Promise((resolve) => (this.#timer = setTimeout(resolve, wait)));
     }
   }

@@ -1,8 +1,14 @@
 import { distinctUntilChanged, type Observable, Subject, type Subscription } from 'rxjs';
+import { abortable } from '../async/abort.ts';
+import { shareRuns } from '../async/promises.ts';
 import { AnnalsError } from '../errors/index.ts';
 import type { CollectionInfo } from '../store/catalog/catalog.ts';
 import type { Staleness } from '../store/events.ts';
+import { stalenessWithin } from '../store/read/freshness.ts';
 import type { Registry } from '../store/registry.ts';
+import { stalenessFor } from './access/freshness.ts';
+import type { Grant } from './access/grant.ts';
+import { Answers } from './answers.ts';
 import type { Metrics } from './metrics.ts';
 import type { GatewayOptions } from './options.ts';
 
@@ -14,6 +20,12 @@ export interface Freshness {
   since?: string;
   reason?: string;
   stale: Staleness[];
+}
+
+/** The current revision, and where history begins. */
+interface Span {
+  rev?: number;
+  oldest?: { rev: number; time?: string };
 }
 
 /** The registries that the options name, checked. */
@@ -34,10 +46,12 @@ export function registriesOf({ registry, clusters }: GatewayOptions): [string, R
 export class Cluster {
   readonly name: string;
   readonly registry: Registry;
+  readonly answers = new Answers(() => this.reachable);
+  readonly #span = shareRuns(() => this.#readSpan());
   readonly #changes = new Subject<void>();
   readonly #subscription: Subscription;
   #status: Freshness = { state: 'live', stale: [] };
-  readonly #recent = { rev: 0, askedAt: 0 };
+  readonly #recent = { rev: 0, askedAt: -Infinity };
   #collections: CollectionInfo[] = [];
 
   constructor(name: string, registry: Registry, metrics: Metrics) {
@@ -65,10 +79,10 @@ export class Cluster {
     return this.#status.state === 'live';
   }
 
-  /** The freshness of the collections that `concerns` accepts. */
-  freshness(concerns: (path: string) => boolean): Freshness {
+  /** The freshness of the paths that a caller may see, or of those among them that `concerns` accepts. */
+  freshness(grant: Grant, concerns: (path: string) => boolean = () => true): Freshness {
     const { since, reason } = this.#status;
-    const stale = this.#status.stale.filter(({ collection }) => concerns(collection));
+    const stale = stalenessFor(grant, stalenessWithin(this.#status.stale, concerns));
     if (!this.reachable) return { state: 'stale', since, reason, stale };
     const [first] = stale.toSorted((a, b) => a.since.localeCompare(b.since));
     if (!first) return { state: 'live', stale };
@@ -83,21 +97,14 @@ export class Cluster {
   }
 
   /** The current revision and the start of history, unless etcd does not answer. */
-  async span(signal: AbortSignal): Promise<{ rev?: number; oldest?: { rev: number; time?: string } }> {
-    if (!this.reachable) return {};
-    const { rev, oldest } = await this.registry.journal.status({ signal });
-    if (oldest.time !== undefined) return { rev, oldest };
-    // The journal knows its start only once something is sealed.
-    for await (const first of this.registry.history('', { limit: 1, signal })) {
-      return { rev, oldest: { ...oldest, time: first.type === 'gap' ? first.from : first.time } };
-    }
-    return { rev, oldest };
+  async span(signal: AbortSignal): Promise<Span> {
+    return this.reachable ? abortable(this.#span(), signal) : {};
   }
 
   /** A revision that the registry has reached. It is read again, in the background, once it is `maxAgeMs` old. */
   recentRev(maxAgeMs: number): number {
-    if (this.reachable && Date.now() - this.#recent.askedAt >= maxAgeMs) {
-      this.#recent.askedAt = Date.now();
+    if (this.reachable && performance.now() - this.#recent.askedAt >= maxAgeMs) {
+      this.#recent.askedAt = performance.now();
       // A failure shows in the status.
       this.registry.resolve().then(
         ({ rev }) => (this.#recent.rev = rev),
@@ -109,5 +116,15 @@ export class Cluster {
 
   close(): void {
     this.#subscription.unsubscribe();
+  }
+
+  async #readSpan(): Promise<Span> {
+    const { rev, oldest } = await this.registry.journal.status();
+    if (oldest.time !== undefined) return { rev, oldest };
+    // The journal knows its start only once something is sealed.
+    for await (const first of this.registry.history('', { since: oldest.rev, limit: 1 })) {
+      return { rev, oldest: { ...oldest, time: first.type === 'gap' ? first.from : first.time } };
+    }
+    return { rev, oldest };
   }
 }

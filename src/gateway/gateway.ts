@@ -7,12 +7,13 @@ import { AnnalsError } from '../errors/index.ts';
 import { checkWhole } from '../store/errors.ts';
 import { checkHost, checkOrigin, protectiveHeaders } from './access/browsers.ts';
 import { authenticates, identifier } from './access/callers.ts';
+import type { Grant } from './access/grant.ts';
 import { openApiDocument } from './api/openapi.ts';
 import { json } from './api/responses.ts';
 import { apiRoutes, callerOf, operations } from './api/router.ts';
 import { Cluster, registriesOf } from './cluster.ts';
 import type { Environment } from './environment.ts';
-import { Metrics } from './metrics.ts';
+import { liveGauge, Metrics } from './metrics.ts';
 import { observe } from './observe.ts';
 import { type GatewayOptions, limitsOf } from './options.ts';
 import { pageRoutes } from './page.ts';
@@ -54,13 +55,23 @@ export function createGateway(options: GatewayOptions): Gateway {
     return clusters.some((cluster) => cluster.reachable) ? undefined : 'etcd does not answer.';
   }
 
+  /** The process's metrics tell of every path and cluster. A caller who is limited to some gets only their freshness. */
+  function metricsFor(grant: Grant): MetricsRegistry {
+    const own = clusters.filter(({ name }) => grant.allowsCluster(name));
+    const isScraper = grant.paths.length === 0;
+    if ((grant.unlimited || isScraper) && own.length === clusters.length) return metrics.registry;
+    const registry = new MetricsRegistry();
+    const live = liveGauge(registry);
+    for (const cluster of own) live.set({ cluster: cluster.name }, Number(cluster.freshness(grant).state === 'live'));
+    return registry;
+  }
+
   const routes = new Hono<Environment>();
   for (const path of ['/v1/*', '/clusters/*', '/metrics', '/openapi.json']) routes.use(path, originCheck);
   routes.route('/', apiRoutes({ clusters, identify, limits, streams }));
   routes.get('/openapi.json', () => json((document ??= openApiDocument(operations, authenticates(options)))));
   routes.get('/metrics', async (context) => {
-    await callerOf(context, identify);
-    return metricsResponse(metrics.registry);
+    return metricsResponse(metricsFor(await callerOf(context, identify)));
   });
 
   const app = new Hono<Environment>();

@@ -15,6 +15,8 @@ export interface Cursor extends Position {
 }
 
 const CURSOR = /^(\d{1,15})\.([\w-]{1,64})(?:\.([is])([\w-]{0,4096}))?$/;
+/** Only after a whole position, since a batch's id may look the same. */
+const MARK = /(?<=\.[\w-]+)\.p([\w-]{8})$/;
 const NO_BATCH = '0';
 
 /** Sorts a revision's events: deletes first, then by path. */
@@ -32,8 +34,18 @@ export function formatCursor({ rev, batch, inside, listed }: Cursor): string {
   return `${position}.${inside === undefined ? 's' : 'i'}${Buffer.from(place, 'latin1').toString('base64url')}`;
 }
 
+/** The mark of eight characters that a gateway has put on a cursor, or else the empty string. The store ignores it. */
+export function markOf(cursor: string): string {
+  return MARK.exec(cursor)?.[1] ?? '';
+}
+
+export function withMark(cursor: string, mark: string): string {
+  return mark === '' ? cursor : `${cursor}.p${mark}`;
+}
+
 export function parseCursor(text: string): Cursor {
-  const [, rev, batch = '', kind, place = ''] = (typeof text === 'string' && CURSOR.exec(text)) || [];
+  const bare = typeof text === 'string' ? text.replace(MARK, '') : '';
+  const [, rev, batch = '', kind, place = ''] = CURSOR.exec(bare) ?? [];
   const decoded = Buffer.from(place, 'base64url').toString('latin1');
   const cursor = {
     rev: Number(rev),
@@ -41,7 +53,7 @@ export function parseCursor(text: string): Cursor {
     ...(kind === 'i' && { inside: decoded }),
     ...(kind === 's' && { listed: decoded }),
   };
-  if (rev !== undefined && formatCursor(cursor) === text) return cursor;
+  if (rev !== undefined && formatCursor(cursor) === bare) return cursor;
   const shown = JSON.stringify(String(text).slice(0, 80));
   throw new AnnalsError('INVALID', `${shown} is not a cursor. Pass the cursor of an event or a list, unchanged.`);
 }

@@ -31,7 +31,10 @@ export function App(): VNode {
   const unauthorized = error instanceof GatewayError && error.status === 401;
   if (data && !unauthorized) {
     const onSignOut = token === undefined ? undefined : () => setToken(undefined);
-    return <Workspace key={data.status.cluster} {...{ client, route, navigate, onSignOut, ...data }} />;
+    // All that was read under other permissions is dropped: history and past states as well as live records.
+    const { cluster, caller } = data.status;
+    const key = JSON.stringify([cluster, caller.paths, caller.secrets]);
+    return <Workspace key={key} {...{ client, route, navigate, onSignOut, ...data }} />;
   }
   return (
     <div class="page">

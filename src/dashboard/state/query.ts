@@ -1,5 +1,5 @@
 import { useEffect, useMemo, useReducer } from 'preact/hooks';
-import { hasCode } from '../../client/index.ts';
+import { GatewayError, hasCode } from '../../client/index.ts';
 
 const RETRY_MS = 2000;
 
@@ -57,12 +57,14 @@ class Reader<T> {
       const { data } = this.result;
       this.result = await load(signal, data).then(
         (fresh) => ({ data: fresh }),
-        (error: Error) => ({ data, error }),
+        (failure: Error) => ({ data, error: failure }),
       );
       if (!signal.aborted) this.#onResult();
-      const retry = hasCode(this.result.error, 'UNAVAILABLE', 'TIMEOUT');
+      const { error } = this.result;
+      const retry = hasCode(error, 'UNAVAILABLE', 'TIMEOUT');
+      const asked = error instanceof GatewayError ? (error.retryAfter ?? 0) : 0;
       if (retry) this.#wanted ??= load;
-      await new Promise((resolve) => setTimeout(resolve, retry ? RETRY_MS : pauseMs));
+      await new Promise((resolve) => setTimeout(resolve, retry ? Math.max(RETRY_MS, asked) : pauseMs));
     }
     this.#running = false;
   }

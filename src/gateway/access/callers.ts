@@ -1,10 +1,11 @@
 import { BlockList, isIP } from 'node:net';
 import type { GatewayOptions } from '../options.ts';
-import { RequestError } from '../problem.ts';
+import { invalid, RequestError } from '../problem.ts';
 import { Grant } from './grant.ts';
-import { tokenLookup } from './tokens.ts';
+import { parsePermissions, tokenLookup } from './tokens.ts';
 
 const BEARER = /^Bearer +(\S+)$/i;
+const MISTAKEN = "The gateway's authenticate function returned mistaken permissions";
 
 const loopback = new BlockList();
 loopback.addSubnet('127.0.0.0', 8);
@@ -27,8 +28,10 @@ export type Identify = (request: Request, peer: string | undefined) => Promise<G
 /** The {@link Identify} that these options ask for. */
 export function identifier(options: GatewayOptions): Identify {
   const lookUp = options.tokens && tokenLookup(options.tokens);
-  const anonymous = authenticates(options) ? undefined : new Grant({ name: 'anonymous', ...options.anonymous });
-  return async (request, peer) => {
+  const anonymous = authenticates(options)
+    ? undefined
+    : new Grant(parsePermissions({ name: 'anonymous', ...options.anonymous }, 'anonymous', 'INVALID'), true);
+  const grantOf: Identify = async (request, peer) => {
     if (anonymous) {
       if (peer === undefined || isLoopback(peer)) return anonymous;
       throw new RequestError('FORBIDDEN', 'This gateway has no tokens, so it serves only its own machine.', {});
@@ -36,11 +39,17 @@ export function identifier(options: GatewayOptions): Identify {
     const token = BEARER.exec(request.headers.get('authorization') ?? '')?.[1];
     const known = token === undefined ? undefined : lookUp?.(token);
     const permissions = known ? undefined : await options.authenticate?.(request);
-    const grant = known ?? (permissions && new Grant(permissions));
+    const grant = known ?? (permissions && new Grant(parsePermissions(permissions, MISTAKEN, 'FAILED')));
     if (!grant)
       throw unauthorized(token ? 'The token is not known.' : 'Send a token, as "Authorization: Bearer TOKEN".');
     if (grant.expires && grant.expires.getTime() <= Date.now()) throw unauthorized('The token has expired.');
     return grant;
+  };
+  return async (request, peer) => {
+    const grant = await grantOf(request, peer);
+    const wish = request.headers.get('annals-secrets');
+    if (wish !== null && wish !== 'hide') throw invalid('Annals-Secrets', 'The only value is "hide".');
+    return wish === null ? grant : grant.withoutSecrets();
   };
 }
 

@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto';
 import { ANY, matchesPattern, parsePath } from '../../keys/path.ts';
 import type { Permissions } from '../options.ts';
 import { RequestError } from '../problem.ts';
@@ -25,22 +26,34 @@ export class Grant {
   readonly expires: Date | undefined;
   /** Whether it covers every path. */
   readonly unlimited: boolean;
+  /** What its cursors are marked with. Equal for grants that see the same, and empty for the plain anonymous one. */
+  readonly mark: string;
   readonly #patterns: Pattern[];
-  readonly #clusters: readonly string[] | undefined;
+  readonly #permissions: Permissions;
+  readonly #isAnonymous: boolean;
 
-  constructor({ name, access = 'read', paths = [''], secrets = false, clusters, expires }: Permissions) {
+  constructor(permissions: Permissions, isAnonymous = false) {
+    const { name, access = 'read', paths = [ANY], secrets = false, expires } = permissions;
+    this.#permissions = permissions;
+    this.#isAnonymous = isAnonymous;
     this.name = name;
     this.access = access;
     this.secrets = secrets;
     this.expires = expires;
-    this.#clusters = clusters;
     this.#patterns = paths.map((path) => (path === ANY ? [] : parsePath(path)));
     this.paths = this.#patterns.map((pattern) => pattern.join('/'));
     this.unlimited = this.paths.includes('');
+    const sight = JSON.stringify([this.unlimited || [...new Set(this.paths)].sort(), secrets]);
+    const isPlain = isAnonymous && this.unlimited && !secrets;
+    this.mark = isPlain ? '' : createHash('sha256').update(sight).digest('base64url').slice(0, 8);
+  }
+
+  withoutSecrets(): Grant {
+    return this.secrets ? new Grant({ ...this.#permissions, secrets: false }, this.#isAnonymous) : this;
   }
 
   allowsCluster(name: string): boolean {
-    return this.#clusters?.includes(name) ?? true;
+    return this.#permissions.clusters?.includes(name) ?? true;
   }
 
   /** Whether everything under `path` is covered. A wildcard in `path` is covered only by a wildcard. */

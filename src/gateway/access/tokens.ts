@@ -3,31 +3,42 @@ import * as z from 'zod';
 import { AnnalsError } from '../../errors/index.ts';
 import { parsePath } from '../../keys/path.ts';
 import { acceptedBy } from '../api/parameters.ts';
-import type { Token } from '../options.ts';
+import type { Permissions, Token } from '../options.ts';
 import { firstIssue } from '../problem.ts';
 import { Grant } from './grant.ts';
 
 const SHORTEST_TOKEN = 16;
 
-const tokenSchema = z
-  .strictObject({
-    name: z.string().min(1).max(200),
+const permissionsSchema = z.strictObject({
+  name: z.string().min(1).max(200),
+  access: z.enum(['read', 'write']).optional(),
+  // An empty path covers everything, and is more likely an unset variable than a wish.
+  paths: z.array(z.string().min(1, 'Write * to cover every path.').check(acceptedBy(parsePath))).optional(),
+  secrets: z.boolean().optional(),
+  clusters: z.array(z.string()).optional(),
+  expires: z.union([z.date(), z.string()], 'Give a date.').pipe(z.coerce.date('Give a date.')).optional(),
+});
+
+const tokenSchema = permissionsSchema
+  .extend({
     token: z
       .string()
       .regex(/^[!-~]*$/, 'A token is printable ASCII without spaces.')
       .min(SHORTEST_TOKEN, `A token needs ${SHORTEST_TOKEN} characters or more. Make one with: openssl rand -hex 24`)
       .optional(),
     sha256: z.hash('sha256', { error: 'Give the SHA-256 of the token as 64 hex digits.' }).optional(),
-    access: z.enum(['read', 'write']).optional(),
-    // An empty path covers everything, and is more likely an unset variable than a wish.
-    paths: z.array(z.string().min(1, 'Write * to cover every path.').check(acceptedBy(parsePath))).optional(),
-    secrets: z.boolean().optional(),
-    clusters: z.array(z.string()).optional(),
-    expires: z.union([z.date(), z.string()]).pipe(z.coerce.date()).optional(),
   })
   .refine(({ token, sha256 }) => (token === undefined) !== (sha256 === undefined), 'Give either token or sha256.');
 
 const tokensSchema = z.object({ tokens: z.array(tokenSchema).min(1, 'List at least one token.') });
+
+/** Checks permissions as those of a token are checked. A refusal has this code, and begins with `source`. */
+export function parsePermissions(permissions: unknown, source: string, code: 'INVALID' | 'FAILED'): Permissions {
+  const result = permissionsSchema.safeParse(permissions);
+  if (result.success) return result.data;
+  const { field, message } = firstIssue(result.error);
+  throw new AnnalsError(code, `${source}${field && `: ${field}`}: ${message}`);
+}
 
 /** Checks a list of tokens from outside the program. A refusal names the field, and never quotes a token. */
 export function parseTokens(tokens: unknown): Token[] {

@@ -3,9 +3,8 @@ import { hasCode } from '../../errors/index.ts';
 import type { Event, Gap } from '../../store/events.ts';
 import type { Registry } from '../../store/registry.ts';
 import { invalid } from '../problem.ts';
-import { operation, readingOf } from './operation.ts';
+import { answer, operation, type Reading } from './operation.ts';
 import { selecting, time, whole } from './parameters.ts';
-import { json } from './responses.ts';
 
 const MOST_BUCKETS = 2000;
 /** Counting reads every change, so it is cut off after this long. */
@@ -21,6 +20,49 @@ async function startOf(registry: Registry, since: Date, signal: AbortSignal): Pr
     if (hasCode(error, 'HISTORY_GONE')) return undefined;
     throw error;
   }
+}
+
+/** The activity as JSON. `step` is in milliseconds. */
+async function count(
+  registry: Registry,
+  { selection, presenter }: Reading,
+  { since, until, step, signal }: { since: Date; until: Date | undefined; step: number; signal: AbortSignal },
+): Promise<Buffer<ArrayBuffer>> {
+  const buckets = new Map<number, Counts>();
+  const releases = new Map<string, string>();
+  const gaps: Gap[] = [];
+  let countedFrom: string | undefined;
+  const deadline = performance.now() + COUNTING_MS;
+
+  // Newest first, so that what is cut off is the oldest.
+  const options = { reverse: true, since: await startOf(registry, since, signal), until, signal };
+  for await (const stored of registry.history(selection, options)) {
+    const event = presenter.event(stored);
+    if (event?.type === 'gap') {
+      const { paths, from, to, reason } = event;
+      if (to === undefined || new Date(to) >= since) gaps.unshift({ paths, from, to, reason });
+    } else if (event) {
+      // A writer's clock may be wrong, yet its change belongs in the span.
+      const at = Math.max(since.getTime(), Math.min(Date.parse(event.time), until?.getTime() ?? Date.now()));
+      if (performance.now() > deadline) {
+        countedFrom = event.time;
+        break;
+      }
+      const start = Math.floor(at / step) * step;
+      const counts = buckets.get(start) ?? { create: 0, update: 0, delete: 0 };
+      counts[event.type === 'invalid' || event.cause === 'move' ? 'update' : event.type] += 1;
+      buckets.set(start, counts);
+      if (event.type !== 'invalid' && event.release) releases.set(event.release, event.time);
+    }
+  }
+  return Buffer.from(
+    JSON.stringify({
+      buckets: [...buckets].sort(([a], [b]) => a - b).map(([start, counts]) => ({ time: new Date(start), ...counts })),
+      gaps,
+      releases: [...releases].map(([release, first]) => ({ release, time: first })).reverse(),
+      countedFrom,
+    }),
+  );
 }
 
 /** `GET /v1/activity/PATH` */
@@ -45,41 +87,8 @@ export const activity = operation({
     if ((until?.getTime() ?? Date.now()) - since.getTime() > step * MOST_BUCKETS) {
       throw invalid('step', `This makes more than ${MOST_BUCKETS} buckets. Raise it, or move since.`);
     }
-    const { selection, presenter } = await readingOf(call);
-    const buckets = new Map<number, Counts>();
-    const releases = new Map<string, string>();
-    const gaps: Gap[] = [];
-    let countedFrom: string | undefined;
-    const deadline = performance.now() + COUNTING_MS;
-
-    const { registry } = call.cluster;
-    const { signal } = call.request;
-    // Newest first, so that what is cut off is the oldest.
-    const options = { reverse: true, since: await startOf(registry, since, signal), until, signal };
-    for await (const stored of registry.history(selection, options)) {
-      const event = presenter.event(stored);
-      if (event?.type === 'gap') {
-        const { paths, from, to, reason } = event;
-        if (to === undefined || new Date(to) >= since) gaps.unshift({ paths, from, to, reason });
-      } else if (event) {
-        // A writer's clock may be wrong, yet its change belongs in the span.
-        const at = Math.max(since.getTime(), Math.min(Date.parse(event.time), until?.getTime() ?? Date.now()));
-        if (performance.now() > deadline) {
-          countedFrom = event.time;
-          break;
-        }
-        const start = Math.floor(at / step) * step;
-        const counts = buckets.get(start) ?? { create: 0, update: 0, delete: 0 };
-        counts[event.type === 'invalid' || event.cause === 'move' ? 'update' : event.type] += 1;
-        buckets.set(start, counts);
-        if (event.type !== 'invalid' && event.release) releases.set(event.release, event.time);
-      }
-    }
-    return json({
-      buckets: [...buckets].sort(([a], [b]) => a - b).map(([start, counts]) => ({ time: new Date(start), ...counts })),
-      gaps,
-      releases: [...releases].map(([release, first]) => ({ release, time: first })).reverse(),
-      countedFrom,
-    });
+    return answer('activity', call, (reading, signal) =>
+      count(call.cluster.registry, reading, { since, until, step, signal }),
+    );
   },
 });

@@ -1,15 +1,12 @@
-import pLimit from 'p-limit';
 import * as z from 'zod';
 import { AnnalsError } from '../../errors/index.ts';
 import { printJson } from '../../text/index.ts';
-import { operation, readingOf } from './operation.ts';
+import { answer, operation } from './operation.ts';
 import { point, selecting } from './parameters.ts';
 import { jsonWithList } from './responses.ts';
 
 /** A diff has no pages, so one whose records or JSON take more is refused. */
 const MOST_BYTES = 64 * 2 ** 20;
-/** Memory is the process's, so all its gateways share these turns. */
-const inTurn = pLimit(4);
 
 /** `GET /v1/diff/PATH` */
 export const diff = operation({
@@ -24,23 +21,23 @@ export const diff = operation({
     to: point.optional().describe('The same. Default: now.'),
   }),
   returns: 'Diff',
-  async handle(call) {
-    const { selection, presenter } = await readingOf(call);
-    const options = { from: call.query.from, to: call.query.to, maxBytes: MOST_BYTES, signal: call.request.signal };
-    const { from, to, changes, invalid, gaps } = await inTurn(() => call.cluster.registry.diff(selection, options));
-    let length = 0;
-    const items = changes
-      .flatMap((change) => presenter.record(change) ?? [])
-      .map((change) => {
-        const text = printJson(change);
-        if ((length += text.length) <= MOST_BYTES) return text;
-        throw new AnnalsError('TOO_LARGE', `This diff is over ${MOST_BYTES} bytes. Narrow the path or the interval.`);
+  handle: (call) =>
+    answer('diff', call, async ({ selection, presenter }, signal) => {
+      const options = { from: call.query.from, to: call.query.to, maxBytes: MOST_BYTES, signal };
+      const { from, to, changes, invalid, gaps } = await call.cluster.registry.diff(selection, options);
+      let length = 0;
+      const items = changes
+        .flatMap((change) => presenter.record(change) ?? [])
+        .map((change) => {
+          const text = printJson(change);
+          if ((length += text.length) <= MOST_BYTES) return text;
+          throw new AnnalsError('TOO_LARGE', `This diff is over ${MOST_BYTES} bytes. Narrow the path or the interval.`);
+        });
+      return jsonWithList('changes', items, {
+        from,
+        to,
+        invalid: presenter.invalid(invalid),
+        gaps: gaps.flatMap((gap) => presenter.gap(gap) ?? []),
       });
-    return jsonWithList('changes', items, {
-      from,
-      to,
-      invalid: presenter.invalid(invalid),
-      gaps: gaps.flatMap((gap) => presenter.gap(gap) ?? []),
-    });
-  },
+    }),
 });

@@ -4,6 +4,7 @@ import { parsePath } from '../../keys/path.ts';
 import { type Grant, intersect, type Pattern } from '../access/grant.ts';
 import { Presenter, type ValueQuery } from '../access/presenter.ts';
 import { permittedSelection, reaches } from '../access/selection.ts';
+import type { CostlyRead } from '../answers.ts';
 import type { Cluster } from '../cluster.ts';
 import type { Connection } from '../environment.ts';
 import type { GatewayLimits } from '../options.ts';
@@ -72,4 +73,16 @@ export async function readingOf(
     });
   const selection = permittedSelection(grant, collections, { patterns, namespace }, future);
   return { selection, presenter: new Presenter(grant, collections, query), touches };
+}
+
+/** Answers a costly read in its turn. Requests that ask the same, and would be shown the same, share the work. */
+export async function answer(
+  kind: CostlyRead,
+  call: Parameters<typeof readingOf>[0],
+  work: (reading: Reading, signal: AbortSignal) => Promise<Buffer<ArrayBuffer>>,
+): Promise<Response> {
+  const reading = await readingOf(call);
+  const paths = reading.selection.map((part) => (typeof part === 'string' ? part : part.path));
+  const key = JSON.stringify([paths, call.query, reading.presenter.identity]);
+  return call.cluster.answers.respond(kind, key, call, (signal) => work(reading, signal));
 }

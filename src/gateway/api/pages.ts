@@ -1,8 +1,10 @@
 import * as z from 'zod';
-import { formatCursor, parseCursor } from '../../store/cursor.ts';
+import { formatCursor, parseCursor, withMark } from '../../store/cursor.ts';
 import type { Entry, ListSummary, StreamEvent } from '../../store/events.ts';
 import { printJson } from '../../text/index.ts';
-import { operation, readingOf } from './operation.ts';
+import { checkCursor, markedFor } from '../access/cursors.ts';
+import { stalenessFor } from '../access/freshness.ts';
+import { answer, operation } from './operation.ts';
 import { aliases, asOf, cursor, exclusive, filtering, flag, point, selecting, trimming, whole } from './parameters.ts';
 import { jsonWithList } from './responses.ts';
 
@@ -67,19 +69,22 @@ export const list = operation({
     .check(exclusive('rev', 'at')),
   returns: 'ListResult',
   async handle(call) {
-    const { limit, rev, at, after } = call.query;
-    const { selection, presenter } = await readingOf(call);
-    // A cursor fixes the revision, so the first page's query can be repeated with it.
-    const options = { ...(after === undefined ? { rev, at } : { after }), aliases: call.query.aliases };
-    const scan = call.cluster.registry.scan(selection, { ...options, signal: call.request.signal });
-    const { items, last } = await readPage(scan, limit, (entry) => presenter.record(entry));
-    const summary = scan.summary as ListSummary;
-    return jsonWithList('items', items, {
-      rev: summary.rev,
-      cursor: summary.cursor,
-      invalid: presenter.invalid(summary.invalid).filter(({ key }) => !last || key < last.key),
-      stale: presenter.stale(summary.stale),
-      next: last && formatCursor({ ...parseCursor(summary.cursor), listed: last.key }),
+    const { query, grant, cluster } = call;
+    const { limit, rev, at, after } = query;
+    checkCursor(grant, after);
+    return answer('list', call, async ({ selection, presenter }, signal) => {
+      // A cursor fixes the revision, so the first page's query can be repeated with it.
+      const options = { ...(after === undefined ? { rev, at } : { after }), aliases: query.aliases, signal };
+      const scan = cluster.registry.scan(selection, options);
+      const { items, last } = await readPage(scan, limit, (entry) => presenter.record(entry));
+      const summary = scan.summary as ListSummary;
+      return jsonWithList('items', items, {
+        rev: summary.rev,
+        cursor: withMark(summary.cursor, grant.mark),
+        invalid: presenter.invalid(summary.invalid).filter(({ key }) => !last || key < last.key),
+        stale: stalenessFor(grant, summary.stale),
+        next: last && withMark(formatCursor({ ...parseCursor(summary.cursor), listed: last.key }), grant.mark),
+      });
     });
   },
 });
@@ -103,11 +108,16 @@ export const history = operation({
   }),
   returns: 'History',
   async handle(call) {
-    const { limit, since, until, reverse, follow, after } = call.query;
-    const { selection, presenter } = await readingOf(call);
-    const options = { since, until, reverse, follow, after, signal: call.request.signal };
-    const events = call.cluster.registry.history(selection, options);
-    const { items, last } = await readPage(events, limit, (event) => presenter.event(event));
-    return jsonWithList('items', items, { next: last?.cursor });
+    const { query, grant, cluster } = call;
+    const { limit, since, until, reverse, follow, after } = query;
+    checkCursor(grant, after);
+    return answer('history', call, async ({ selection, presenter }, signal) => {
+      const events = cluster.registry.history(selection, { since, until, reverse, follow, after, signal });
+      const { items, last } = await readPage(events, limit, (event) => {
+        const shown = presenter.event(event);
+        return shown && markedFor(grant, shown);
+      });
+      return jsonWithList('items', items, { next: last?.cursor });
+    });
   },
 });

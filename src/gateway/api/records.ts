@@ -97,7 +97,12 @@ export const getRecord = operation({
   async handle(call) {
     const { request, query, grant, cluster } = call;
     const key = await keyOf(call);
-    const entry = await cluster.registry.get(key, { rev: query.rev, at: query.at, signal: request.signal });
+    const options = { rev: query.rev, at: query.at, signal: request.signal };
+    const read = (): Promise<Entry | undefined> => cluster.registry.get(key, options);
+    // A read of the past may have to go through the journal.
+    const entry = await ((query.rev ?? query.at) === undefined
+      ? read()
+      : cluster.answers.inTurn('get', request.signal, read));
     if (!entry) throw notFound(key.path);
     const held = request.headers.get('if-none-match')?.split(',') ?? [];
     if (held.some((tag) => TAG.exec(tag.trim())?.[1] === String(entry.rev))) {

@@ -1,17 +1,19 @@
 import { printJson } from '../../text/index.ts';
 
-/** A JSON response, of a value or of text that is JSON already. */
-export function json(
-  body: object | string,
-  init: { status?: number; headers?: Record<string, string> } = {},
-): Response {
-  const bytes = Buffer.from(typeof body === 'string' ? body : printJson(body));
+/** A JSON response. */
+export function json(body: object, init: { status?: number; headers?: Record<string, string> } = {}): Response {
+  const bytes = Buffer.from(printJson(body));
   const headers = { 'content-type': 'application/json', 'content-length': String(bytes.length), ...init.headers };
   return new Response(bytes, { status: init.status, headers });
 }
 
-/** A JSON response of `rest`, and under `name` a list whose items are JSON already. */
-export function jsonWithList(name: string, items: readonly string[], rest: object): Response {
+/** The JSON of `rest`, with under `name` a list whose items are JSON already. */
+export function jsonWithList(name: string, items: readonly string[], rest: object): Buffer<ArrayBuffer> {
   const fields = printJson(rest).slice(1, -1);
-  return json(`{"${name}":[${items.join(',')}]${fields && `,${fields}`}}`);
+  const parts = [`{"${name}":[`, ...items.flatMap((item, index) => (index === 0 ? item : [',', item]))];
+  parts.push(`]${fields && `,${fields}`}}`);
+  // Joining the parts first would make one more copy of them all.
+  const bytes = Buffer.allocUnsafe(parts.reduce((sum, part) => sum + Buffer.byteLength(part), 0));
+  parts.reduce((offset, part) => offset + bytes.write(part, offset), 0);
+  return bytes;
 }

@@ -4,7 +4,7 @@ import { parsePath } from '../../keys/path.ts';
 import type { Identify } from '../access/callers.ts';
 import type { Grant, Pattern } from '../access/grant.ts';
 import type { Cluster } from '../cluster.ts';
-import { afterDelivery } from '../delivery.ts';
+import { limitStall, whenClosed } from '../delivery.ts';
 import type { Environment } from '../environment.ts';
 import type { GatewayLimits } from '../options.ts';
 import { busy, invalid, RequestError } from '../problem.ts';
@@ -58,7 +58,10 @@ export function apiRoutes({ clusters: all, identify, limits, streams }: Parts): 
     if (operation.streams) return handle();
     if (underWay >= limits.requests) throw busy(`The gateway has its limit of ${limits.requests} requests under way.`);
     underWay += 1;
-    return handle().finally(() => afterDelivery(context.env, limits.stallTimeout, () => (underWay -= 1)));
+    return handle().finally(() => {
+      limitStall(context.env, limits.stallTimeout);
+      whenClosed(context.env, () => (underWay -= 1));
+    });
   }
 
   const app = new Hono<Environment>();

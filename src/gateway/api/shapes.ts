@@ -26,8 +26,19 @@ const written = {
 };
 
 const invalidRecord = { key: text, rev, code: text, error: text };
-const gap = { paths: z.array(text), from: time, to: time.optional(), reason: text, actor: text.optional(), lost: mark };
-const stale = z.array(z.object({ collection: text, since: time, reason: text }));
+const gap = {
+  paths: z.array(text),
+  from: time,
+  to: time.optional(),
+  reason: text,
+  actor: text.optional(),
+  lost: mark,
+  trimmed: mark,
+};
+const parts = z
+  .array(z.object({ path: text, since: time, reason: text }))
+  .describe('Set if only these paths are stale.');
+const stale = z.array(z.object({ collection: text, since: time, reason: text, parts: parts.optional() }));
 const freshness = { state: z.enum(['live', 'stale']), since: time.optional(), reason: text.optional(), stale };
 const next = text.optional().describe('Present if there is more. Pass it as `after`.');
 

@@ -16,7 +16,7 @@ export const status = operation({
     const [collections, span] = await Promise.all([cluster.collections(), cluster.span(request.signal)]);
     const { name, access, paths, secrets } = grant;
     return json({
-      ...cluster.freshness((path) => grant.touches(path)),
+      ...cluster.freshness(grant),
       cluster: cluster.name,
       clusters: clusters.map((each) => each.name),
       time: new Date(),

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { parseCursor } from '../../store/cursor.ts';
+import { checkCursor, isIssuedFor, OTHER_PERMISSIONS } from '../access/cursors.ts';
 import { operation, readingOf } from './operation.ts';
 import { aliases, blaming, cursor, exclusive, filtering, flag, selecting, trimming, whole } from './parameters.ts';
 
@@ -28,7 +29,10 @@ export const watch = operation({
     const { initial, after, rev } = call.query;
     const resumed = call.request.headers.get('last-event-id');
     if (resumed) await blaming('Last-Event-ID', () => parseCursor(resumed));
-    const start = resumed ? { after: resumed } : { after, rev };
+    const held = resumed || after;
+    const mustReset = initial && held !== undefined && !isIssuedFor(call.grant, held);
+    if (!mustReset) checkCursor(call.grant, held, resumed ? 'Last-Event-ID' : 'after');
+    const start = mustReset ? { resetReason: OTHER_PERMISSIONS } : held === undefined ? { rev } : { after: held };
     const reading = await readingOf(call, true);
     return call.streams.open(call, reading, { ...start, initial, aliases: call.query.aliases });
   },

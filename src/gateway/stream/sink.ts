@@ -42,18 +42,21 @@ export class Sink implements Flushable {
 
   /** Milliseconds for which the client has left data unread. */
   get stalledFor(): number {
-    return this.#frames.length > 0 && !this.#wanted ? Date.now() - this.#waitingSince : 0;
+    return this.#frames.length > 0 && !this.#wanted ? performance.now() - this.#waitingSince : 0;
+  }
+
+  get isFull(): boolean {
+    return this.#bytes >= HIGH_WATER_BYTES;
   }
 
   /** Queues a frame. If that fills the sink, the caller should wait for {@link room} before the next. */
   write(frame: Uint8Array): boolean {
     if (!this.#open) return true;
-    if (this.#frames.push(frame) === 1) {
-      this.#waitingSince = Date.now();
-      if (this.#wanted) this.#flusher.schedule(this);
-    }
+    const isFirst = this.#frames.push(frame) === 1;
+    if (isFirst) this.#waitingSince = performance.now();
     this.#bytes += frame.length;
-    return this.#bytes < HIGH_WATER_BYTES;
+    if (this.#wanted && (isFirst || this.isFull)) this.#flusher.schedule(this);
+    return !this.isFull;
   }
 
   /** Resolves once the waiting frames have gone, or the sink has ended. For one caller at a time. */

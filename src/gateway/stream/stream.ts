@@ -1,16 +1,17 @@
+import { isDeepStrictEqual } from 'node:util';
 import { onAbort } from '../../async/abort.ts';
 import { deferred } from '../../async/promises.ts';
 import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
-import { formatCursor, type Position } from '../../store/cursor.ts';
+import { formatCursor, type Position, withMark } from '../../store/cursor.ts';
 import type { StateEvent } from '../../store/events.ts';
 import type { Logger, WatchOptions } from '../../store/options.ts';
 import type { Feed } from '../../store/registry.ts';
 import type { Sink as WatchSink } from '../../store/watch/subscription.ts';
 import type { Grant } from '../access/grant.ts';
 import type { Presenter } from '../access/presenter.ts';
-import type { Cluster } from '../cluster.ts';
-import { afterDelivery } from '../delivery.ts';
+import type { Cluster, Freshness } from '../cluster.ts';
+import { limitStall } from '../delivery.ts';
 import type { Connection } from '../environment.ts';
 import type { Metrics } from '../metrics.ts';
 import { problemOf } from '../problem.ts';
@@ -46,6 +47,9 @@ export interface Subject {
   touches: (path: string) => boolean;
 }
 
+/** Where a stream begins. With `resetReason`, it begins with a `reset` and the state. */
+export type Start = WatchOptions & Pick<WatchSink, 'resetReason'>;
+
 /** One client's watch. It takes events only as fast as the client reads: the store catches a slow one up later. */
 export class Stream {
   readonly #shared: Shared;
@@ -55,6 +59,8 @@ export class Stream {
   readonly #ended = new AbortController();
   /** The position up to which all events have been written, unless some beyond it have been too. */
   #reached: Position | undefined;
+  /** What the last heartbeat said. */
+  #told: Freshness | undefined;
 
   constructor(shared: Shared, client: Client, subject: Subject, onEnd: () => void) {
     this.#shared = shared;
@@ -63,12 +69,12 @@ export class Stream {
     const { direct, outgoing } = client.connection;
     this.#sink = new Sink(shared.flusher, direct ? outgoing : undefined, () => this.end());
     this.#whenEnded(onEnd);
-    this.#whenEnded(() => afterDelivery(client.connection, shared.stallTimeout));
+    this.#whenEnded(() => limitStall(client.connection, shared.stallTimeout));
     client.request.signal.addEventListener('abort', () => this.end());
   }
 
   /** Resolves once the starting point is fixed. */
-  async start(options: WatchOptions): Promise<ReadableStream<Uint8Array>> {
+  async start({ resetReason, ...options }: Start): Promise<ReadableStream<Uint8Array>> {
     const { request, cluster } = this.#client;
     const { signal } = this.#ended;
     try {
@@ -78,6 +84,7 @@ export class Stream {
       const start = fromNow ? (await cluster.registry.resolve({ signal })).cursor : undefined;
       const ready = deferred();
       const sink: WatchSink = {
+        resetReason,
         ready: () => {
           this.#beat(start);
           this.#keepBeating(feed);
@@ -109,18 +116,19 @@ export class Stream {
   #send(events: readonly StateEvent[], from = 0): void | Promise<void> {
     const { frames, metrics } = this.#shared;
     this.#reached = undefined;
-    for (let index = from; index < events.length; index++) {
-      const bytes = frames.frameOf(events[index] as StateEvent, this.#subject.presenter);
-      if (!bytes) continue;
-      metrics.sent.inc();
-      if (!this.#sink.write(bytes)) return this.#sink.room().then(() => this.#send(events, index + 1));
+    for (let index = from; index < events.length;) {
+      const { bytes, count, next } = frames.chunkOf(events, index, this.#subject.presenter, this.#client.grant);
+      index = next;
+      if (count === 0) continue;
+      metrics.sent.inc(count);
+      if (!this.#sink.write(bytes)) return this.#sink.room().then(() => this.#send(events, next));
     }
   }
 
   #fail(error: unknown): void {
     if (this.#ended.signal.aborted || hasCode(error, 'CLOSED')) return this.end();
     this.#shared.logger?.warn({ caller: this.#client.grant.name, error: messageOf(error) }, 'stream failed');
-    this.#sink.write(frame({ type: 'problem', ...problemOf(error) }, { name: 'problem' }));
+    this.#sink.write(Buffer.from(frame({ type: 'problem', ...problemOf(error) }, { name: 'problem' })));
     this.end();
   }
 
@@ -131,7 +139,10 @@ export class Stream {
       feed.advanceTo(cluster.recentRev(this.#shared.heartbeatInterval * BEATS_PER_ADVANCE));
       this.#beat(this.#reached && formatCursor(this.#reached));
     }, this.#shared.heartbeatInterval);
-    const changes = cluster.changes.subscribe(() => this.#beat());
+    // A heartbeat out of turn would tell that something has turned stale, even if it is not this caller's to see.
+    const changes = cluster.changes.subscribe(() => {
+      if (!isDeepStrictEqual(this.#freshness(), this.#told)) this.#beat();
+    });
     // A longer delay would overflow the timer. Ending a stream early does no harm.
     const lifetime = grant.expires && Math.min(grant.expires.getTime() - Date.now(), 2 ** 31 - 1);
     const expiry = lifetime === undefined ? undefined : setTimeout(() => this.end(), lifetime);
@@ -143,7 +154,7 @@ export class Stream {
   }
 
   #beat(cursor?: string): void {
-    const { cluster, grant, connection } = this.#client;
+    const { grant, connection } = this.#client;
     const { stallTimeout, heartbeatInterval, metrics, logger } = this.#shared;
     if (this.#sink.stalledFor > stallTimeout) {
       metrics.stalled.inc();
@@ -152,10 +163,13 @@ export class Stream {
       connection.outgoing?.destroy();
       return;
     }
-    const freshness = cluster.freshness((path) => grant.touches(path) && this.#subject.touches(path));
-    this.#sink.write(
-      frame({ type: 'heartbeat', ...freshness, interval: heartbeatInterval }, { name: 'heartbeat', id: cursor }),
-    );
+    this.#told = this.#freshness();
+    const heartbeat = { type: 'heartbeat', ...this.#told, interval: heartbeatInterval };
+    this.#sink.write(Buffer.from(frame(heartbeat, { name: 'heartbeat', id: cursor && withMark(cursor, grant.mark) })));
+  }
+
+  #freshness(): Freshness {
+    return this.#client.cluster.freshness(this.#client.grant, this.#subject.touches);
   }
 
   #whenEnded(release: () => void): void {

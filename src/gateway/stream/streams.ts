@@ -1,11 +1,11 @@
 import { AnnalsError } from '../../errors/index.ts';
-import type { Logger, WatchOptions } from '../../store/options.ts';
+import type { Logger } from '../../store/options.ts';
 import type { Metrics } from '../metrics.ts';
 import type { GatewayLimits } from '../options.ts';
 import { busy } from '../problem.ts';
 import { Flusher } from './flusher.ts';
 import { FrameCache } from './frames.ts';
-import { type Client, type Shared, Stream, type Subject } from './stream.ts';
+import { type Client, type Shared, type Start, Stream, type Subject } from './stream.ts';
 
 const HEADERS = {
   'content-type': 'text/event-stream',
@@ -29,7 +29,7 @@ export class Streams {
   #closed = false;
 
   constructor({ limits, heartbeatInterval, metrics, logger }: Settings) {
-    const frames = new FrameCache(() => metrics.serialized.inc());
+    const frames = new FrameCache((count) => metrics.serialized.inc(count));
     this.#limit = limits.streams;
     this.#shared = {
       flusher: new Flusher(),
@@ -42,7 +42,7 @@ export class Streams {
   }
 
   /** Resolves once the watch is in place, so that a bad selection or a dead cursor gets an HTTP status. */
-  async open(client: Client, subject: Subject, options: WatchOptions): Promise<Response> {
+  async open(client: Client, subject: Subject, options: Start): Promise<Response> {
     if (this.#closed) throw new AnnalsError('UNAVAILABLE', 'The gateway is shutting down. Reconnect.');
     if (this.#open.size >= this.#limit) throw busy(`The gateway has its limit of ${this.#limit} streams open.`);
     // Nothing reads the body of an answer to HEAD, so nothing would end its stream.
