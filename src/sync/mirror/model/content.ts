@@ -1,6 +1,6 @@
 import { AnnalsError, messageOf } from '../../../errors/index.ts';
 import type { KubeObject, Stored } from '../../../k8s/index.ts';
-import { COPIES, type CredentialRule, scrub, SHORTEST_RECOGNISED, WITHHELD } from '../../../kinds/index.ts';
+import { COPIES, type CredentialRule, findCredentials, SHORTEST_RECOGNISED, WITHHELD } from '../../../kinds/index.ts';
 import { copyJson } from '../../../text/index.ts';
 import type { MirrorContentOptions } from '../types.ts';
 
@@ -45,7 +45,10 @@ export function contentOf(
   try {
     return transformed(value, transform);
   } catch (cause) {
-    throw new AnnalsError('INVALID', `The transform failed: ${scrub(messageOf(cause), bare, rule)}`, { cause });
+    // The message is stored, and may quote any part of the object.
+    const isSafe = findCredentials(value, rule).length === 0;
+    const why = isSafe ? messageOf(cause) : 'its error is not shown, as it may quote a credential of this object.';
+    throw new AnnalsError('INVALID', `The transform failed: ${why}`, { cause });
   }
 }
 
