@@ -12,6 +12,8 @@ function* bigintsWanted(issues: readonly core.$ZodIssue[], base: Path): Generato
     if (issue.code === 'invalid_union') yield* bigintsWanted(issue.errors.flat(), path);
     else if (issue.code === 'invalid_type' && issue.expected === 'bigint') yield path;
     else if (issue.code === 'invalid_value' && issue.values.some((value) => typeof value === 'bigint')) yield path;
+    // A union of `z.int()` and `z.int64()` reports only that a large number is past the range of the first.
+    else if ((issue.code === 'too_big' || issue.code === 'too_small') && issue.origin === 'int') yield path;
   }
 }
 
@@ -31,7 +33,11 @@ export function parseWithIntegers(
     const found = holder?.[path.at(-1)!];
     if (typeof found === 'number' && /^-?\d+$/.test(String(found))) holder![path.at(-1)!] = BigInt(String(found));
   }
-  return schema.safeParse(copy.value, context);
+  const retried = schema.safeParse(copy.value, context);
+  const wantsNumber = retried.error?.issues.some(
+    (issue) => issue.code === 'invalid_type' && issue.expected === 'number',
+  );
+  return wantsNumber ? result : retried;
 }
 
 /** A copy in which each bigint is the nearest number. It is for checking a value's shape, and never for keeping. */

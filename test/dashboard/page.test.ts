@@ -6,6 +6,7 @@ import { type Browser, type BrowserContextOptions, chromium, type Page } from 'p
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { bundleDashboard } from '../../scripts/bundle.js';
 import { freePorts } from '../../src/local/system/ports.ts';
+import { parseDocuments, printYaml } from '../../src/text/yaml/index.ts';
 import { installed, pod, serve, useEtcd } from '../gateway/support.ts';
 import { startCluster, startNginx } from './support.ts';
 
@@ -95,6 +96,19 @@ describe.skipIf(!executablePath)('the page', () => {
     await cluster.mirror.stop();
     await expect.poll(indicator(page)).toMatch(/^Stale since/);
     await expect.poll(() => page.locator('.bars .gap').count()).toBeGreaterThan(0);
+  });
+
+  test("a record's YAML, selected and copied, reads as the record", async () => {
+    const { registry, url } = await setUp();
+    const value = { on: 'yes', count: '1_000', id: 1234567890123456789n, script: 'a\n\n\n  b \n', last: 'c\n\nd\n\n' };
+    await registry.put('test/a', value);
+    const page = await visit(url, { permissions: ['clipboard-read', 'clipboard-write'] });
+    await page.getByRole('gridcell').first().click();
+    await page.locator('.code').selectText();
+    await page.keyboard.press('ControlOrMeta+C');
+    const copied: string = await page.evaluate('navigator.clipboard.readText()');
+    expect(copied).toBe(printYaml(value));
+    expect(parseDocuments(copied, 'copied')[0].value).toEqual(value);
   });
 
   test('brings back a deleted pod with the slider, keeps that in the link, and compares two moments', async () => {

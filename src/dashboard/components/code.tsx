@@ -28,7 +28,8 @@ function Lines({ lines, class: className }: { lines: DiffLine[]; class: string }
         return (
           <div key={index} class={type}>
             <span class="field">{name}</span>
-            {text.slice(name.length)}
+            {/* Without a line end of its own, an empty line would be left out of copied text. */}
+            {`${text.slice(name.length)}\n`}
           </div>
         );
       })}

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { decodeText } from '../../text/bytes.ts';
 import { type FieldPath, formatPath, InputError } from '../../text/index.ts';
-import { parseDocuments } from '../../text/yaml/index.ts';
+import { AS_KUBECONFIG, parseDocuments } from '../../text/yaml/index.ts';
 
 // The fields and types are those that kubectl decodes. Like kubectl, this ignores other fields, takes an empty field
 // for an absent one, and refuses a field of the wrong type anywhere in the file.
@@ -97,7 +97,7 @@ export interface Kubeconfig {
 
 /** Reads the bytes of the kubeconfig at `path`. An error names line and field, and never quotes a value. */
 export function parseKubeconfig(bytes: Uint8Array, path: string): Kubeconfig {
-  const [document] = parseDocuments(decodeText(bytes, path), path, { allowRepeatedKeys: true });
+  const [document] = parseDocuments(decodeText(bytes, path), path, { meaning: AS_KUBECONFIG });
   const fault = (field: FieldPath, message: string): InputError =>
     new InputError([{ file: path, line: document?.lineOf(field), field: formatPath(field), message }]);
   const { data, error } = file.safeParse(document?.value ?? {}, { jitless: true });

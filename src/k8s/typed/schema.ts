@@ -12,7 +12,7 @@ const EXPRESSIBLE = new Set(
   ),
 );
 const ADVICE: Record<string, string> = {
-  bigint: 'a bigint of any size. Use z.int64()',
+  bigint: 'a bigint, but a small integer is read as a number. Use z.union([z.int(), z.int64()])',
   date: 'a Date. Use z.iso.datetime()',
   pipe: 'a transform or pipe. Convert the value after reading it',
 };
@@ -29,8 +29,11 @@ function refuse(field: string, what: string): never {
   throw new AnnalsError('INVALID', `A CRD cannot express ${field}: it is ${what}.`);
 }
 
+/** Whether this is the union of `z.int()` and `z.int64()`, which is how an integer of 64 bits is read. */
 function isInt64({ _zod: { def } }: z.core.$ZodType): boolean {
-  return def.type === 'bigint' && 'format' in def && def.format === 'int64';
+  const options = def.type === 'union' ? (def as z.core.$ZodUnionDef).options : [];
+  const formats = options.map((option) => (option._zod.def as { format?: string }).format ?? '');
+  return formats.toSorted().join() === 'int64,safeint';
 }
 
 function objectionTo({ _zod: { def } }: z.core.$ZodType): string | undefined {
@@ -102,7 +105,7 @@ export function toCrdSchema(schema: z.ZodType, field: string): CrdSchema {
     metadata: { get: (each: z.ZodType) => withoutId(z.globalRegistry.get(each)) } as never,
     override({ zodSchema, jsonSchema }) {
       const objection = objectionTo(zodSchema);
-      if (isInt64(zodSchema)) Object.assign(jsonSchema, { type: 'integer', format: 'int64' });
+      if (isInt64(zodSchema)) Object.assign(jsonSchema, { anyOf: undefined, type: 'integer', format: 'int64' });
       else if (objection) jsonSchema[OBJECTION] = objection;
     },
   });

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { ClientSet, DynamicClient, KubeObjectBase, OwnerReference, Stored } from '../../k8s/index.ts';
+import { printJson } from '../../text/index.ts';
 import { Controller, idOf, type Step } from './controller.ts';
 import { DEPLOYMENT, POD, type Pod, REPLICA_SET, type Workload } from './objects.ts';
 
@@ -99,5 +100,5 @@ function ownedBy({ apiVersion, kind, metadata }: Stored<Workload>): { ownerRefer
 }
 
 function digest(value: unknown, length: number): string {
-  return createHash('sha256').update(JSON.stringify(value)).digest('hex').slice(0, length);
+  return createHash('sha256').update(printJson(value)).digest('hex').slice(0, length);
 }

@@ -1,5 +1,5 @@
-import { AnnalsError } from '../../errors/index.ts';
-import { isFields, LONGEST_NUMBER, printJson } from '../../text/index.ts';
+import { AnnalsError, messageOf } from '../../errors/index.ts';
+import { isFields, LONGEST_NUMBER, printJson, readJson } from '../../text/index.ts';
 import { limits } from '../limits.ts';
 
 type Fields = Record<string, unknown>;
@@ -95,6 +95,16 @@ export function checkJson(value: unknown, path: string): void {
   }
   const where = ['value', ...flaw.trail].join('.');
   throw new AnnalsError('INVALID', `Cannot store ${path}: ${where} is ${flaw.what}, which JSON cannot hold.`);
+}
+
+/** Refuses JSON that was put into etcd by other means, if reading it would round a number or drop a repeated key. */
+export function checkOutsideEdit(bytes: Buffer): void {
+  try {
+    readJson(bytes.toString(), 'value');
+  } catch (error) {
+    const cause = messageOf(error).replace(/\.$/, '');
+    throw new AnnalsError('INVALID', `it was written outside Annals, and reading it would change it. ${cause}`);
+  }
 }
 
 export function deepFreeze<T>(value: T): T {

@@ -4,7 +4,7 @@ import { countLines, InputError } from '../input-error.ts';
 import { MAX_COLLECTIONS, type ReadLimits, tooManyCollections } from '../read-json.ts';
 import { budgetFor, expand, MAX_DEPTH, type Refuse } from './expand.ts';
 import { lineFinder } from './lines.ts';
-import { AS_KUBECTL, type Meaning } from './meanings.ts';
+import { AS_MANIFEST, type Meaning } from './meanings.ts';
 import { SCHEMAS } from './scalars.ts';
 
 /** One YAML or JSON document. */
@@ -21,8 +21,6 @@ export interface Document {
 export interface YamlOptions extends ReadLimits {
   /** Default: scalars mean what they mean to kubectl. */
   meaning?: Meaning;
-  /** Let the last of several equal keys win, as kubectl does. By default a repeated key is refused. */
-  allowRepeatedKeys?: boolean;
 }
 
 /** A document takes as much memory as this many empty mappings. */
@@ -94,9 +92,9 @@ function load(text: string, file: string, firstLine: number, options: LoadOption
 
 /** Reads YAML documents, JSON, or a stream of JSON objects, leaving out empty documents. */
 export function parseDocuments(text: string, file: string, options: YamlOptions = {}): Document[] {
-  const { meaning = AS_KUBECTL, allowRepeatedKeys = false, maxCollections = MAX_COLLECTIONS } = options;
-  // The parser counts one level for the document, and one for a scalar. `expand` enforces the exact depth.
-  const parsing = { schema: SCHEMAS[meaning.keys], json: allowRepeatedKeys, maxDepth: 2 * MAX_DEPTH };
+  const { meaning = AS_MANIFEST, maxCollections = MAX_COLLECTIONS } = options;
+  // The parser's limit on depth only protects its call stack. `expand` enforces the exact one.
+  const parsing = { schema: SCHEMAS[meaning.keys], json: meaning.allowsRepeatedKeys, maxDepth: 2 * MAX_DEPTH };
   const budget = budgetFor(text);
   const documents: Document[] = [];
   let [nextLine, collections] = [1, 0];

@@ -8,6 +8,8 @@ import { type Keys, Unquoted } from './scalars.ts';
 export interface Meaning {
   keys: Keys;
   interpret: Interpret;
+  /** Whether the last of several equal keys wins, as it does for kubectl. By default a repeated key is refused. */
+  allowsRepeatedKeys?: boolean;
 }
 
 function exactValue(scalar: Parameters<Interpret>[0], path: FieldPath, refuse: Refuse): unknown {
@@ -21,8 +23,15 @@ function isSchemaBound(path: FieldPath): boolean {
   return (path.at(-1) === 'minimum' || path.at(-1) === 'maximum') && path.includes('openAPIV3Schema');
 }
 
-/** For files that kubectl reads too. The one difference is that a number which kubectl would round is refused. */
-export const AS_KUBECTL: Meaning = {
+/** For kubectl's own settings, of which nothing is stored. Whatever kubectl accepts is accepted. */
+export const AS_KUBECONFIG: Meaning = {
+  keys: 'as-kubectl',
+  interpret: (scalar) => (scalar instanceof Unquoted ? scalar.value : scalar),
+  allowsRepeatedKeys: true,
+};
+
+/** For manifests. They mean what they mean to kubectl, except that a number which it would round is refused. */
+export const AS_MANIFEST: Meaning = {
   keys: 'as-kubectl',
   interpret(scalar, path, refuse) {
     const value = scalar instanceof Unquoted ? scalar.value : scalar;
