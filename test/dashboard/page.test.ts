@@ -1,7 +1,7 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { Registry } from 'annals';
+import { generateKey, type Registry } from 'annals';
 import { type Browser, type BrowserContextOptions, chromium, type Page } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { bundleDashboard } from '../../scripts/bundle.js';
@@ -260,6 +260,57 @@ describe.skipIf(!executablePath)('the page', () => {
     expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(375);
     await page.getByLabel('Cluster').selectOption('staging');
     await expect.poll(textOf(page, '.table')).toContain('No records');
+  });
+
+  test('hides secret values and credentials from a token that may read them, until it asks', async () => {
+    const keyring = generateKey();
+    const { registry, prefix } = await servers.open({ keyring });
+    const cluster = await startCluster(servers.etcd.endpoints, prefix, { ANNALS_KEYRING: keyring });
+    for (const password of ['hunter-1', 'hunter-2']) {
+      await registry.put('test/db', { password }, { encrypt: true });
+      await cluster.kubectl(['-n', 'shop', 'set', 'env', 'deployment/web', `DB_PASSWORD=${password}`]);
+    }
+    const [trusted, plain] = ['a-token-with-secrets', 'a-token-without-them'];
+    const tokens = [
+      { name: 'trusted', token: trusted, secrets: true },
+      { name: 'plain', token: plain },
+    ];
+    const { url } = await serve({ registry, dashboard, tokens });
+    const page = await visit(url);
+    const signIn = (token: string) =>
+      page
+        .getByLabel('Token')
+        .fill(token)
+        .then(() => page.keyboard.press('Enter'));
+    const press = (name: string) => page.getByRole('button', { name }).click();
+    const views: [route: string, hidden: RegExp, shown: RegExp][] = [
+      ['kind=test', /db\s+withheld/, /"password":"hunter-2"/],
+      ['kind=test&record=test/db', /choose Show secrets/, /password: hunter-2/],
+      ['kind=test&tab=changes', /the values are withheld/, /password: hunter-1 → hunter-2/],
+      ['scope=shop&tab=changes', /DB_PASSWORD.value: <encrypted:\w+> → <encrypted:/, /value: hunter-1 → hunter-2/],
+      ['record=deployment/shop/web/web', /value: <encrypted:/, /value: hunter-2/],
+    ];
+    await signIn(trusted);
+    for (const [route, hidden, shown] of views) {
+      await page.goto(`${url}/#${route}`);
+      await expect.poll(textOf(page, 'body'), { message: route }).toMatch(hidden);
+      expect(await page.content(), route).not.toContain('hunter');
+      await press('Show secrets');
+      await expect.poll(textOf(page, 'body'), { message: route }).toMatch(shown);
+      await press('Hide secrets');
+      await expect.poll(() => page.content(), { message: route }).not.toContain('hunter');
+    }
+
+    // Neither a reload nor the next sign-in finds them shown.
+    for (const leave of [() => page.reload(), () => press('Sign out').then(() => signIn(trusted))]) {
+      await press('Show secrets');
+      await expect.poll(textOf(page, '.panel')).toContain('hunter-2');
+      await leave();
+      await expect.poll(textOf(page, '.panel')).toContain('<encrypted:');
+    }
+    await press('Sign out').then(() => signIn(plain));
+    await expect.poll(textOf(page, '.panel')).toContain('<encrypted:');
+    expect(await page.getByRole('button', { name: 'Show secrets' }).count()).toBe(0);
   });
 
   test.skipIf(!installed('nginx'))(

@@ -9,14 +9,14 @@ import { Child } from '../support/child.ts';
 import { start } from '../support/cli.ts';
 
 /** A control plane that runs one pod of shop/web, and `annals mirror` of it, until the test ends. */
-export async function startCluster(endpoints: readonly string[], prefix: string) {
+export async function startCluster(endpoints: readonly string[], prefix: string, env = {}) {
   const cluster = await startControlPlane();
   onTestFinished(() => cluster.stop());
   await cluster.kubectl(['create', 'namespace', 'shop']);
   await cluster.kubectl(['-n', 'shop', 'create', 'deployment', 'web', '--image', 'example.com/web:1']);
   await cluster.kubectl(['-n', 'shop', 'expose', 'deployment', 'web', '--port', '80']);
   const target = ['--endpoints', endpoints.join(), '--prefix', prefix, '--kubeconfig', cluster.kubeconfig];
-  const mirror = await start(['mirror', ...target, '--listen', '127.0.0.1:0']);
+  const mirror = await start(['mirror', ...target, '--listen', '127.0.0.1:0'], { env });
   onTestFinished(() => mirror[Symbol.asyncDispose]());
   await mirror.waitForLine('Synced');
   const [probes] = /http:\S+$/.exec(await mirror.waitForLine('/healthz'))!;

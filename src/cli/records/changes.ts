@@ -1,5 +1,7 @@
 import { deserialize, serialize } from 'node:v8';
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
+import { pairWithoutCredentials } from '../../gateway/access/credentials.ts';
+import { rememberShown, shownForm } from '../../store/codec/concealed.ts';
 import type { Difference, Gap } from '../../store/index.ts';
 import type { Format } from '../terminal/formats.ts';
 import { itemPrinter, type ItemPrinter } from '../terminal/items.ts';
@@ -47,8 +49,18 @@ export class ChangePrinter {
 /** An object that came or went, and may turn out to have moved. */
 interface Waiting extends Pick<Difference, 'type' | 'key' | 'encrypted'> {
   uid: string;
-  /** Its value, compressed and outside the heap: a whole namespace may wait. */
+  /** Its value and the form of it that anyone may see, compressed and outside the heap: a whole namespace may wait. */
   packed: Buffer;
+}
+
+function valueOf({ packed }: Waiting): unknown {
+  const [value, shown] = deserialize(inflateRawSync(packed)) as unknown[];
+  rememberShown(value, shown);
+  return value;
+}
+
+function printFields({ key, encrypted }: Pick<Difference, 'key' | 'encrypted'>, before: unknown, after: unknown): void {
+  printDifferences(changedFields(...pairWithoutCredentials(key, before, after)), '    ', encrypted);
 }
 
 function printHeading({ type, key }: Pick<Difference, 'type' | 'key'>, remark = ''): void {
@@ -72,12 +84,12 @@ class FieldPrinter implements ItemPrinter<Difference> {
     const value = before ?? after;
     const uid = scope && type !== 'changed' && isObject(value) && value.metadata.uid;
     if (uid) {
-      const packed = Buffer.from(deflateRawSync(serialize(value), { level: 1 }));
+      const packed = Buffer.from(deflateRawSync(serialize([value, shownForm(value)]), { level: 1 }));
       this.#waiting.push({ type, key, encrypted, uid, packed });
       return;
     }
     printHeading(change);
-    if (type === 'changed') printDifferences(changedFields(before, after), '    ', encrypted);
+    if (type === 'changed') printFields(change, before, after);
     else if (!isObject(value)) printDifferences([{ field: '', before, after }], '    ', encrypted);
   }
 
@@ -85,12 +97,11 @@ class FieldPrinter implements ItemPrinter<Difference> {
     const waiting = this.#waiting;
     this.#waiting = [];
     const byUid = new Map(waiting.map((one) => [`${one.type} ${one.uid}`, one]));
-    const valueOf = ({ packed }: Waiting): unknown => deserialize(inflateRawSync(packed));
     for (const one of waiting) {
       const isAdded = one.type === 'added';
       const partner = byUid.get(`${isAdded ? 'removed' : 'added'} ${one.uid}`);
       printHeading(one, partner && ` (moved ${isAdded ? 'from' : 'to'} ${safe(partner.key)})`);
-      if (partner && isAdded) printDifferences(changedFields(valueOf(partner), valueOf(one)), '    ', one.encrypted);
+      if (partner && isAdded) printFields(one, valueOf(partner), valueOf(one));
       await drained();
     }
   }

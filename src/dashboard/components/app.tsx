@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
-import { useMemo } from 'preact/hooks';
-import { createClient, GatewayError } from '../../client/index.ts';
+import { useMemo, useState } from 'preact/hooks';
+import { type Client, createClient, GatewayError } from '../../client/index.ts';
 import { useStored, useTick } from '../state/browser.ts';
 import { useQuery } from '../state/query.ts';
 import { useRoute } from '../state/route.ts';
@@ -16,10 +16,14 @@ export function App(): VNode {
   const [route, navigate] = useRoute();
   const baseUrl = new URL('.', location.href).href;
   const [token, setToken] = useStored('sessionStorage', `annals.token ${baseUrl}`);
-  const client = useMemo(
-    () => createClient({ baseUrl, cluster: route.cluster, headers: token ? { authorization: `Bearer ${token}` } : {} }),
-    [route.cluster, token],
-  );
+  // Secret values do not reach the page until the user asks for them. That lasts for one cluster and one token.
+  const [client, hidingClient] = useMemo(() => {
+    const headers: Record<string, string> = token ? { authorization: `Bearer ${token}` } : {};
+    const clientWith = (more = {}): Client =>
+      createClient({ baseUrl, cluster: route.cluster, headers: { ...headers, ...more } });
+    return [clientWith(), clientWith({ 'annals-secrets': 'hide' })] as const;
+  }, [route.cluster, token]);
+  const [revealing, setRevealing] = useState<Client>();
   const { data, error } = useQuery(
     async (signal) => {
       const status = await client.status({ signal });
@@ -34,7 +38,15 @@ export function App(): VNode {
     // All that was read under other permissions is dropped: history and past states as well as live records.
     const { cluster, caller } = data.status;
     const key = JSON.stringify([cluster, caller.paths, caller.secrets]);
-    return <Workspace key={key} {...{ client, route, navigate, onSignOut, ...data }} />;
+    const secrets = { shown: revealing === client, show: (shown: boolean) => setRevealing(shown ? client : undefined) };
+    return (
+      <Workspace
+        key={key}
+        client={secrets.shown ? client : hidingClient}
+        secrets={caller.secrets ? secrets : undefined}
+        {...{ route, navigate, onSignOut, ...data }}
+      />
+    );
   }
   return (
     <div class="page">

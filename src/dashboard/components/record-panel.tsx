@@ -84,6 +84,9 @@ export function RecordPanel({ path }: { path: string }): VNode {
 
 function RecordValue({ entry }: { entry: Entry }): VNode {
   const { rev, time, manager, actor, reason, aliasOf, withheld, value } = entry;
+  const remedy = usePage().status.caller.secrets
+    ? 'are hidden. To see them, choose Show secrets.'
+    : 'are withheld: reading them takes a permission of its own.';
   const who = manager ?? actor;
   const facts = [
     `Revision ${rev}`,
@@ -98,7 +101,7 @@ function RecordValue({ entry }: { entry: Entry }): VNode {
         <p>{facts.filter(Boolean).join(' · ')}</p>
         <Labels labels={labelsOf(value)} focusable />
       </div>
-      {withheld && <p class="banner">Secret values are withheld: reading them takes a permission of its own.</p>}
+      {withheld && <p class="banner">Secret values {remedy}</p>}
       {!(withheld && value === null) && <Yaml value={value} />}
     </>
   );

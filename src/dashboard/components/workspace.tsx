@@ -17,11 +17,13 @@ const CLOCK_INTERVAL_MS = 2000;
 interface Props extends Omit<Page, 'now'> {
   /** How far the gateway's clock is ahead of the browser's. */
   clockOffset: number;
+  /** Whether secret values are shown, and how to change that. Absent if the caller may not read them. */
+  secrets?: { shown: boolean; show: (shown: boolean) => void };
   onSignOut?: () => void;
 }
 
 /** One cluster's page: it holds the records, and lays out the parts that show them. */
-export function Workspace({ client, status, route, navigate, clockOffset, onSignOut }: Props): VNode {
+export function Workspace({ client, status, route, navigate, clockOffset, secrets, onSignOut }: Props): VNode {
   const { collections } = status;
   const kind = kindOf(route, collections);
   const scope = scopeOf(route);
@@ -56,6 +58,11 @@ export function Workspace({ client, status, route, navigate, clockOffset, onSign
           </button>
           <span class="spacer" />
           <Indicator state={freshness.state} since={freshness.since} />
+          {secrets && (
+            <button class="quiet" onClick={() => secrets.show(!secrets.shown)}>
+              {secrets.shown ? 'Hide secrets' : 'Show secrets'}
+            </button>
+          )}
           {onSignOut && (
             <button class="quiet" title={`Signed in as ${status.caller.name}`} onClick={onSignOut}>
               Sign out
