@@ -11,6 +11,7 @@ import { PointReads } from './etcd/point-reads.ts';
 import { Journal } from './journal/journal.ts';
 import { Keeper } from './journal/keeper.ts';
 import { Log } from './journal/log.ts';
+import { explainMissingChunks } from './journal/missing-chunks.ts';
 import { OwnCommits } from './journal/own-commits.ts';
 import { JournalReader } from './journal/reader.ts';
 import { Tail } from './journal/tail.ts';
@@ -104,6 +105,7 @@ export class Engine {
     this.hub = new Hub(context, this.journal);
     this.status$ = monitorHealth(context);
     this.#keeper = new Keeper(context, log, this.tail, this.care, this.notes);
+    context.codec.onMissingChunks = (stored, id, signal) => explainMissingChunks(log, stored, id, signal);
     this.writer.onWrite = (records) => this.#keeper.noticeWrite(records);
   }
 

@@ -152,7 +152,7 @@ export interface ChangeOptions extends CallOptions, Attribution {
 export interface Conditions {
   /** Only if the entry is at this revision. 0 means absent. */
   rev?: number;
-  /** Waive the check that the record exists, or does not. Refused together with `rev`. */
+  /** Waive the checks that the record exists, or does not, and is of no newer version. Refused together with `rev`. */
   force?: boolean;
 }
 

@@ -54,6 +54,26 @@ test('an older program is told that a record is newer than it, and does not over
   expect((await registry.list(v3)).items).toMatchObject([{ value: on }, { value: on }]);
 });
 
+test('an older program overwrites a newer record only by force', async ({ open }) => {
+  const [old, registry] = [await open(), await open()];
+  await old.put(v1.key('old'), { on: true });
+  const { rev } = await registry.put(v3.key('new'), on);
+  const [key, value] = [v1.key('new'), { on: false }];
+  for (const write of [
+    () => old.put(key, value),
+    () => old.put(key, value, { rev }),
+    () => old.replace(key, value),
+    () => old.transaction((tx) => tx.put(key, value)),
+  ]) {
+    await expect(write()).rejects.toMatchObject({ code: 'REFUSED', message: expect.stringContaining('version 3') });
+  }
+  expect(await registry.get(v3.key('new'))).toMatchObject({ rev, value: on });
+
+  await old.put(v1.key('old'), value);
+  await old.put(key, value, { force: true });
+  expect((await registry.list(v3)).items).toMatchObject([{ value: off }, { value: off }]);
+});
+
 test('an upgrade that throws costs one record, and its message is withheld', async ({ registry }) => {
   await registry.put(v1.key('a'), { on: true });
   await registry.put(v1.key('b'), { on: false });

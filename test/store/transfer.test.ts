@@ -57,6 +57,37 @@ describe('export and import', () => {
     expect(await target.verify()).toMatchObject({ ok: true });
   });
 
+  test('a record keeps the revision of its creation through later writes, and a second import', async ({
+    source,
+    copy,
+    prefix,
+    open,
+  }) => {
+    const { createRev } = await source.put('test/a', 1);
+    await source.put('test/a', 2);
+    await copy.import(await exported(source));
+    const target = await open({ prefix: `${prefix}-copy`, keeper: true });
+    const live = await record(target.watch('test'));
+    const written = [
+      await target.put('test/a', 3),
+      await target.update('test/a', () => 4),
+      await target.put('test/a', 'large'.repeat(100_000)),
+    ];
+    await target.transaction((tx) => tx.put('test/a', 5));
+    await target.journal.flush();
+    await expect.poll(() => live).toHaveLength(4);
+    await copy.import(await exported(target), { prefix: `${prefix}-third` });
+    const third = await open({ prefix: `${prefix}-third` });
+    const seen = [...written, ...live, ...(await collect(target.history('test'))), await target.get('test/a')];
+    seen.push(await third.put('test/a', 6), await third.get('test/a'));
+    expect(new Set(seen.map((one) => one.createRev))).toEqual(new Set([createRev]));
+    expect(await target.verify()).toMatchObject({ ok: true });
+
+    await target.delete('test/a');
+    const fresh = await target.put('test/a', 7);
+    expect(await target.get('test/a')).toMatchObject({ createRev: fresh.rev });
+  });
+
   test('carry state and history to another etcd, revisions and cursors included', async ({ source, etcd }) => {
     await Promise.all(Array.from({ length: 50 }, () => source.notes.set('raise-the-revision', 1)));
     await populate(source);

@@ -91,6 +91,11 @@ export class Catalog {
     return [...this.#descriptors.values()];
   }
 
+  /** Whether some program has stored a later version of this collection, and so may have written records of it. */
+  hasNewer({ root, version }: Definition): boolean {
+    return (this.#descriptors.get(root)?.version ?? 0) > version;
+  }
+
   /** The collection that a path lies in. */
   definitionOf(path: string): Definition | undefined {
     for (let slash = path.indexOf('/'); slash !== -1; slash = path.indexOf('/', slash + 1)) {

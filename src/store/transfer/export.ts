@@ -1,7 +1,6 @@
 import { crc32 } from 'node:zlib';
 import { AnnalsError } from '../../errors/index.ts';
 import { recordsAt } from '../admin/records.ts';
-import { chunkFolder, readPieces } from '../codec/chunks.ts';
 import { chunkRefOf, type Stored } from '../codec/envelope.ts';
 import { formatCursor, parseCursor, type Position } from '../cursor.ts';
 import type { Engine } from '../engine.ts';
@@ -122,12 +121,18 @@ export class Exporter {
   }
 
   /** The large value that a version refers to, unless it has been written already. */
-  async #chunk({ path, rev, bytes }: Stored): Promise<string | undefined> {
-    const { etcd, layout } = this.#engine.context;
-    const ref = chunkRefOf(bytes);
+  async #chunk(stored: Stored): Promise<string | undefined> {
+    const ref = chunkRefOf(stored.bytes);
     if (!ref || this.#chunks.has(ref.id)) return undefined;
+    const fetched = { ...stored };
+    await this.#engine.context.codec.fetchChunks([fetched], this.#options.signal);
+    if (fetched.bytes !== stored.bytes) {
+      // It was purged during the export, and goes out as purged.
+      stored.bytes = fetched.bytes;
+      return undefined;
+    }
     this.#chunks.add(ref.id);
-    const body = await readPieces(etcd, chunkFolder(layout, ref.id), ref.crc, { signal: this.#options.signal });
+    const { path, rev, body } = fetched;
     if (body) return lineText({ type: 'chunk', id: ref.id }, payloadField(body));
     // Nothing can mend it, and it must not stand in the way of saving all the rest.
     this.#warnings.push(`The large value of ${path} at revision ${rev} is damaged or missing, and was left out.`);

@@ -88,14 +88,15 @@ export class Batch<Member extends { proposal: Proposal; size: number }> {
       for (const { path, value, lease, ttl, stamp } of proposal.writes) {
         const replaced = results[index++]!.kvs[0];
         if (path === undefined) continue;
+        const previous = replaced && codec.stored(replaced);
         const record = value && {
           path,
           bytes: value,
           rev,
-          createRev: replaced?.createRev ?? rev,
+          createRev: previous?.createRev ?? rev,
           leased: Boolean(ttl ?? lease),
         };
-        changes.push({ path, record, previous: replaced && codec.stored(replaced), stamp });
+        changes.push({ path, record, previous, stamp });
       }
     }
     const { batch, time, gaps } = this.#head;

@@ -119,6 +119,17 @@ export function refuseOwned(path: string, bytes: Buffer): void {
   throw new AnnalsError('FORBIDDEN', `${path} belongs to the ${owner} and is read-only. ${remedy}`);
 }
 
+/** Refuses to put over a record that the program cannot read, as that would lose what the newer version added. */
+export function refuseNewer({ key: { path, definition }, meta }: Intent, bytes: Buffer): void {
+  const stored = parseEnvelope(bytes)?.annals.version ?? 1;
+  if (stored <= Math.max(definition.version, meta.version ?? 1)) return;
+  throw new AnnalsError(
+    'REFUSED',
+    `${path} was written with version ${stored} of its collection, and this program has ${definition.version}. ` +
+      'Upgrade the program, or pass force to overwrite the record.',
+  );
+}
+
 export function fenceCheck({ key, lease }: Fence): Check {
   if (typeof key !== 'string' || key === '' || typeof lease !== 'string' || !/^[1-9]\d{0,18}$/.test(lease)) {
     throw new AnnalsError('INVALID', 'fence must be the `fence` of what campaign or lock gave.');

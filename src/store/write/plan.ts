@@ -5,7 +5,7 @@ import { chunkedBody, type ChunkRef, envelopeBytes, openingOf } from '../codec/e
 import type { Context } from '../context.ts';
 import type { Check, Kv } from '../etcd/types.ts';
 import type { Entry } from '../events.ts';
-import { type Intent, judge, refuseOwned } from './intent.ts';
+import { type Intent, judge, refuseNewer, refuseOwned } from './intent.ts';
 import type { Write } from './proposal.ts';
 
 /** An etcd key as it was read. */
@@ -26,9 +26,10 @@ export class Plan {
   check: Check | undefined;
   write: Write | undefined;
   readonly #context: Context;
-  /** Once the value is staged: its chunks, and the envelope that refers to them. */
+  /** Set once the value is staged. */
   #chunks: ChunkRef | undefined;
-  #reference: Buffer | undefined;
+  /** When the record was created, if it was imported. etcd knows only when it was imported, so each write passes it on. */
+  #createRev: number | undefined;
 
   constructor(context: Context, intent: Intent) {
     this.#context = context;
@@ -42,7 +43,7 @@ export class Plan {
     // The journal takes every delete in a batch to have removed something.
     if (!encoded && expect === undefined && !mayGuess) return true;
     if (!encoded && (expect === 'absent' || expect === 0)) return true;
-    return this.#isOpaque;
+    return this.#isOpaque || (encoded !== undefined && this.#mayExist && this.#importedThrough > 0);
   }
 
   /** Throws if the record, as `read`, rules the intent out. */
@@ -52,6 +53,9 @@ export class Plan {
     if (read) {
       if (read.kv && this.#mayBeOwned) refuseOwned(intent.key.path, read.kv.value);
       this.judge(read.kv);
+      if (read.kv && this.#mayBeNewer) refuseNewer(intent, read.kv.value);
+      const imported = read.kv && read.kv.createRev <= this.#importedThrough ? read.kv : undefined;
+      this.#createRev = imported && this.#context.codec.stored(imported).createRev;
     }
     if (read && (this.#isOpaque || !read.kv)) this.check = unchanged(read);
     else if (expect === 'absent' || typeof expect === 'number') {
@@ -62,7 +66,7 @@ export class Plan {
     const absent = this.check?.value === 0;
     if (!encoded) this.write = absent ? undefined : { key, path, value: undefined, stamp: meta };
     else {
-      const value = this.#reference ?? encoded.envelope;
+      const value = this.#envelope();
       this.write = { key, path, value, lease, ttl: lease === undefined ? meta.ttl : undefined, fresh: absent };
     }
   }
@@ -80,10 +84,10 @@ export class Plan {
   /** Stores the value as chunks, and makes the write refer to them. */
   async stage(signal: AbortSignal | undefined): Promise<void> {
     const { etcd, layout } = this.#context;
-    const { encoded, meta } = this.intent;
+    const { encoded } = this.intent;
     const body = Buffer.concat([Buffer.from('{'), encoded!.envelope.subarray(encoded!.bodyAt)]);
     this.#chunks = await stageChunks(etcd, layout, body, { signal });
-    this.write!.value = this.#reference = envelopeBytes(openingOf(meta), chunkedBody(this.#chunks));
+    this.write!.value = this.#envelope();
   }
 
   /** After a write that certainly did not land. What this misses, the keeper sweeps up. */
@@ -95,16 +99,37 @@ export class Plan {
   entry(rev: number, createRev: number, time: string): Entry {
     const { key, encoded, meta } = this.intent;
     const content = { value: encoded?.value, meta, encrypted: encoded?.encrypted ?? false };
-    const entry = entryOf({ path: key.path, rev, createRev }, content);
+    const created = createRev <= this.#importedThrough ? (this.#createRev ?? createRev) : createRev;
+    const entry = entryOf({ path: key.path, rev, createRev: created }, content);
     entry.time = time;
     return entry;
   }
 
-  /** The decision rests on the record's content: its owner, or the revision that it was imported with. */
+  #envelope(): Buffer {
+    const { envelope, bodyAt } = this.intent.encoded!;
+    if (!this.#chunks && this.#createRev === undefined) return envelope;
+    const opening = openingOf({ ...this.intent.meta, createRev: this.#createRev });
+    return envelopeBytes(opening, this.#chunks ? chunkedBody(this.#chunks) : envelope.subarray(bodyAt, -1));
+  }
+
+  /** The decision rests on the record's content: its owner, its version, or the revision that it was imported with. */
   get #isOpaque(): boolean {
     const { expect } = this.intent;
-    const { importedThrough = 0 } = this.#context.catalog.format ?? {};
-    return (typeof expect === 'number' && expect > 0 && expect <= importedThrough) || this.#mayBeOwned;
+    const mayBeImported = typeof expect === 'number' && expect > 0 && expect <= this.#importedThrough;
+    return mayBeImported || this.#mayBeOwned || this.#mayBeNewer;
+  }
+
+  get #importedThrough(): number {
+    return this.#context.catalog.format?.importedThrough ?? 0;
+  }
+
+  get #mayExist(): boolean {
+    return this.intent.expect !== 'absent' && this.intent.expect !== 0;
+  }
+
+  get #mayBeNewer(): boolean {
+    const { key, encoded, force } = this.intent;
+    return encoded !== undefined && !force && this.#mayExist && this.#context.catalog.hasNewer(key.definition);
   }
 
   get #mayBeOwned(): boolean {

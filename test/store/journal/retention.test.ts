@@ -95,6 +95,28 @@ describe('retention', () => {
     await expect(reading.next()).rejects.toMatchObject({ code: 'HISTORY_GONE' });
   });
 
+  test('a reader of large values that a trim or a purge overtakes is told so, and of no damage', async ({
+    registry,
+  }) => {
+    const overtake = async (read: AsyncIterable<any>, take: () => Promise<unknown>) => {
+      for (let n = 0; n < 6; n++) await registry.put('test/a', noise(300_000));
+      await registry.journal.flush();
+      const seen: any[] = [];
+      for await (const item of read) if (seen.push(item) === 2) await take();
+      return seen;
+    };
+    const trim = async () => registry.journal.trim(await registry.journal.flush());
+    for (const read of [() => registry.history('test'), () => registry.export()]) {
+      const late = { [Symbol.asyncIterator]: () => read()[Symbol.asyncIterator]() };
+      await expect(overtake(late, trim)).rejects.toMatchObject({ code: 'HISTORY_GONE' });
+    }
+    await registry.delete('test/a');
+    await trim();
+    const late = { [Symbol.asyncIterator]: () => registry.history('test')[Symbol.asyncIterator]() };
+    const events = await overtake(late, () => registry.purge('test/a'));
+    expect(new Set(events.flatMap(({ code }) => code ?? []))).toEqual(new Set(['HISTORY_GONE']));
+  });
+
   test('small segments are merged under a reader without its noticing', async ({ registry }) => {
     const write = (n: number) => registry.put('test/a', n).then(() => registry.journal.flush());
     for (let n = 0; n < 23; n++) await write(n);
