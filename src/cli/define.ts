@@ -2,6 +2,7 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import { messageOf } from '../errors/index.ts';
 import { parseDuration, parsePoint, type Point } from '../store/query/time.ts';
 import { Exit } from './exit.ts';
+import { refuseIdleFlags } from './idle-flags.ts';
 import { type GlobalOptions, Invocation } from './invocation.ts';
 import { commandName } from './terminal/text.ts';
 
@@ -22,6 +23,8 @@ export function lazily(load: () => Promise<Action>): (this: Command) => Promise<
   return async function () {
     const cli = new Invocation(this.optsWithGlobals<GlobalOptions>());
     exitCode = await cli.run(async () => {
+      // A subcommand, such as `crd ensure`, goes by the command that it belongs to.
+      refuseIdleFlags((this.parent?.parent ? this.parent : this).name(), cli.globals);
       const action = await load();
       return action(cli, this.opts() as never, ...(this.processedArgs as never[]));
     });

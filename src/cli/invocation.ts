@@ -1,5 +1,5 @@
 import { abortable } from '../async/abort.ts';
-import { findRunningDev, type RunningDev } from '../local/dev/running.ts';
+import { findDevKeyring, findRunningDev, type RunningDev } from '../local/dev/running.ts';
 import type { ConnectOptions, Registry } from '../store/index.ts';
 import { Exit, Interruption, report, usageError } from './exit.ts';
 import type { Format } from './terminal/formats.ts';
@@ -79,7 +79,9 @@ export class Invocation {
     const { endpoints, prefix, context } = this.globals;
     const given = (lead: string, value: string | undefined): string[] => (value ? [lead + shellWord(value)] : []);
     const variables = [...given('ANNALS_ENDPOINTS=', endpoints), ...given('ANNALS_PREFIX=', prefix)];
-    return [...variables, commandName(), ...given('--context ', context)].join(' ');
+    return [...variables, commandName(), ...given('--context ', this.#namedEndpoints() ? undefined : context)].join(
+      ' ',
+    );
   }
 
   /** The format that `-o` chose among those that this command has. The first is the default. */
@@ -104,10 +106,12 @@ export class Invocation {
   async connect(options: ConnectOptions = {}): Promise<Registry> {
     const target = options.endpoints ? { actor: this.globals.actor, prefix: this.globals.prefix } : await this.target();
     const { connect } = await import('../store/registry.ts');
+    const hasKeyring = process.env.ANNALS_KEYRING || process.env.ANNALS_KEYRING_FILE;
+    const keyring = 'endpoints' in target && !hasKeyring ? await findDevKeyring(target.endpoints) : undefined;
     // If connecting fails, the error says all that the warnings before it would.
     const logger = new TerminalLogger({ muted: true });
     // The signal only ends the wait. Given to `connect`, it would close the registry before those who use it have stopped.
-    const registry = await abortable(connect({ logger, ...target, ...options }), this.signal);
+    const registry = await abortable(connect({ logger, keyring, ...target, ...options }), this.signal);
     logger.muted = false;
     this.defer(() => registry.close());
     return registry;

@@ -1,5 +1,6 @@
 import type { Observable } from 'rxjs';
 import { hasCode } from '../errors/index.ts';
+import { isBesideHistory } from '../store/events.ts';
 import { printJson } from '../text/index.ts';
 import type {
   ActivityOptions,
@@ -76,8 +77,7 @@ export class Client {
       yield* page.items;
       if (page.next === undefined) return;
       query.after = page.next;
-      // A gap that still lasts comes on top of the limit.
-      wanted -= page.items.filter((event) => event.type !== 'gap' || event.to !== undefined).length;
+      wanted -= page.items.filter((event) => !isBesideHistory(event)).length;
     }
   }
 

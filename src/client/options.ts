@@ -64,6 +64,8 @@ export interface HistoryOptions extends CallOptions, QueryOptions {
   until?: Point;
   /** Continue from this cursor, in the direction of reading. */
   after?: string;
+  /** Only changes by this actor or Kubernetes field manager. */
+  by?: string;
   /** Newest first. */
   reverse?: boolean;
   limit?: number;

@@ -71,8 +71,6 @@ export const collection = {
     set: builtIn('manifest/set', ['name'], schemas.manifestSchema),
     // Its third segment is not named "namespace": deleting a namespace's records must not reach into a stored set.
     object: builtIn('manifest/object', ['set', 'kind', 'scope', 'name'], schemas.manifestSchema),
-    release: builtIn('manifest/release', ['set', 'number'], schemas.manifestSchema),
-    version: builtIn('manifest/version', ['set', 'kind', 'scope', 'name', 'revision'], schemas.manifestSchema),
   }),
   resource: builtIn('resource', ['kind', 'namespace', 'name'], schemas.objectSchema),
   test: builtIn('test', ['name'], z.unknown()),

@@ -21,6 +21,7 @@ import { Notes } from './notes.ts';
 import type { ConnectOptions, Logger } from './options.ts';
 import { History } from './read/history.ts';
 import { Snapshots } from './read/snapshot.ts';
+import { SavedVersions } from './saved-versions.ts';
 import { resolveSettings } from './settings.ts';
 import { type ConnectionStatus, monitorHealth } from './watch/health.ts';
 import { Hub } from './watch/hub.ts';
@@ -52,6 +53,7 @@ export class Engine {
   readonly writer: Writer;
   readonly changes: Changes;
   readonly notes: Notes;
+  readonly saved: SavedVersions;
   readonly tail: Tail;
   readonly journal: JournalReader;
   readonly care: Journal;
@@ -97,6 +99,7 @@ export class Engine {
     this.writer = new Writer(context);
     this.changes = new Changes(context, this.writer);
     this.notes = new Notes(context, this.writer);
+    this.saved = new SavedVersions(context);
     this.tail = new Tail(context, log);
     this.journal = new JournalReader(context, log, this.tail);
     this.care = new Journal(context, this.tail, this.journal, this.notes);

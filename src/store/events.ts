@@ -135,6 +135,16 @@ export function isChange<T>(event: StateEvent<T>): event is Event<T> {
   return event.type === 'create' || event.type === 'update' || event.type === 'delete';
 }
 
+/** Whether an event is of this actor or field manager. A gap may hide anyone's changes, so it counts for all. */
+export function isDoneBy(event: StreamEvent, name: string): boolean {
+  return event.type === 'gap' || event.actor === name || (event.type !== 'invalid' && event.manager === name);
+}
+
+/** A gap that still lasts, or the one that opens a trimmed history. Neither counts towards a limit. */
+export function isBesideHistory(event: Entry | StreamEvent): boolean {
+  return 'type' in event && event.type === 'gap' && (event.to === undefined || event.trimmed === true);
+}
+
 /** A mirrored collection whose mirror is behind or dead. */
 export interface Staleness {
   /** The collection's path, such as `pod` or `resource/Widget.example.com`. */

@@ -97,7 +97,7 @@ export interface WatchOptions<T = unknown> extends CallOptions, QueryOptions<T> 
   aliases?: boolean;
 }
 
-/** What `history` takes. With no start it begins at the oldest change that is retained. */
+/** What `history` takes. With no start it begins at the oldest change that is retained, after a gap if any was dropped. */
 export interface HistoryOptions<T = unknown> extends CallOptions, QueryOptions<T> {
   /** Only changes after this revision, or from this time on. */
   since?: number | Date;
@@ -105,6 +105,8 @@ export interface HistoryOptions<T = unknown> extends CallOptions, QueryOptions<T
   until?: number | Date;
   /** Continue from this cursor, in the direction of reading. */
   after?: string;
+  /** Only changes by this actor or Kubernetes field manager. */
+  by?: string;
   /** Newest first. */
   reverse?: boolean;
   limit?: number;

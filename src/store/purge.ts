@@ -1,15 +1,14 @@
 import type { Selection } from '../keys/index.ts';
-import { KEPT_UNDER, originalOf } from '../keys/kept.ts';
-import { parseEnvelope, type Stored } from './codec/envelope.ts';
+import { parseEnvelope, purgedBytes, type Stored } from './codec/envelope.ts';
 import type { Context } from './context.ts';
 import type { Engine } from './engine.ts';
 import { PURGED, purgeSegments } from './journal/purge.ts';
-import type { Scope } from './journal/reader.ts';
-import { interestIn } from './journal/summary.ts';
 import type { ChangeOptions, QueryOptions } from './options.ts';
 import { checkIntended } from './query/intended.ts';
 import { Selector } from './query/selector.ts';
 import { compileQuery, type Predicate } from './query/where.ts';
+import { readCurrent } from './read/current.ts';
+import { scopeOf } from './read/snapshot.ts';
 import { fenceCheck } from './write/intent.ts';
 import { transact } from './write/transaction.ts';
 
@@ -67,8 +66,6 @@ interface Versions {
 /** Decides which versions go, and remembers what it has seen of each record. */
 class Judge {
   readonly records = new Map<string, Versions>();
-  /** Chosen records that are current only because they keep a past value beyond retention. */
-  readonly copies = new Set<string>();
   readonly #context: Context;
   readonly #selector: Selector;
   readonly #query: Predicate | undefined;
@@ -89,9 +86,8 @@ class Judge {
     this.records.set(path, versions);
     if (verdict === 'gone') versions.wasPurged = true;
     else if (verdict === 'unreadable') versions.unreadable.add(rev);
-    else if (isCurrent && !originalOf(path)) versions.currentKept = true;
+    else if (isCurrent) versions.currentKept = true;
     else versions.taken.add(rev);
-    if (verdict === 'chosen' && isCurrent && originalOf(path)) this.copies.add(path);
     return verdict === 'chosen';
   };
 
@@ -110,13 +106,24 @@ class Judge {
   }
 }
 
-/** The selected records, and the kept copies of their past values. */
-function scopeWithCopies(selector: Selector): Scope {
-  const selects = (path: string | undefined): boolean => path !== undefined && selector.match(path) !== undefined;
-  return {
-    interest: interestIn([...selector.stems, ...KEPT_UNDER]),
-    wanted: (path) => selects(path) || selects(originalOf(path)),
-  };
+/** Takes the chosen values out of the copies that outlive retention. */
+async function purgeSaved(
+  { context, saved }: Engine,
+  selector: Selector,
+  judge: Judge,
+  options: PurgeOptions,
+): Promise<void> {
+  for (const ref of await saved.list('', options)) {
+    if (!selector.match(ref.path)) continue;
+    const version = await saved.read(ref, options);
+    const { stored: current } = await readCurrent(context, context.layout.keyOf(ref.path), undefined, options.signal);
+    const isCurrent = current?.rev === ref.rev;
+    if ((version && !(await judge.takes(version, isCurrent))) || isCurrent || options.dryRun) continue;
+    // It stays, marked as purged, so that no earlier version is taken for it.
+    await (version
+      ? saved.save({ ...version, bytes: purgedBytes(version.bytes), body: undefined }, options)
+      : saved.drop(ref, options));
+  }
 }
 
 /** The paths. If they are too many for one gap, they are cut to their first segments until they are few enough. */
@@ -141,27 +148,20 @@ async function recordGap({ context, writer, journal }: Engine, paths: string[], 
 }
 
 export async function purge(engine: Engine, selection: Selection, options: PurgeOptions): Promise<PurgeReport> {
-  const { context, care, journal, changes } = engine;
-  const { dryRun = false, onProgress, actor, reason, fence, signal } = options;
+  const { context, care, journal } = engine;
+  const { dryRun = false, onProgress, fence, signal } = options;
   checkIntended(selection, options);
   const query = compileQuery(options);
   const selector = await Selector.of(context, selection, { signal });
   const judge = new Judge(context, selector, query, signal);
   const editor = { context, log: journal.log, fence: fence && fenceCheck(fence), signal };
-  const sweep = async (): Promise<string[]> => {
-    await care.flush({ signal });
-    return purgeSegments(editor, { scope: scopeWithCopies(selector), takes: judge.takes, dryRun, onProgress });
-  };
-
-  const seen = await sweep();
+  await care.flush({ signal });
+  const seen = await purgeSegments(editor, { scope: scopeOf(selector), takes: judge.takes, dryRun, onProgress });
+  // History goes first, so that an apply cannot copy a value from there again.
+  await purgeSaved(engine, selector, judge, options);
   if (!dryRun) {
-    // History goes first, so that an apply cannot copy a value from there again.
-    for (const path of judge.copies) {
-      await changes.write('delete', path, undefined, { actor, reason, fence, signal, force: true });
-    }
-    if (judge.copies.size > 0) await sweep();
     const lostValues = [...judge.records].filter(([, { taken, wasPurged }]) => taken.size > 0 || wasPurged);
-    const paths = query ? lostValues.map(([path]) => path) : seen;
+    const paths = [...new Set([...(query ? [] : seen), ...lostValues.map(([path]) => path)])];
     if (paths.length > 0) await recordGap(engine, paths, options);
   }
 

@@ -21,6 +21,7 @@ export type {
   ObjectResult,
   ReleaseOptions,
 } from './apply/types.ts';
+export type { CredentialOptions } from '../kinds/index.ts';
 export { type ClusterBinding, WrongClusterError } from './cluster-binding.ts';
 export { InputError, type InputProblem } from '../text/index.ts';
 export { type Manifest, type NamedObject, parseManifests } from './manifests/manifest.ts';

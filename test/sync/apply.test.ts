@@ -637,18 +637,6 @@ describe('rollback', () => {
   });
 });
 
-test('the release before the latest outlives retention', async ({ world: { send, back, api, registry } }) => {
-  await send([configMap('a', { colour: 'white' })]);
-  await send([configMap('a'), configMap('b')]);
-  await registry.put('test/later', 1);
-  await registry.journal.trim(await registry.journal.flush());
-  expect((await reconcile(registry, clients)).ok).toBe(true);
-  await send([configMap('a', { colour: 'blue' }), configMap('b')]);
-  expect(await back()).toMatchObject({ rollbackTo: 2, ok: true });
-  expect((await api('cm').get('a')).data).toEqual({ colour: 'red' });
-  await expect(back({ to: { release: 1 } })).rejects.toMatchObject({ code: 'HISTORY_GONE' });
-});
-
 describe('reconcile', () => {
   test('reports drift, and undoes it only with fix', async ({ world: { send, api, registry, configs } }) => {
     await send([configMap('edited'), configMap('deleted'), configMap('extended')]);

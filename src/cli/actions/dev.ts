@@ -16,12 +16,11 @@ import { note, print, warn } from '../terminal/output.ts';
 import { paint } from '../terminal/paint.ts';
 import { Progress } from '../terminal/progress.ts';
 import { commandName, count, safe, shellWord } from '../terminal/text.ts';
+import { type CredentialFlags, credentialsOf } from './credential-flags.ts';
 
-interface DevFlags {
+interface DevFlags extends CredentialFlags {
   namespace?: string[];
   resource?: string[];
-  credential?: string[];
-  notCredential?: string[];
   outOfScope?: MirrorOptions['outOfScope'];
   listen?: Address;
 }
@@ -68,7 +67,7 @@ async function mirrorCluster(
   cli: Invocation,
   registry: Registry,
   { kubeconfig, context, local }: DevEnvironment,
-  { namespace: namespaces, resource: resources, outOfScope, credential, notCredential }: DevFlags,
+  { namespace: namespaces, resource: resources, outOfScope, ...flags }: DevFlags,
 ): Promise<Mirror> {
   note(`Mirroring ${context}`);
   const clients = await createClientSet(local ? { kubeconfig } : { kubeconfig, context: cli.globals.context });
@@ -78,10 +77,7 @@ async function mirrorCluster(
     namespaces,
     resources,
     outOfScope,
-    credentials: {
-      add: credential?.flatMap((names) => names.split(',')),
-      exempt: notCredential?.flatMap((names) => names.split(',')),
-    },
+    credentials: credentialsOf(flags),
     logger: new TerminalLogger(),
     onProgress: ({ objects, pending }) =>
       progress.update(`Read ${count(objects, 'object')}, waiting for ${pending.join(', ')}`),

@@ -1,6 +1,6 @@
 import { readFile, rename, writeFile } from 'node:fs/promises';
 import { AnnalsError, messageOf } from '../../errors/index.ts';
-import type { Registry, StreamEvent } from '../../store/index.ts';
+import { isBesideHistory, type StreamEvent } from '../../store/events.ts';
 import type { Point } from '../../store/query/time.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
@@ -17,6 +17,7 @@ interface HistoryFlags extends Narrowing {
   until?: Point;
   after?: string;
   cursorFile?: string;
+  by?: string;
   reverse?: boolean;
   limit?: number;
   all?: boolean;
@@ -25,7 +26,7 @@ interface HistoryFlags extends Narrowing {
 
 export async function history(cli: Invocation, options: HistoryFlags, path = ''): Promise<void> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');
-  const { since, until, cursorFile, reverse, follow, limit = Infinity } = options;
+  const { since, until, cursorFile, by, reverse, follow, limit = Infinity } = options;
   const { signal } = cli;
   const interval = describeInterval(since, until);
   const after = cursorFile === undefined ? options.after : await readCursor(cursorFile);
@@ -34,7 +35,6 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   await checkFreshness(cli, registry, selection, until);
   const present = cursorFile === undefined ? undefined : await registry.resolve({ signal });
   if (since instanceof Date || until instanceof Date) note(`Changes${interval}`);
-  if (since === undefined && after === undefined) await noteHorizon(cli, registry);
 
   const printer = eventPrinter(format, false);
   const folds = format === 'table' && !options.all;
@@ -43,13 +43,13 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   let last: StreamEvent | undefined;
   using progress = new Progress('Reading history');
   try {
-    for await (last of registry.history(selection, { ...query, ...span, follow, signal })) {
+    for await (last of registry.history(selection, { ...query, ...span, by, follow, signal })) {
       progress.update(`Reading history: at revision ${last.rev}`);
       if (folds && isStatusUpdate(last)) folded++;
       else {
         await printer.add(last);
         await drained();
-        if (++shown === limit) break;
+        if (!isBesideHistory(last) && ++shown === limit) break;
       }
     }
   } catch (error) {
@@ -60,7 +60,7 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   printer.flush?.();
 
   if (folded > 0) note(`${count(folded, 'status-only update')} folded away. --all shows them.`);
-  else if (shown === 0 && format === 'table') note(`No changes${interval}.`);
+  else if (shown === 0 && format === 'table') note(`No changes${last ? ' on record' : ''}${interval}.`);
   if (last && shown === limit && !present) note(`Continue with --after ${shellWord(last.cursor)}`);
   if (cursorFile === undefined || !present) return;
   // Moving on to the present keeps the cursor of a quiet selection within retention.
@@ -68,12 +68,6 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   await finishOutput();
   signal.throwIfAborted();
   await saveCursor(cursorFile, reached.cursor);
-}
-
-/** With no start given, a history that retention has cut must not pass for the whole. */
-async function noteHorizon({ signal }: Invocation, registry: Registry): Promise<void> {
-  const { rev, time } = (await registry.journal.status({ signal })).oldest;
-  if (rev > 0) note(`Changes up to revision ${rev}${time ? ` (${formatInstant(time)})` : ''} are past retention.`);
 }
 
 function describeInterval(since: Point | undefined, until: Point | undefined): string {

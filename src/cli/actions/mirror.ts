@@ -13,16 +13,16 @@ import { Progress } from '../terminal/progress.ts';
 import { printTable } from '../terminal/table.ts';
 import { count, safe } from '../terminal/text.ts';
 import { connectCluster, nameCluster } from './cluster-clients.ts';
+import { type CredentialFlags, credentialsOf } from './credential-flags.ts';
 
-interface Options extends Pick<MirrorOptions, 'once' | 'secrets' | 'outOfScope' | 'clusterName' | 'verifyInterval'> {
+interface Options
+  extends CredentialFlags, Pick<MirrorOptions, 'once' | 'secrets' | 'outOfScope' | 'clusterName' | 'verifyInterval'> {
   check?: boolean;
   listen?: Address;
   namespace?: string[];
   selector?: string;
   resource?: string[];
   exclude?: string[];
-  credential?: string[];
-  notCredential?: string[];
 }
 
 type Format = 'table' | 'json' | 'jsonl' | 'yaml';
@@ -43,14 +43,13 @@ function split(values: string[] | undefined): string[] | undefined {
 export async function mirror(cli: Invocation, options: Options): Promise<number> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml');
   const { secrets, clusterName, once, outOfScope, verifyInterval } = options;
-  const [add, exempt] = [split(options.credential), split(options.notCredential)];
   const content: MirrorContentOptions = {
     namespaces: split(options.namespace),
     labels: options.selector,
     resources: split(options.resource),
     exclude: split(options.exclude),
     secrets,
-    credentials: (add ?? exempt) && { add, exempt },
+    credentials: credentialsOf(options),
     clusterName,
     signal: cli.signal,
   };

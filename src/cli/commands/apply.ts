@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import { duration, examples, lazily, point, reasonOption, repeated, wholeNumber } from '../define.ts';
+import { credentialOption, notCredentialOption } from './mirror.ts';
 
 function withReleaseOptions(command: Command): Command {
   return command
@@ -24,7 +25,9 @@ export function defineApply(program: Command): void {
     .option('-n, --namespace <name>', "for objects that name none (default: the set's last, else the context's)")
     .option('-R, --recursive', 'also read the folders within a folder')
     .option('--prune', 'delete what the set applied earlier, still owns, and no longer holds')
-    .option('--allow-empty', 'accept an input without objects');
+    .option('--allow-empty', 'accept an input without objects')
+    .addOption(credentialOption())
+    .addOption(notCredentialOption());
   withReleaseOptions(command)
     .addHelpText(
       'after',

@@ -52,9 +52,15 @@ export function isStatusUpdate(event: StateEvent): boolean {
 }
 
 /** A gap as a sentence. */
-export function describeGap({ paths, from, to, reason }: Gap): string {
+export function describeGap({ paths, from, to, reason, trimmed }: Gap): string {
+  if (trimmed) return `Earlier changes, up to ${formatInstant(to!)}, are past retention.`;
   const interval = to ? `from ${formatTime(from)} to ${formatInstant(to)}` : `since ${formatInstant(from)}`;
   return `Changes to ${paths.map((path) => path || 'any record').join(', ')} ${interval} may be missing: ${reason}.`;
+}
+
+function timeOf(event: StateEvent): string | undefined {
+  if (event.type === 'gap') return event.trimmed ? event.to : event.from;
+  return 'time' in event ? event.time : undefined;
 }
 
 function printName(event: StateEvent): void {
@@ -66,7 +72,7 @@ function tablePrinter(live: boolean): EventPrinter {
   const zone = formatZone();
   const table = new Table([`TIME (${zone})`, 'REV', 'EVENT', 'KEY', 'BY', 'CHANGES'], live ? LIVE_WIDTHS : []);
   const addRow = (event: StateEvent): void => {
-    const time = event.type === 'gap' ? event.from : 'time' in event ? event.time : undefined;
+    const time = timeOf(event);
     // A row from the other side of a change of clocks says so.
     const shown = time && (formatZone(time) === zone ? formatTime(time) : formatInstant(time));
     table.add([shown, event.rev, ...cellsOf(event)]);

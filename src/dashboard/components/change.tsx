@@ -56,7 +56,8 @@ export function Change({ type, path, summary, isEdit, time, who, startsOpen = fa
 }
 
 /** A gap in words. */
-export function describeGap({ from, to, reason }: Gap): string {
+export function describeGap({ from, to, reason, trimmed }: Gap): string {
+  if (trimmed) return `Earlier changes, up to ${formatTime(to!)}, are past retention.`;
   const interval = to ? `from ${formatTime(from)} to ${formatTime(to)}` : `since ${formatTime(from)}`;
   return `Changes may be missing ${interval}: ${reason}`;
 }

@@ -1,5 +1,5 @@
 import { useState } from 'preact/hooks';
-import type { HistoryOptions, Selection, StreamEvent } from '../../client/index.ts';
+import { GatewayError, type HistoryOptions, type Selection, type StreamEvent } from '../../client/index.ts';
 import { usePage } from './page.ts';
 import { useQuery } from './query.ts';
 
@@ -30,7 +30,14 @@ export function useHistory(selection: Selection, until: Date | number | undefine
     const known = previous?.request === request ? previous.events.filter((event) => !isOpenGap(event)) : [];
     const options: HistoryOptions = { reverse: true, since: known[0]?.rev, until, limit, signal };
     const newer: StreamEvent[] = [];
-    for await (const event of client.history(selection, options)) newer.push(event);
+    try {
+      for await (const event of client.history(selection, options)) newer.push(event);
+    } catch (error) {
+      // Retention has passed the newest event that is known, as it may for a quiet record.
+      if (known.length > 0 && error instanceof GatewayError && error.code === 'HISTORY_GONE')
+        return load(signal, undefined);
+      throw error;
+    }
     return { events: [...newer, ...known].slice(0, limit), request };
   }
 

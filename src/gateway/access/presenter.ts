@@ -1,10 +1,11 @@
 import type { Definition } from '../../keys/index.ts';
-import type { Entry, Gap, InvalidRecord, Staleness, StateEvent } from '../../store/events.ts';
+import type { Entry, Gap, InvalidRecord, StateEvent } from '../../store/events.ts';
 import { compileQuery, type Predicate } from '../../store/query/where.ts';
 import { patchBetween } from '../../store/travel/patch.ts';
 import { underConditions } from './conditions.ts';
 import { mayHoldCredentials, pairWithoutCredentials } from './credentials.ts';
 import { fieldPicker } from './fields.ts';
+import { gapFor } from './freshness.ts';
 import type { Grant } from './grant.ts';
 
 const VALUES = ['value', 'previous', 'before', 'after'] as const;
@@ -110,14 +111,8 @@ export class Presenter {
     return records.filter(({ key }) => this.#grant.allows(key));
   }
 
-  stale(collections: readonly Staleness[]): Staleness[] {
-    return collections.filter(({ collection }) => this.#grant.touches(collection));
-  }
-
   /** A gap, cut down to the paths that the caller may see. */
   gap<T extends Gap>(gap: T): T | undefined {
-    if (this.#grant.unlimited) return gap;
-    const parts = gap.paths.flatMap((path) => this.#grant.narrow(path === '' ? [] : path.split('/')));
-    return parts.length === 0 ? undefined : { ...gap, paths: [...new Set(parts.map((part) => part.join('/')))] };
+    return gapFor(this.#grant, gap);
   }
 }

@@ -39,8 +39,8 @@ async function count(
   for await (const stored of registry.history(selection, options)) {
     const event = presenter.event(stored);
     if (event?.type === 'gap') {
-      const { paths, from, to, reason } = event;
-      if (to === undefined || new Date(to) >= since) gaps.unshift({ paths, from, to, reason });
+      const { paths, from, to, reason, trimmed } = event;
+      if (to === undefined || new Date(to) >= since) gaps.unshift({ paths, from, to, reason, trimmed });
     } else if (event) {
       // A writer's clock may be wrong, yet its change belongs in the span.
       const at = Math.max(since.getTime(), Math.min(Date.parse(event.time), until?.getTime() ?? Date.now()));

@@ -1,6 +1,6 @@
 import * as z from 'zod';
 import { formatCursor, parseCursor, withMark } from '../../store/cursor.ts';
-import type { Entry, ListSummary, StreamEvent } from '../../store/events.ts';
+import { type Entry, isBesideHistory, type ListSummary, type StreamEvent } from '../../store/events.ts';
 import { printJson } from '../../text/index.ts';
 import { checkCursor, markedFor } from '../access/cursors.ts';
 import { stalenessFor } from '../access/freshness.ts';
@@ -41,7 +41,7 @@ async function readPage<T extends Entry | StreamEvent>(
   for await (const item of source) {
     const shown = present(item);
     if (shown === undefined) continue;
-    if (!isOpenGap(shown)) {
+    if (!isBesideHistory(shown)) {
       if (count++ === limit || length >= PAGE_LENGTH) return { items, last };
       last = shown;
     }
@@ -50,11 +50,6 @@ async function readPage<T extends Entry | StreamEvent>(
     length += text.length;
   }
   return { items };
-}
-
-/** A gap that still lasts has no place in history, so no page may end at it. */
-function isOpenGap(item: Entry | StreamEvent): boolean {
-  return 'type' in item && item.type === 'gap' && item.to === undefined;
 }
 
 /** `GET /v1/list/PATH` */
@@ -100,6 +95,7 @@ export const history = operation({
     ...selecting,
     since: point.optional().describe('Only changes after this revision, or from this time or duration ago.'),
     until: point.optional().describe('Only changes up to this revision or time.'),
+    by: z.string().min(1).optional().describe('Only changes by this actor or Kubernetes field manager.'),
     reverse: flag('Newest first.'),
     follow: flag('For one key: also give its changes under the paths that it moved from and to. Default true.'),
     ...filtering,
@@ -109,10 +105,10 @@ export const history = operation({
   returns: 'History',
   async handle(call) {
     const { query, grant, cluster } = call;
-    const { limit, since, until, reverse, follow, after } = query;
+    const { limit, since, until, by, reverse, follow, after } = query;
     checkCursor(grant, after);
     return answer('history', call, async ({ selection, presenter }, signal) => {
-      const events = cluster.registry.history(selection, { since, until, reverse, follow, after, signal });
+      const events = cluster.registry.history(selection, { since, until, by, reverse, follow, after, signal });
       const { items, last } = await readPage(events, limit, (event) => {
         const shown = presenter.event(event);
         return shown && markedFor(grant, shown);

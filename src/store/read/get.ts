@@ -1,4 +1,5 @@
 import type { Key } from '../../keys/index.ts';
+import type { Stored } from '../codec/envelope.ts';
 import type { Context } from '../context.ts';
 import type { Entry } from '../events.ts';
 import type { ReadOptions } from '../options.ts';
@@ -15,11 +16,20 @@ export async function get(
 ): Promise<Entry | undefined> {
   const found = context.catalog.keyOf(target, options.signal);
   const key = found instanceof Promise ? await found : found;
+  return entryFrom(context, await getStored(context, snapshots, key, options), key.definition);
+}
+
+/** The same, as it is stored. */
+export async function getStored(
+  context: Context,
+  snapshots: Snapshots,
+  key: Key,
+  options: ReadOptions,
+): Promise<Stored | undefined> {
   if (options.rev === undefined && options.at === undefined) {
-    const { stored } = await readCurrent(context, context.layout.keyOf(key.path), undefined, options.signal);
-    return entryFrom(context, stored, key.definition);
+    return (await readCurrent(context, context.layout.keyOf(key.path), undefined, options.signal)).stored;
   }
   const snapshot = await snapshots.open(await Selector.of(context, key), options);
-  for await (const [stored] of snapshot.pages()) if (stored) return entryFrom(context, stored, key.definition);
+  for await (const [stored] of snapshot.pages()) if (stored) return stored;
   return undefined;
 }

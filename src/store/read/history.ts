@@ -4,8 +4,9 @@ import { parseEnvelope } from '../codec/envelope.ts';
 import type { Context } from '../context.ts';
 import { AFTER_ALL, type Cursor, formatCursor, parseCursor, type Position } from '../cursor.ts';
 import { checkWhole } from '../errors.ts';
-import type { StreamEvent } from '../events.ts';
+import { type Gap, isDoneBy, type StreamEvent } from '../events.ts';
 import type { JournalReader } from '../journal/reader.ts';
+import type { JournalState } from '../journal/state.ts';
 import type { HistoryOptions } from '../options.ts';
 import { Selector } from '../query/selector.ts';
 import { compileQuery } from '../query/where.ts';
@@ -15,6 +16,14 @@ import { scopeOf } from './snapshot.ts';
 
 /** Only records of these collections move. */
 const MOVABLE = /^(pod|deployment)\//;
+
+/** The revisions that a history covers: those after `from`, up to `through`. */
+interface Span {
+  from: Position;
+  through: Position;
+  /** Set if all history was asked for, and retention has dropped its start. */
+  horizon: JournalState['horizon'] | undefined;
+}
 
 /** The position from which to read in order to continue just past `cursor`. */
 export async function resumeFrom(journal: JournalReader, cursor: Cursor, signal?: AbortSignal): Promise<Position> {
@@ -40,6 +49,12 @@ function short(events: StreamEvent[], cursor: Cursor | undefined): StreamEvent[]
     .reverse();
 }
 
+/** Says that the history up to the horizon is gone. When it began is gone with it, so the gap is from 1970. */
+function trimmedGap({ clock }: JournalState['horizon']): Gap {
+  const [from, to] = [new Date(0).toISOString(), new Date(clock).toISOString()];
+  return { paths: [''], from, to, reason: 'the history before this time was dropped', trimmed: true };
+}
+
 /** The past changes of a selection. */
 export class History {
   readonly #context: Context;
@@ -51,8 +66,11 @@ export class History {
   }
 
   async *read(selection: Selection, options: HistoryOptions): AsyncGenerator<StreamEvent> {
-    const { limit = Infinity, reverse, until, signal } = options;
+    const { limit = Infinity, reverse, until, by, signal } = options;
     checkWhole('limit', options.limit, 1);
+    if (by !== undefined && (typeof by !== 'string' || by === '')) {
+      throw new AnnalsError('INVALID', 'by must be the name of an actor or a field manager.');
+    }
     const query = compileQuery(options);
     const cursor = options.after === undefined ? undefined : parseCursor(options.after);
     if (cursor?.listed !== undefined) {
@@ -62,7 +80,7 @@ export class History {
       );
     }
     let selector = await Selector.of(this.#context, selection, { signal: options.signal });
-    const { from, through } = await this.#span(options, cursor);
+    const { from, through, horizon } = await this.#span(options, cursor);
     if (options.follow !== false) selector = await this.#following(selector, signal);
     const maker = new EventMaker(this.#context, selector, query, false);
 
@@ -72,6 +90,8 @@ export class History {
     const open = reverse && cursor ? [] : maker.gapMarkers(gaps, through);
     // Read backwards, a marker that comes first stands after all of the newest revision's events.
     if (reverse) yield* open.map((marker) => ({ ...marker, cursor: formatCursor({ ...through, inside: AFTER_ALL }) }));
+    const trimmed = horizon ? maker.gapMarkers([trimmedGap(horizon)], horizon) : [];
+    if (!reverse) yield* trimmed;
     let remaining = limit;
     const scope = { ...scopeOf(selector), borrows: true };
     const source = reverse
@@ -81,15 +101,16 @@ export class History {
       for (const revision of revisions) {
         const events = maker.eventsOf(revision);
         for (const event of reverse ? short(events, cursor) : past(events, cursor)) {
+          if (by !== undefined && !isDoneBy(event, by)) continue;
           yield event;
           if (--remaining === 0) return;
         }
       }
     }
-    if (!reverse) yield* open;
+    yield* reverse ? trimmed : open;
   }
 
-  async #span(options: HistoryOptions, cursor: Cursor | undefined): Promise<{ from: Position; through: Position }> {
+  async #span(options: HistoryOptions, cursor: Cursor | undefined): Promise<Span> {
     const { since, until, reverse, signal } = options;
     const { now, state } = await this.#journal.log.view(signal);
     const resolve = async (point: number | Date): Promise<Position> => {
@@ -105,7 +126,9 @@ export class History {
       // A change made at the very time given counts as made since then. The oldest time available starts the history.
       if (since.getTime() !== state.horizon.clock) from = await resolve(new Date(since.getTime() - 1));
     } else if (since !== undefined) from = await resolve(since);
-    return { from, through: through.rev < from.rev ? from : through };
+    const isFromStart = since === undefined && (!cursor || (reverse === true && cursor.rev > from.rev));
+    const horizon = isFromStart && from.rev > 0 ? state.horizon : undefined;
+    return { from, through: through.rev < from.rev ? from : through, horizon };
   }
 
   /** For one record that has moved, a selector of all the homes that it has had. */

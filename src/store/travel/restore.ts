@@ -109,7 +109,7 @@ function intentFor(context: Context, selector: Selector, record: Touched, stamp:
   const key = Object.assign(new Key(definition, ['-']), { path });
   const options = { ...stamp, rev: before?.rev ?? 0 };
   if (!after || after.invalid) return intentOf(context, 'delete', key, undefined, options);
-  const keeping = { ttl: after.meta.ttl, encrypt: after.encrypted || undefined };
+  const keeping = { ttl: after.meta.ttl, encrypt: after.encrypted || undefined, concealed: after.concealed };
   return intentOf(
     context,
     'put',

@@ -40,6 +40,6 @@ export async function apply(registry: Registry, clients: ClientSet, options: App
     const namespace = options.namespace ?? previous?.namespace ?? clients.dynamic().defaultNamespace;
     const targets = await toTargets(run, manifests, namespace);
     const spare = (): string | undefined => (options.prune ? undefined : 'it has left the set; --prune deletes it');
-    return publish(run, { targets, previous, namespace, spare });
+    return publish(run, { targets, previous, namespace, credentials: options.credentials, spare });
   });
 }

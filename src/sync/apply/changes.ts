@@ -1,4 +1,5 @@
 import type { KubeObject } from '../../k8s/index.ts';
+import { type CredentialRule, maskPair } from '../../kinds/index.ts';
 import { differences } from '../manifests/differences.ts';
 import { isSecret } from '../manifests/validate.ts';
 import { STAMP_PREFIX } from './attribution.ts';
@@ -18,7 +19,14 @@ function content({ metadata, status, ...rest }: KubeObject, withStatus: boolean)
 }
 
 /** The fields in which two states of an object differ, leaving out the server's bookkeeping and our own. */
-export function changesBetween(before: KubeObject, after: KubeObject, withStatus: boolean): FieldChange[] {
-  const changes = differences(content(before, withStatus), content(after, withStatus));
-  return isSecret(after) ? changes.map(masked) : changes;
+export function changesBetween(
+  before: KubeObject,
+  after: KubeObject,
+  withStatus: boolean,
+  rule: CredentialRule,
+): FieldChange[] {
+  const [old, current] = [content(before, withStatus), content(after, withStatus)];
+  const changes = differences(old, current);
+  if (isSecret(after) || changes.length === 0) return changes.map(masked);
+  return differences(...maskPair(old, current, rule));
 }

@@ -7,7 +7,7 @@ import { failureOf, lacksNamespace } from './failures.ts';
 import { idOf, isCrd, isNamespace, kindDefinedBy } from './identity.ts';
 import { inStages, mapConcurrently } from './order.ts';
 import { lingeringFields } from './ownership.ts';
-import { type Applicable, clientFor, type Plan, planObject, sendOptions } from './plan.ts';
+import { type Applicable, clientFor, keptNote, type Plan, planObject, send } from './plan.ts';
 import type { Run } from './run.ts';
 import { isSchemaFault, schemaProblems } from './schema-faults.ts';
 import { LEFT_ALONE } from './secrets.ts';
@@ -84,9 +84,9 @@ export class Convergence {
       const plan = await this.#planFor(target);
       const { action, changes, live } = plan;
       const uid = (await this.#write(target, plan))?.metadata.uid ?? live?.metadata.uid;
-      if (action !== 'configured') return { action, uid };
-      const note = noteOn(this.#run.set, plan);
-      return { action, uid, changes, ...(note && { note }) };
+      const isConfigured = action === 'configured';
+      const note = [isConfigured && noteOn(this.#run.set, plan), keptNote(plan)].filter(Boolean).join('; ');
+      return { action, uid, ...(isConfigured && { changes }), ...(note && { note }) };
     } catch (error) {
       const missing = this.#run.dryRun && this.#yetToCome(target, error);
       if (!missing) return { action: 'failed', error: failureOf(target, error, this.#run.signal) };
@@ -123,7 +123,7 @@ export class Convergence {
   async #write(target: Applicable, plan: Plan): Promise<Stored | undefined> {
     if (isCrd(target)) return this.#writeCrd(target, plan);
     if (this.#run.dryRun || plan.action === 'unchanged') return undefined;
-    return (await clientFor(this.#run, target).apply(plan.body, sendOptions(this.#run, target))).object;
+    return (await send(this.#run, target, plan.body)).object;
   }
 
   /** The ensurer vets the change and awaits the result. The write between is an apply, so that the set owns it. */
@@ -136,7 +136,7 @@ export class Convergence {
     if (dryRun) return undefined;
     if (action !== 'unchanged') {
       const metadata = { ...body.metadata, resourceVersion: vetted?.crd.metadata.resourceVersion };
-      await clientFor(this.#run, target).apply({ ...body, metadata }, sendOptions(this.#run, target));
+      await send(this.#run, target, { ...body, metadata });
     }
     return { ...(await ensurer.waitUntilReady(target.name, { signal })) };
   }

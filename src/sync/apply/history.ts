@@ -1,3 +1,4 @@
+import { entryOf } from '../../store/codec/codec.ts';
 import type { Entry, Registry } from '../../store/index.ts';
 import { idOf } from './identity.ts';
 import { type Release, sets } from './releases.ts';
@@ -14,19 +15,46 @@ export interface ReleaseSummary extends Pick<Entry, 'rev' | 'time' | 'actor' | '
   objects: ObjectId[];
 }
 
-type State = Pick<Entry<Release>, 'value' | 'rev' | 'time' | 'actor' | 'reason'>;
+/** One version of a set's record. */
+export type State = Pick<Entry<Release>, 'value' | 'rev' | 'time' | 'actor' | 'reason'>;
 
 /** Every state of the set's record that history still holds, newest first. */
-async function* states(registry: Registry, set: string, signal: AbortSignal | undefined): AsyncGenerator<State> {
+export async function* journalledStates(registry: Registry, set: string, signal?: AbortSignal): AsyncGenerator<State> {
   for await (const event of registry.history(sets.key(set), { reverse: true, signal })) {
     // What lies before a deletion was another set of the same name.
     if (event.type === 'delete') return;
     if (event.type === 'create' || event.type === 'update') yield event;
+    if (event.type !== 'gap' || !event.trimmed) continue;
+    // The release that was current when history begins has no event left, but it is still the state of that moment.
+    const first = await registry.get(sets.key(set), { rev: event.rev, signal });
+    if (first) yield first;
   }
-  // The release that was current when history begins has no event left, but it is still the state of that moment.
-  const { oldest } = await registry.journal.status({ signal });
-  const first = oldest.rev > 0 ? await registry.get(sets.key(set), { rev: oldest.rev, signal }) : undefined;
-  if (first) yield first;
+}
+
+/** The states of the set's record that were saved to outlive retention, newest first. */
+export async function savedStates(registry: Registry, set: string, signal?: AbortSignal): Promise<State[]> {
+  const { saved, context } = registry.engine;
+  const key = sets.key(set);
+  const [current, refs] = await Promise.all([registry.get(key, { signal }), saved.list(key.path, { signal })]);
+  const versions = await Promise.all(refs.reverse().map((ref) => saved.read(ref, { signal })));
+  return versions.flatMap((stored) => {
+    if (!stored || stored.createRev !== current?.createRev) return [];
+    const decoded = context.codec.decode(stored, key.definition);
+    return decoded.invalid ? [] : [entryOf(stored, decoded) as Entry<Release>];
+  });
+}
+
+/** Every state that is known, newest first. History is read only for releases of which no copy is saved. */
+async function* states(registry: Registry, set: string, signal: AbortSignal | undefined): AsyncGenerator<State> {
+  const current = await registry.get(sets.key(set), { signal });
+  if (!current) return;
+  const saved = await savedStates(registry, set, signal);
+  let last: State = current;
+  yield last;
+  while (saved[0] && saved[0].value.release >= last.value.release - 1) yield (last = saved.shift()!);
+  if (last.value.release === 1 && last.value.status === 'applying') return;
+  for await (const state of journalledStates(registry, set, signal)) if (state.rev < last.rev) yield (last = state);
+  yield* saved.filter(({ rev }) => rev < last.rev);
 }
 
 /** Each release, newest first: its last value, with the first write, since a later one may be a reconciler's. */
@@ -39,7 +67,7 @@ export async function* pastReleases(registry: Registry, set: string, signal?: Ab
   if (held) yield held;
 }
 
-/** The releases of a set that history still holds, newest first. There are none for an unknown set. */
+/** A set's latest releases, and the earlier ones that history still holds, newest first. There are none for an unknown set. */
 export async function* listReleases(
   registry: Registry,
   set: string,

@@ -1,5 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
-import type { ServerSideApplyOptions, KubeObject, ResourceClient, Stored } from '../../k8s/index.ts';
+import { AnnalsError } from '../../errors/index.ts';
+import { KubeApiError, type KubeObject, type ResourceClient, type Stored } from '../../k8s/index.ts';
+import { keepLive, scrub, withheldFields } from '../../kinds/index.ts';
 import type { NamedObject } from '../manifests/manifest.ts';
 import { claimOf, managerOf, STAMP_PREFIX, stampOf } from './attribution.ts';
 import { changesBetween } from './changes.ts';
@@ -23,6 +25,8 @@ export interface Plan {
   changes: FieldChange[];
   /** The manifest with the stamp that it should carry. */
   body: NamedObject;
+  /** The fields whose credentials the manifest lacks, and that keep the value which the cluster has. */
+  kept: string[];
 }
 
 function stamped(object: NamedObject, set: string, stamp: string): NamedObject {
@@ -35,14 +39,49 @@ export function clientFor({ clients }: Run, { apiVersion, kind, namespace }: Tar
   return clients.dynamic().resource({ apiVersion, kind }, namespace);
 }
 
-/** How a set's objects are sent. */
-export function sendOptions(run: Run, target: Target): ServerSideApplyOptions {
-  return {
-    fieldManager: managerOf(run.set),
-    force: run.forceConflicts,
-    signal: run.signal,
-    onWarning: (warning) => run.onProgress?.({ type: 'warning', message: `${describe(target)}: ${warning}` }),
-  };
+/** Applies `body` for the set. What the server says of it may quote its credentials, so those are taken out. */
+export async function send(
+  run: Run,
+  target: Target,
+  body: NamedObject,
+  dryRun = false,
+): Promise<{ object: Stored; created: boolean }> {
+  const { set, rule, forceConflicts: force, signal, onProgress } = run;
+  const onWarning = (warning: string): void =>
+    onProgress?.({ type: 'warning', message: `${describe(target)}: ${scrub(warning, body, rule)}` });
+  try {
+    return await clientFor(run, target).apply(body, { fieldManager: managerOf(set), force, dryRun, signal, onWarning });
+  } catch (error) {
+    if (error instanceof KubeApiError) error.message = scrub(error.message, body, rule);
+    throw error;
+  }
+}
+
+/** The manifest with the cluster's value in place of each credential that is withheld. No placeholder is ever sent. */
+function completed(
+  { rule }: Run,
+  target: Applicable,
+  live: Stored | undefined,
+): { object: NamedObject; kept: string[] } {
+  if (withheldFields(target.object).length === 0) return { object: target.object, kept: [] };
+  const { object, kept, missing } = keepLive(target.object, live ?? {}, rule);
+  if (missing.length === 0) return { object, kept };
+  throw new WithheldError(missing, live !== undefined);
+}
+
+/** A manifest has a placeholder, and the cluster no value to put in its place. */
+export class WithheldError extends AnnalsError {
+  /** Whether the object is in the cluster. */
+  readonly exists: boolean;
+
+  constructor(fields: readonly string[], exists: boolean) {
+    super(
+      'REFUSED',
+      `The credential in ${fields.join(' and ')} is withheld, and the cluster has no value to keep. Apply a manifest ` +
+        'that has it. If it was stored encrypted, put its key in ANNALS_KEYRING.',
+    );
+    this.exists = exists;
+  }
 }
 
 /**
@@ -50,22 +89,28 @@ export function sendOptions(run: Run, target: Target): ServerSideApplyOptions {
  * and who owns each field. Rejects as the real apply would.
  */
 export async function planObject(run: Run, target: Applicable, release: number): Promise<Plan> {
-  const { set, signal } = run;
+  const { set, rule, signal } = run;
   const client = clientFor(run, target);
-  const fresh = stamped(target.object, set, String(release));
   for (let reads = 1; ; reads++) {
     const live = await client.find(target.name, { signal });
     if (live?.metadata.deletionTimestamp) throw beingDeleted(target);
     const stamp = live && stampOf(set, live);
-    const body = stamp ? stamped(target.object, set, stamp) : fresh;
-    const { object: preview, created } = await client.apply(body, { ...sendOptions(run, target), dryRun: true });
-    if (created) return { action: 'created', preview, changes: [], body: fresh };
-    const changes = live ? changesBetween(live, preview, 'status' in target.object) : [];
+    const { object, kept } = completed(run, target, live);
+    const fresh = stamped(object, set, String(release));
+    const body = stamp ? stamped(object, set, stamp) : fresh;
+    const { object: preview, created } = await send(run, target, body, true);
+    if (created) return { action: 'created', preview, changes: [], body: fresh, kept };
+    const changes = live ? changesBetween(live, preview, 'status' in object, rule) : [];
     // A write between the two requests would pass for a change of ours.
     const raced = !live || (changes.length > 0 && live.metadata.resourceVersion !== preview.metadata.resourceVersion);
     if (raced && reads < MOST_READS) continue;
-    if (!live || changes.length > 0) return { action: 'configured', live, preview, changes, body: fresh };
+    if (!live || changes.length > 0) return { action: 'configured', live, preview, changes, body: fresh, kept };
     const sameClaim = isDeepStrictEqual(claimOf(set, live)?.fieldsV1, claimOf(set, preview)?.fieldsV1);
-    return { action: stamp && sameClaim ? 'unchanged' : 'configured', live, preview, changes, body };
+    return { action: stamp && sameClaim ? 'unchanged' : 'configured', live, preview, changes, body, kept };
   }
+}
+
+/** Tells the user which credentials a plan leaves as the cluster has them. */
+export function keptNote({ kept }: Plan): string | undefined {
+  return kept.length > 0 ? `${kept.join(' and ')} keeps its live value, as the stored one is withheld` : undefined;
 }

@@ -1,8 +1,11 @@
+import { type CredentialOptions, withheldFields } from '../../kinds/index.ts';
 import { Convergence } from './converge.ts';
 import { describe, identityOf, idOf } from './identity.ts';
 import { AFTER_FAILURE, kept, prune, type Pruning } from './prune.ts';
-import { type Member, type Release, saveRelease, storeRelease } from './releases.ts';
+import type { Member, Release } from './releases.ts';
+import { namesAfter, ruleFor } from './rule.ts';
 import type { Run } from './run.ts';
+import { saveRelease, storeRelease } from './storage.ts';
 import type { Target } from './targets.ts';
 import type { ApplyResult, ObjectResult } from './types.ts';
 import { awaitReady } from './waiting.ts';
@@ -13,11 +16,13 @@ export interface Proposal {
   previous: Release | undefined;
   namespace: string;
   rollbackTo?: number;
+  credentials?: CredentialOptions | undefined;
   /** Why a leftover is not to be pruned this time, or nothing if it may be. */
   spare: (member: Member) => string | undefined;
 }
 
-function draftOf({ targets, previous, namespace, rollbackTo }: Proposal): Release {
+function draftOf({ targets, previous, namespace, rollbackTo, credentials: given }: Proposal): Release {
+  const credentials = namesAfter(previous, given);
   const earlier = previous ? [...previous.objects, ...previous.leftovers] : [];
   const known = new Map(earlier.map((member) => [identityOf(member), member]));
   const objects = targets.map((target): Member => {
@@ -34,6 +39,7 @@ function draftOf({ targets, previous, namespace, rollbackTo }: Proposal): Releas
     storedAt: 0,
     ...(rollbackTo && { rollbackTo }),
     namespace,
+    ...(credentials && { credentials }),
     objects,
     leftovers,
   };
@@ -49,9 +55,17 @@ function withOutcome(member: Member, result: ObjectResult | undefined): Member {
 export function withOutcomes(release: Release, results: Iterable<ObjectResult>): Release {
   const byIdentity = new Map([...results].map((result) => [identityOf(result), result]));
   const objects = release.objects.map((member) => withOutcome(member, byIdentity.get(identityOf(member))));
-  // A withheld Secret's new values show only in the cluster.
-  const differs = objects.some((member) => member.withheld && byIdentity.get(identityOf(member))?.changes?.length);
-  return { ...release, objects, since: differs ? release.release : release.since };
+  return { ...release, objects };
+}
+
+/** Whether a release changed values that are not stored, which shows only in the cluster. */
+function changesWithheld({ registry }: Run, { objects }: Release, results: Iterable<ObjectResult>): boolean {
+  const withheld = new Set(objects.filter((member) => member.withheld).map(identityOf));
+  const hasKey = !registry.engine.context.codec.keyring.isEmpty;
+  return [...results].some((result) => {
+    const { changes = [] } = result;
+    return withheld.has(identityOf(result)) ? changes.length > 0 : !hasKey && withheldFields(changes).length > 0;
+  });
 }
 
 function warnOfWithheld({ onProgress }: Run, { objects }: Release, targets: readonly Target[]): void {
@@ -79,10 +93,11 @@ async function settleLeftovers(run: Run, release: Release, spare: Proposal['spar
 }
 
 /** Makes a release: checks it, stores it, applies it, waits for it, prunes after it, and records how that went. */
-export async function publish(run: Run, proposal: Proposal): Promise<ApplyResult> {
-  const { set, dryRun = false } = run;
+export async function publish(turn: Run, proposal: Proposal): Promise<ApplyResult> {
+  const { set, dryRun = false } = turn;
   const { targets, previous, rollbackTo } = proposal;
   let release = draftOf(proposal);
+  const run = { ...turn, rule: await ruleFor(turn, release.credentials) };
   const convergence = new Convergence(run, targets, release.release);
   await convergence.plan();
   if (!dryRun) release = await storeRelease(run, release, targets, previous);
@@ -90,6 +105,7 @@ export async function publish(run: Run, proposal: Proposal): Promise<ApplyResult
 
   const conclude = async (ok: boolean): Promise<void> => {
     const outcome = withOutcomes(release, convergence.results.values());
+    if (changesWithheld(run, release, convergence.results.values())) outcome.since = release.release;
     if (!dryRun) await saveRelease({ ...run, signal: undefined }, { ...outcome, status: ok ? 'applied' : 'failed' });
   };
   const isOk = (results: ObjectResult[]): boolean => results.every(({ error }) => !error);

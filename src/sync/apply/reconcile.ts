@@ -8,11 +8,13 @@ import { Convergence } from './converge.ts';
 import { failureOf } from './failures.ts';
 import { identityOf, idOf } from './identity.ts';
 import { mapConcurrently } from './order.ts';
-import { planObject } from './plan.ts';
+import { keptNote, planObject, WithheldError } from './plan.ts';
 import { withOutcomes } from './publish.ts';
-import { loadTargets, noSuchSet, readRelease, readSets, saveRelease } from './releases.ts';
+import { noSuchSet, readRelease, readSets } from './releases.ts';
+import { ruleFor } from './rule.ts';
 import { checkSetName, inTurn, type Run } from './run.ts';
 import { LEFT_ALONE } from './secrets.ts';
+import { loadTargets, saveRelease } from './storage.ts';
 import type { Target } from './targets.ts';
 import type { FieldChange, ObjectFailure, ObjectId, ReleaseOptions } from './types.ts';
 
@@ -61,10 +63,17 @@ async function compare(run: Run, target: Target, release: number): Promise<Objec
   const id = idOf(target);
   if (!object) return { ...id, state: 'skipped', note: LEFT_ALONE };
   try {
-    const { action, changes } = await planObject(run, { ...target, object }, release);
+    const plan = await planObject(run, { ...target, object }, release);
+    const [{ action, changes }, note] = [plan, keptNote(plan)];
     if (action === 'created') return { ...id, state: 'missing' };
-    return changes.length > 0 ? { ...id, state: 'drifted', changes } : { ...id, state: 'in-sync' };
+    return {
+      ...id,
+      ...(changes.length > 0 ? { state: 'drifted', changes } : { state: 'in-sync' }),
+      ...(note && { note }),
+    };
   } catch (error) {
+    if (error instanceof WithheldError)
+      return { ...id, state: error.exists ? 'drifted' : 'missing', note: error.message };
     // Its namespace or its CRD has gone too.
     if (hasCode(error, 'NOT_FOUND')) return { ...id, state: 'missing', note: error.message };
     return { ...id, state: 'unknown', error: failureOf(target, error, run.signal) };
@@ -76,11 +85,12 @@ function hasDrifted({ state }: ObjectDrift): boolean {
 }
 
 /** Resolves with nothing if there is no such set. */
-async function reconcileSet(run: Run): Promise<SetDrift | undefined> {
-  const { registry, set, signal } = run;
+async function reconcileSet(turn: Run): Promise<SetDrift | undefined> {
+  const { registry, set, signal } = turn;
   const current = await readRelease(registry, set, { signal });
   if (!current) return undefined;
   const { release } = current;
+  const run = { ...turn, rule: await ruleFor(turn, current.credentials) };
   let targets: Target[];
   try {
     targets = await loadTargets(run, current);
@@ -107,7 +117,9 @@ async function reconcileSet(run: Run): Promise<SetDrift | undefined> {
   const objects = found.map(({ target, drift }): ObjectDrift => {
     const result = convergence.results.get(target);
     if (!result) return isForeign(drift) ? { ...drift, error: NEVER_APPLIED } : drift;
-    return result.error ? { ...drift, error: result.error } : { ...drift, note: undefined, fixed: true };
+    return result.error
+      ? { ...drift, error: result.error }
+      : { ...drift, note: result.action === 'created' ? undefined : drift.note, fixed: true };
   });
   return { set, release, objects };
 }

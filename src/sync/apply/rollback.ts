@@ -5,9 +5,10 @@ import { bindCluster } from '../cluster-binding.ts';
 import { pastReleases } from './history.ts';
 import { identityOf } from './identity.ts';
 import { publish } from './publish.ts';
-import { loadTargets, type Member, noSuchSet, readRelease, type Release } from './releases.ts';
+import { type Member, noSuchSet, readRelease, type Release } from './releases.ts';
 import { checkSetName, inTurn, type Run } from './run.ts';
 import { LEFT_ALONE } from './secrets.ts';
+import { loadTargets } from './storage.ts';
 import type { ApplyResult, ReleaseOptions } from './types.ts';
 
 /** What `rollback` takes. */
@@ -32,8 +33,22 @@ async function byNumber({ registry, set, signal }: Run, wanted: number, current:
   throw new AnnalsError('HISTORY_GONE', `Release ${wanted} of ${set} is past retention. Apply its manifests anew.`);
 }
 
-async function byPoint({ registry, set, signal }: Run, point: ReadOptions): Promise<Release> {
-  const found = await readRelease(registry, set, { ...point, signal });
+/** The release that was current at a point beyond retention, if it is one of those that are kept. */
+async function keptAt({ registry, set, signal }: Run, { rev, at }: ReadOptions): Promise<Release | undefined> {
+  let later: number | undefined;
+  for await (const state of pastReleases(registry, set, signal)) {
+    if (later !== undefined && state.value.release !== later - 1) return undefined;
+    if (at ? new Date(state.time ?? NaN) <= at : state.rev <= rev!) return state.value;
+    later = state.value.release;
+  }
+  return undefined;
+}
+
+async function byPoint(run: Run, point: ReadOptions): Promise<Release> {
+  const { registry, set, signal } = run;
+  const found = await readRelease(registry, set, { ...point, signal }).catch(
+    async (error: unknown) => (hasCode(error, 'HISTORY_GONE') && (await keptAt(run, point))) || Promise.reject(error),
+  );
   if (found) return found;
   const when = point.at?.toISOString() ?? `revision ${point.rev}`;
   throw new AnnalsError('NOT_FOUND', `The set ${set} had no release at ${when}.`);

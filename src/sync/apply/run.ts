@@ -2,6 +2,7 @@ import { openScope } from '../../async/scope.ts';
 import { after, formatDuration } from '../../async/timing.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import type { ClientSet } from '../../k8s/index.ts';
+import { builtInRule, type CredentialRule } from '../../kinds/index.ts';
 import type { Fence, Registry } from '../../store/index.ts';
 import type { ReleaseOptions } from './types.ts';
 
@@ -13,6 +14,8 @@ export interface Run extends ReleaseOptions {
   registry: Registry;
   clients: ClientSet;
   timeout: number;
+  /** Finds the credentials in the set's objects. It is the built-in rule until the set's record has been read. */
+  rule: CredentialRule;
   /** Present while the run holds the set's turn. */
   fence?: Fence;
 }
@@ -38,7 +41,7 @@ export async function inTurn<T>(
   work: (run: Run) => Promise<T>,
 ): Promise<T> {
   const { set, signal, timeout = DEFAULT_TIMEOUT } = options;
-  const run = { ...options, registry, clients, timeout };
+  const run = { ...options, registry, clients, timeout, rule: builtInRule };
   if (options.dryRun) return work(run);
 
   const queue = openScope();

@@ -1,5 +1,6 @@
 import type { ErrorCode } from '../../errors/index.ts';
 import type { KubeObject } from '../../k8s/index.ts';
+import type { CredentialOptions } from '../../kinds/index.ts';
 import type { Manifest } from '../manifests/manifest.ts';
 
 /** Names an object in the cluster. */
@@ -11,7 +12,7 @@ export interface ObjectId {
   name: string;
 }
 
-/** One field that differs. A Secret's values read `(withheld)`. */
+/** One field that differs. A Secret's values read `(withheld)`, and other credentials are placeholders. */
 export interface FieldChange {
   /** Such as `spec.template.spec.containers[name=web].image`. */
   field: string;
@@ -112,4 +113,6 @@ export interface ApplyOptions extends ReleaseOptions {
   prune?: boolean;
   /** Accept an input without objects. With `prune`, that removes the whole set from the cluster. */
   allowEmpty?: boolean;
+  /** Names to add to the rule that finds credentials outside Secrets, or to exempt from it. The set remembers them. */
+  credentials?: CredentialOptions;
 }

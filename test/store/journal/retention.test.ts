@@ -28,7 +28,7 @@ describe('retention', () => {
     await raw(registry).put('/elsewhere', '1');
     await raw(registry).compact();
     expect(await stateOf(registry, { rev })).toEqual({ b: 1, c: 1 });
-    expect(await history(registry)).toEqual([]);
+    expect(await history(registry)).toMatchObject([{ type: 'gap', trimmed: true, rev }]);
     await expectFoldToEqualState(registry);
     await expect(registry.get('test/a', { rev: first })).rejects.toMatchObject({ code: 'HISTORY_GONE' });
   });
@@ -58,10 +58,31 @@ describe('retention', () => {
     const oldestTime = new Date(gone.oldestTime);
     expect(await stateOf(registry, { rev: gone.oldest })).toEqual({ a: 3 });
     expect(await stateOf(registry, { at: oldestTime })).toEqual({ a: 3 });
-    for (const since of [undefined, gone.oldest, oldestTime]) {
+    for (const since of [gone.oldest, oldestTime]) {
       expect(await history(registry, { since })).toMatchObject([{ value: 1, previous: 3 }]);
     }
     expect((await registry.journal.status()).oldest).toEqual({ rev: gone.oldest, time: gone.oldestTime });
+  });
+
+  test('a history that begins after a trim says so, once, in either direction and on top of a limit', async ({
+    registry,
+  }) => {
+    await registry.put('test/quiet', 1);
+    const { rev, time } = await registry.put('test/a', 1);
+    expect(brief(await history(registry, {}, 'test/quiet'))).toEqual(['create test/quiet']);
+    await registry.journal.trim(rev);
+    for (const value of [2, 3]) await registry.put('test/a', value);
+
+    const [gap] = await history(registry, {}, 'test/quiet');
+    expect(gap).toMatchObject({ type: 'gap', trimmed: true, rev, to: time });
+    for (const reverse of [false, true]) {
+      const seen: any[] = [];
+      for (let page; (page = await history(registry, { reverse, limit: 1, after: seen.at(-1)?.cursor })).length > 0;) {
+        seen.push(...page);
+      }
+      expect(seen).toEqual(await history(registry, { reverse }));
+      expect((reverse ? seen.reverse() : seen).map(({ value }) => value)).toEqual([undefined, 2, 3]);
+    }
   });
 
   test('by bytes is applied by the keeper, large values included', async ({ registry, open }) => {
@@ -76,7 +97,7 @@ describe('retention', () => {
     await open({ keeper: true });
     await expect.poll(async () => (await registry.journal.status()).bytes).toBeLessThan(maxBytes);
     await expect.poll(async () => (await chunkIds(registry)).size).toBeLessThan(7);
-    const events = await history(registry);
+    const [, ...events] = await history(registry);
     expect(events.length).toBeGreaterThan(1);
     expect(events.filter(({ type, previous }) => type !== 'update' || !previous)).toEqual([]);
     expect((await registry.get('test/kept'))?.value).toBe(value);
@@ -207,7 +228,7 @@ describe('purge', () => {
     await registry.put('test/a', 'current');
     await expect.poll(() => live).toHaveLength(5);
     const other = await open();
-    expect(await history(other)).toHaveLength(4);
+    expect(await history(other, { since: first.rev })).toHaveLength(4);
 
     const report = await registry.purge('test/a', { reason: 'leaked' });
     const replays = await Promise.all(
@@ -215,7 +236,7 @@ describe('purge', () => {
     );
     expect(report).toMatchObject({ key: 'test/a', purged: 3, currentKept: true });
     expect(report.beyondReach.join()).toMatch(/etcd's own history.*log.*backups and exports/);
-    const events = await history(other);
+    const events = await history(other, { since: first.rev });
     expect(events).toMatchObject([
       { key: 'test/b', value: 'neighbour' },
       { type: 'invalid', code: 'HISTORY_GONE', rev: large.rev, actor: 'tester' },

@@ -5,9 +5,10 @@ import { readManifests } from '../../../sync/manifests/read.ts';
 import { usageError } from '../../exit.ts';
 import type { Invocation } from '../../invocation.ts';
 import { warn } from '../../terminal/output.ts';
+import { type CredentialFlags, credentialsOf } from '../credential-flags.ts';
 import { type ReleaseFlags, runRelease } from './release.ts';
 
-interface Options extends ReleaseFlags {
+interface Options extends ReleaseFlags, CredentialFlags {
   filename: string[];
   set: string;
   namespace?: string;
@@ -39,11 +40,12 @@ async function readInput(cli: Invocation, { filename, recursive, prune, allowEmp
 
 export async function apply(cli: Invocation, options: Options): Promise<number> {
   const { set, namespace, prune, allowEmpty } = options;
-  if (!prune && (options.pruneNamespaces || options.pruneCrds)) {
-    throw usageError('--prune-namespaces and --prune-crds only widen --prune. Pass that too.');
+  if (!prune && (options.pruneNamespaces || options.pruneCrds || options.pruneVolumes)) {
+    throw usageError('--prune-namespaces, --prune-crds and --prune-volumes only widen --prune. Pass that too.');
   }
+  const credentials = credentialsOf(options);
   const manifests = await readInput(cli, options);
   return runRelease(cli, options, (registry, clients, shared) =>
-    applySet(registry, clients, { ...shared, set, manifests, namespace, prune, allowEmpty }),
+    applySet(registry, clients, { ...shared, set, manifests, namespace, prune, allowEmpty, credentials }),
   );
 }

@@ -1,0 +1,57 @@
+import { usageError } from './exit.ts';
+import type { GlobalOptions } from './invocation.ts';
+
+// Every command accepts the global flags, but not each has a use for all of them. One that is silently ignored gives
+// a confident answer to another question than the one that was asked.
+
+const REACH_A_CLUSTER = ['dev', 'mirror', 'apply', 'rollback', 'reconcile', 'wait', 'crd'];
+const REACH_NO_REGISTRY = ['wait', 'crd', 'keygen', 'completion'];
+const WRITE = [
+  'dev',
+  'mirror',
+  'serve',
+  'put',
+  'delete',
+  'restore',
+  'purge',
+  'apply',
+  'rollback',
+  'reconcile',
+  'verify',
+  'import',
+];
+const READ_MIRRORED = ['get', 'list', 'watch', 'history', 'diff', 'status'];
+const HAVE_ONE_FORMAT = ['dev', 'serve', 'completion'];
+
+/** Why a flag that was given has no effect on this command, and what to use instead. */
+function faultOf(command: string, flags: GlobalOptions, hasEndpoints: boolean): string | undefined {
+  const hasRegistry = !REACH_NO_REGISTRY.includes(command);
+  const hasCluster = REACH_A_CLUSTER.includes(command);
+  const chooseRegistry = hasRegistry ? ' Choose the registry with --endpoints and --prefix.' : '';
+  const chooseCluster = hasCluster ? ' Choose the cluster with --kubeconfig and --context.' : '';
+  if (flags.actor !== undefined && !WRITE.includes(command)) {
+    const meant = READ_MIRRORED.includes(command) ? " For one actor's changes, use history --by." : '';
+    return `--actor says who is writing, and ${command} records nothing.${meant}`;
+  }
+  if (flags.kubeconfig !== undefined && !hasCluster) {
+    return `--kubeconfig names a cluster, and ${command} does not reach one.${chooseRegistry}`;
+  }
+  // Without endpoints, a context picks the running `annals dev` that mirrors it.
+  if (flags.context !== undefined && !hasCluster && (hasEndpoints || !hasRegistry)) {
+    return `--context names a cluster, and ${command} does not reach one.${chooseRegistry}`;
+  }
+  if ((flags.endpoints ?? flags.prefix) !== undefined && !hasRegistry) {
+    return `--endpoints and --prefix name a registry, and ${command} does not reach one.${chooseCluster}`;
+  }
+  if (flags.requireFresh && !READ_MIRRORED.includes(command)) {
+    return `--require-fresh has no effect on ${command}. Run \`annals status --require-fresh\` before it.`;
+  }
+  if (flags.output !== undefined && HAVE_ONE_FORMAT.includes(command)) return `${command} has no -o.`;
+  return undefined;
+}
+
+/** Refuses a global flag that can have no effect on the command. */
+export function refuseIdleFlags(command: string, flags: GlobalOptions): void {
+  const fault = faultOf(command, flags, Boolean(flags.endpoints ?? process.env.ANNALS_ENDPOINTS));
+  if (fault) throw usageError(fault);
+}

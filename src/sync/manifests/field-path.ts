@@ -1,1 +1,0 @@
-export { type FieldPath, formatPath, formatStep } from '../../text/index.ts';

@@ -1,1 +1,0 @@
-export { formatProblem, InputError, type InputProblem } from '../../text/index.ts';
