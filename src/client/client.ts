@@ -1,6 +1,5 @@
 import type { Observable } from 'rxjs';
 import { hasCode } from '../errors/index.ts';
-import { isBesideHistory } from '../store/events.ts';
 import { printJson } from '../text/index.ts';
 import type {
   ActivityOptions,
@@ -77,7 +76,8 @@ export class Client {
       yield* page.items;
       if (page.next === undefined) return;
       query.after = page.next;
-      wanted -= page.items.filter((event) => !isBesideHistory(event)).length;
+      // A gap that still lasts, or that opens a trimmed history, comes on top of the limit.
+      wanted -= page.items.filter((event) => event.type !== 'gap' || (event.to !== undefined && !event.trimmed)).length;
     }
   }
 

@@ -55,12 +55,18 @@ export function createGateway(options: GatewayOptions): Gateway {
     return clusters.some((cluster) => cluster.reachable) ? undefined : 'etcd does not answer.';
   }
 
-  /** The process's metrics tell of every path and cluster. A caller who is limited to some gets only their freshness. */
+  /** A caller is told the freshness of its own paths. One limited to some clusters gets nothing else, as the rest names all. */
   function metricsFor(grant: Grant): MetricsRegistry {
     const own = clusters.filter(({ name }) => grant.allowsCluster(name));
     const isScraper = grant.paths.length === 0;
-    if ((grant.unlimited || isScraper) && own.length === clusters.length) return metrics.registry;
+    const seesAll = own.length === clusters.length;
+    if ((grant.unlimited || isScraper) && seesAll) return metrics.registry;
     const registry = new MetricsRegistry();
+    for (const { name } of seesAll ? metrics.registry.getMetricsAsArray() : []) {
+      const metric = metrics.registry.getSingleMetric(name)!;
+      // A mirror in the same process names the collections that are stale.
+      if (metric !== metrics.live && !name.startsWith('annals_mirror_')) registry.registerMetric(metric);
+    }
     const live = liveGauge(registry);
     for (const cluster of own) live.set({ cluster: cluster.name }, Number(cluster.freshness(grant).state === 'live'));
     return registry;

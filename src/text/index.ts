@@ -5,4 +5,4 @@ export { formatProblem, InputError, type InputProblem } from './input-error.ts';
 export { copyJson, parseJson, printJson } from './json.ts';
 export { compareNumbers, LONGEST_NUMBER, toInteger } from './numbers.ts';
 export { readJson } from './read-json.ts';
-export { parseWithIntegers, roundIntegers } from './schema-integers.ts';
+export { parseWithIntegers, replaceIntegers } from './schema-integers.ts';

@@ -40,9 +40,9 @@ export function parseWithIntegers(
   return wantsNumber ? result : retried;
 }
 
-/** A copy in which each bigint is the nearest number. It is for checking a value's shape, and never for keeping. */
-export function roundIntegers(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(roundIntegers);
-  if (!isFields(value)) return typeof value === 'bigint' ? Number(value) : value;
-  return Object.fromEntries(Object.entries(value).map(([name, field]) => [name, roundIntegers(field)]));
+/** A copy with something else in place of each bigint. It is for checking a value's shape, and never for keeping. */
+export function replaceIntegers(value: unknown, replace: (integer: bigint) => unknown): unknown {
+  if (Array.isArray(value)) return value.map((item) => replaceIntegers(item, replace));
+  if (!isFields(value)) return typeof value === 'bigint' ? replace(value) : value;
+  return Object.fromEntries(Object.entries(value).map(([name, field]) => [name, replaceIntegers(field, replace)]));
 }

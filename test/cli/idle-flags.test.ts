@@ -5,7 +5,7 @@ test.concurrent.for([
   ['history --actor admin', 'use history --by'],
   ['list --context nowhere', '--endpoints and --prefix'],
   ['get test/a --kubeconfig none', '--endpoints and --prefix'],
-  ['wait deploy/web --prefix /other', '--kubeconfig and --context'],
+  ['wait deploy/web --for ready --prefix /other', '--kubeconfig and --context'],
   ['delete test/a --require-fresh', 'status --require-fresh'],
   ['serve -o json', 'has no -o'],
 ])('%s is refused, with what was meant', async ([args, meant], { place }) => {

@@ -102,7 +102,7 @@ describe.skipIf(!executablePath)('the page', () => {
     const { registry, url } = await setUp();
     const value = { on: 'yes', count: '1_000', id: 1234567890123456789n, script: 'a\n\n\n  b \n', last: 'c\n\nd\n\n' };
     await registry.put('test/a', value);
-    const page = await visit(url, { permissions: ['clipboard-read', 'clipboard-write'] });
+    const page = await visit(`${url}/#kind=test`, { permissions: ['clipboard-read', 'clipboard-write'] });
     await page.getByRole('gridcell').first().click();
     await page.locator('.code').selectText();
     await page.keyboard.press('ControlOrMeta+C');
@@ -151,15 +151,15 @@ describe.skipIf(!executablePath)('the page', () => {
     await page.getByRole('button', { name: 'test', exact: true }).press('Enter');
     await page.getByRole('grid').press('ArrowDown');
     await page.keyboard.press('Enter');
-    await expect.poll(textOf(page, '.panel .code')).toBe('most: 2');
+    await expect.poll(textOf(page, '.panel .code')).toBe('most: 2\n');
     await page.keyboard.press('[');
-    await expect.poll(textOf(page, '.panel .code')).toBe('most: 1');
+    await expect.poll(textOf(page, '.panel .code')).toBe('most: 1\n');
     await page.keyboard.press(']');
-    await expect.poll(textOf(page, '.panel .code')).toBe('most: 2');
+    await expect.poll(textOf(page, '.panel .code')).toBe('most: 2\n');
 
     await page.getByRole('tab', { name: 'History' }).press('Enter');
     await expect.poll(textOf(page, '.change-details')).toContain('by tuner · more load · release shop#7');
-    expect([await textOf(page, '.removed')(), await textOf(page, '.added')()]).toEqual(['most: 1', 'most: 2']);
+    expect([await textOf(page, '.removed')(), await textOf(page, '.added')()]).toEqual(['most: 1\n', 'most: 2\n']);
     await expect.poll(textOf(page, '.flag')).toBe('shop#7');
     await page.keyboard.press('Escape');
     await expect.poll(() => page.locator('.panel').count()).toBe(0);
@@ -284,7 +284,7 @@ describe.skipIf(!executablePath)('the page', () => {
         .then(() => page.keyboard.press('Enter'));
     const press = (name: string) => page.getByRole('button', { name }).click();
     const views: [route: string, hidden: RegExp, shown: RegExp][] = [
-      ['kind=test', /db\s+withheld/, /"password":"hunter-2"/],
+      ['kind=test', /db\s+\w+\s+withheld/, /"password":"hunter-2"/],
       ['kind=test&record=test/db', /choose Show secrets/, /password: hunter-2/],
       ['kind=test&tab=changes', /the values are withheld/, /password: hunter-1 → hunter-2/],
       ['scope=shop&tab=changes', /DB_PASSWORD.value: <encrypted:\w+> → <encrypted:/, /value: hunter-1 → hunter-2/],

@@ -47,7 +47,9 @@ test('an update of another field keeps a large integer, and one of its last digi
   await gadgets().create(gadget('update', { id: ID, colour: 'red' }));
   await tryUpdate(gadgets(), { name: 'update' }, (object) => void (object.spec.colour = 'blue'));
   expect((await byKubectl('gadget', 'update')).spec).toEqual({ id: ID, colour: 'blue' });
-  await tryUpdate(gadgets(), { name: 'update' }, (object) => void object.spec.id++);
+  await tryUpdate(gadgets(), { name: 'update' }, (object) => {
+    object.spec.id++;
+  });
   expect((await byKubectl('gadget', 'update')).spec.id).toBe(ID + 1n);
 });
 

@@ -9,15 +9,17 @@ import { Child } from '../support/child.ts';
 const MAY_IMPORT: Record<string, string[]> = {
   errors: [],
   async: [],
-  keys: [],
-  store: ['keys'],
-  k8s: [],
-  sync: ['keys', 'store', 'k8s'],
-  gateway: ['keys', 'store'],
-  client: ['keys'],
-  dashboard: ['keys', 'client'],
-  local: ['k8s'],
-  cli: ['keys', 'store', 'k8s', 'sync', 'gateway', 'client', 'dashboard', 'local'],
+  text: [],
+  keys: ['text'],
+  kinds: ['text', 'keys'],
+  store: ['text', 'keys'],
+  k8s: ['text'],
+  sync: ['text', 'keys', 'kinds', 'store', 'k8s'],
+  gateway: ['text', 'keys', 'kinds', 'store'],
+  client: ['text', 'keys'],
+  dashboard: ['text', 'keys', 'kinds', 'client'],
+  local: ['text', 'k8s'],
+  cli: ['text', 'kinds', 'keys', 'store', 'k8s', 'sync', 'gateway', 'client', 'dashboard', 'local'],
 };
 const LAYERS = Object.keys(MAY_IMPORT);
 const LEAVES = ['errors', 'async'];
@@ -43,7 +45,7 @@ for (const folder of [...LAYERS, 'store/etcd', 'local/nested']) {
   plantImport(folder, '@grpc/grpc-js', folder === 'store/etcd');
   plantImport(folder, '@kubernetes/client-node', layer === 'k8s');
 }
-for (const pure of [...LEAVES, 'keys', 'client']) plantImport(pure, 'node:fs', false);
+for (const pure of [...LEAVES, 'text', 'keys', 'kinds', 'client']) plantImport(pure, 'node:fs', false);
 plantImport('client', 'zod', false);
 cases.push(
   {

@@ -41,7 +41,7 @@ test('the store keeps them in records, history, conditions, diffs and exports', 
     { op: 'add', path: '/more', value: [ID] },
   ]);
 
-  const exported = await text(await registry.export());
+  const exported = await text(registry.export());
   const target = { endpoints: servers.etcd.endpoints, prefix: '/imported', keyring };
   await importRegistry([exported] as any, target);
   await using copy = await connect(target);

@@ -38,14 +38,28 @@ const sources = new WeakMap<z.ZodType, JsonSchema>();
 
 /** What a collection's schema takes, as JSON Schema. */
 export function jsonSchemaOf(schema: z.ZodType): JsonSchema {
-  return sources.get(schema) ?? z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
+  const override = ({ zodSchema, jsonSchema }: { zodSchema: z.core.$ZodTypes; jsonSchema: JsonSchema }): void => {
+    if (zodSchema._zod.def.type === 'bigint') jsonSchema.format = 'int64';
+  };
+  return sources.get(schema) ?? z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any', override });
+}
+
+/** A validator that is made from JSON Schema knows no bigint. It is shown this in place of one. */
+export const LARGE_INTEGER = '\0integer';
+
+/** The schema with each field of 64 bits spelt out as a number or {@link LARGE_INTEGER}. */
+function withLargeIntegers(schema: JsonSchema): JsonSchema {
+  const integer = { anyOf: [{ type: 'number', multipleOf: 1 }, { const: LARGE_INTEGER }] };
+  const spell = (_: string, part: JsonSchema | null): unknown =>
+    part?.format === 'int64' && !part.type ? integer : part;
+  return JSON.parse(JSON.stringify(schema, spell)) as JsonSchema;
 }
 
 /** A definition that checks values against the stored JSON Schema, and has no upgrades to apply. */
 export function definitionFrom({ schema, ...shape }: Descriptor): Definition {
   const validator = z.lazy(() => {
     try {
-      return z.fromJSONSchema(schema);
+      return z.fromJSONSchema(withLargeIntegers(schema));
     } catch {
       // zod writes a few constructs that it cannot read back.
       return z.unknown();

@@ -20,7 +20,7 @@ import {
   parseEnvelope,
   type Stored,
 } from './envelope.ts';
-import { checkJson, tooLong } from './json.ts';
+import { checkJson, checkOutsideEdit, tooLong } from './json.ts';
 import type { Ciphertext, Keyring } from './keyring.ts';
 
 /** What decoding needs of a stored version. */
@@ -180,6 +180,7 @@ export class Codec {
     let encrypted = false;
     try {
       if (!envelope) throw unreadable('INVALID', 'it is not JSON');
+      if (meta.actor === undefined) checkOutsideEdit(stored.bytes);
       if (meta.purged) throw unreadable('HISTORY_GONE', 'its value was purged');
       if (segmentCount(stored.path) !== segmentCount(definition.root) + definition.segments.length) {
         throw unreadable('INVALID', 'its path has the wrong number of segments');

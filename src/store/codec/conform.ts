@@ -9,7 +9,8 @@ import {
   ZodUnknown,
 } from 'zod';
 import type { Definition } from '../../keys/index.ts';
-import { parseWithIntegers, roundIntegers } from '../../text/index.ts';
+import { parseWithIntegers, replaceIntegers } from '../../text/index.ts';
+import { LARGE_INTEGER } from '../catalog/descriptor.ts';
 
 /** Generating code takes milliseconds, which a command that reads a few records would not earn back. */
 const COMPILE_AFTER = 64;
@@ -43,6 +44,7 @@ export function conform(definition: Definition, value: unknown): ZodSafeParseRes
   if (!verbatim) return parseWithIntegers(schema, value, context);
   let result = schema.safeParse(value, context);
   // Any number in a Kubernetes object may have 64 bits. A user's `z.number()` promises its readers a number.
-  if (!result.success && !definition.described) result = schema.safeParse(roundIntegers(value), context);
+  const standIn = definition.described ? (): string => LARGE_INTEGER : Number;
+  if (!result.success) result = schema.safeParse(replaceIntegers(value, standIn), context);
   return result.success ? { success: true, data: value } : result;
 }

@@ -93,6 +93,7 @@ export class Etcd {
   async retrying<T>(work: (connection: Connection, attempt: Attempt) => Promise<T>, budget: Budget = {}): Promise<T> {
     const { signal, timeout = this.#settings.timeout, attempt = ATTEMPT_MS, patient } = budget;
     const deadline = performance.now() + timeout;
+    let cause: unknown;
     for (let tries = 0; ; tries++) {
       signal?.throwIfAborted();
       const round = Math.floor(tries / this.#settings.endpoints.length);
@@ -102,7 +103,10 @@ export class Etcd {
         return await this.once((connection) => work(connection, { timeout: allowed, ifBusy, signal }));
       } catch (error) {
         const delay = backoff(round, 25, 500);
-        if (!isTransient(error) || performance.now() + delay >= deadline) throw error;
+        if (!isTransient(error)) throw error;
+        // A last try that the deadline cut short says less than the one before it.
+        if (!cause || performance.now() < deadline) cause = error;
+        if (performance.now() + delay >= deadline) throw cause;
         await pause(delay, signal);
       }
     }

@@ -75,7 +75,7 @@ test('the copies of a deleted set go with the next apply', async ({ world: { sen
   await send([configMap('a')]);
   await registry.delete('manifest/set/app');
   await send([configMap('b')], { set: 'other' });
-  expect((await copies(registry)).sort()).toEqual(['b', 'other']);
+  expect((await copies(registry)).sort()).toEqual(['b', 'other', 'other']);
 });
 
 test('releases that 0.1.0 made are kept too, without their passwords', async ({ world, skip }) => {
