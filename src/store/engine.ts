@@ -2,6 +2,8 @@ import type { Observable } from 'rxjs';
 import { abortable } from '../async/abort.ts';
 import { Catalog } from './catalog/catalog.ts';
 import { Chores } from './chores.ts';
+import { Clock } from './clock/clock.ts';
+import { OffClockNote } from './clock/off-clocks.ts';
 import { Codec } from './codec/codec.ts';
 import { Keyring } from './codec/keyring.ts';
 import type { Context } from './context.ts';
@@ -23,6 +25,7 @@ import { History } from './read/history.ts';
 import { Snapshots } from './read/snapshot.ts';
 import { SavedVersions } from './saved-versions.ts';
 import { resolveSettings } from './settings.ts';
+import { Gauge } from './space/gauge.ts';
 import { type ConnectionStatus, monitorHealth } from './watch/health.ts';
 import { Hub } from './watch/hub.ts';
 import { Changes } from './write/changes.ts';
@@ -76,16 +79,31 @@ export class Engine {
     const layout = new Layout(settings.prefix);
     const catalog = new Catalog(etcd, layout, options.collections ?? []);
     catalog.importer = importer;
+    const closing = new AbortController();
+    const clock = new Clock({ etcd, layout, settings, logger, closing: closing.signal });
     try {
       const { connectTimeout: timeout, endpoints } = settings;
       await catalog.load({ timeout, attempt: timeout / Math.min(endpoints.length, 3), signal });
+      await abortable(Promise.resolve(clock.ready()), signal);
     } catch (error) {
+      closing.abort();
       etcd.close();
       throw error;
     }
-    const closing = new AbortController();
+    const gauge = new Gauge(etcd, settings, closing.signal);
     const codec = new Codec(etcd, layout, catalog, keyring);
-    const shared = { settings, etcd, layout, catalog, codec, logger, meter, ownCommits: new OwnCommits() };
+    const shared = {
+      settings,
+      etcd,
+      layout,
+      catalog,
+      codec,
+      clock,
+      gauge,
+      logger,
+      meter,
+      ownCommits: new OwnCommits(),
+    };
     return new Engine(
       { ...shared, points: new PointReads(etcd), chores: new Chores(), closing: closing.signal },
       closing,
@@ -94,6 +112,7 @@ export class Engine {
 
   private constructor(context: Context, closing: AbortController) {
     const log = new Log(context);
+    const offClock = new OffClockNote(context);
     this.context = context;
     this.#closing = closing;
     this.writer = new Writer(context);
@@ -102,14 +121,17 @@ export class Engine {
     this.saved = new SavedVersions(context);
     this.tail = new Tail(context, log);
     this.journal = new JournalReader(context, log, this.tail);
-    this.care = new Journal(context, this.tail, this.journal, this.notes);
+    this.care = new Journal(context, this.tail, this.journal, this.notes, offClock);
     this.snapshots = new Snapshots(context, this.journal);
     this.history = new History(context, this.journal);
     this.hub = new Hub(context, this.journal);
     this.status$ = monitorHealth(context);
     this.#keeper = new Keeper(context, log, this.tail, this.care, this.notes);
     context.codec.onMissingChunks = (stored, id, signal) => explainMissingChunks(log, stored, id, signal);
-    this.writer.onWrite = (records) => this.#keeper.noticeWrite(records);
+    this.writer.onWrite = (records, bytes) => {
+      this.#keeper.noticeWrite(records, bytes);
+      void offClock.update();
+    };
   }
 
   close(): Promise<void> {

@@ -1,6 +1,7 @@
 export type { CompactOptions, CompactReport } from './admin/compact.ts';
 export type { EtcdStatus, RegistryStatus } from './admin/status.ts';
 export type { CollectionInfo } from './catalog/catalog.ts';
+export type { OffClock } from './clock/off-clocks.ts';
 export { generateKey } from './codec/keyring.ts';
 export type { ConsumerFailure, StartingPoint } from './consume/bookmark.ts';
 export type { ConsumeOptions, Consumer, Delivery, Handler } from './consume/consumer.ts';

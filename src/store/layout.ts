@@ -1,5 +1,8 @@
 import { type Range, under } from './etcd/types.ts';
 
+/** The note that the elected keeper holds. */
+export const KEEPER = 'keeper';
+
 /** Sorts as its number does. */
 export function padded(count: number): string {
   return String(count).padStart(16, '0');

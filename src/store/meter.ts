@@ -1,4 +1,4 @@
-import type { Counter, Histogram, Registry } from 'prom-client';
+import type { Counter, Gauge, Histogram, Registry } from 'prom-client';
 
 const COUNTERS = {
   writes: 'Records written or deleted.',
@@ -13,9 +13,11 @@ const COUNTERS = {
 export interface Meter {
   count(what: keyof typeof COUNTERS, amount: number): void;
   commitTook(seconds: number): void;
+  /** Told by the keeper, and with `undefined` once it is no longer keeper. */
+  historySpans(seconds: number | undefined): void;
 }
 
-export const silentMeter: Meter = { count: () => {}, commitTook: () => {} };
+export const silentMeter: Meter = { count: () => {}, commitTook: () => {}, historySpans: () => {} };
 
 /** A meter that publishes in `registry`, which several prefixes may share. */
 export async function prometheusMeter(registry: Registry, prefix: string): Promise<Meter> {
@@ -34,7 +36,12 @@ export async function prometheusMeter(registry: Registry, prefix: string): Promi
   const commits =
     (registry.getSingleMetric(name) as Histogram) ??
     new prometheus.Histogram({ name, help: 'Time that etcd took over a batch.', buckets, ...shared });
+  const spanName = 'annals_history_span_seconds';
+  const span =
+    (registry.getSingleMetric(spanName) as Gauge) ??
+    new prometheus.Gauge({ name: spanName, help: 'How far back history reaches. Only the keeper tells.', ...shared });
   return {
+    historySpans: (seconds) => (seconds === undefined ? span.remove({ prefix }) : span.set({ prefix }, seconds)),
     count: (what, amount) => counters.get(what)?.inc(amount),
     commitTook: (seconds) => commits.observe({ prefix }, seconds),
   };

@@ -44,10 +44,10 @@ export class Notes {
 
   /** As `registry.campaign`, but the leader holds a note, `{ actor, since }`, so its coming and going are no events. */
   async campaign(name: string, options: CampaignOptions = {}): Promise<Leadership> {
-    const { layout, settings } = this.#context;
+    const { layout, settings, clock } = this.#context;
     const key = noteKey(layout, name);
     const take = ({ lease }: Session): Promise<unknown> => {
-      const write = { ...noteWrite(layout, name, { actor: settings.actor, since: new Date().toISOString() }), lease };
+      const write = { ...noteWrite(layout, name, { actor: settings.actor, since: clock.iso() }), lease };
       const reads = [{ key, kv: undefined }];
       return this.#writer.commit({ intents: [], notes: [write], reads, started: performance.now() });
     };

@@ -140,8 +140,8 @@ async function recordGap({ context, writer, journal }: Engine, paths: string[], 
   const { state, segments } = await journal.log.view(signal);
   const gap = {
     paths: shortened(paths),
-    from: new Date(state.horizon.clock || (segments[0]?.firstClock ?? Date.now())).toISOString(),
-    to: new Date().toISOString(),
+    from: new Date(state.horizon.clock || (segments[0]?.firstClock ?? context.clock.now())).toISOString(),
+    to: context.clock.iso(),
     reason: reason ? `${PURGED}: ${reason}` : PURGED,
   };
   await transact(context, writer, (tx) => tx.gap(gap), options);

@@ -4,6 +4,7 @@ import { startEtcd } from 'annals/testing';
 import { describe, expect, vi } from 'vitest';
 import { brief, collect, compact as compactEtcd, test } from '../support/registry.ts';
 import { connectTo } from './care.ts';
+import { HOUR, raw, withClock } from './journal/support.ts';
 
 const MiB = 2 ** 20;
 const quotaBytes = 8 * MiB;
@@ -80,16 +81,19 @@ describe('status', () => {
     expect((await registry.status()).consumers).toMatchObject([{ name: 'mailer', lag: { events: 2 } }]);
   });
 
-  test('warns while nothing compacts etcd, and again when that was long ago', async ({ registry }) => {
-    await registry.put('test/a', 1);
+  test('warns while nothing compacts etcd, and again when that was long ago', async () => {
+    await using etcd = await startEtcd();
+    await using registry = await connectTo(etcd);
+    await etcd.etcdctl('put', 'of-another-program', '1');
+    await withClock(Date.now() - 48 * HOUR, () => registry.put('test/a', 1));
+    await registry.journal.flush();
+    await registry.put('test/a', 2);
+    await registry.journal.maintain();
     expect((await registry.status()).warnings).toEqual([expect.stringContaining('Nothing seems to compact etcd')]);
+    await compactEtcd(etcd, 3);
+    expect((await registry.status()).etcd.compaction).toBe('none');
     await registry.compact();
     expect(await registry.status()).toMatchObject({ etcd: { compaction: 'seen' }, warnings: [] });
-    await registry.put('test/a', 2);
-    await registry.journal.flush();
-    const now = vi.spyOn(Date, 'now').mockReturnValue(Date.now() + 2 * 86_400_000);
-    const later = await registry.status().finally(() => now.mockRestore());
-    expect(later.etcd.compaction).toBe('none');
   });
 });
 
@@ -154,7 +158,7 @@ describe('compact', () => {
     const written = await fillWithJournal(etcd, registry, bytes, seals);
     const state = (await registry.list('test')).items;
 
-    const report = await registry.compact();
+    const report = await registry.compact({ keepHistory: false });
     const cut = report.historyDroppedThrough!;
     expect(report.warnings).toContainEqual(expect.stringContaining(`up to revision ${cut}`));
     expect(report.bytesAfter).toBeLessThan(quotaBytes * 0.8);
@@ -165,7 +169,7 @@ describe('compact', () => {
       oldest: cut,
     });
     const kept = written.filter(({ rev }) => rev > cut);
-    const history = (await collect(registry.history('test'))) as any[];
+    const history = (await collect(registry.history('test', { since: cut }))) as any[];
     expect(kept.length).toBeGreaterThan(written.length / 4);
     expect(history).toEqual(
       expect.arrayContaining(kept.map(({ rev, value }) => expect.objectContaining({ rev, value }))),
@@ -175,7 +179,7 @@ describe('compact', () => {
     expect(await registry.verify()).toMatchObject({ ok: true });
   });
 
-  test('drops nothing with keepHistory, or when the journal is not the cause', async () => {
+  test('drops nothing unless it is told to, or when the journal is not the cause', async () => {
     await using etcd = await startEtcd({ quotaBytes });
     await using registry = await connectTo(etcd);
     await using neighbour = await connectTo(etcd, { prefix: '/neighbour' });
@@ -185,7 +189,7 @@ describe('compact', () => {
     const saved = registry.export();
     await collect(saved);
     expect(saved.summary).toMatchObject({ changes: written.length, records: 2, warnings: [] });
-    for (const attempt of [() => neighbour.compact(), () => registry.compact({ keepHistory: true })]) {
+    for (const attempt of [() => neighbour.compact({ keepHistory: false }), () => registry.compact()]) {
       const outcome = await attempt().catch(({ code, message }) => ({ warnings: [`${code} ${message}`] }));
       expect(outcome.warnings.at(-1)).toMatch(/--quota-backend-bytes/);
     }
@@ -193,24 +197,55 @@ describe('compact', () => {
     expect((await collect(registry.history('test'))).filter(isChange)).toHaveLength(written.length);
   });
 
-  test('cut short while it drops history, it leaves what compact and repair can finish', async () => {
-    await using etcd = await startEtcd({ quotaBytes });
-    await using registry = await connectTo(etcd);
-    await registry.put('test/old', 1);
-    await fillWithJournal(etcd, registry, 400_000, true);
-    const { items } = await registry.list('test');
-    let dropping = false;
-    const onProgress = ({ step }) => {
-      if (dropping) throw new Error('killed');
-      dropping = step.startsWith('Dropping');
-    };
-    await expect(registry.compact({ onProgress })).rejects.toThrow('killed');
+  const layouts = [
+    { part: 'segments', bytes: 60_000, seals: true },
+    { part: 'large values', bytes: 400_000, seals: 'at the end' },
+    { part: 'outbox', bytes: 400_000, seals: false },
+  ];
+  test.for(layouts.flatMap((layout) => [1, 2, 3, 4].map((steps) => ({ ...layout, steps }))))(
+    'killed after $steps steps of dropping $part, it finishes when it is run again',
+    async ({ bytes, seals, steps }) => {
+      await using etcd = await startEtcd({ quotaBytes });
+      await using killed = await connectTo(etcd);
+      await killed.put('test/old', noise(300_000));
+      const written = await fillWithJournal(etcd, killed, bytes, seals);
+      const { items } = await killed.list('test');
+      let done = -1;
+      const onProgress = ({ step }) => {
+        if ((done >= 0 || step.startsWith('Dropping')) && ++done === steps) throw new Error('killed');
+      };
+      await expect(killed.compact({ keepHistory: false, onProgress })).rejects.toThrow('killed');
 
-    await registry.compact().catch((error) => expect(error.message).toContain('verify --repair'));
-    const { problems } = await registry.verify({ repair: true });
-    expect(problems.filter(({ kind }) => kind !== 'chunk')).toEqual([]);
-    expect((await registry.list('test')).items).toEqual(items);
-    expect(brief(await collect(registry.history('test')))).toContain('gap');
-    await registry.put('test/0', noise(400_000));
+      await using registry = await connectTo(etcd);
+      const { journal, warnings } = await registry.status();
+      expect(journal.oldest.rev).toBeGreaterThan(written[0].rev);
+      expect(warnings).toContainEqual(expect.stringContaining('cut short'));
+      const { historyDroppedThrough: cut = 0 } = await registry.compact({ keepHistory: false });
+      expect(await registry.verify()).toMatchObject({ ok: true });
+      expect((await registry.list('test')).items).toEqual(items);
+      const revs = (await collect(registry.history('test'))).filter(isChange).map(({ rev }) => rev);
+      expect(revs).toEqual(expect.arrayContaining(written.map(({ rev }) => rev).filter((rev) => rev > cut)));
+      // Once etcd is compacted, the unsealed changes cannot be undone without the segments that are gone.
+      if (seals === true && steps < 4) expect(revs.length).toBeGreaterThan(written.length / 4);
+      await registry.put('test/0', noise(bytes));
+    },
+  );
+
+  test('killed while it stores the base, it finishes too', async ({ registry }) => {
+    await Promise.all(Array.from({ length: 200 }, (_, n) => registry.put(`test/${n}`, 'x'.repeat(200_000))));
+    await registry.journal.flush();
+    const { segments } = await registry.engine.journal.log.view();
+    const { through: cut } = segments.at(-2)!;
+    for (const { key } of await raw(registry).under('~/segment/')) {
+      if (Number(/(\d{16})-/.exec(key.slice(registry.prefix.length))![1]) <= cut) await raw(registry).delete(key);
+    }
+    const { log } = registry.engine.journal;
+    const edit = log.edit.bind(log);
+    vi.spyOn(log, 'edit').mockImplementationOnce(edit).mockRejectedValueOnce(new Error('killed'));
+    await expect(registry.compact()).rejects.toThrow('killed');
+    await expect(registry.verify()).rejects.toThrow('Run it again');
+
+    expect(await registry.compact()).toMatchObject({ historyDroppedThrough: cut });
+    expect(await registry.verify()).toMatchObject({ ok: true, checked: { records: 200 } });
   });
 });

@@ -92,3 +92,11 @@ export class Child {
 function completeLines(text: string) {
   return text.split('\n').slice(0, -1);
 }
+
+/** The environment of a Node process whose clock is so many milliseconds ahead. */
+export function skewedBy(milliseconds: number) {
+  return {
+    SKEW_MS: String(milliseconds),
+    NODE_OPTIONS: `--import=${new URL('skewed-clock.js', import.meta.url).href}`,
+  };
+}

@@ -1,10 +1,10 @@
+import { formatDuration } from '../../store/query/time.ts';
 import type { Invocation } from '../invocation.ts';
 import { printData } from '../terminal/formats.ts';
 import { note } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { printTable } from '../terminal/table.ts';
 import { formatBytes } from '../terminal/text.ts';
-import { formatDuration } from '../terminal/time.ts';
 
 interface RetentionFlags {
   /** Milliseconds. */

@@ -1,4 +1,5 @@
 import type { ConsumerStatus, RegistryStatus } from '../../store/index.ts';
+import { formatDuration } from '../../store/query/time.ts';
 import { type MirrorStatus, mirrorStatus } from '../../sync/mirror/status.ts';
 import type { Invocation } from '../invocation.ts';
 import { checkFreshness } from '../records/freshness.ts';
@@ -6,7 +7,7 @@ import { printData } from '../terminal/formats.ts';
 import { print, warn } from '../terminal/output.ts';
 import { type Cell, printTable } from '../terminal/table.ts';
 import { count, formatBytes } from '../terminal/text.ts';
-import { formatAge, formatDuration, formatInstant } from '../terminal/time.ts';
+import { formatAge, formatInstant } from '../terminal/time.ts';
 
 export async function status(cli: Invocation): Promise<void> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml');
@@ -39,19 +40,24 @@ function overviewOf(
   mirror: MirrorStatus | undefined,
   endpoints: string,
 ): Record<string, string> {
-  const { oldest, keeper, retention, changes, bytes, baseBytes, unsealed } = journal;
+  const { oldest, span, keeper, retention, changes, bytes, baseBytes, unsealed } = journal;
   const { dbBytes, quotaBytes, quotaUse = 0, compaction } = etcd;
   const start = oldest.rev === 0 ? 'the start' : `revision ${oldest.rev}`;
   const size = dbBytes === undefined ? 'size unknown' : formatBytes(dbBytes);
   const quota = quotaBytes ? ` of its ${formatBytes(quotaBytes)} quota (${Math.round(quotaUse * 100)}%)` : '';
-  const compacted = { automatic: 'compacts itself', seen: 'has been compacted', none: 'no compaction seen' };
+  const compacted = {
+    automatic: 'compacts itself',
+    keeper: 'compacted by the keeper when it grows',
+    seen: 'has been compacted',
+    none: 'no compaction seen',
+  };
   return {
     Registry: `${prefix} at ${endpoints}, revision ${rev}`,
-    History: `from ${start}${oldest.time ? ` (${formatInstant(oldest.time)})` : ''}`,
+    History: `from ${start}${oldest.time ? ` (${formatInstant(oldest.time)}), ${formatDuration(span * 1000)} back` : ''}`,
     Journal:
       `${count(changes, 'change')} sealed in ${formatBytes(bytes + baseBytes)}, ` +
       `${count(unsealed, 'batch', 'batches')} waiting`,
-    Retention: `${formatDuration(retention.maxAge * 1000)} or ${formatBytes(retention.maxBytes)}`,
+    Retention: `${formatDuration(retention.maxAge * 1000)} or ${formatBytes(retention.maxBytes)}, whichever is passed first`,
     Keeper: keeper ? `${keeper.actor}, for ${formatAge(keeper.since)}` : 'none',
     Mirror: mirror?.leader ?? (mirror ? 'not running' : 'none'),
     etcd: `${size}${quota}, ${compacted[compaction]}`,

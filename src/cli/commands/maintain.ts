@@ -39,9 +39,13 @@ export function defineCompact(program: Command): void {
     .summary("give etcd's unused space back")
     .description(
       "Seal the journal, compact and defragment etcd, and clear its alarm if it was full. The registry's history " +
-        "stays, unless it is what filled etcd. etcd's own history ends here for every client, under every prefix.",
+        "stays. etcd's own history ends here for every client, under every prefix.",
     )
-    .option('--keep-history', 'fail if only dropping the oldest history would make room in a full etcd')
-    .addHelpText('after', examples({ compact: 'From cron, where etcd does not compact itself' }))
+    .option('--keep-history', 'fail if only dropping the oldest history would make room in a full etcd (the default)')
+    .option('--no-keep-history', 'drop the oldest history, for good, if nothing else makes room')
+    .addHelpText(
+      'after',
+      examples({ compact: 'Free a full etcd, or run it from cron where nothing else compacts etcd' }),
+    )
     .action(lazily(async () => (await import('../actions/compact.ts')).compact));
 }

@@ -1,9 +1,4 @@
-const UNITS = [
-  ['d', 86_400],
-  ['h', 3600],
-  ['m', 60],
-  ['s', 1],
-] as const;
+import { formatDuration } from '../../store/query/time.ts';
 
 /** A time in the local zone, as in `2026-03-01 14:05:09`. It can be typed back as a point in time. */
 export function formatTime(time: string | Date): string {
@@ -22,17 +17,6 @@ export function formatZone(time: string | Date = new Date()): string {
 /** A local time with its zone. */
 export function formatInstant(time: string | Date): string {
   return `${formatTime(time)} ${formatZone(time)}`;
-}
-
-/** Milliseconds in their largest unit or two, as in `45s`, `3m12s` or `12d`. */
-export function formatDuration(milliseconds: number): string {
-  const seconds = Math.max(0, Math.floor(milliseconds / 1000));
-  const index = UNITS.findIndex(([, size]) => seconds >= size);
-  const [unit, next] = [UNITS[index], UNITS[index + 1]];
-  if (!unit) return '0s';
-  const whole = Math.floor(seconds / unit[1]);
-  const rest = next && whole < 10 ? Math.floor((seconds % unit[1]) / next[1]) : 0;
-  return `${whole}${unit[0]}${rest > 0 ? `${rest}${next?.[0]}` : ''}`;
 }
 
 /** How long before `now` something happened. */

@@ -9,7 +9,8 @@ const FIELD_NAME = /^[\s-]*[\w./"-]+:(?= |$)/;
 
 /** A value as YAML. */
 export function Yaml({ value }: { value: unknown }): VNode {
-  const text = useMemo(() => printYaml(value).slice(0, -1), [value]);
+  // It ends with an empty line. Browsers copy text without its last line end, which may be part of a value.
+  const text = useMemo(() => printYaml(value), [value]);
   return <Lines lines={text.split('\n').map((line) => ({ type: 'same', text: line }))} class="code" />;
 }
 

@@ -3,8 +3,9 @@ import type { Engine } from '../engine.ts';
 import { Maintenance } from '../etcd/maintenance.ts';
 import type { LogView } from '../journal/log.ts';
 import type { CallOptions } from '../options.ts';
-import { planShedding, recordShedding } from './shed.ts';
-import { CRAMPED, fullest } from './status.ts';
+import { planRemainder, planShedding, recordShedding, type Shedding } from './shed.ts';
+import { fullest } from './status.ts';
+import { CRAMPED } from './warnings.ts';
 
 /** History is dropped from a full etcd only if that frees this share of it. Else the journal is not the cause. */
 const WORTHWHILE = 0.25;
@@ -12,7 +13,7 @@ const WAYS_OUT = "Delete keys that are not needed, or raise etcd's --quota-backe
 
 /** What `compact` takes. */
 export interface CompactOptions extends CallOptions {
-  /** If only dropping the oldest history would make room in a full etcd, fail with `NO_SPACE` instead. */
+  /** Default true. With false, the oldest history is dropped if nothing else makes room in a full etcd. */
   keepHistory?: boolean;
   /** Told each step as it begins. */
   onProgress?: (progress: { step: string }) => void;
@@ -45,6 +46,10 @@ export async function compact(engine: Engine, options: CompactOptions): Promise<
   }
 }
 
+function describe({ horizon: { rev, clock } }: Shedding): string {
+  return `history up to revision ${rev} (${new Date(clock).toISOString()})`;
+}
+
 class Compaction {
   readonly #engine: Engine;
   readonly #options: CompactOptions;
@@ -62,6 +67,7 @@ class Compaction {
 
   async run(): Promise<CompactReport> {
     const { dbBytes: bytesBefore = 0 } = fullest(await this.#maintenance.members());
+    await this.#finishDrop();
     const full = (await this.#maintenance.alarms()).some(({ alarm }) => alarm === 'NOSPACE');
     if (!full && (await this.#seal())) await this.#reclaim('sealed');
     else await this.#rescue();
@@ -125,31 +131,49 @@ class Compaction {
   }
 
   async #shed(writable: boolean): Promise<boolean> {
-    const { keepHistory, signal, onProgress } = this.#options;
+    const { keepHistory = true, signal } = this.#options;
     // The base has to fit afterwards, even into an etcd that is far over its quota.
     const share = Math.max(WORTHWHILE, 1 - CRAMPED / this.#quotaUse);
     const shedding = await planShedding(this.#engine, this.#report.bytesAfter * share, signal);
     if (!shedding || (keepHistory && writable)) return false;
-    const { rev, clock } = shedding.horizon;
-    const history = `history up to revision ${rev} (${new Date(clock).toISOString()})`;
     if (keepHistory) {
       throw new AnnalsError(
         'NO_SPACE',
-        `The journal fills etcd. Raise etcd's --quota-backend-bytes, or let compact drop the ${history}. ` +
-          '`annals export` can save it first.',
+        `The journal fills etcd. Raise etcd's --quota-backend-bytes, or pass --no-keep-history to drop the ` +
+          `${describe(shedding)}. \`annals export\` can save it first.`,
       );
     }
-    onProgress?.({ step: `Dropping the ${history}` });
+    await this.#drop(shedding);
+    return true;
+  }
+
+  /** Goes on where an earlier run was cut short. */
+  async #finishDrop(): Promise<void> {
+    const { keepHistory = true, signal } = this.#options;
+    const remainder = await planRemainder(this.#engine, signal);
+    if (remainder?.dropsMore && keepHistory) {
+      throw new AnnalsError(
+        'REFUSED',
+        `An earlier compact was cut short while it dropped history. To finish, pass --no-keep-history, which drops the ${describe(remainder)}.`,
+      );
+    }
+    if (remainder) await this.#drop(remainder);
+  }
+
+  async #drop(shedding: Shedding): Promise<void> {
+    const history = describe(shedding);
     // From the first delete until the horizon is moved the journal is damaged, so no signal may stop this.
     const unstoppable = new Maintenance(this.#engine.context);
-    await unstoppable.deleteUnder(shedding.folders);
+    for (const ranges of shedding.steps) {
+      this.#options.onProgress?.({ step: `Dropping the ${history}` });
+      await unstoppable.deleteRanges(ranges);
+    }
     await this.#reclaim('now', unstoppable);
     await recordShedding(this.#engine, shedding);
-    this.#historyDroppedThrough = rev;
+    this.#historyDroppedThrough = shedding.horizon.rev;
     this.#warnings.add(
       `The journal had filled etcd, so the ${history} was dropped. Lower \`annals retention\` or raise etcd's quota.`,
     );
-    return true;
   }
 
   /** Compacts, defragments one member after another, and clears the alarm. */
@@ -160,22 +184,13 @@ class Compaction {
     onProgress?.({ step: `Compacting etcd to revision ${rev}` });
     await maintenance.compact(rev);
     report.rev = Math.max(report.rev, rev);
-    report.defragmented = [];
-    const members = await maintenance.members();
-    for (const member of members.sort((a, b) => Number(a.leader) - Number(b.leader))) {
-      if (member.error !== undefined) {
-        this.#warnings.add(`etcd member ${member.name} was not defragmented. ${member.error}`);
-        continue;
-      }
-      onProgress?.({ step: `Defragmenting ${member.name}` });
-      await maintenance.defragment(member);
-      report.defragmented.push(member.name);
-    }
-    for (const { member, alarm } of await maintenance.alarms()) {
-      if (alarm !== 'NOSPACE') continue;
-      await maintenance.disarm(member);
-      report.alarmCleared = true;
-    }
+    const { members, alarmCleared } = await maintenance.defragmentAll((name) =>
+      onProgress?.({ step: `Defragmenting ${name}` }),
+    );
+    report.defragmented = members.filter(({ error }) => error === undefined).map(({ name }) => name);
+    report.alarmCleared ||= alarmCleared;
+    for (const { name, error } of members)
+      if (error !== undefined) this.#warnings.add(`etcd member ${name} was not defragmented. ${error}`);
     const { dbBytes = 0, quotaUse = 0 } = fullest(await maintenance.members());
     report.bytesAfter = dbBytes;
     this.#quotaUse = quotaUse;

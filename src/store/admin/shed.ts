@@ -1,12 +1,16 @@
+import { hasCode } from '../../errors/index.ts';
 import { chunkFolder } from '../codec/chunks.ts';
 import { chunkRefOf } from '../codec/envelope.ts';
 import type { Position } from '../cursor.ts';
 import type { Engine } from '../engine.ts';
-import { under } from '../etcd/types.ts';
+import { jsonBytes, type Range, under } from '../etcd/types.ts';
+import { believed } from '../journal/dating.ts';
+import { unfinishedDropIn } from '../journal/dropping.ts';
 import { allSegments, type LogView, segmentFolder } from '../journal/log.ts';
 import { listOutbox, outboxKey, readOutbox } from '../journal/outbox.ts';
 import { progress, type Revision } from '../journal/revision.ts';
 import { detached, type EncodedSegment, encodeSegment } from '../journal/segment.ts';
+import type { JournalState } from '../journal/state.ts';
 import { recordsAt } from './records.ts';
 import { Segmenter } from './segmenter.ts';
 
@@ -20,15 +24,15 @@ interface Part extends Position {
   clock: number;
   bytes: number;
   chunks: Record<string, number>;
-  /** Its etcd keys begin with this. */
-  folder?: string;
+  /** Set for an outbox entry. */
+  key?: string;
 }
 
 /** A trim for an etcd that takes no puts: its deletes come first, and the base waits in memory until there is room. */
 export interface Shedding {
-  horizon: Position & { clock: number };
-  /** The etcd keys to delete begin with these. */
-  folders: string[];
+  horizon: JournalState['horizon'];
+  /** What to delete, one step after another. The first step leaves the evidence by which a later run goes on. */
+  steps: Range[][];
   base: EncodedSegment[];
   /** What stays of the segment that the horizon cuts through. */
   rest: EncodedSegment | undefined;
@@ -41,50 +45,120 @@ export async function planShedding(
   signal?: AbortSignal,
 ): Promise<Shedding | undefined> {
   const view = await engine.journal.log.view(signal);
-  const parts = await partsOf(engine, view, signal);
+  allSegments(view);
+  const parts = await partsOf(engine, view, view.state.horizon.rev, signal);
   for (const share of SHARES) {
-    const count = countFor(parts, share);
-    const dropped = parts.slice(0, count);
+    const dropped = parts.slice(0, countFor(parts, share));
     const last = dropped.at(-1);
     if (!last || last.rev <= view.state.horizon.rev || bytesOf(dropped) < wanted) continue;
-    const horizon = { rev: last.rev, batch: last.batch, clock: last.clock };
-    const base = await baseAt(engine, horizon, signal);
-    const staying = [...parts.slice(count), ...base.map(({ summary }) => summary)];
-    const needed = new Set(staying.flatMap(({ chunks }) => Object.keys(chunks)));
-    const chunks = [...chunksOf(dropped)].filter(([id]) => !needed.has(id));
-    const freed = sum([...dropped.map(({ bytes }) => bytes), ...chunks.map(([, bytes]) => bytes)]);
-    if (freed - sum(base.map(({ bytes }) => bytes.length)) < wanted) continue;
-    const folders = [
-      ...dropped.flatMap(({ folder }) => folder ?? []),
-      ...chunks.map(([id]) => chunkFolder(engine.context.layout, id)),
-    ];
-    return { horizon, folders, base, rest: await restAfter(engine, view, horizon.rev) };
+    const shedding = await sheddingAt(
+      engine,
+      view,
+      parts,
+      { rev: last.rev, batch: last.batch, clock: last.clock },
+      signal,
+    );
+    if (shedding.freed >= wanted) return shedding;
   }
   return undefined;
 }
 
-/** Moves the horizon past what was deleted, and stores the base. */
-export async function recordShedding({ journal: { log } }: Engine, { horizon, base, rest }: Shedding): Promise<void> {
-  const { rev, batch, clock } = horizon;
-  const old = (await log.view()).segments.filter(({ through }) => through <= (rest?.summary.through ?? rev));
-  const fresh = rest ? [rest, ...base] : [...base];
-  do {
-    const remove = old.splice(0, REMOVED_AT_ONCE);
-    const add = old.length > 0 ? [] : fresh.splice(0, ADDED_AT_ONCE);
-    await log.edit(({ state }) => {
-      const sealed = state.completeThrough < rev && { completeThrough: rev, last: rev, batch, clock };
-      return { remove, add, state: { horizon, ...sealed } };
-    });
-  } while (old.length + fresh.length > 0);
+/**
+ * Plans the rest of a drop that was cut short. Undefined if none was. The base that was in memory is worked out again
+ * from the history that is left. If unsealed history may be incomplete, that cannot be done, and all of it must go.
+ */
+export async function planRemainder(
+  engine: Engine,
+  signal?: AbortSignal,
+): Promise<(Shedding & { dropsMore: boolean }) | undefined> {
+  const view = await engine.journal.log.view(signal);
+  const horizon = await unfinishedDropIn(engine.context, view, signal);
+  if (!horizon) return undefined;
+  const parts = await partsOf(engine, view, horizon.rev, signal);
+  const isOutboxWhole = view.state.dropping ? view.stateRev > 0 : horizon.rev < view.state.last;
+  try {
+    if (isOutboxWhole) return { ...(await sheddingAt(engine, view, parts, horizon, signal)), dropsMore: false };
+  } catch (error) {
+    if (!hasCode(error, 'CORRUPT')) throw error;
+  }
+  const now = { ...view.now, clock: Math.max(horizon.clock, parts.at(-1)?.clock ?? 0) };
+  return {
+    ...(await sheddingAt(engine, view, parts, now, signal)),
+    dropsMore: parts.some(({ rev }) => rev > horizon.rev),
+  };
 }
 
-async function partsOf({ context, journal }: Engine, view: LogView, signal?: AbortSignal): Promise<Part[]> {
+async function sheddingAt(
+  engine: Engine,
+  view: LogView,
+  parts: readonly Part[],
+  horizon: Shedding['horizon'],
+  signal?: AbortSignal,
+): Promise<Shedding & { freed: number }> {
+  const { layout } = engine.context;
+  const dropped = parts.filter(({ rev }) => rev <= horizon.rev);
+  const base = await baseAt(engine, horizon, signal);
+  const staying = [...parts.slice(dropped.length), ...base.map(({ summary }) => summary)];
+  const needed = new Set(staying.flatMap(({ chunks }) => Object.keys(chunks)));
+  const chunks = [...chunksOf(dropped)].filter(([id]) => !needed.has(id));
+  const deleted = sum([...dropped.map(({ bytes }) => bytes), ...chunks.map(([, bytes]) => bytes)]);
+  const newest = view.segments.findLast(({ after }) => after < horizon.rev);
+  const evidence = newest
+    ? { start: layout.segments, end: under(segmentFolder(layout, newest)).end }
+    : only(layout.journal);
+  const steps = [
+    view.state.dropping && !newest ? [] : [evidence],
+    chunks.map(([id]) => under(chunkFolder(layout, id))),
+    dropped.flatMap(({ key }) => (key === undefined ? [] : only(key))),
+  ];
+  const rest = await restAfter(engine, view, horizon.rev);
+  return { horizon, steps, base, rest, freed: deleted - sum(base.map(({ bytes }) => bytes.length)) };
+}
+
+function only(key: string): Range {
+  return { start: key, end: `${key}\0` };
+}
+
+/** Moves the horizon past what was deleted, and stores the base. */
+export async function recordShedding(
+  { context, journal: { log } }: Engine,
+  { horizon, base, rest }: Shedding,
+): Promise<void> {
+  const { rev, batch, clock } = horizon;
+  const sealed = { completeThrough: rev, last: rev, batch, clock };
+  const view = await log.view();
+  if (view.stateRev === 0) {
+    const value = jsonBytes({ ...view.state, ...sealed, horizon });
+    await context.etcd.txn({ success: [{ put: context.layout.journal, value }] });
+  }
+  const old = view.segments.filter(({ after }) => after < rev);
+  const fresh = [...base];
+  // The newest go first, so that the segment which the horizon cuts through is replaced in the same step.
+  for (let first = true; first || old.length + fresh.length > 0; first = false) {
+    const remove = old.splice(-REMOVED_AT_ONCE);
+    const add = [...(first && rest ? [rest] : []), ...(old.length > 0 ? [] : fresh.splice(0, ADDED_AT_ONCE))];
+    const dropping = old.length + fresh.length > 0 || undefined;
+    await log.edit(({ state }) => ({
+      remove,
+      add,
+      state: { horizon, dropping, ...(state.completeThrough < rev && sealed) },
+    }));
+  }
+}
+
+/** The segments up to revision `gone` are not read. */
+async function partsOf(
+  { context, journal }: Engine,
+  view: LogView,
+  gone: number,
+  signal?: AbortSignal,
+): Promise<Part[]> {
   const { layout, etcd } = context;
   const parts: Part[] = [];
-  for (const summary of allSegments(view)) {
+  for (const summary of view.segments) {
     const { through: rev, batch, lastClock: clock, bytes, chunks } = summary;
-    const whole = { rev, batch, clock, bytes, chunks, folder: segmentFolder(layout, summary) };
-    if (Object.keys(chunks).length === 0 || rev <= view.state.horizon.rev) {
+    const whole = { rev, batch, clock, bytes, chunks };
+    if (Object.keys(chunks).length === 0 || rev <= gone) {
       parts.push(whole);
       continue;
     }
@@ -106,14 +180,14 @@ async function partsOf({ context, journal }: Engine, view: LogView, signal?: Abo
   const refs = (await listOutbox(context, view.now.rev, signal)).filter(({ rev }) => rev > view.sealed.rev);
   let { clock } = view.state;
   for await (const { rev, head, writes } of readOutbox(context, refs, view.now.rev, signal)) {
-    clock = Math.max(clock, Math.min(Date.parse(head.time), Date.now()));
+    clock = Math.max(clock, believed(head.time, context.clock));
     parts.push({
       rev,
       batch: head.batch,
       clock,
       bytes: sizes.get(rev) ?? 0,
       chunks: chunksIn(writes.map(({ bytes }) => bytes)),
-      folder: outboxKey(layout, head.batch),
+      key: outboxKey(layout, head.batch),
     });
   }
   return parts;

@@ -1,4 +1,5 @@
 import { hasCode } from '../../errors/index.ts';
+import { type OffClock, offClocks } from '../clock/off-clocks.ts';
 import { type ConsumerStatus, consumerStatuses } from '../consume/status.ts';
 import type { Context } from '../context.ts';
 import type { Engine } from '../engine.ts';
@@ -7,12 +8,9 @@ import { getRange, under } from '../etcd/types.ts';
 import type { JournalStatus } from '../journal/journal.ts';
 import type { CallOptions } from '../options.ts';
 import { type MirrorState, mirrorStates } from '../read/freshness.ts';
+import { warningsOf } from './warnings.ts';
 
 const DAY_MS = 86_400_000;
-/** Unsealed batches, past which the lack of a keeper is worth a warning. */
-const BACKLOG = 1000;
-/** The share of its quota from which etcd counts as short of room. */
-export const CRAMPED = 0.8;
 
 /** The etcd cluster under a registry. */
 export interface EtcdStatus {
@@ -23,10 +21,12 @@ export interface EtcdStatus {
   quotaBytes?: number;
   quotaUse?: number;
   /**
-   * `automatic`: its command line says so. `seen`: something has compacted it, and it holds no history that the journal
-   * knows to be over a day old. `none`: neither.
+   * `automatic`: its command line says so. `keeper`: the keeper compacts it as it grows. `seen`: something has compacted
+   * it, and it holds no history that the journal knows to be over a day old. `none`: none of these.
    */
-  compaction: 'automatic' | 'seen' | 'none';
+  compaction: 'automatic' | 'keeper' | 'seen' | 'none';
+  /** Why the keeper does not compact it, if it does not. */
+  keeperBarred?: string;
 }
 
 /** Everything that an operator asks first. */
@@ -39,6 +39,8 @@ export interface RegistryStatus {
   /** Those that hold anything. Aliases count as records. */
   collections: { collection: string; records: number }[];
   consumers: ConsumerStatus[];
+  /** This process, and the writers of the last day, if their clocks differ from etcd's. */
+  offClocks: OffClock[];
   /** What needs attention, each with what to do about it. */
   warnings: string[];
 }
@@ -53,12 +55,13 @@ export function fullest(members: readonly MemberStatus[]): Pick<EtcdStatus, 'dbB
 
 export async function status(engine: Engine, { signal }: CallOptions): Promise<RegistryStatus> {
   const { context, care } = engine;
-  const [etcd, journal, mirror, collections, consumers] = await Promise.all([
+  const [etcd, journal, mirror, collections, consumers, clocks] = await Promise.all([
     etcdStatus(engine, signal),
     care.status({ signal }),
     mirrorStates(context, { signal }),
     countRecords(context, signal),
     consumerStatuses(engine, { signal }),
+    offClocks(context, signal),
   ]);
   const facts = {
     prefix: context.layout.prefix,
@@ -68,8 +71,9 @@ export async function status(engine: Engine, { signal }: CallOptions): Promise<R
     mirror: Array.from(mirror, ([collection, state]) => ({ collection, ...state })),
     collections,
     consumers,
+    offClocks: clocks,
   };
-  return { ...facts, warnings: warningsOf(facts) };
+  return { ...facts, warnings: warningsOf(facts, context.clock) };
 }
 
 async function etcdStatus(engine: Engine, signal?: AbortSignal): Promise<EtcdStatus> {
@@ -86,8 +90,10 @@ async function etcdStatus(engine: Engine, signal?: AbortSignal): Promise<EtcdSta
   const reachable = members.filter(({ error }) => error === undefined);
   const asked = reachable.find(({ leader }) => leader) ?? reachable[0];
   const automatic = asked && (await maintenance.compactsItself(asked));
-  const compaction = automatic ? 'automatic' : await observedCompaction(engine, maintenance, signal);
-  return { members, alarms, ...fullest(members), compaction };
+  const keeperBarred = await engine.context.gauge.obstacle(signal);
+  const otherwise = keeperBarred ? await observedCompaction(engine, maintenance, signal) : 'keeper';
+  const compaction = automatic ? 'automatic' : otherwise;
+  return { members, alarms, ...fullest(members), compaction, ...(keeperBarred && { keeperBarred }) };
 }
 
 async function observedCompaction(
@@ -97,7 +103,7 @@ async function observedCompaction(
 ): Promise<'seen' | 'none'> {
   const { segments, state } = await journal.log.view(signal);
   // Revision 0 is asked for as etcd's first, which it holds until it is first compacted.
-  const old = segments.findLast(({ lastClock }) => lastClock < Date.now() - DAY_MS)?.through ?? 0;
+  const old = segments.findLast(({ lastClock }) => lastClock < context.clock.now() - DAY_MS)?.through ?? 0;
   return (await maintenance.holds(context.layout.format, old <= state.floor ? 0 : old - 1)) ? 'none' : 'seen';
 }
 
@@ -112,30 +118,4 @@ async function countRecords(context: Context, signal?: AbortSignal): Promise<Reg
     return { collection, records: count };
   });
   return (await Promise.all(counts)).filter(({ records }) => records > 0);
-}
-
-function warningsOf({ etcd, journal, mirror, consumers }: Omit<RegistryStatus, 'warnings'>): string[] {
-  const { members, alarms, quotaBytes = Infinity, quotaUse = 0, compaction } = etcd;
-  const full = alarms.some(({ alarm }) => alarm === 'NOSPACE');
-  const stale = mirror.filter(({ state }) => state === 'stale').map(({ collection }) => collection);
-  return [
-    full && 'etcd is full and refuses writes. Run `annals compact`.',
-    !full &&
-      quotaUse >= CRAMPED &&
-      `etcd has used ${Math.round(quotaUse * 100)}% of its quota. Run \`annals compact\`.`,
-    ...alarms
-      .filter(({ alarm }) => alarm !== 'NOSPACE')
-      .map(({ member, alarm }) => `etcd member ${member} has raised the alarm ${alarm}. Look at its log.`),
-    ...members.map(({ name, error }) => error && `etcd member ${name} cannot be asked. ${error}`),
-    compaction === 'none' &&
-      'Nothing seems to compact etcd, so it will fill up. Start it with --auto-compaction-retention=5m, ' +
-        'or run `annals compact` regularly.',
-    journal.retention.maxBytes > quotaBytes / 2 &&
-      "Retention lets the journal take over half of etcd's quota. Lower it with `annals retention`.",
-    !journal.keeper &&
-      journal.unsealed >= BACKLOG &&
-      `No keeper is running, and ${journal.unsealed} batches wait to be sealed. Keep a writing process running.`,
-    stale.length > 0 && `The mirror is stale for ${stale.join(', ')}. Check \`annals mirror\`.`,
-    ...consumers.map(({ kind, name, failure }) => failure && `The ${kind} ${name} is stuck: ${failure.message}`),
-  ].filter((warning) => typeof warning === 'string');
 }

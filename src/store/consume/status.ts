@@ -65,7 +65,7 @@ async function lagOf(engine: Engine, bookmark: Bookmark, signal: AbortSignal | u
   for await (const event of engine.history.read(selection, { after: formatCursor(cursor), follow: false, signal })) {
     if (event.type === 'gap') continue;
     if (lag.events === MOST_COUNTED) return { ...lag, more: true };
-    if (lag.events++ === 0) lag.seconds = Math.max(0, (Date.now() - Date.parse(event.time)) / 1000);
+    if (lag.events++ === 0) lag.seconds = Math.max(0, (engine.context.clock.now() - Date.parse(event.time)) / 1000);
   }
   return lag;
 }

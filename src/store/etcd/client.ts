@@ -74,6 +74,11 @@ export class Etcd {
     }
   }
 
+  /** The member that is in use, or will be tried next. */
+  get endpoint(): string {
+    return this.#settings.endpoints[this.#index]!;
+  }
+
   giveUp(connection: Connection, error: EtcdError): void {
     if (connection !== this.#connection || error instanceof BusyError) return;
     this.#connection = undefined;

@@ -35,7 +35,7 @@ export function compacted(compactRev?: number): EtcdError {
 
 const NO_SPACE =
   'etcd is full and refuses writes; reads go on. Run `annals compact` to compact, defragment and clear the alarm. ' +
-  "To keep it from filling, turn on etcd's --auto-compaction-retention or shorten `annals retention`.";
+  'It keeps all history. `annals status` then says what lets etcd fill.';
 const CREDENTIALS = 'Check the user name and password (ANNALS_USERNAME, ANNALS_PASSWORD).';
 
 const REFUSALS: [RegExp, Fault, ErrorCode, string][] = [

@@ -1,17 +1,15 @@
-import { get as getHttp } from 'node:http';
-import { get as getHttps } from 'node:https';
 import { messageOf } from '../../errors/index.ts';
 import type { Etcd, EtcdSettings } from './client.ts';
 import { Connection } from './connection.ts';
 import { isFault } from './errors.ts';
-import { under } from './types.ts';
+import type { Range } from './types.ts';
+import { quotaIn, readWebPage, type WebPage } from './web-pages.ts';
 import { keyBytes } from './wire.ts';
 
 const STATUS_MS = 5000;
 /** Compacting or defragmenting a few gigabytes on a slow disk. */
 const LONG_MS = 600_000;
 const DELETES_IN_FLIGHT = 64;
-const MOST_PAGE_BYTES = 8 * 2 ** 20;
 
 /** One etcd member. One that does not answer has only `error` beside its names. */
 export interface MemberStatus {
@@ -80,7 +78,7 @@ export class Maintenance {
       // An advertised address, such as localhost, may lead to quite another etcd from here.
       if (status.id !== id)
         return absent(status.error ?? 'Another etcd answers there. Add its address to the endpoints.');
-      return { ...status, name, quotaBytes: await this.#quotaAt(status.endpoint) };
+      return { ...status, name, quotaBytes: quotaIn(await this.#page(status.endpoint, '/metrics')) };
     });
     return (await Promise.all(found)).sort((a, b) => (a.name < b.name ? -1 : 1));
   }
@@ -96,12 +94,6 @@ export class Maintenance {
     return alarms.map(({ memberID, alarm }) => ({ member: hex(memberID), alarm: alarm.toUpperCase() }));
   }
 
-  /** Clears a member's NOSPACE alarm. */
-  async disarm(member: string): Promise<void> {
-    const request = { action: 'Deactivate', memberID: BigInt(`0x${member}`).toString(), alarm: 'Nospace' };
-    await this.#etcd.call('Maintenance', 'alarm', request, { signal: this.#signal });
-  }
-
   /** Returns once the space is free inside the file. To be compacted that far already is fine. */
   async compact(rev: number): Promise<void> {
     const request = { revision: this.#etcd.wire.rawRevision(rev), physical: true };
@@ -112,17 +104,27 @@ export class Maintenance {
     }
   }
 
-  /** The member answers nobody while this runs. */
-  async defragment({ endpoint }: MemberStatus): Promise<void> {
-    await this.#callAt(endpoint, 'defragment', LONG_MS);
+  /** Defragments one member after another, the leader last, and clears the NOSPACE alarm. Each answers nobody meanwhile. */
+  async defragmentAll(onMember?: (name: string) => void): Promise<{ members: MemberStatus[]; alarmCleared: boolean }> {
+    const members = (await this.members()).sort((a, b) => Number(a.leader) - Number(b.leader));
+    for (const { name, endpoint } of members.filter(({ error }) => error === undefined)) {
+      onMember?.(name);
+      await this.#callAt(endpoint, 'defragment', LONG_MS);
+    }
+    const full = (await this.alarms()).filter(({ alarm }) => alarm === 'NOSPACE');
+    for (const { member } of full) {
+      const request = { action: 'Deactivate', memberID: BigInt(`0x${member}`).toString(), alarm: 'Nospace' };
+      await this.#etcd.call('Maintenance', 'alarm', request, { signal: this.#signal });
+    }
+    return { members, alarmCleared: full.length > 0 };
   }
 
-  /** Deletes the keys that begin with each prefix, by plain deletes: a full etcd 3.4 refuses any transaction. */
-  async deleteUnder(prefixes: readonly string[]): Promise<void> {
-    for (let next = 0; next < prefixes.length; next += DELETES_IN_FLIGHT) {
-      const requests = prefixes
+  /** Deletes the keys in each range, by plain deletes: a full etcd 3.4 refuses any transaction. */
+  async deleteRanges(ranges: readonly Range[]): Promise<void> {
+    for (let next = 0; next < ranges.length; next += DELETES_IN_FLIGHT) {
+      const requests = ranges
         .slice(next, next + DELETES_IN_FLIGHT)
-        .map((prefix) => ({ key: keyBytes(prefix), range_end: keyBytes(under(prefix).end) }));
+        .map(({ start, end }) => ({ key: keyBytes(start), range_end: keyBytes(end) }));
       await Promise.all(requests.map((request) => this.#etcd.call('KV', 'deleteRange', request)));
     }
   }
@@ -140,7 +142,8 @@ export class Maintenance {
 
   /** Whether the member's command line turns auto-compaction on. Its environment and its file cannot be seen. */
   async compactsItself({ endpoint }: MemberStatus): Promise<boolean> {
-    const commandLine = /^"cmdline": (.*)$/m.exec(await this.#page(endpoint, '/debug/vars'))?.[1] ?? '';
+    const { text } = await this.#page(endpoint, '/debug/vars');
+    const commandLine = /^"cmdline": (.*)$/m.exec(text)?.[1] ?? '';
     return /-auto-compaction-retention(=|",\s*")[\d.]*[1-9]/.test(commandLine);
   }
 
@@ -155,12 +158,6 @@ export class Maintenance {
     }
   }
 
-  /** Before 3.6, etcd tells its quota nowhere else. */
-  async #quotaAt(endpoint: string): Promise<number | undefined> {
-    const quota = /^etcd_server_quota_backend_bytes (\S+)$/m.exec(await this.#page(endpoint, '/metrics'))?.[1];
-    return Number(quota) > 0 ? Number(quota) : undefined;
-  }
-
   async #callAt<R>(endpoint: string, method: string, timeout = STATUS_MS): Promise<R> {
     const connection = new Connection(endpoint, this.#settings);
     try {
@@ -170,20 +167,7 @@ export class Maintenance {
     }
   }
 
-  /** A page that etcd serves beside its API. Empty if it does not. */
-  #page(endpoint: string, path: string): Promise<string> {
-    const { ca, cert, key, serverName } = this.#settings.tls ?? {};
-    const signal = AbortSignal.any([AbortSignal.timeout(STATUS_MS), ...(this.#signal ? [this.#signal] : [])]);
-    const options = { ca, cert, key, servername: serverName, agent: false, signal };
-    return new Promise((resolve) => {
-      let text = '';
-      const request = (endpoint.startsWith('https:') ? getHttps : getHttp)(endpoint + path, options, (response) => {
-        response.setEncoding('utf8').on('data', (part: string) => {
-          if ((text += part).length > MOST_PAGE_BYTES) request.destroy();
-        });
-        response.on('close', () => resolve(response.complete ? text : ''));
-      });
-      request.on('error', () => resolve(''));
-    });
+  #page(endpoint: string, path: string): Promise<WebPage> {
+    return readWebPage(endpoint + path, this.#settings, STATUS_MS, this.#signal);
   }
 }

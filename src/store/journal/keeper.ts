@@ -5,27 +5,35 @@ import type { Context } from '../context.ts';
 import type { Position } from '../cursor.ts';
 import { isFault } from '../etcd/errors.ts';
 import { type Check, getRange, under } from '../etcd/types.ts';
+import { KEEPER } from '../layout.ts';
 import type { Notes } from '../notes.ts';
+import { formatDuration } from '../query/time.ts';
+import { Upkeep } from '../space/upkeep.ts';
 import { fenceCheck } from '../write/intent.ts';
+import { ChoreTimer } from './chore-timer.ts';
 import { type Fed, feed } from './feed.ts';
 import type { Journal } from './journal.ts';
 import { type Log, Overtaken } from './log.ts';
+import { historyOf, spanOf } from './retention.ts';
 import { Sealer } from './sealer.ts';
-import { KEEPER, type Tail } from './tail.ts';
+import type { Tail } from './tail.ts';
 
-/** A process stands for keeper once it has outlived its first write by this long, or has written this many records. */
+/** A process stands for keeper once it has outlived its first write by this long, or has written this much. */
 const LONG_LIVED_MS = 1000;
 const BUSY_RECORDS = 250;
+const BUSY_BYTES = 512 * 1024;
 const SEAL_AFTER_MS = 2000;
 /** On an etcd that others write to, the journal's end is moved up this often, to stay ahead of compaction. */
 const ADVANCE_EVERY_MS = 30_000;
 /** How long the next revision may take to be known as this process's own, before etcd is asked what it was. */
 const OWN_PATIENCE_MS = 100;
-const CHORES_EVERY_MS = 5000;
+const LOG_SPAN_EVERY_MS = 3_600_000;
 /** With no keeper, a short-lived writer that finds this many batches in the outbox seals them before it leaves. */
 const BACKLOG = 100;
+/** So it does if it has written this much itself, as a hundred such writers could fill a small etcd. */
+const HEAVY_BYTES = 16 * 1024;
 
-/** Stands for keeper, and while elected seals, records what nobody journalled, and applies retention. */
+/** Stands for keeper, and while elected seals, records what nobody journalled, applies retention and compacts etcd. */
 export class Keeper {
   readonly #context: Context;
   readonly #log: Log;
@@ -34,7 +42,9 @@ export class Keeper {
   readonly #notes: Notes;
   #timer: NodeJS.Timeout | undefined;
   #standing: Promise<void> | undefined;
-  #written = 0;
+  readonly #upkeep: Upkeep;
+  readonly #written = { records: 0, bytes: 0 };
+  #spanLoggedAt = -Infinity;
   /** It has been elected, and has not yet applied retention. */
   #owesChores = false;
 
@@ -44,15 +54,19 @@ export class Keeper {
     this.#tail = tail;
     this.#journal = journal;
     this.#notes = notes;
+    this.#upkeep = new Upkeep(context, log, tail);
     if (context.settings.keeper) this.#standing = this.#stand();
   }
 
   /** Called on every write. */
-  noticeWrite(records: number): void {
+  noticeWrite(records: number, bytes: number): void {
     if (this.#standing || this.#context.settings.keeper !== undefined) return;
     const stand = (): void => void (this.#standing ??= this.#stand());
     this.#timer ??= setTimeout(stand, LONG_LIVED_MS).unref();
-    if ((this.#written += records) >= BUSY_RECORDS && !this.#context.closing.aborted) stand();
+    this.#written.records += records;
+    this.#written.bytes += bytes;
+    const isBusy = this.#written.records >= BUSY_RECORDS || this.#written.bytes >= BUSY_BYTES;
+    if (isBusy && !this.#context.closing.aborted) stand();
   }
 
   /** Called once `closing` has aborted. Where only short-lived writers run, what is done here is all the care there is. */
@@ -64,8 +78,11 @@ export class Keeper {
     const gets = [getRange(under(layout.outbox), { countOnly: true }), { get: layout.notes + KEEPER }];
     const [outbox, keeper] = (await etcd.read(gets, { timeout: 500 })).results;
     if (keeper!.count > 0) return;
-    if (outbox!.count >= BACKLOG) await this.#journal.maintain({ signal });
-    else if (this.#owesChores) await this.#journal.keep(undefined, signal);
+    const mustSeal = outbox!.count >= BACKLOG || (outbox!.count > 0 && this.#written.bytes >= HEAVY_BYTES);
+    if (!mustSeal && !this.#owesChores) return;
+    if (mustSeal) await this.#journal.flush({ signal });
+    await this.#journal.keep(undefined, signal);
+    await this.#upkeep.round(signal);
   }
 
   async #stand(): Promise<void> {
@@ -76,16 +93,32 @@ export class Keeper {
       const fence = fenceCheck(leadership.fence);
       logger.info({}, 'Elected keeper of the journal');
       this.#owesChores = true;
+      const timer = new ChoreTimer(this.#context);
       await Promise.all([
-        this.#persist(signal, () => this.#seal(fence, signal)),
+        this.#persist(signal, () => this.#seal(fence, timer, signal)),
         this.#persist(signal, async () => {
-          await pause(CHORES_EVERY_MS, signal);
-          if (signal.aborted) return;
-          await this.#journal.keep(fence, signal);
-          this.#owesChores = false;
+          const isUrged = await timer.next(signal);
+          if (!signal.aborted) await this.#doChores(fence, isUrged, signal);
         }),
       ]);
+      this.#context.meter.historySpans(undefined);
     });
+  }
+
+  async #doChores(fence: Check, isUrged: boolean, signal: AbortSignal): Promise<void> {
+    const { meter, logger, clock } = this.#context;
+    // Compacting comes even if retention fails, as it does while etcd is full.
+    await this.#journal.keep(fence, signal).finally(() => this.#upkeep.round(signal, isUrged));
+    this.#owesChores = false;
+    const view = await this.#log.view(signal);
+    const seconds = spanOf(view.state.horizon.clock || historyOf(view)[0]?.firstClock, clock);
+    meter.historySpans(seconds);
+    if (view.state.horizon.rev === 0 || performance.now() - this.#spanLoggedAt < LOG_SPAN_EVERY_MS) return;
+    this.#spanLoggedAt = performance.now();
+    logger.info(
+      { span: formatDuration(seconds * 1000), rev: view.state.horizon.rev },
+      'Retention has dropped older history',
+    );
   }
 
   /** Repeats `work` until `signal` aborts, backing off while it fails. */
@@ -105,7 +138,7 @@ export class Keeper {
     }
   }
 
-  async #seal(fence: Check, signal: AbortSignal): Promise<void> {
+  async #seal(fence: Check, timer: ChoreTimer, signal: AbortSignal): Promise<void> {
     const view = await this.#log.view(signal);
     const sealer = new Sealer(this.#context, this.#log, view, fence);
     let advanced = performance.now();
@@ -118,6 +151,7 @@ export class Keeper {
           const { now, sealed } = await this.#log.view(signal);
           if (now.rev > sealed.rev) await sealer.seal();
         }
+        timer.notice(revisions, flush);
       }
     } catch (error) {
       // What was seen live is better than anything deduced later, so a keeper that has resigned to close seals it too.

@@ -191,7 +191,7 @@ export class Log {
     const { rev, results } = await etcd.read([{ get: layout.journal }, { get: layout.head }, { get: layout.format }]);
     const [stored, head, format] = results.map(({ kvs }) => kvs[0]);
     if (await catalog.notice(format)) return this.#read();
-    const state = stored ? parseOwn<JournalState>(stored) : emptyState(rev);
+    const state = stored ? parseOwn<JournalState>(stored) : stateWithoutKey(rev, head);
     const stateRev = stored?.rev ?? 0;
     try {
       // Sealing only changes the end of the list. After anything else it is read whole. A digest that differs even then
@@ -223,6 +223,18 @@ export class Log {
   }
 }
 
+/** Before the first write there is no journal. Afterwards only `compact` deletes its key, to say that history is gone. */
+function stateWithoutKey(rev: number, head: Kv | undefined): JournalState {
+  if (!head) return emptyState(rev);
+  const { batch, time } = parseOwn<Head>(head);
+  const clock = Date.parse(time);
+  return { ...emptyState(rev), batch, clock, last: rev, horizon: { rev, batch, clock }, floor: rev, dropping: true };
+}
+
+export function unfinishedDrop(): AnnalsError {
+  return new AnnalsError('CORRUPT', '`annals compact` was cut short while it dropped history. Run it again to finish.');
+}
+
 /** An edit of the journal is no change itself, so if it came right after what is sealed, its revision is sealed too. */
 function sealedBy({ completeThrough, batch }: JournalState, stateRev: number): Position {
   return { rev: stateRev === completeThrough + 1 ? stateRev : completeThrough, batch };
@@ -249,6 +261,7 @@ export function segmentsBetween(view: LogView, after: number, through: number, i
 
 /** Base and history together: all that a fold needs. */
 export function allSegments(view: LogView): readonly Summary[] {
+  if (view.state.dropping) throw unfinishedDrop();
   segmentsBetween(view, 0, Infinity, () => false);
   if (digestOf(view.segments) !== view.state.digest) throw damaged({ after: 0, through: view.state.horizon.rev });
   return view.segments;

@@ -7,6 +7,7 @@ import type { Position } from '../cursor.ts';
 import { checkWhole, HistoryGoneError, timelineEnded } from '../errors.ts';
 import { type EtcdError, isFault, isTransient } from '../etcd/errors.ts';
 import type { ReadOptions } from '../options.ts';
+import { isInFuture } from './dating.ts';
 import { type Log, type LogView, Overtaken, segmentsBetween, untilUnovertaken } from './log.ts';
 import { listOutbox } from './outbox.ts';
 import { isEmpty, progress, refuseLost, type Revision, weightOf } from './revision.ts';
@@ -81,14 +82,16 @@ export class JournalReader {
     let position = from;
     let mayWrite = !this.#context.settings.readOnly;
     let compaction: EtcdError | undefined;
+    // A time that had to be inferred is recorded before it is told, so that every reader is told the same.
+    let hasGuessed = false;
     for (let failures = 0; position.rev < through;) {
       const view = await this.verify(position, signal);
       if (through > view.now.rev) throw timelineEnded(through);
       try {
         let source: AsyncIterable<Revision[]>;
         if (position.rev < view.sealed.rev) source = this.#sealed(view, position, through, scope, signal);
-        else if (!compaction) source = this.#tail.read(view, position, through, signal);
-        else if (!mayWrite) source = this.#tail.deduce(view, position, through, compaction.compactRev, signal);
+        else if (!compaction && !(hasGuessed && mayWrite)) source = this.#tail.read(view, position, through, signal);
+        else if (!mayWrite) source = this.#tail.deduce(view, position, through, compaction?.compactRev, signal);
         else {
           await this.#tail.seal(through, signal).catch((error: unknown) => {
             if (!hasCode(error, 'FORBIDDEN', 'NO_SPACE')) throw error;
@@ -98,6 +101,8 @@ export class JournalReader {
         }
         const unsealed = position.rev >= view.sealed.rev;
         for await (const revisions of source) {
+          hasGuessed ||= unsealed && mayWrite && revisions.some(({ changes }) => changes[0]?.inferred);
+          if (hasGuessed && unsealed && mayWrite) break;
           yield unsealed ? narrowed(revisions, scope) : revisions;
           position = revisions.at(-1) ?? position;
           failures = 0;
@@ -235,15 +240,18 @@ export class JournalReader {
    */
   async #revisionAt(view: LogView, at: Date, signal?: AbortSignal): Promise<number> {
     const { horizon } = view.state;
-    const time = at.getTime();
-    if (time > Date.now()) return view.now.rev;
+    const { clock } = this.#context;
+    await clock.ready();
+    const time = clock.place(at).getTime();
+    if (time > clock.ceiling()) return view.now.rev;
     if (horizon.rev > 0 && time < horizon.clock) {
       throw new HistoryGoneError(at, horizon.rev, new Date(horizon.clock).toISOString());
     }
     const summary = view.segments.find(({ through, lastClock }) => through > horizon.rev && lastClock > time);
     if (summary) {
       segmentsBetween(view, summary.after - 1, summary.through, everything);
-      return (await this.log.open(summary, signal)).outline().find(({ clock }) => clock > time)!.rev - 1;
+      const first = (await this.log.open(summary, signal)).outline().find((outline) => outline.clock > time)!;
+      return isInFuture(first.clock, clock) ? this.#byWritersTimes(first.rev - 1, view, time, signal) : first.rev - 1;
     }
     segmentsBetween(view, view.state.last - 1, view.state.last, everything);
     for await (const revisions of this.read(view.sealed, view.now.rev, wholeJournal, signal)) {
@@ -251,6 +259,15 @@ export class JournalReader {
       if (first) return first.rev - 1;
     }
     return view.now.rev;
+  }
+
+  /** After a keeper whose clock was ahead, the journal's clock stands still. The writers' own times then tell more. */
+  async #byWritersTimes(after: number, view: LogView, time: number, signal?: AbortSignal): Promise<number> {
+    for await (const revisions of this.readBackwards(after, view.now.rev, wholeJournal, signal)) {
+      const last = revisions.find((revision) => Date.parse(revision.time) <= time);
+      if (last) return last.rev;
+    }
+    return after;
   }
 }
 

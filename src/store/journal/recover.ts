@@ -3,11 +3,12 @@ import type { Context } from '../context.ts';
 import type { Position } from '../cursor.ts';
 import { compacted } from '../etcd/errors.ts';
 import type { Interval } from '../events.ts';
+import { dateRevisions, likeliestTime } from './dating.ts';
 import { type Deduced, Detective, readVersions } from './deduce.ts';
 import { foldRecords, foldRevisions } from './fold.ts';
 import type { Log, LogView } from './log.ts';
 import { listOutbox, type OutboxEntry, readOutbox } from './outbox.ts';
-import { type Change, dateRevisions, progress, type Revision } from './revision.ts';
+import { type Change, progress, type Revision } from './revision.ts';
 import { Stretch } from './stretch.ts';
 
 export interface Recovery {
@@ -28,10 +29,11 @@ export async function recover(
   through: number,
   signal?: AbortSignal,
 ): Promise<Recovery> {
+  await context.clock.ready();
   // Asked of etcd, as the outbox lacks an entry that was damaged and deleted.
   const batch = await log.batchAt(through);
   if (batch === undefined) throw compacted();
-  const stretch = new Stretch(view, through, await listOutbox(context, view.now.rev, signal));
+  const stretch = new Stretch(view, through, await listOutbox(context, view.now.rev, signal), context.clock);
   const entries = (): AsyncIterable<OutboxEntry> => readOutbox(context, stretch.batches, view.now.rev, signal);
   let detective: Detective | undefined;
   if (stretch.lastHole(through) !== undefined) {
@@ -94,12 +96,16 @@ class Replay {
   }
 
   #inferred(rev: number): Revision {
-    const { to: time } = this.#stretch.interval(rev, rev);
+    const around = this.#stretch.interval(rev, rev);
     const changes: Change[] = [];
     while (this.#deduced.at(-1)?.rev === rev) {
       const { path, record, after } = this.#deduced.pop()!;
-      changes.push({ ...this.#change(path, record), inferred: { ...this.#stretch.interval(after, rev), to: time } });
+      changes.push({
+        ...this.#change(path, record),
+        inferred: { ...this.#stretch.interval(after, rev), to: around.to },
+      });
     }
+    const time = likeliestTime(changes, around);
     this.#position = { rev, batch: this.#position.batch };
     return { ...this.#position, own: false, time, clock: Date.parse(time), changes };
   }
@@ -111,7 +117,7 @@ class Replay {
     });
     this.#position = { rev, batch: head.batch };
     const revision = { ...this.#position, own: true, time: head.time, clock: 0, changes, gaps: head.gaps };
-    dateRevisions([revision]);
+    dateRevisions([revision], this.#stretch.clock);
     return revision;
   }
 

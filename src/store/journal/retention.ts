@@ -1,4 +1,5 @@
 import { AnnalsError } from '../../errors/index.ts';
+import type { Clock } from '../clock/clock.ts';
 import type { LogView } from './log.ts';
 import type { Summary } from './summary.ts';
 
@@ -13,12 +14,14 @@ export interface Retention {
 /** The note that holds it. */
 export const RETENTION = 'retention';
 
-/** An eighth of etcd's default quota. */
-export const defaultRetention: Retention = { maxAge: 7 * 86_400, maxBytes: 256 * 2 ** 20 };
+/** The limits that nobody has set. By default etcd has a quota of 2 GiB, and the journal gets an eighth of it. */
+export function defaultRetention(quota: number): Retention {
+  return { maxAge: 7 * 86_400, maxBytes: Math.min(256 * 2 ** 20, Math.floor(quota / 8)) };
+}
 
-export function checkRetention(retention: Retention): void {
+export function checkRetention(retention: Partial<Retention>): void {
   for (const [name, value] of Object.entries(retention)) {
-    if (!Object.hasOwn(defaultRetention, name) || !(Number.isFinite(value) && value > 0)) {
+    if (!['maxAge', 'maxBytes'].includes(name) || !(Number.isFinite(value) && value > 0)) {
       throw new AnnalsError(
         'INVALID',
         `Retention takes maxAge and maxBytes, each above 0, not ${name}: ${String(value)}.`,
@@ -38,6 +41,11 @@ export function storedBytes(segments: readonly Summary[]): number {
 
 export function historyOf({ segments, state }: LogView): readonly Summary[] {
   return segments.filter(({ through }) => through > state.horizon.rev);
+}
+
+/** The seconds from the oldest point of history, if there is any, until now. */
+export function spanOf(oldest: number | undefined, clock: Clock): number {
+  return oldest ? Math.max(0, Math.floor((clock.now() - oldest) / 1000)) : 0;
 }
 
 /** The revision to trim through in order to keep at most `bytes`. */

@@ -60,14 +60,3 @@ export function weightOf({ changes }: Revision): number {
 function sizeOf(stored: Stored | undefined): number {
   return stored ? stored.bytes.length + (stored.body?.length ?? 0) : 0;
 }
-
-/** An expiry or outside edit has no time of its own. It happened no later than now, or than the batch after it. */
-export function dateRevisions(revisions: readonly Revision[]): void {
-  const now = Date.now();
-  let latest = now;
-  for (const revision of revisions.toReversed()) {
-    if (revision.own) latest = Math.min(Date.parse(revision.time) || now, now);
-    else revision.time = new Date(latest).toISOString();
-    revision.clock = latest;
-  }
-}

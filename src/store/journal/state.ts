@@ -14,6 +14,8 @@ export interface JournalState {
   floor: number;
   /** The XOR of the segments' checksums, by which a cached list of them is known to be current. */
   digest: number;
+  /** Set while `compact` is storing the base of the history that it has dropped. The base is not whole meanwhile. */
+  dropping?: true | undefined;
 }
 
 export function emptyState(rev: number): JournalState {

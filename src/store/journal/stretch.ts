@@ -1,4 +1,6 @@
+import type { Clock } from '../clock/clock.ts';
 import type { Interval } from '../events.ts';
+import { believed } from './dating.ts';
 import type { LogView } from './log.ts';
 import type { OutboxEntry, OutboxRef } from './outbox.ts';
 
@@ -9,12 +11,14 @@ export class Stretch {
   readonly through: number;
   /** Its batches, in order. */
   readonly batches: readonly OutboxRef[];
+  readonly clock: Clock;
   /** For each revision of ours, the last one before it that is not. */
   readonly #holeBefore = new Map<number, number>();
   /** The journal's clock before the first batch, then at each batch noted so far. */
   readonly #clocks: number[];
 
-  constructor({ sealed, state, stateRev }: LogView, through: number, outbox: readonly OutboxRef[]) {
+  constructor({ sealed, state, stateRev }: LogView, through: number, outbox: readonly OutboxRef[], clock: Clock) {
+    this.clock = clock;
     this.after = sealed.rev;
     this.through = through;
     this.batches = outbox.filter(({ rev }) => rev > sealed.rev && rev <= through);
@@ -32,15 +36,14 @@ export class Stretch {
 
   /** Takes in the time of the next batch. */
   note({ head }: OutboxEntry): void {
-    const now = Date.now();
-    this.#clocks.push(Math.max(this.#clocks.at(-1)!, Math.min(Date.parse(head.time) || now, now)));
+    this.#clocks.push(Math.max(this.#clocks.at(-1)!, believed(head.time, this.clock)));
   }
 
   /** Bounds the time of something that happened from revision `first` to `last`, by the batches around it. */
   interval(first: number, last: number): Interval {
     // Before its first change the journal has no clock.
     const from = this.#clocks[this.#batchesUpTo(first)] || (this.#clocks[1] ?? 0);
-    const to = this.#clocks[this.#batchesUpTo(last) + 1] ?? Math.max(from, Date.now());
+    const to = this.#clocks[this.#batchesUpTo(last) + 1] ?? Math.max(from, this.clock.now());
     return { from: new Date(from).toISOString(), to: new Date(to).toISOString() };
   }
 

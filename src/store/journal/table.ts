@@ -15,7 +15,7 @@ type ChangeRow = [path: string, record: Version | 0, previous: Version | 0, extr
 type RevisionRow = [rev: number, batch: string, own: number, time: string, clock: number, ChangeRow[], gaps?: Gap[]];
 
 /** A revision's facts without its values. */
-export interface Outline extends Pick<Revision, 'rev' | 'batch' | 'clock' | 'gaps'> {
+export interface Outline extends Pick<Revision, 'rev' | 'batch' | 'time' | 'clock' | 'gaps'> {
   changes: { path: string; deleted: boolean }[];
 }
 
@@ -94,8 +94,15 @@ export function spanOf(table: Buffer): Span {
 }
 
 export function* outlinesOf(table: Buffer): Generator<Outline> {
-  for (const [rev, batch, , , clock, changes, gaps] of rowsOf(table)) {
-    yield { rev, batch, clock, gaps, changes: changes.map(([path, record]) => ({ path, deleted: record === 0 })) };
+  for (const [rev, batch, , time, clock, changes, gaps] of rowsOf(table)) {
+    yield {
+      rev,
+      batch,
+      time,
+      clock,
+      gaps,
+      changes: changes.map(([path, record]) => ({ path, deleted: record === 0 })),
+    };
   }
 }
 

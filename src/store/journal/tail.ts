@@ -5,14 +5,13 @@ import type { Position } from '../cursor.ts';
 import { timelineEnded } from '../errors.ts';
 import { isFault, isTransient, unavailable } from '../etcd/errors.ts';
 import type { Check } from '../etcd/types.ts';
+import { askKeeperToSeal } from './ask-keeper.ts';
 import { feed } from './feed.ts';
 import { type Log, type LogView, Overtaken } from './log.ts';
 import { recover } from './recover.ts';
 import { progress, type Revision } from './revision.ts';
 import { Sealer } from './sealer.ts';
 
-/** The note that the elected keeper holds. */
-export const KEEPER = 'keeper';
 /** How long a keeper that was asked to seal is given, before the asker does it. */
 const KEEPER_PATIENCE_MS = 3000;
 /** Tries at sealing that may fail in a row while the journal gets no further. */
@@ -56,11 +55,8 @@ export class Tail {
   async seal(through: number, signal?: AbortSignal): Promise<void> {
     let view = await this.#log.view(signal);
     if (view.sealed.rev >= through) return;
-    const { etcd, layout, ownCommits } = this.#context;
-    const checks: Check[] = [{ key: layout.notes + KEEPER, is: 'present' }];
-    const asked = await etcd.txn({ checks, success: [{ put: layout.flush, value: Buffer.alloc(0) }] }, { signal });
-    if (asked.succeeded) ownCommits.add(asked.rev, { flush: true });
-    view = asked.succeeded ? await this.#awaitKeeper(view, through, signal) : await this.#log.view(signal);
+    const hasKeeper = await askKeeperToSeal(this.#context, signal);
+    view = hasKeeper ? await this.#awaitKeeper(view, through, signal) : await this.#log.view(signal);
     for (let failures = 0; view.sealed.rev < through;) {
       const before = view.sealed.rev;
       await this.#sealOnce(view, signal).catch(async (error: unknown) => {

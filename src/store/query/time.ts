@@ -5,6 +5,7 @@ export type Point = number | Date;
 
 const UNITS: Readonly<Record<string, number>> = { ms: 1, s: 1e3, m: 6e4, h: 36e5, d: 864e5, w: 6048e5 };
 const LONGEST_TEXT = 64;
+const SPAN_UNITS = ['d', 'h', 'm', 's'] as const;
 const DURATION_PART = /(\d+(?:\.\d+)?)(ms|[smhdw])/g;
 const DURATION = new RegExp(`^(?:${DURATION_PART.source})+$`);
 const DATE = /^(\d{4})-(\d\d)-(\d\d)(?:[T ](.+))?$/i;
@@ -19,6 +20,13 @@ interface Clock {
   time: readonly [number, number, number, number];
   /** Milliseconds ahead of UTC. Absent for the local time zone. */
   offset: number | undefined;
+}
+
+/** The times that were given as a duration before now, and so are as wrong as this machine's clock. */
+const relative = new WeakSet<Date>();
+
+export function isRelative(time: Date): boolean {
+  return relative.has(time);
 }
 
 /** The milliseconds in a duration such as `90s`, `1h30m` or `7d`. The units are ms, s, m, h, d and w. */
@@ -44,6 +52,15 @@ export function parsePoint(text: string, now: Date = new Date()): Point {
   );
 }
 
+/** Milliseconds in their largest unit or two, as in `45s`, `3m12s` or `12d`. */
+export function formatDuration(milliseconds: number): string {
+  const [unit, next] = SPAN_UNITS.filter((name) => milliseconds >= UNITS[name]!);
+  if (!unit) return '0s';
+  const whole = Math.floor(milliseconds / UNITS[unit]!);
+  const rest = next && whole < 10 ? Math.floor((milliseconds % UNITS[unit]!) / UNITS[next]!) : 0;
+  return `${whole}${unit}${rest > 0 ? `${rest}${next}` : ''}`;
+}
+
 function invalid(text: string, why: string): AnnalsError {
   return new AnnalsError('INVALID', `${JSON.stringify(text.slice(0, LONGEST_TEXT))} ${why}.`);
 }
@@ -57,9 +74,12 @@ function durationIn(text: string): number | undefined {
 }
 
 function timeIn(text: string, now: Date): Date | undefined {
-  if (text === 'now') return now;
-  const ago = durationIn(text.replace(/^-| ago$/, ''));
-  if (ago !== undefined) return new Date(now.getTime() - ago);
+  const ago = text === 'now' ? 0 : durationIn(text.replace(/^-| ago$/, ''));
+  if (ago !== undefined) {
+    const time = new Date(now.getTime() - ago);
+    relative.add(time);
+    return time;
+  }
 
   const date = DATE.exec(text);
   const clock = clockIn(date ? (date[4] ?? '00:00') : text);

@@ -111,7 +111,8 @@ export class History {
   }
 
   async #span(options: HistoryOptions, cursor: Cursor | undefined): Promise<Span> {
-    const { since, until, reverse, signal } = options;
+    const { until, reverse, signal } = options;
+    const since = options.since instanceof Date ? this.#context.clock.place(options.since) : options.since;
     const { now, state } = await this.#journal.log.view(signal);
     const resolve = async (point: number | Date): Promise<Position> => {
       const at = typeof point === 'number' ? { rev: Math.min(point, now.rev) } : { at: point };

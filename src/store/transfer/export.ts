@@ -1,6 +1,7 @@
 import { crc32 } from 'node:zlib';
 import { AnnalsError } from '../../errors/index.ts';
 import { recordsAt } from '../admin/records.ts';
+import { STOPWATCH } from '../clock/stopwatch.ts';
 import { chunkRefOf, type Stored } from '../codec/envelope.ts';
 import { formatCursor, parseCursor, type Position } from '../cursor.ts';
 import type { Engine } from '../engine.ts';
@@ -73,14 +74,15 @@ export class Exporter {
     const { signal } = this.#options;
     const { now: through, state } = view;
     const { horizon } = state;
-    const facts = { prefix: layout.prefix, time: new Date().toISOString(), owned: catalog.format?.owned === true };
+    const facts = { prefix: layout.prefix, time: context.clock.iso(), owned: catalog.format?.owned === true };
     yield lineText({ type: 'annals-export', format: EXPORT_FORMAT, ...facts, through, after, horizon });
     for (const descriptor of catalog.descriptors) yield lineText({ type: 'collection', ...descriptor });
     // As of the same revision as the records, so that a projection's cursor matches its output.
     for await (const page of etcd.pages(under(layout.notes), { rev: through.rev }, { signal })) {
       for (const { key, value, lease } of page) {
         const name = key.slice(layout.notes.length);
-        if (!lease && name !== 'sweep') yield lineText({ type: 'note', name }, payloadField(value));
+        if (!lease && name !== 'sweep' && name !== STOPWATCH)
+          yield lineText({ type: 'note', name }, payloadField(value));
       }
     }
     const base = after ? [] : allSegments(view).filter((summary) => summary.through <= horizon.rev);

@@ -88,7 +88,7 @@ async function mendOutbox(engine: Engine, keys: readonly string[], signal?: Abor
     sealed = false;
   });
   if (!sealed) {
-    const gap = { paths: [''], from, to: new Date().toISOString(), reason: 'an outbox entry was damaged' };
+    const gap = { paths: [''], from, to: context.clock.iso(), reason: 'an outbox entry was damaged' };
     await transact(context, writer, (tx) => tx.gap(gap), { signal });
   }
   for (const key of keys) await context.etcd.txn({ success: [{ delete: key }] }, { signal });

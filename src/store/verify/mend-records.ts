@@ -39,8 +39,8 @@ export async function mendRecords(engine: Engine, replay: Replay, signal?: Abort
   if (unexplained.length > 0) {
     const gap = {
       paths: unexplained.length > MOST_NAMED ? [''] : unexplained.map(({ path }) => path),
-      from: (await care.status({ signal })).oldest.time ?? new Date().toISOString(),
-      to: new Date().toISOString(),
+      from: (await care.status({ signal })).oldest.time ?? context.clock.iso(),
+      to: context.clock.iso(),
       reason: 'the journal differed from the state, and was repaired',
     };
     await transact(context, writer, (tx) => tx.gap(gap), { signal, onCommit: (rev) => (gapRev = rev) });

@@ -1,5 +1,9 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { Engine } from '../engine.ts';
+import { isInFuture } from '../journal/dating.ts';
+import { unfinishedDrop, untilUnovertaken } from '../journal/log.ts';
+import { inspectDates, redate } from '../journal/redate.ts';
+import type { Editor } from '../journal/trim.ts';
 import { padded } from '../layout.ts';
 import type { Stretch } from './inspect-index.ts';
 import { inspect, type Inspection, isDamaged, type VerifyOptions } from './inspect.ts';
@@ -11,8 +15,8 @@ const MOST_LISTED = 1000;
 
 /** One thing that is wrong. */
 export interface VerifyProblem {
-  kind: 'segment' | 'summary' | 'outbox' | 'chunk' | 'record';
-  /** A record's path, a segment's number, or an etcd key. */
+  kind: 'segment' | 'summary' | 'outbox' | 'chunk' | 'record' | 'clock';
+  /** A record's path, a segment's number, a revision, or an etcd key. */
   subject: string;
   message: string;
 }
@@ -36,6 +40,7 @@ export async function verify(engine: Engine, options: VerifyOptions): Promise<Ve
   if (repair && engine.context.settings.readOnly) {
     throw new AnnalsError('FORBIDDEN', 'A read-only connection cannot repair.');
   }
+  if ((await engine.journal.log.view(signal)).state.dropping) throw unfinishedDrop();
   let found = await inspect(engine, options);
   let repairs: string[] = [];
   if (repair && isDamaged(found)) {
@@ -46,7 +51,15 @@ export async function verify(engine: Engine, options: VerifyOptions): Promise<Ve
     repairs = repairs.concat(await mendRecords(engine, found.replay, signal));
     found = await inspect(engine, options);
   }
-  const problems = problemsOf(found);
+  const editor = { context: engine.context, log: engine.journal.log, signal };
+  const findMisdated = (): Promise<VerifyProblem[]> =>
+    untilUnovertaken(async () => (isDamaged(found) ? [] : clockProblems(editor)));
+  let misdated = await findMisdated();
+  if (repair && misdated.length > 0) {
+    repairs.push(`Set the journal's clock right, and with it the dates of ${await redate(editor)} revisions.`);
+    misdated = await findMisdated();
+  }
+  const problems = problemsOf(found).concat(misdated);
   if (repairs.length > MOST_LISTED) repairs.splice(MOST_LISTED, Infinity, `And ${repairs.length - MOST_LISTED} more.`);
   return {
     ok: problems.length === 0,
@@ -56,6 +69,16 @@ export async function verify(engine: Engine, options: VerifyOptions): Promise<Ve
     omitted: Math.max(0, problems.length - MOST_LISTED),
     repairs,
   };
+}
+
+async function clockProblems(editor: Editor): Promise<VerifyProblem[]> {
+  const { clock } = editor.context;
+  const view = await editor.log.view(editor.signal);
+  const revs = [...(await inspectDates(editor, view)).keys()];
+  const [first = view.state.last, last = first] = [revs[0], revs.at(-1)];
+  if (revs.length === 0 && !(clock.isConfirmed && isInFuture(view.state.clock, clock))) return [];
+  const message = `Revisions ${first} to ${last} are dated too late, by a keeper whose clock was ahead.`;
+  return [{ kind: 'clock', subject: String(first), message }];
 }
 
 function problemsOf({ index, replay, outbox, chunks }: Inspection): VerifyProblem[] {

@@ -1,14 +1,19 @@
 import type { Codec } from '../codec/codec.ts';
-import { setTime } from '../codec/envelope.ts';
+import { chunkRefOf, setTime } from '../codec/envelope.ts';
 import { type Check, type Found, jsonBytes, type Op, REQUEST_BYTES } from '../etcd/types.ts';
 import { encodeOutbox, outboxKey, type OutboxWrite } from '../journal/outbox.ts';
-import { type Change, dateRevisions, type Head, type Revision } from '../journal/revision.ts';
+import type { Change, Head, Revision } from '../journal/revision.ts';
 import type { Layout } from '../layout.ts';
 import type { Proposal } from './proposal.ts';
 
 /** etcd allows 128 of each. The lane takes a check and a put; head, outbox and gap a put each. */
 const MOST_CHECKS = 127;
 const MOST_WRITES = 124;
+
+/** A record goes into the state and into the outbox, and etcd's pages are about half full. A large value goes in once. */
+function spaceFor(key: string, value: Buffer | undefined): number {
+  return 4 * (key.length + (value?.length ?? 0)) + (value ? (chunkRefOf(value)?.bytes ?? 0) : 0);
+}
 
 /** Proposals that go out as one transaction. None reads or writes a key that another writes. */
 export class Batch<Member extends { proposal: Proposal; size: number }> {
@@ -17,6 +22,8 @@ export class Batch<Member extends { proposal: Proposal; size: number }> {
   readonly checks = new Map<string, Check[]>();
   readonly written = new Set<string>();
   readonly ttls = new Set<number>();
+  /** Roughly what its records add to etcd, large values included. */
+  recordBytes = 0;
   #checkCount = 0;
   #bytes = 0;
   /** As last sent, if it changes a record or records a gap. */
@@ -40,8 +47,9 @@ export class Batch<Member extends { proposal: Proposal; size: number }> {
   add(member: Member): void {
     this.members.push(member);
     this.#bytes += member.size;
-    for (const { key, ttl } of member.proposal.writes) {
+    for (const { key, path, value, ttl } of member.proposal.writes) {
       this.written.add(key);
+      if (path !== undefined) this.recordBytes += spaceFor(key, value);
       if (ttl) this.ttls.add(ttl);
     }
     for (const check of member.proposal.checks) {
@@ -100,9 +108,7 @@ export class Batch<Member extends { proposal: Proposal; size: number }> {
       }
     }
     const { batch, time, gaps } = this.#head;
-    const revision = { rev, batch, own: true, time, clock: 0, changes, gaps };
-    dateRevisions([revision]);
-    return revision;
+    return { rev, batch, own: true, time, clock: Date.parse(time), changes, gaps };
   }
 
   #has(check: Check): boolean {

@@ -5,6 +5,8 @@ import type { Context } from '../context.ts';
 import { closed } from '../errors.ts';
 import { isFault, isTransient } from '../etcd/errors.ts';
 import { type Found, holds } from '../etcd/types.ts';
+import { KEEPER } from '../layout.ts';
+import { Brake } from '../space/brake.ts';
 import { Batch } from './batch.ts';
 import { Lane, outcomeUnknown } from './lane.ts';
 import { type Outcome, type Proposal, sizeOf } from './proposal.ts';
@@ -32,6 +34,7 @@ interface Member {
 export class Committer {
   readonly #context: Context;
   readonly #leases: SharedLeases;
+  readonly #brake: Brake;
   readonly #idle: Lane[];
   readonly #inFlight = new Map<Lane, Batch<Member>>();
   #queue: Member[] = [];
@@ -44,6 +47,7 @@ export class Committer {
 
   constructor(context: Context) {
     this.#context = context;
+    this.#brake = new Brake(context);
     this.#leases = new SharedLeases(context.etcd);
     context.etcd.faults$.subscribe((error) => (this.#lastError = error));
     this.#idle = Array.from({ length: LANES }, () => new Lane(context));
@@ -77,7 +81,11 @@ export class Committer {
       };
       const release = signal && onAbort(signal, () => this.#abandon(member, signal.reason));
       this.#waitingBytes += size;
-      this.#queue.push(member);
+      // A candidate for keeper must not wait behind the very backlog that it is needed for.
+      const isCandidacy =
+        proposal.writes.length === 1 && proposal.writes[0]!.key === this.#context.layout.notes + KEEPER;
+      if (isCandidacy) this.#queue.unshift(member);
+      else this.#queue.push(member);
       this.#schedule();
     });
   }
@@ -150,13 +158,17 @@ export class Committer {
   }
 
   async #send(lane: Lane, batch: Batch<Member>): Promise<void> {
-    const { etcd, layout, meter, codec, ownCommits } = this.#context;
+    const { etcd, layout, meter, codec, ownCommits, clock } = this.#context;
     const { members } = batch;
     if (!etcd.connection.proven) return this.#prove();
+    const holding = this.#brake.before(batch.recordBytes);
+    if (holding) await holding;
+    const checking = clock.ready();
+    if (checking) await checking;
     const leases = batch.ttls.size > 0 ? await this.#leases.for(batch.ttls) : undefined;
     // One that gave up meanwhile was told that it had not been sent.
     if (members.some(({ done }) => done)) return;
-    const [time, started] = [new Date().toISOString(), performance.now()];
+    const [time, started] = [clock.iso(), performance.now()];
     const checked = [...batch.checks.keys()];
     const ops = batch.ops(layout, lane.batch, time, leases);
     for (const member of members) {

@@ -41,8 +41,8 @@ export class Writer {
   readonly locks = new KeyLocks();
   /** Transactions that lost a conflict take turns: racing again, a thousand rivals would have one winner a round. */
   readonly reruns = new KeyLocks();
-  /** Called after each commit of records, with their number. */
-  onWrite: (records: number) => void = () => {};
+  /** Called after each commit of records, with their number and size. */
+  onWrite: (records: number, bytes: number) => void = () => {};
   readonly #context: Context;
   readonly #committer: Committer;
 
@@ -148,7 +148,11 @@ export class Writer {
   #landed(plans: Plan[], { rev, time, createRevs }: Committed): Landed {
     let written = 0;
     const entries = plans.map((plan) => plan.write && plan.entry(rev, createRevs[written++]!, time));
-    if (written > 0) this.onWrite(written);
+    if (written > 0)
+      this.onWrite(
+        written,
+        plans.reduce((sum, { intent }) => sum + (intent.encoded?.envelope.length ?? 0), 0),
+      );
     this.#context.meter.count('writes', written);
     return { rev, entries };
   }

@@ -65,7 +65,11 @@ export class Term {
     this.#leadership = leadership;
     this.#end = childOf(signal, leadership.signal);
     this.#holdings = new Holdings(registry);
-    this.#health = new Health((step) => void this.#pipeline.submit(step), options.logger);
+    this.#health = new Health(
+      (step) => void this.#pipeline.submit(step),
+      registry.engine.context.clock,
+      options.logger,
+    );
     const writer = new Writer(registry, leadership, this.#holdings, {
       onWritten: (records) => (this.#changes += records),
       onOutcome: (id, trouble) => this.#health.setProblem(id, trouble, trouble?.refused),
@@ -114,7 +118,9 @@ export class Term {
   /** Readers take this for the moment from which the mirror was away. Without it, they take the last heartbeat. */
   async #signOff(): Promise<void> {
     const { fence, signal } = this.#leadership;
-    await this.#replica.registry.notes.set(notes.alive, heartbeat(), { fence, signal }).catch(() => {});
+    await this.#replica.registry.notes
+      .set(notes.alive, heartbeat(this.#replica.registry), { fence, signal })
+      .catch(() => {});
   }
 
   async #abandon(error: unknown): Promise<never> {
@@ -190,7 +196,10 @@ export class Term {
     }
     this.#undecided.push(outside);
     for (const place of places.keys()) {
-      const since = staleSince.get(place) ?? staleSince.get(place.slice(0, place.lastIndexOf('/'))) ?? heartbeat().time;
+      const since =
+        staleSince.get(place) ??
+        staleSince.get(place.slice(0, place.lastIndexOf('/'))) ??
+        heartbeat(this.#replica.registry).time;
       this.#health.report('scope', [place], { since, reason: `it holds records ${LEFT_THE_SCOPE}` });
     }
   }
@@ -212,7 +221,7 @@ export class Term {
 
   async #keepIdentifying(): Promise<void> {
     for (;;) {
-      const since = heartbeat().time;
+      const since = heartbeat(this.#replica.registry).time;
       await sleep(IDENTIFY_MS, this.#end.signal);
       await this.#confirmCluster().catch((error: unknown) => {
         if (!isClusterTrouble(error)) throw error;
@@ -231,12 +240,12 @@ export class Term {
   /** A heartbeat queues behind the changes, so it never vouches for one that is not stored. */
   async #beat(): Promise<void> {
     for (;;) {
-      await this.#pipeline.submit({ notes: [[notes.alive, heartbeat()]] });
+      await this.#pipeline.submit({ notes: [[notes.alive, heartbeat(this.#replica.registry)]] });
       await sleep(HEARTBEAT_MS, this.#end.signal);
     }
   }
 }
 
-function heartbeat(): { time: string } {
-  return { time: new Date().toISOString() };
+function heartbeat(registry: Registry): { time: string } {
+  return { time: registry.engine.context.clock.iso() };
 }

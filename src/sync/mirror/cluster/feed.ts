@@ -23,10 +23,6 @@ export interface FeedParts {
   onObjects(count: number): void;
 }
 
-function now(): string {
-  return new Date().toISOString();
-}
-
 function attributed(changes: Change[], attribution: Attribution): Change[] {
   return changes.map((change) => ({ ...change, ...attribution }));
 }
@@ -80,7 +76,7 @@ export class Feed {
 
   /** Resolves once the registry holds the source as it was at the call, or later. */
   async catchUp(): Promise<void> {
-    const began = now();
+    const began = this.#now();
     if (this.#version === undefined) return this.#relist();
     const target = Number(await this.#parts.reader.currentVersion());
     // A cluster that is behind the position was restored from a backup. A watch would just stay silent.
@@ -98,7 +94,7 @@ export class Feed {
 
   /** Follows one watch to its end. */
   async follow(): Promise<void> {
-    const [began, from, started] = [now(), this.#version, performance.now()];
+    const [began, from, started] = [this.#now(), this.#version, performance.now()];
     for await (const event of this.#parts.reader.watch(from!)) {
       if (event.type === 'watching') continue;
       // An event may have been on its way for long, but it was sent after this watch began.
@@ -117,7 +113,7 @@ export class Feed {
     reflection.beginList();
     const changes = attributed(reflection.endList(), { inferred: this.#missed() });
     const gap = changes.length > 0 || this.#late ? this.#gap(this.#missed()) : undefined;
-    this.#completeUntil &&= now();
+    this.#completeUntil &&= this.#now();
     this.#late = undefined;
     await pipeline.submit({ changes, gap, ...this.#saving() });
   }
@@ -125,7 +121,7 @@ export class Feed {
   async #verify(version: string): Promise<void> {
     // What differs from an earlier list and its watch was missed, as when the cluster is restored from a backup.
     const from = this.#listedAt;
-    const missed = (): Interval | undefined => (from ? { from, to: now() } : undefined);
+    const missed = (): Interval | undefined => (from ? { from, to: this.#now() } : undefined);
     try {
       const { changed } = await this.#list(version, missed);
       if (changed) await this.#parts.pipeline.submit({ gap: this.#gap(missed()) });
@@ -141,7 +137,7 @@ export class Feed {
    */
   async #relist(resumable?: string): Promise<void> {
     const { pipeline } = this.#parts;
-    const began = now();
+    const began = this.#now();
     // From here on the records are newer than the position, so a successor must not replay from it.
     this.losePosition();
     if (this.#completeUntil) await pipeline.submit(this.#saving());
@@ -164,7 +160,7 @@ export class Feed {
   ): Promise<{ version: string; changed: boolean }> {
     const { reader, reflection, pipeline } = this.#parts;
     const result = { version: '', changed: false };
-    const began = now();
+    const began = this.#now();
     let storing = Promise.resolve(false);
     // Each page is prepared while the one before it is being stored.
     const store = async (changes: Change[]): Promise<void> => {
@@ -220,8 +216,12 @@ export class Feed {
     return position ? { notes: [[notes.position + this.#parts.source.name, position]] } : {};
   }
 
+  #now(): string {
+    return this.#parts.registry.engine.context.clock.iso();
+  }
+
   #missed(): Interval | undefined {
-    return this.#completeUntil ? { from: this.#completeUntil, to: now() } : undefined;
+    return this.#completeUntil ? { from: this.#completeUntil, to: this.#now() } : undefined;
   }
 
   #gap(

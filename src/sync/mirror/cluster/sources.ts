@@ -76,7 +76,7 @@ export class Sources {
     this.#running.set(source.name, running);
     this.#pending.add(source);
     for (const collection of source.kind.collections) {
-      const since = staleSince.get(collection) ?? new Date().toISOString();
+      const since = staleSince.get(collection) ?? this.#around.registry.engine.context.clock.iso();
       health.report(source.name, [collection], {
         since,
         reason: 'the mirror is catching up',
@@ -91,7 +91,10 @@ export class Sources {
     const reason = `the cluster does not serve "${typed}". Check the spelling, or install its CustomResourceDefinition.`;
     this.#awaited.push(typed);
     this.#around.options.logger?.warn({ kind: typed }, `${typed}: ${reason}`);
-    this.#around.health.report(typed, [pathOf('resource', typed)], { since: new Date().toISOString(), reason });
+    this.#around.health.report(typed, [pathOf('resource', typed)], {
+      since: this.#around.registry.engine.context.clock.iso(),
+      reason,
+    });
   }
 
   /** Starts all that was taken on. Each task runs until the term ends, or with `once` until its source has settled. */
@@ -147,7 +150,7 @@ export class Sources {
       onStale: (reason, lasting) => {
         if (reason !== lastReason) logger?.warn({ kind: source.name }, reason);
         lastReason = reason;
-        const since = feed.completeUntil ?? new Date().toISOString();
+        const since = feed.completeUntil ?? this.#around.registry.engine.context.clock.iso();
         health.report(source.name, collections, { since, reason, namespace: source.namespace });
         if (lasting) settle();
       },

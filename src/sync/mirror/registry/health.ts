@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import type { Clock } from '../../../store/clock/clock.ts';
 import type { StalePart } from '../../../store/events.ts';
 import type { Logger, Staleness } from '../../../store/index.ts';
 import { BEHIND, type MirrorState, stalenessFrom } from '../../../store/read/freshness.ts';
@@ -24,6 +25,7 @@ export interface Trouble {
 /** Keeps the notes from which readers learn what is current. A collection is while all that report on it are. */
 export class Health {
   readonly #submit: (step: Step) => void;
+  readonly #clock: Clock;
   readonly #logger: Logger | undefined;
   /** For each collection, the reporters that find it stale. */
   readonly #troubles = new Map<string, Map<string, Trouble>>();
@@ -31,7 +33,8 @@ export class Health {
   readonly #problems = new Map<string, MirrorProblem>();
   #problemsChanged = false;
 
-  constructor(submit: (step: Step) => void, logger: Logger | undefined) {
+  constructor(submit: (step: Step) => void, clock: Clock, logger: Logger | undefined) {
+    this.#clock = clock;
     this.#submit = submit;
     this.#logger = logger;
   }
@@ -85,7 +88,7 @@ export class Health {
     } else this.#problems.delete(name);
     const { key } = (problem ?? old)!;
     const { collection, namespace } = provenanceOf(key);
-    const trouble = { since: new Date().toISOString(), reason: `${key}: ${message}`, namespace };
+    const trouble = { since: this.#clock.iso(), reason: `${key}: ${message}`, namespace };
     this.report(`record ${name}`, [collection], outdated ? trouble : undefined);
     if (this.#problemsChanged) return;
     this.#problemsChanged = true;
@@ -97,7 +100,7 @@ export class Health {
 
   #say(collection: string, troubles: Trouble[]): void {
     const said = this.#said.get(collection);
-    const state = stateOf(collection, troubles);
+    const state = stateOf(collection, troubles, this.#clock.iso());
     if (said && said.reason === state.reason && isDeepStrictEqual(said.parts, state.parts)) return;
     this.#said.set(collection, state);
     this.#submit({ notes: [[notes.state + collection, state]] });
@@ -105,8 +108,8 @@ export class Health {
 }
 
 /** What readers are told of a collection. Of the troubles of one path, the latest gives the reason. */
-function stateOf(collection: string, troubles: Trouble[]): MirrorState {
-  if (troubles.length === 0) return { state: 'synced', since: new Date().toISOString() };
+function stateOf(collection: string, troubles: Trouble[], now: string): MirrorState {
+  if (troubles.length === 0) return { state: 'synced', since: now };
   const isDivided = new Set(troubles.map(({ namespace }) => namespace)).size <= MOST_PARTS;
   const byPath = new Map<string, StalePart>();
   for (const { namespace, since, reason } of troubles) {

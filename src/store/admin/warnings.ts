@@ -1,0 +1,87 @@
+import type { Clock } from '../clock/clock.ts';
+import type { OffClock } from '../clock/off-clocks.ts';
+import type { ConsumerStatus } from '../consume/status.ts';
+import type { Alarm, MemberStatus } from '../etcd/maintenance.ts';
+import { isInFuture } from '../journal/dating.ts';
+import type { JournalStatus } from '../journal/journal.ts';
+import { formatDuration } from '../query/time.ts';
+
+/** Unsealed batches, past which the lack of a keeper is worth a warning. */
+const BACKLOG = 1000;
+/** The share of its quota from which etcd counts as short of room. */
+export const CRAMPED = 0.8;
+
+/** The parts of a registry's status that can call for a warning. */
+interface Facts {
+  etcd: {
+    members: MemberStatus[];
+    alarms: Alarm[];
+    quotaBytes?: number;
+    quotaUse?: number;
+    compaction: string;
+    keeperBarred?: string;
+  };
+  journal: JournalStatus;
+  mirror: { collection: string; state: string }[];
+  consumers: ConsumerStatus[];
+  offClocks: OffClock[];
+}
+
+type Warning = string | false | undefined;
+
+/** What needs attention, each with what to do about it. */
+export function warningsOf(facts: Facts, clock: Clock): string[] {
+  const stale = facts.mirror.filter(({ state }) => state === 'stale').map(({ collection }) => collection);
+  return [
+    ...ofEtcd(facts),
+    ...ofJournal(facts),
+    ...ofClocks(facts, clock),
+    stale.length > 0 && `The mirror is stale for ${stale.join(', ')}. Check \`annals mirror\`.`,
+    ...facts.consumers.map(({ kind, name, failure }) => failure && `The ${kind} ${name} is stuck: ${failure.message}`),
+  ].filter((warning) => typeof warning === 'string');
+}
+
+function ofEtcd({ etcd: { members, alarms, quotaUse = 0, compaction, keeperBarred } }: Facts): Warning[] {
+  const full = alarms.some(({ alarm }) => alarm === 'NOSPACE');
+  return [
+    full && 'etcd is full and refuses writes. Run `annals compact`.',
+    !full &&
+      quotaUse >= CRAMPED &&
+      `etcd has used ${Math.round(quotaUse * 100)}% of its quota. Run \`annals compact\`.`,
+    ...alarms
+      .filter(({ alarm }) => alarm !== 'NOSPACE')
+      .map(({ member, alarm }) => `etcd member ${member} has raised the alarm ${alarm}. Look at its log.`),
+    ...members.map(({ name, error }) => error && `etcd member ${name} cannot be asked. ${error}`),
+    compaction === 'none' &&
+      `Nothing seems to compact etcd, so it will fill up. The keeper does not, because ${keeperBarred}. Start etcd ` +
+        'with --auto-compaction-retention=5m, or run `annals compact` regularly.',
+  ];
+}
+
+function ofJournal({ journal, etcd: { quotaBytes = Infinity } }: Facts): Warning[] {
+  const { oldest, span, bytes, retention, keeper, unsealed } = journal;
+  const isCutByBytes = oldest.rev > 0 && span < retention.maxAge && bytes > retention.maxBytes / 2;
+  return [
+    journal.dropUnfinished &&
+      'The oldest history is gone, as `annals compact` was cut short while it dropped it. Run it again.',
+    isCutByBytes &&
+      `History reaches back only ${formatDuration(span * 1000)}, not ${formatDuration(retention.maxAge * 1000)}, ` +
+        'because of its size. To keep more, raise --max-bytes with `annals retention`.',
+    retention.maxBytes > quotaBytes / 2 &&
+      "Retention lets the journal take over half of etcd's quota. Lower it with `annals retention`.",
+    !keeper &&
+      unsealed >= BACKLOG &&
+      `No keeper is running, and ${unsealed} batches wait to be sealed. Keep a writing process running.`,
+  ];
+}
+
+function ofClocks({ journal: { newestTime }, offClocks }: Facts, clock: Clock): Warning[] {
+  return [
+    ...offClocks.map(({ actor, seconds }) => {
+      const difference = `${formatDuration(Math.abs(seconds) * 1000)} ${seconds > 0 ? 'ahead of' : 'behind'}`;
+      return `The clock of ${actor} was ${difference} etcd's. Set the one that is wrong.`;
+    }),
+    isInFuture(Date.parse(newestTime ?? ''), clock) &&
+      `The journal's clock is at ${newestTime}, which is in the future. Run \`annals verify --repair\`.`,
+  ];
+}
