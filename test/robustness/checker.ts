@@ -4,6 +4,8 @@ import { type Operation, type Recording, type Seen, tallyOf } from './recording.
 const READS = new Set(['get', 'list', 'getAsOf']);
 /** What each kind of operation may fail with, beside `UNAVAILABLE`, and for a write `OUTCOME_UNKNOWN`. */
 const REFUSALS = { create: 'ALREADY_EXISTS', delete: 'NOT_FOUND', swap: 'CONFLICT', transaction: 'CONFLICT' };
+/** Microseconds by which clocks that count as agreeing may differ. */
+const DATE_SLACK = 3e6;
 
 const show = (value: unknown) => JSON.stringify(value);
 
@@ -19,6 +21,7 @@ export function check(recording: Recording): string[] {
     ...checkReplay(recording, timeline),
     ...watchers.flatMap((watcher) => [...checkWatcher(watcher, journal)]),
     ...checkProjection(recording),
+    ...checkDates(recording),
   ];
 }
 
@@ -78,7 +81,7 @@ function* checkWatcher({ selection, events }: Recording['watchers'][number], jou
   const selected = journal.filter(({ key }) => selection.some((path) => key === path || key.startsWith(`${path}/`)));
   const inferred = new Map(selected.filter((event) => event.inferred).map(({ key }) => [key, [] as Seen[]]));
   const isExact = ({ key, type }: Seen) => type !== 'delete' || !inferred.has(key);
-  const essence = (event?: Seen) => show({ ...event, by: undefined, cursor: undefined });
+  const essence = (event?: Seen) => show({ ...event, by: undefined, cursor: undefined, inferred: undefined });
   const [expected, seen] = [selected.filter(isExact), events.filter(isExact)];
   for (let index = 0; index < Math.max(expected.length, seen.length); index++) {
     if (essence(seen[index]) === essence(expected[index])) continue;
@@ -95,6 +98,17 @@ function* checkWatcher({ selection, events }: Recording['watchers'][number], jou
     if (third || (second && (first.inferred || !second.inferred || first.by === second.by))) {
       yield `watcher duplicate: ${show(selection)} saw ${show([first, second])}`;
     }
+  }
+}
+
+/** Clients' clocks are days apart. Yet a time maps to a state with all that was done by then, and nothing begun later. */
+function* checkDates({ operations, moments }: Recording) {
+  const writes = operations.filter(({ kind, rev }) => !READS.has(kind) && rev);
+  for (const { at, rev } of moments) {
+    const missing = writes.find((write) => write.end! < at - DATE_SLACK && write.rev! > rev);
+    // A write that was held up on its way has the time at which it was sent, so only later ones are out of place.
+    const early = writes.find((write) => write.start > at + DATE_SLACK && write.rev! <= rev);
+    if (missing ?? early) yield `misdated: ${at} maps to revision ${rev}, despite ${show(missing ?? early)}`;
   }
 }
 

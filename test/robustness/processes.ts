@@ -33,6 +33,7 @@ export class Victim implements AsyncDisposable {
   constructor(
     readonly script: string,
     readonly settings: (life: number) => object,
+    readonly env: Record<string, string> = {},
   ) {
     this.#start();
   }
@@ -54,7 +55,9 @@ export class Victim implements AsyncDisposable {
   }
 
   #start() {
-    this.child = new Child(process.execPath, [this.script, JSON.stringify(this.settings(this.#lives++))]);
+    this.child = new Child(process.execPath, [this.script, JSON.stringify(this.settings(this.#lives++))], {
+      env: this.env,
+    });
     void this.child.exited.then(({ signal, stderr }) => signal !== 'SIGKILL' && this.crashes.push(stderr));
   }
 }

@@ -57,6 +57,8 @@ export interface Recording {
   state: Record<string, Version>;
   /** What the projection counted, by {@link tallyOf}. */
   tallies: Record<string, number>;
+  /** Times, as an operation's `start` is given, and the revision that a read as of each one gets. */
+  moments: { at: number; rev: number }[];
 }
 
 /** Registers share ten tallies, so that the projection reads little and can keep up. */

@@ -4,15 +4,19 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { connect, type Registry } from 'annals';
 import { startEtcd } from 'annals/testing';
 import { expect, inject, vi } from 'vitest';
+import { skewedBy } from '../support/child.ts';
 import { startProxy } from '../support/proxy.ts';
 import { collect } from '../support/registry.ts';
 import { type Client, Faults } from './faults.ts';
 import { bundle, Victim } from './processes.ts';
 import { Random } from './random.ts';
-import { lineWriter, operationsOf, readLines, type Recording, seenOf } from './recording.ts';
+import { lineWriter, now, operationsOf, readLines, type Recording, seenOf } from './recording.ts';
 import { collections, REGISTERS, registers, SELECTIONS, tallies, visitors, Workload } from './workload.ts';
 
 const SETTLE_MS = 120_000;
+const DAY_MS = 86_400_000;
+/** How far each client's clock is ahead. Every one of them is keeper at times. */
+const SKEWS = [8 * DAY_MS, -8 * DAY_MS, 3_600_000, 0];
 
 export interface Plan {
   seed: number;
@@ -42,6 +46,7 @@ export async function runScenario(plan: Plan) {
   const readOperations = () =>
     operationsOf([...SELECTIONS.keys(), 'last'].flatMap((slot) => linesOf(`operations-${slot}`)));
 
+  await observer.put('test/first', 'by a right clock');
   const clients: Client[] = [];
   try {
     for (const slot of SELECTIONS.keys()) {
@@ -53,7 +58,7 @@ export async function runScenario(plan: Plan) {
         endpoints: proxies.map(({ endpoint }) => endpoint),
         directory,
       });
-      clients.push({ victim: new Victim(script, settings), proxies });
+      clients.push({ victim: new Victim(script, settings, skewedBy(SKEWS[slot % SKEWS.length])), proxies });
     }
     await vi.waitUntil(() => observer.notes.get('keeper'), SETTLE_MS);
 
@@ -88,6 +93,7 @@ export async function runScenario(plan: Plan) {
       state,
       watchers: readWatchers(),
       tallies: await readTallies(observer),
+      moments: await readMoments(observer),
     };
     return { recording, faults: faults.counts };
   } finally {
@@ -109,6 +115,19 @@ async function readRegistry(registry: Registry) {
   for await (const event of registry.history([registers, visitors])) journal.push(seenOf(event));
   const entries = await collect(registry.scan([registers, visitors]));
   return { journal, state: Object.fromEntries(entries.map(({ key, rev, value }) => [key, { rev, id: value.id }])) };
+}
+
+/** Fifty times from all over the run, with the revision that each maps to. */
+async function readMoments(registry: Registry): Promise<Recording['moments']> {
+  const [epoch, end] = [Date.now() - now() / 1000, Date.now()];
+  const start = Date.parse((await registry.get('test/first'))!.time!);
+  const times = Array.from({ length: 50 }, (_, index) => start + ((end - start) * index) / 50);
+  return Promise.all(
+    times.map(async (time) => ({
+      at: (time - epoch) * 1000,
+      rev: (await registry.resolve({ at: new Date(time) })).rev,
+    })),
+  );
 }
 
 async function readTallies(registry: Registry) {

@@ -88,6 +88,7 @@ describe('the checker finds, planted in that run,', () => {
       'replay differs from state',
       (run) => (run.state['register/extra'] = { rev: 5 }),
     ],
+    ['a time that maps to a state from long before', 'misdated', (run) => (run.moments.at(-1)!.rev = 1)],
     ['an event projected twice', 'projection', (run) => run.tallies['tally/0']++],
   ];
 

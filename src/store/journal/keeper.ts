@@ -107,8 +107,8 @@ export class Keeper {
 
   async #doChores(fence: Check, isUrged: boolean, signal: AbortSignal): Promise<void> {
     const { meter, logger, clock } = this.#context;
-    // Compacting comes even if retention fails, as it does while etcd is full.
-    await this.#journal.keep(fence, signal).finally(() => this.#upkeep.round(signal, isUrged));
+    // Compacting comes first, as a trim takes room before it frees any. Retention is applied even if that fails.
+    await this.#upkeep.round(signal, isUrged).finally(() => this.#journal.keep(fence, signal));
     this.#owesChores = false;
     const view = await this.#log.view(signal);
     const seconds = spanOf(view.state.horizon.clock || historyOf(view)[0]?.firstClock, clock);

@@ -16,12 +16,12 @@ export interface Usage {
   used: number;
 }
 
-/** What the keeper may need for sealing and trimming before its compaction frees anything. */
-const WORKING_BYTES = 24 * 2 ** 20;
+/** What a keeper that is behind may need for sealing and trimming, before its compaction frees anything. */
+const WORKING_BYTES = 256 * 2 ** 20;
 
-/** The use at which writers wait for the keeper to make room: 70% of the quota, or of a small one as little as 40%. */
+/** The use at which writers wait for the keeper to make room: 80% of the quota, or of a small one as little as 40%. */
 export function tightAt(quota: number): number {
-  return Math.max(0.4 * quota, Math.min(0.7 * quota, quota - WORKING_BYTES));
+  return Math.max(0.4 * quota, Math.min(0.8 * quota, quota - WORKING_BYTES));
 }
 
 /** Whether etcd is close enough to {@link tightAt} that the keeper compacts it whenever it has grown. */

@@ -44,24 +44,29 @@ export class Upkeep {
     }
   }
 
-  async #makeRoom({ used }: Usage, isBloated: boolean, signal: AbortSignal): Promise<void> {
-    const { etcd, layout, logger } = this.#context;
+  async #makeRoom(usage: Usage, isBloated: boolean, signal: AbortSignal): Promise<void> {
     const maintenance = new Maintenance(this.#context, signal);
+    // Sealing takes room before it frees any.
+    if (isNearlyTight(usage)) await this.#compactSealed(maintenance, signal);
     await this.#tail.seal((await this.#log.view(signal)).now.rev, signal).catch((error: unknown) => {
       if (!hasCode(error, 'NO_SPACE')) throw error;
     });
-    // A read of the unsealed changes starts at the journal's last edit, so etcd must keep that one.
-    const { sealed } = await this.#log.view(signal);
-    const edit = await etcd
-      .range({ get: layout.journal, rev: sealed.rev, keysOnly: true }, { signal })
-      .catch(() => undefined);
-    const rev = edit?.kvs[0]?.rev;
-    if (rev !== undefined) await maintenance.compact(rev);
-    this.#lowest = used;
-    logger.debug({ rev }, 'Compacted etcd');
+    await this.#compactSealed(maintenance, signal);
+    this.#lowest = usage.used;
     if (!isBloated) return;
     await maintenance.defragmentAll();
-    logger.info({}, 'Defragmented etcd, whose file was near its quota');
+    this.#context.logger.info({}, 'Defragmented etcd, whose file was near its quota');
+  }
+
+  /** A read of the unsealed changes starts at the journal's last edit, so etcd keeps that one. */
+  async #compactSealed(maintenance: Maintenance, signal: AbortSignal): Promise<void> {
+    const { etcd, layout, logger } = this.#context;
+    const { sealed } = await this.#log.view(signal);
+    if (!(await maintenance.holds(layout.journal, sealed.rev))) return;
+    const [edit] = (await etcd.range({ get: layout.journal, rev: sealed.rev, keysOnly: true }, { signal })).kvs;
+    if (!edit) return;
+    await maintenance.compact(edit.rev);
+    logger.debug({ rev: edit.rev }, 'Compacted etcd');
   }
 
   #warn({ quota, used }: Usage, reason: string): void {
