@@ -1,13 +1,11 @@
 // Streams changes through one gateway to many clients.
 import { type ChildProcess, fork } from 'node:child_process';
-import { once } from 'node:events';
-import { createInterface } from 'node:readline';
-import type { Readable } from 'node:stream';
 import { setTimeout as delay } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { connect } from 'annals';
 import { startEtcd } from 'annals/testing';
 import type { Delivery } from './gateway-clients.ts';
+import { addressOf, hear, startGateway } from './processes.ts';
 
 const PREFIX = '/bench-gateway';
 const TARGET = { p99Ms: 250, peakMb: 300 };
@@ -29,33 +27,6 @@ export interface GatewayResult extends GatewayLoad, Delivery {
   met: boolean;
 }
 
-/** Runs `annals serve` as it is shipped, and has it answer each message with its resource usage. */
-function startGateway(endpoints: readonly string[]): ChildProcess {
-  const reporter = `process.on('message', () => process.send(process.resourceUsage())).on('disconnect', process.exit)`;
-  const args = ['serve', '--listen', '127.0.0.1:0', '--endpoints', endpoints.join(), '--prefix', PREFIX];
-  return fork('dist/bin/annals.js', args, {
-    execArgv: ['--import', `data:text/javascript,${encodeURIComponent(reporter)}`],
-    env: { ...process.env, ANNALS_TOKEN: '' },
-    stdio: ['ignore', 'pipe', 'ignore', 'ipc'],
-  });
-}
-
-async function addressOf(gateway: ChildProcess): Promise<string> {
-  for await (const line of createInterface(gateway.stdout as Readable)) {
-    const url = /http:\/\/[\d.:]+/.exec(line)?.[0];
-    if (url) return url;
-  }
-  throw new Error('annals serve did not start.');
-}
-
-/** Sends a message, if given one, and waits for the child's next. */
-async function hear<T>(child: ChildProcess, message?: string): Promise<T> {
-  if (message) child.send(message);
-  const [reply] = await Promise.race([once(child, 'message'), once(child, 'exit').then(() => [])]);
-  if (reply === undefined) throw new Error('A process of the benchmark ended early.');
-  return reply as T;
-}
-
 /**
  * Runs etcd, the gateway and the clients, each in a process of its own, and writes from this one. A delivery is timed
  * from the moment when its write was due, so a writer that falls behind counts against the result.
@@ -67,7 +38,7 @@ export async function measureGateway(load: Partial<GatewayLoad> = {}): Promise<G
   const children: ChildProcess[] = [];
   const registry = await connect({ endpoints: etcd.endpoints, prefix: PREFIX, keeper: true });
   try {
-    const server = startGateway(etcd.endpoints);
+    const server = startGateway(etcd.endpoints, PREFIX);
     children.push(server);
     const args = [await addressOf(server), String(clients), String(changes)];
     const readers = fork(new URL('gateway-clients.js', import.meta.url), args);

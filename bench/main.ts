@@ -4,6 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { rig, ROUNDS } from './harness.ts';
 import { compression, journal } from './journal.ts';
 import { command, gets, scans, subscribers } from './reads.ts';
+import { text } from './text.ts';
 import { cluster, conflicts, latency, podWrites, writes } from './writes.ts';
 
 function program(name: string): () => Promise<void> {
@@ -24,11 +25,13 @@ const sections: Record<string, () => Promise<void>> = {
   scans,
   subscribers,
   command,
+  text,
   cluster,
   journal,
   compression,
   mirror: program('mirror'),
   gateway: program('gateway'),
+  crowd: program('crowd'),
   soak: program('soak'),
 };
 

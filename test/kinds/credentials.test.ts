@@ -10,6 +10,8 @@ import {
   scrub,
   withheldFields,
 } from '../../src/kinds/index.ts';
+import { readManifests } from '../../src/sync/index.ts';
+import { hasSamples, sample } from '../support/samples.ts';
 
 const found = (object: unknown, rule = builtInRule) => findCredentials(object, rule).map(({ value }) => value);
 const pod = (container: object, metadata: object = {}) => ({
@@ -240,4 +242,10 @@ test('any password is hidden in every place, and comes back from the live object
     }),
     { seed: 1, numRuns: 500 },
   );
+});
+
+test.skipIf(!hasSamples)("nothing is hidden in other projects' manifests, which hold no credential", async () => {
+  const manifests = await readManifests(sample('.'), { recursive: true });
+  expect(manifests.length).toBeGreaterThan(40);
+  expect(manifests.flatMap(({ object }) => found(object))).toEqual([]);
 });
