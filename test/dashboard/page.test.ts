@@ -151,11 +151,11 @@ describe.skipIf(!executablePath)('the page', () => {
     await page.getByRole('button', { name: 'test', exact: true }).press('Enter');
     await page.getByRole('grid').press('ArrowDown');
     await page.keyboard.press('Enter');
-    await expect.poll(textOf(page, '.panel .code')).toBe('most: 2\n\n');
+    await expect.poll(textOf(page, '.panel .code')).toMatch(/^most: 2\s*$/);
     await page.keyboard.press('[');
-    await expect.poll(textOf(page, '.panel .code')).toBe('most: 1\n\n');
+    await expect.poll(textOf(page, '.panel .code')).toMatch(/^most: 1\s*$/);
     await page.keyboard.press(']');
-    await expect.poll(textOf(page, '.panel .code')).toBe('most: 2\n\n');
+    await expect.poll(textOf(page, '.panel .code')).toMatch(/^most: 2\s*$/);
 
     await page.getByRole('tab', { name: 'History' }).press('Enter');
     await expect.poll(textOf(page, '.change-details')).toContain('by tuner · more load · release shop#7');

@@ -14,7 +14,7 @@ async function gatewayFor(registry, paths?: string[]) {
 test("another namespace's trouble neither shows nor makes a token's own paths stale", async () => {
   const { registry } = await servers.open();
   await registry.put('pod/shop/-/-/one', pod('one'));
-  await using _leading = await registry.notes.campaign('mirror/leader');
+  await using _leading = await registry.notes.campaign('mirror/lead');
   const [since, reason] = [new Date().toISOString(), 'mirror-account may not list pods in payroll'];
   const { collection: _, ...staleness } = stalenessFrom('pod', [{ path: 'pod/payroll', since, reason }]);
   await registry.notes.set('mirror/state/pod', { state: 'stale', ...staleness });

@@ -4,6 +4,7 @@ import { defineCollection } from 'annals';
 import { createGateway } from 'annals/gateway';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import * as z from 'zod';
+import { datedAt } from '../store/journal/support.ts';
 import { keysOf, metric, pod, serve, useEtcd } from './support.ts';
 
 const { setUp, open, compact } = useEtcd();
@@ -188,8 +189,7 @@ describe('the past', () => {
     const { rev } = await registry.put('test/a', 1);
     await registry.put('test/b', 1);
     await registry.journal.flush();
-    vi.setSystemTime(Date.now() - 3_600_000);
-    const slow = await registry.put('test/c', 1).finally(() => vi.useRealTimers());
+    const slow = await datedAt(registry, Date.now() - 3_600_000, () => registry.put('test/c', 1));
     expect(Date.parse(slow.time!)).toBeLessThan(Date.now() - 3_000_000);
     expect(await creates()).toBe(3);
     await registry.journal.trim(rev);

@@ -63,8 +63,8 @@ export async function populate(registry: Registry) {
 
 /** All that readers can learn: the history, and the state at each revision of it. */
 export async function observe(registry: Registry) {
-  const history = await Readable.from(registry.history('')).toArray();
   const { oldest } = await registry.journal.status();
+  const history = await Readable.from(registry.history('', { since: oldest.rev })).toArray();
   const states = {};
   for (const rev of new Set([oldest.rev, ...history.map((event) => event.rev)])) {
     const { items, invalid, cursor } = await registry.list('', { rev, aliases: true });

@@ -225,8 +225,7 @@ describe('compact', () => {
       expect((await registry.list('test')).items).toEqual(items);
       const revs = (await collect(registry.history('test'))).filter(isChange).map(({ rev }) => rev);
       expect(revs).toEqual(expect.arrayContaining(written.map(({ rev }) => rev).filter((rev) => rev > cut)));
-      // Once etcd is compacted, the unsealed changes cannot be undone without the segments that are gone.
-      if (seals === true && steps < 4) expect(revs.length).toBeGreaterThan(written.length / 4);
+      if (seals === true) expect(revs.length).toBeGreaterThan(written.length / 4);
       await registry.put('test/0', noise(bytes));
     },
   );

@@ -33,10 +33,11 @@ test.for([
   await using registry = await connectTo(etcd, { keeper: undefined, logger, metrics });
   const revs = await churn(registry, 2 * quotaBytes, size, callers);
 
-  const { etcd: server, journal, warnings } = await registry.status();
+  const { etcd: server, journal } = await registry.status();
   expect(server).toMatchObject({ alarms: [], compaction: 'keeper' });
+  expect(journal.oldest.rev).toBeGreaterThan(0);
+  expect(Math.abs(Date.now() - journal.span * 1000 - Date.parse(journal.oldest.time!))).toBeLessThan(10_000);
   expect(journal.retention.maxBytes).toBe(quotaBytes / 8);
-  expect(warnings).toContainEqual(expect.stringMatching(/History reaches back only \w+, not 7d/));
   expect(logger.info).toHaveBeenCalledWith(
     expect.objectContaining({ span: expect.any(String) }),
     expect.stringContaining('Retention'),

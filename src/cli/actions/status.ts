@@ -43,6 +43,7 @@ function overviewOf(
   const { oldest, span, keeper, retention, changes, bytes, baseBytes, unsealed } = journal;
   const { dbBytes, quotaBytes, quotaUse = 0, compaction } = etcd;
   const start = oldest.rev === 0 ? 'the start' : `revision ${oldest.rev}`;
+  const short = oldest.rev > 0 && span < retention.maxAge ? `; only ${formatDuration(span * 1000)} is kept now` : '';
   const size = dbBytes === undefined ? 'size unknown' : formatBytes(dbBytes);
   const quota = quotaBytes ? ` of its ${formatBytes(quotaBytes)} quota (${Math.round(quotaUse * 100)}%)` : '';
   const compacted = {
@@ -57,7 +58,7 @@ function overviewOf(
     Journal:
       `${count(changes, 'change')} sealed in ${formatBytes(bytes + baseBytes)}, ` +
       `${count(unsealed, 'batch', 'batches')} waiting`,
-    Retention: `${formatDuration(retention.maxAge * 1000)} or ${formatBytes(retention.maxBytes)}, whichever is passed first`,
+    Retention: `${formatDuration(retention.maxAge * 1000)} or ${formatBytes(retention.maxBytes)}, whichever is passed first${short}`,
     Keeper: keeper ? `${keeper.actor}, for ${formatAge(keeper.since)}` : 'none',
     Mirror: mirror?.leader ?? (mirror ? 'not running' : 'none'),
     etcd: `${size}${quota}, ${compacted[compaction]}`,

@@ -169,11 +169,24 @@ class Compaction {
       await unstoppable.deleteRanges(ranges);
     }
     await this.#reclaim('now', unstoppable);
+    if (shedding.base.isUncertain) await this.#recordDoubt();
     await recordShedding(this.#engine, shedding);
     this.#historyDroppedThrough = shedding.horizon.rev;
     this.#warnings.add(
       `The journal had filled etcd, so the ${history} was dropped. Lower \`annals retention\` or raise etcd's quota.`,
     );
+  }
+
+  /** Keeps readers from working out a past state that may lack a record. The changes can still be listed. */
+  async #recordDoubt(): Promise<void> {
+    const { context, writer } = this.#engine;
+    const from = new Date((await this.#view()).state.clock).toISOString();
+    const reason = 'compact was cut short while it dropped history';
+    const gaps = [
+      { paths: [''], from, to: context.clock.iso(), reason, actor: context.settings.actor, lost: true as const },
+    ];
+    await writer.commit({ intents: [], gaps, started: performance.now() });
+    this.#warnings.add('The changes that are left can be listed, but no state from before now can be read.');
   }
 
   /** Compacts, defragments one member after another, and clears the alarm. */

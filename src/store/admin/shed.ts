@@ -1,4 +1,3 @@
-import { hasCode } from '../../errors/index.ts';
 import { chunkFolder } from '../codec/chunks.ts';
 import { chunkRefOf } from '../codec/envelope.ts';
 import type { Position } from '../cursor.ts';
@@ -8,11 +7,9 @@ import { believed } from '../journal/dating.ts';
 import { unfinishedDropIn } from '../journal/dropping.ts';
 import { allSegments, type LogView, segmentFolder } from '../journal/log.ts';
 import { listOutbox, outboxKey, readOutbox } from '../journal/outbox.ts';
-import { progress, type Revision } from '../journal/revision.ts';
-import { detached, type EncodedSegment, encodeSegment } from '../journal/segment.ts';
+import { type EncodedSegment, encodeSegment } from '../journal/segment.ts';
 import type { JournalState } from '../journal/state.ts';
-import { recordsAt } from './records.ts';
-import { Segmenter } from './segmenter.ts';
+import { type Base, baseAt } from './base.ts';
 
 /** The shares of the journal that are tried, until dropping one frees enough. */
 const SHARES = [0.5, 0.75, 1];
@@ -33,7 +30,7 @@ export interface Shedding {
   horizon: JournalState['horizon'];
   /** What to delete, one step after another. The first step leaves the evidence by which a later run goes on. */
   steps: Range[][];
-  base: EncodedSegment[];
+  base: Base;
   /** What stays of the segment that the horizon cuts through. */
   rest: EncodedSegment | undefined;
 }
@@ -65,7 +62,7 @@ export async function planShedding(
 
 /**
  * Plans the rest of a drop that was cut short. Undefined if none was. The base that was in memory is worked out again
- * from the history that is left. If unsealed history may be incomplete, that cannot be done, and all of it must go.
+ * from the history that is left. If the drop may have reached into the outbox, nothing tells how far, and all must go.
  */
 export async function planRemainder(
   engine: Engine,
@@ -76,11 +73,7 @@ export async function planRemainder(
   if (!horizon) return undefined;
   const parts = await partsOf(engine, view, horizon.rev, signal);
   const isOutboxWhole = view.state.dropping ? view.stateRev > 0 : horizon.rev < view.state.last;
-  try {
-    if (isOutboxWhole) return { ...(await sheddingAt(engine, view, parts, horizon, signal)), dropsMore: false };
-  } catch (error) {
-    if (!hasCode(error, 'CORRUPT')) throw error;
-  }
+  if (isOutboxWhole) return { ...(await sheddingAt(engine, view, parts, horizon, signal)), dropsMore: false };
   const now = { ...view.now, clock: Math.max(horizon.clock, parts.at(-1)?.clock ?? 0) };
   return {
     ...(await sheddingAt(engine, view, parts, now, signal)),
@@ -97,8 +90,8 @@ async function sheddingAt(
 ): Promise<Shedding & { freed: number }> {
   const { layout } = engine.context;
   const dropped = parts.filter(({ rev }) => rev <= horizon.rev);
-  const base = await baseAt(engine, horizon, signal);
-  const staying = [...parts.slice(dropped.length), ...base.map(({ summary }) => summary)];
+  const base = await baseAt(engine, view, horizon, signal);
+  const staying = [...parts.slice(dropped.length), ...base.segments.map(({ summary }) => summary)];
   const needed = new Set(staying.flatMap(({ chunks }) => Object.keys(chunks)));
   const chunks = [...chunksOf(dropped)].filter(([id]) => !needed.has(id));
   const deleted = sum([...dropped.map(({ bytes }) => bytes), ...chunks.map(([, bytes]) => bytes)]);
@@ -112,7 +105,7 @@ async function sheddingAt(
     dropped.flatMap(({ key }) => (key === undefined ? [] : only(key))),
   ];
   const rest = await restAfter(engine, view, horizon.rev);
-  return { horizon, steps, base, rest, freed: deleted - sum(base.map(({ bytes }) => bytes.length)) };
+  return { horizon, steps, base, rest, freed: deleted - sum(base.segments.map(({ bytes }) => bytes.length)) };
 }
 
 function only(key: string): Range {
@@ -132,7 +125,7 @@ export async function recordShedding(
     await context.etcd.txn({ success: [{ put: context.layout.journal, value }] });
   }
   const old = view.segments.filter(({ after }) => after < rev);
-  const fresh = [...base];
+  const fresh = [...base.segments];
   // The newest go first, so that the segment which the horizon cuts through is replaced in the same step.
   for (let first = true; first || old.length + fresh.length > 0; first = false) {
     const remove = old.splice(-REMOVED_AT_ONCE);
@@ -199,24 +192,6 @@ async function restAfter({ journal }: Engine, view: LogView, cut: number): Promi
   const segment = await journal.log.open(summary);
   const later = (await segment.revisions()).filter(({ rev }) => rev > cut);
   return encodeSegment({ ...segment.span, after: cut }, later);
-}
-
-/** The records at the horizon, each as the change that made it. */
-async function baseAt(engine: Engine, horizon: Shedding['horizon'], signal?: AbortSignal): Promise<EncodedSegment[]> {
-  const revisions = new Map<number, Revision>();
-  const time = new Date(horizon.clock).toISOString();
-  for await (const page of recordsAt(engine, horizon, signal)) {
-    for (const record of page) {
-      const { path, rev } = record;
-      if (!revisions.has(rev)) revisions.set(rev, { ...progress({ ...horizon, rev }), time, clock: horizon.clock });
-      revisions.get(rev)!.changes.push({ path, record: detached(record), previous: undefined });
-    }
-  }
-  const segmenter = new Segmenter(0);
-  const base: (EncodedSegment | undefined)[] = [];
-  for (const revision of [...revisions.values()].sort((a, b) => a.rev - b.rev))
-    base.push(await segmenter.add(revision));
-  return [...base, await segmenter.flush()].filter((segment) => segment !== undefined);
 }
 
 /** How many parts, from the oldest on, make up `share` of the journal's bytes. */

@@ -59,14 +59,10 @@ function ofEtcd({ etcd: { members, alarms, quotaUse = 0, compaction, keeperBarre
 }
 
 function ofJournal({ journal, etcd: { quotaBytes = Infinity } }: Facts): Warning[] {
-  const { oldest, span, bytes, retention, keeper, unsealed } = journal;
-  const isCutByBytes = oldest.rev > 0 && span < retention.maxAge && bytes > retention.maxBytes / 2;
+  const { retention, keeper, unsealed } = journal;
   return [
     journal.dropUnfinished &&
       'The oldest history is gone, as `annals compact` was cut short while it dropped it. Run it again.',
-    isCutByBytes &&
-      `History reaches back only ${formatDuration(span * 1000)}, not ${formatDuration(retention.maxAge * 1000)}, ` +
-        'because of its size. To keep more, raise --max-bytes with `annals retention`.',
     retention.maxBytes > quotaBytes / 2 &&
       "Retention lets the journal take over half of etcd's quota. Lower it with `annals retention`.",
     !keeper &&

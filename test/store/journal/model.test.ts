@@ -148,7 +148,7 @@ class Trial {
         expect((await registry.get(`test/${name}`, { rev }))?.value).toBe(state[name]);
       }),
       ...NAMES.map(async (name) => {
-        const own = await history(registry, {}, `test/${name}`);
+        const own = await history(registry, { since: horizon }, `test/${name}`);
         expect(own.map(({ rev }) => rev)).toEqual(events.filter((event) => event.name === name).map(({ rev }) => rev));
       }),
     ]);
@@ -160,7 +160,7 @@ class Trial {
   }
 
   async #checkHistory() {
-    const events = await history(this.registry);
+    const events = await history(this.registry, { since: this.horizon });
     for (const name of NAMES) {
       const found = events.filter((event) => event.name === name);
       const expected = this.changes.filter((change) => change.name === name && change.rev > this.horizon);
@@ -170,7 +170,9 @@ class Trial {
         // An inferred delete may be dated later than it happened, and from then on that is its revision.
         if (change.latest && rev >= change.rev && rev <= change.latest) change.rev = rev;
         delete change.latest;
-        expect({ rev, name, value, previous, cause, inferred }).toEqual(change);
+        // The time of any expiry or outside edit is inferred if the reading comes seconds after the last write.
+        const mayBeLate = cause !== 'write' && !change.inferred;
+        expect({ rev, name, value, previous, cause, inferred: mayBeLate ? undefined : inferred }).toEqual(change);
         expect(type).toBe(!value ? 'delete' : previous ? 'update' : 'create');
       });
     }

@@ -38,7 +38,7 @@ describe.for([{ keeper: false }, { keeper: true }])('with keeper: $keeper', ({ k
     expect(await registry.journal.status()).toMatchObject({ unsealed: 0, changes: 601 });
   });
 
-  test('an expiry and etcdctl edits that etcd still has are not inferred', async ({ open, etcd, prefix }) => {
+  test('an expiry and etcdctl edits that etcd still has are all recorded', async ({ open, etcd, prefix }) => {
     const registry = await open({ keeper });
     const { rev } = await registry.put('test/a', 1, { reason: 'mine' });
     await etcd.etcdctl('put', `${prefix}/test/copy`, (await raw(registry).get('test/a')).value.toString());
@@ -59,7 +59,7 @@ describe.for([{ keeper: false }, { keeper: true }])('with keeper: $keeper', ({ k
     await raw(registry).compact();
     const events = await history(registry, { since: rev });
     expect(events).toMatchObject(expected);
-    expect(events.filter(({ inferred, reason }) => inferred ?? reason)).toEqual([]);
+    expect(events.filter(({ reason }) => reason)).toEqual([]);
     await expectFoldToEqualState(registry);
   });
 });

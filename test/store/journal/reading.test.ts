@@ -2,7 +2,7 @@ import { filter, key } from 'annals';
 import { describe, expect } from 'vitest';
 import { startProxy } from '../../support/proxy.ts';
 import { brief, record, test } from '../../support/registry.ts';
-import { history, HOUR, MINUTE, noise, raw, stateOf, withClock } from './support.ts';
+import { datedAt, history, HOUR, MINUTE, noise, raw, stateOf, withClock } from './support.ts';
 
 /** Where the history lies when it is read. */
 const places = {
@@ -97,7 +97,7 @@ describe.for(Object.entries(places))('%s', ([, store]) => {
   }) => {
     const now = Date.now();
     for (const [n, minutes] of [-50, -40, -300, -20, -30, 600, -10].entries()) {
-      await withClock(now + minutes * MINUTE, () => registry.put(`test/k${n}`, n));
+      await datedAt(registry, now + minutes * MINUTE, () => registry.put(`test/k${n}`, n));
     }
     await store(registry);
     const written = async (minutes: number) =>

@@ -1,7 +1,7 @@
 import { describe, expect } from 'vitest';
 import { stageChunks } from '../../../src/store/codec/chunks.ts';
 import { brief, record, test } from '../../support/registry.ts';
-import { expectFoldToEqualState, history, HOUR, noise, raw, stateOf, withClock } from './support.ts';
+import { datedAt, expectFoldToEqualState, history, HOUR, noise, raw, stateOf, withClock } from './support.ts';
 
 const chunkIds = async (registry) =>
   new Set((await raw(registry).under('~/value/')).map(({ key }) => key.split('/').at(-2)));
@@ -37,7 +37,7 @@ describe('retention', () => {
     const now = Date.now();
     const revs: number[] = [];
     for (const hours of [4, 3, 1])
-      revs.push((await withClock(now - hours * HOUR, () => registry.put('test/a', hours))).rev);
+      revs.push((await datedAt(registry, now - hours * HOUR, () => registry.put('test/a', hours))).rev);
     const [{ cursor }] = await history(registry);
     await registry.journal.setRetention({ maxAge: 2 * 3600 });
     await registry.journal.maintain();

@@ -1,6 +1,5 @@
 import { describe, expect } from 'vitest';
 import { test } from '../../support/registry.ts';
-import { HOUR, withClock } from './support.ts';
 
 const writeMany = (registry, count: number) =>
   Promise.all(Array.from({ length: count }, (_, n) => registry.put(`test/many-${n}`, n)));
@@ -15,8 +14,8 @@ describe('where only short-lived writers ever run', () => {
   });
 
   test('one that was briefly keeper applies retention as it closes', async ({ registry, open }) => {
-    const old = await withClock(Date.now() - 2 * HOUR, () => registry.put('test/a', 1));
-    await registry.journal.setRetention({ maxAge: 3600 });
+    const old = await registry.put('test/a', 1);
+    await registry.journal.setRetention({ maxBytes: 100 });
     const script = await open({ keeper: undefined });
     await writeMany(script, 250);
     await expect.poll(async () => (await registry.journal.status()).keeper).toBeDefined();

@@ -65,3 +65,9 @@ export async function withClock<T>(time: number, work: () => Promise<T>) {
     vi.useRealTimers();
   }
 }
+
+/** Runs `work` with the registry's writes dated `time`, as by a writer that cannot check its clock against etcd's. */
+export async function datedAt<T>(registry: Registry, time: number, work: () => Promise<T>) {
+  const stamp = vi.spyOn(registry.engine.context.clock, 'iso').mockReturnValue(new Date(time).toISOString());
+  return work().finally(() => stamp.mockRestore());
+}

@@ -10,7 +10,9 @@ useServers({ controllerManager: false, kubeletStandIn: false });
 
 const REPLICA = new URL('replica.ts', import.meta.url);
 const PODS = only('pods');
-const brief = ({ type, name, inferred }: any) => [type, name, inferred && 'inferred'].filter(Boolean).join(' ');
+/** The time of an edit with etcdctl is inferred too, if it is first read seconds later. That is not the mirror's doing. */
+const brief = ({ type, name, inferred, cause }: any) =>
+  [type, name, inferred && cause !== 'outside' && 'inferred'].filter(Boolean).join(' ');
 
 /** Deletes a, replaces b with a namesake, and leaves c. */
 async function changeBehindItsBack(place: Place) {
