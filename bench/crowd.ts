@@ -21,7 +21,7 @@ interface Scene {
   url: string;
   registry: Registry;
   /** The highest resident memory so far, in MB. */
-  peaks(): { etcd: number; gateway: number };
+  peaks: () => { etcd: number; gateway: number };
 }
 
 /** Linux only. */
@@ -119,7 +119,8 @@ function healthyLatency(unread: number): Promise<number> {
       10,
     );
     const writes = 500;
-    for (let [index, started] = [0, performance.now()]; index < writes; index++) {
+    const started = performance.now();
+    for (let index = 0; index < writes; index++) {
       await delay(started + index * 20 - performance.now());
       await registry.put('test/live', { due: performance.now(), padding: 'x'.repeat(1024) });
     }

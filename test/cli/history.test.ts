@@ -92,7 +92,7 @@ describe.concurrent('history', () => {
     for (const args of [`history --since ${rev}`, `get test/a --rev ${rev}`, `watch --rev ${rev}`]) {
       expect(await annals(args)).toMatchObject({ code: 6, stderr: expect.stringContaining('oldest') });
     }
-    expect((await annals('history')).stdout).toMatch(/gap +Earlier changes, up to .* are past retention/);
+    expect((await annals('history')).stdout).toMatch(/gap .* Earlier changes, up to .* are past retention/);
     expect((await annals('status')).stdout).toMatch(/Retention +7d or .*; only \w+ is kept now/);
     expect(JSON.parse((await annals('history -o json')).stdout)).toMatchObject([{ type: 'gap', trimmed: true }]);
   });

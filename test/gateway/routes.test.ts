@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { defineCollection } from 'annals';
 import { createGateway } from 'annals/gateway';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import * as z from 'zod';
 import { datedAt } from '../store/journal/support.ts';
 import { keysOf, metric, pod, serve, useEtcd } from './support.ts';

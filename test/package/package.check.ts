@@ -72,6 +72,7 @@ describe.for([
   test('it holds the build, and no sources or tests', async () => {
     const names = await readdir(join(cwd, 'node_modules/annals'));
     expect(names.filter((name) => !['README.md', 'node_modules'].includes(name)).sort()).toEqual([
+      'CHANGELOG.md',
       'LICENSE',
       'deploy',
       'dist',

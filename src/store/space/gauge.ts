@@ -4,7 +4,7 @@ import { quotaIn, readWebPage } from '../etcd/web-pages.ts';
 import { whoElseUses } from './neighbours.ts';
 
 /** etcd's default, which is assumed where it does not tell. */
-export const DEFAULT_QUOTA = 2 * 2 ** 30;
+const DEFAULT_QUOTA = 2 * 2 ** 30;
 /** The quota changes only when etcd restarts, and other programs seldom move in. */
 const REMEMBER_MS = 300_000;
 

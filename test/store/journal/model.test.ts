@@ -136,7 +136,7 @@ class Trial {
   async check() {
     const { registry, horizon } = this;
     const events = await this.#checkHistory();
-    expect(await history(registry, { reverse: true })).toMatchObject(
+    expect(await history(registry, { reverse: true, since: horizon })).toMatchObject(
       events.toReversed().map(({ cursor }) => ({ cursor })),
     );
     const first = Math.max(horizon, this.start);
