@@ -13,7 +13,7 @@ const RECORDS = 4000;
 const VALUE_BYTES = 4250;
 const CLIENTS = Number(process.env.BENCH_CLIENTS ?? 1000);
 const UNREAD_STREAMS = 500;
-/** A server that passes this is killed, before it can take the machine down. */
+/** If a server passes this, both are killed, before they can take the machine down. */
 const MEMORY_CAP_MB = 1500;
 const SYNCED = '"type":"synced"';
 
@@ -38,7 +38,9 @@ async function withScene<T>(work: (scene: Scene) => Promise<T>): Promise<T> {
   const gateway = startGateway(etcd.endpoints, registry.prefix);
   const pids = [etcd.members[0]!.pid!, gateway.pid!];
   const cap = setInterval(() => {
-    for (const pid of pids) if (peakOf(pid) > MEMORY_CAP_MB) process.kill(pid, 'SIGKILL');
+    if (pids.every((pid) => peakOf(pid) <= MEMORY_CAP_MB)) return;
+    for (const pid of pids) process.kill(pid, 'SIGKILL');
+    check(false, `a server took over ${MEMORY_CAP_MB} MB`);
   }, 100);
   try {
     const peaks = (): ReturnType<Scene['peaks']> => ({ etcd: peakOf(pids[0]!), gateway: peakOf(pids[1]!) });
@@ -53,7 +55,7 @@ async function withScene<T>(work: (scene: Scene) => Promise<T>): Promise<T> {
 async function request(url: string, onRefusal?: () => void): Promise<IncomingMessage> {
   for (;;) {
     const [response] = (await once(get(url, { agent: false }), 'response')) as [IncomingMessage];
-    if (response.statusCode === 200) return response;
+    if (response.statusCode === 200) return response.on('error', () => {});
     check(response.statusCode === 429, `the gateway answered ${response.statusCode}`);
     response.resume();
     onRefusal?.();
@@ -103,41 +105,43 @@ function stampede(name: string, client: typeof listAllPages): Promise<void> {
   });
 }
 
-/** The p99 of one client that reads its stream, over ten seconds in which `unread` others connect and read nothing. */
-function healthyLatency(unread: number): Promise<number> {
-  return withScene(async ({ url, registry }) => {
-    const latencies = createHistogram();
-    const healthy = await request(`${url}/v1/watch/test/live`);
-    healthy.on('data', (chunk: Buffer) => {
-      for (const [, due] of chunk.toString('latin1').matchAll(/"value":{"due":([\d.]+)/g)) {
-        latencies.record(Math.ceil((performance.now() - Number(due)) * 1000));
-      }
-    });
-    const connecting = inParallel(
-      unread,
-      async () => (await request(`${url}/v1/watch/test?initial=true`)).on('error', () => {}),
-      10,
-    );
-    const writes = 500;
-    const started = performance.now();
-    for (let index = 0; index < writes; index++) {
-      await delay(started + index * 20 - performance.now());
-      await registry.put('test/live', { due: performance.now(), padding: 'x'.repeat(1024) });
+/** Writes 50 changes a second for ten seconds, and gives the p99 of their way to one client that reads its stream. */
+async function healthyLatency({ url, registry }: Scene): Promise<number> {
+  const latencies = createHistogram();
+  const healthy = await request(`${url}/v1/watch/test/live`);
+  healthy.on('data', (chunk: Buffer) => {
+    for (const [, due] of chunk.toString('latin1').matchAll(/"value":{"due":([\d.]+)/g)) {
+      latencies.record(Math.ceil((performance.now() - Number(due)) * 1000));
     }
-    await connecting;
-    for (let tries = 0; latencies.count < writes && tries < 100; tries++) await delay(100);
-    check(latencies.count === writes, 'the healthy client missed a change');
-    healthy.destroy();
-    return latencies.percentile(99) / 1000;
   });
+  const [writes, started] = [500, performance.now()];
+  for (let index = 0; index < writes; index++) {
+    await delay(started + index * 20 - performance.now());
+    await registry.put('test/live', { due: performance.now(), padding: 'x'.repeat(1024) });
+  }
+  for (let tries = 0; latencies.count < writes && tries < 100; tries++) await delay(100);
+  check(latencies.count === writes, 'the healthy client missed a change');
+  healthy.destroy();
+  return latencies.percentile(99) / 1000;
+}
+
+/** A healthy client's p99: alone, while streams that nobody reads all open at once, and once they are left so. */
+async function besideUnread(scene: Scene): Promise<{ alone: number; opening: number; left: number }> {
+  await healthyLatency(scene);
+  const alone = await healthyLatency(scene);
+  const streams = Array.from({ length: UNREAD_STREAMS }, () => request(`${scene.url}/v1/watch/test?initial=true`));
+  const opening = await healthyLatency(scene);
+  const unread = await Promise.all(streams);
+  const left = await healthyLatency(scene);
+  for (const { socket } of unread) socket.resetAndDestroy();
+  return { alone, opening, left };
 }
 
 await stampede('Watches with initial', watchUntilSynced);
 await stampede('Lists', listAllPages);
-const { beside, alone } = await alternate(
-  { beside: () => healthyLatency(UNREAD_STREAMS), alone: () => healthyLatency(0) },
-  false,
-);
-report(`A healthy client's p99 beside ${UNREAD_STREAMS} unread streams`, 'ms', beside, alone, { atMost: 2 });
-// The unread streams would keep the process alive.
-process.exit();
+const { rounds } = await alternate({ rounds: () => withScene(besideUnread) }, false);
+const column = (name: keyof (typeof rounds)[number]): number[] => rounds.map((round) => round[name]);
+report(`A healthy client's p99 beside ${UNREAD_STREAMS} unread streams`, 'ms', column('left'), column('alone'), {
+  atMost: 2,
+});
+report('The same in the ten seconds in which they all open', 'ms', column('opening'), column('alone'), { atMost: 2 });

@@ -6,6 +6,8 @@ import { LONGEST_NUMBER, SHORTEST_ROUNDED, toInteger } from './numbers.ts';
 type Span = [start: number, end: number];
 
 const [ZERO, NINE, MINUS, BACKSLASH] = [0x30, 0x39, 0x2d, 0x5c];
+/** Well within the call stack. */
+const DEEPEST_LOOK = 200;
 
 function isDigitAt(text: string, at: number): boolean {
   const code = text.charCodeAt(at);
@@ -44,6 +46,22 @@ export function endOfString(text: string, start: number): number {
   return -1;
 }
 
+/** Whether a parsed value has a number that large. Looking costs less than any search of the text. */
+function mayBeRounded(value: unknown, depth: number): boolean {
+  if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER;
+  if (typeof value !== 'object' || value === null) return false;
+  if (depth > DEEPEST_LOOK) return true;
+  if (Array.isArray(value)) {
+    for (const item of value) if (typeof item !== 'string' && mayBeRounded(item, depth + 1)) return true;
+    return false;
+  }
+  for (const name in value) {
+    const field = (value as Record<string, unknown>)[name];
+    if (typeof field !== 'string' && mayBeRounded(field, depth + 1)) return true;
+  }
+  return false;
+}
+
 /** Valid JSON with quotes put around those of the spans that are not inside a string already. */
 function quoteSpans(text: string, spans: Span[]): string {
   let [quoted, copied, passed, opening] = ['', 0, 0, text.indexOf('"')];
@@ -62,7 +80,7 @@ function quoteSpans(text: string, spans: Span[]): string {
  */
 export function parseJson(text: string): unknown {
   const value: unknown = JSON.parse(text);
-  const spans = largeIntegers(text);
+  const spans = mayBeRounded(value, 0) ? largeIntegers(text) : undefined;
   return spans ? withIntegers(value, JSON.parse(quoteSpans(text, spans))) : value;
 }
 
