@@ -7,6 +7,10 @@ import { Selector } from '../query/selector.ts';
 import { entryFrom, readCurrent } from './current.ts';
 import type { Snapshots } from './snapshot.ts';
 
+function isPresent({ rev, at }: ReadOptions): boolean {
+  return rev === undefined && at === undefined;
+}
+
 /** One record, now or as of a point in the past. */
 export async function get(
   context: Context,
@@ -16,7 +20,11 @@ export async function get(
 ): Promise<Entry | undefined> {
   const found = context.catalog.keyOf(target, options.signal);
   const key = found instanceof Promise ? await found : found;
-  return entryFrom(context, await getStored(context, snapshots, key, options), key.definition);
+  // The present is read directly: one more turn of promises would cost a get a few percent.
+  const stored = isPresent(options)
+    ? (await readCurrent(context, context.layout.keyOf(key.path), undefined, options.signal)).stored
+    : await getStored(context, snapshots, key, options);
+  return entryFrom(context, stored, key.definition);
 }
 
 /** The same, as it is stored. */
@@ -26,7 +34,7 @@ export async function getStored(
   key: Key,
   options: ReadOptions,
 ): Promise<Stored | undefined> {
-  if (options.rev === undefined && options.at === undefined) {
+  if (isPresent(options)) {
     return (await readCurrent(context, context.layout.keyOf(key.path), undefined, options.signal)).stored;
   }
   const snapshot = await snapshots.open(await Selector.of(context, key), options);
