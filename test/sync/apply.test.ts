@@ -638,6 +638,15 @@ describe('rollback', () => {
 });
 
 describe('reconcile', () => {
+  test('does not run again a Job that removes itself', async ({ world: { send, api, registry } }) => {
+    const migration = job('migration');
+    await send([{ ...migration, spec: { ...migration.spec, ttlSecondsAfterFinished: 60 } }, job('other')]);
+    for (const name of ['migration', 'other']) await api('job').delete(name, { propagationPolicy: 'Background' });
+    const { sets } = await reconcile(registry, clients, { fix: true });
+    expect(sets[0].objects).toMatchObject([{ state: 'in-sync' }, { state: 'missing', fixed: true }]);
+    expect(await api('job').find('migration')).toBeUndefined();
+  });
+
   test('reports drift, and undoes it only with fix', async ({ world: { send, api, registry, configs } }) => {
     await send([configMap('edited'), configMap('deleted'), configMap('extended')]);
     await api('cm').patch('edited', { data: { colour: 'blue' } });

@@ -2,6 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { sleep } from '../../async/timing.ts';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
 import { type ClientSet, isTransient } from '../../k8s/index.ts';
+import { groupKind } from '../../k8s/objects.ts';
 import type { Registry } from '../../store/index.ts';
 import { bindCluster } from '../cluster-binding.ts';
 import { Convergence } from './converge.ts';
@@ -53,18 +54,26 @@ export interface ReconcileResult {
   sets: SetDrift[];
 }
 
+const FINISHED = 'it is gone, as its ttlSecondsAfterFinished allows';
 const NEVER_APPLIED: ObjectFailure = {
   code: 'CONFLICT',
   message: 'The set has never applied this object, so it is left as it is. Apply the set again to see why.',
 };
 
-async function compare(run: Run, target: Target, release: number): Promise<ObjectDrift> {
+/** A Job that the cluster deletes once it has finished. To create it anew would run it a second time. */
+function removesItself(target: Target): boolean {
+  const spec = target.object?.spec as { ttlSecondsAfterFinished?: number } | undefined;
+  return groupKind(target) === 'Job.batch' && spec?.ttlSecondsAfterFinished !== undefined;
+}
+
+async function compare(run: Run, target: Target, release: number, wasApplied: boolean): Promise<ObjectDrift> {
   const { object } = target;
   const id = idOf(target);
   if (!object) return { ...id, state: 'skipped', note: LEFT_ALONE };
   try {
     const plan = await planObject(run, { ...target, object }, release);
     const [{ action, changes }, note] = [plan, keptNote(plan)];
+    if (action === 'created' && wasApplied && removesItself(target)) return { ...id, state: 'in-sync', note: FINISHED };
     if (action === 'created') return { ...id, state: 'missing' };
     return {
       ...id,
@@ -98,14 +107,14 @@ async function reconcileSet(turn: Run): Promise<SetDrift | undefined> {
     if (!hasCode(error, 'HISTORY_GONE', 'CORRUPT', 'INVALID')) throw error;
     return { set, release, objects: [], error: { code: error.code, message: error.message } };
   }
+  const applied = new Set(current.objects.filter(({ uid }) => uid).map(identityOf));
   const found = await mapConcurrently(targets, async (target) => ({
     target,
-    drift: await compare(run, target, release),
+    drift: await compare(run, target, release, applied.has(identityOf(target))),
   }));
   if (run.dryRun) return { set, release, objects: found.map(({ drift }) => drift) };
 
   // Fixing takes fields by force, which must not win an object that apply was refused.
-  const applied = new Set(current.objects.filter(({ uid }) => uid).map(identityOf));
   const isForeign = (drift: ObjectDrift): boolean => drift.state === 'drifted' && !applied.has(identityOf(drift));
   const drifted = found.filter(({ drift }) => hasDrifted(drift) && !isForeign(drift)).map(({ target }) => target);
   const convergence = new Convergence(run, drifted, release);

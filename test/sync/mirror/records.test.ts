@@ -335,7 +335,8 @@ describe.concurrent('scope', () => {
     await relabel({ invalid: null });
     await expect.poll(problems).toEqual([]);
     await expect.poll(() => place.stale()).toEqual([]);
-    expect(await place.history('pod')).toHaveLength(1);
+    const gap = { type: 'gap', paths: [`pod/${place.ns}/web/-/p`], to: expect.any(String) };
+    expect(await place.history('pod')).toMatchObject([{ type: 'create' }, gap, gap]);
   });
 
   test('an object that no key or value can hold is reported, and stops no other', async ({ place, expect }) => {

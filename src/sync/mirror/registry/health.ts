@@ -13,6 +13,7 @@ const LONGEST_MESSAGE = 500;
 /** Every list reads the notes, so they stay small. With more stale namespaces than this, a collection is stale as a whole. */
 const MOST_PARTS = 200;
 const MOST_REASONS = 10;
+const NOT_STORED = 'the mirror could not store this object';
 
 /** Why something is not current, and since when. */
 export interface Trouble {
@@ -89,6 +90,9 @@ export class Health {
     const { key } = (problem ?? old)!;
     const { collection, namespace } = provenanceOf(key);
     const trouble = { since: this.#clock.iso(), reason: `${key}: ${message}`, namespace };
+    const ended = outdated ? undefined : this.#troubles.get(collection)?.get(`record ${name}`);
+    // Whatever the object went through meanwhile was not stored, and reads as of then must still say so.
+    if (ended) this.#submit({ gap: { paths: [key], from: ended.since, to: trouble.since, reason: NOT_STORED } });
     this.report(`record ${name}`, [collection], outdated ? trouble : undefined);
     if (this.#problemsChanged) return;
     this.#problemsChanged = true;
