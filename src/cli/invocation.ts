@@ -1,12 +1,15 @@
 import { abortable } from '../async/abort.ts';
 import { findDevKeyring, findRunningDev, type RunningDev } from '../local/dev/running.ts';
+import type { Clock } from '../store/clock/clock.ts';
 import type { ConnectOptions, Registry } from '../store/index.ts';
+import { formatDuration } from '../store/query/time.ts';
 import { Exit, Interruption, report, usageError } from './exit.ts';
 import type { Format } from './terminal/formats.ts';
 import { TerminalLogger } from './terminal/logger.ts';
-import { finishOutput, note, onOutputFailure } from './terminal/output.ts';
+import { finishOutput, note, onOutputFailure, warn } from './terminal/output.ts';
 import { type ColorMode, setColorMode } from './terminal/paint.ts';
 import { commandName, shellWord } from './terminal/text.ts';
+import { followClock } from './terminal/time.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 /** npm repeats the terminal's Ctrl-C at once. Only a later signal means that the user will not wait. */
@@ -113,6 +116,7 @@ export class Invocation {
     // The signal only ends the wait. Given to `connect`, it would close the registry before those who use it have stopped.
     const registry = await abortable(connect({ logger, keyring, ...target, ...options }), this.signal);
     logger.muted = false;
+    this.#adopt(registry.engine.context.clock);
     this.defer(() => registry.close());
     return registry;
   }
@@ -130,6 +134,17 @@ export class Invocation {
     const dev = await this.#runningDev();
     if (!dev || (named !== undefined && named !== dev.kubeconfig)) return { kubeconfig, context };
     return { kubeconfig: dev.kubeconfig, context: dev.context };
+  }
+
+  /** From here on, times are read and shown by the registry's clock. */
+  #adopt(clock: Clock): void {
+    followClock(clock);
+    // The command's own options are among these.
+    for (const value of Object.values(this.globals)) if (value instanceof Date) clock.place(value);
+    if (!clock.skew) return;
+    warn(
+      `This machine's clock is ${formatDuration(Math.abs(clock.skew))} ${clock.skew > 0 ? 'ahead of' : 'behind'} etcd's.`,
+    );
   }
 
   #namedEndpoints(): string | undefined {

@@ -206,8 +206,20 @@ describe('a withheld field', () => {
     expect(missing).toEqual(['spec.containers[main].env[URL].value']);
   });
 
+  test.for([
+    ['db:\n  password: one\n', 'smtp:\n  password: two\n'],
+    ['[db]\npassword = one\n', '[smtp]\npassword = two\n'],
+    ['"db": {"password": "one"}, ', '"smtp": {"password": "two"}, '],
+  ])('comes from its own section of a file, and never from another: %j', ([db, smtp]) => {
+    const complete = (wanted, live) =>
+      keepLive(mask(config({ file: wanted }), builtInRule), config({ file: live }), builtInRule);
+    expect(complete(db, smtp).missing).toEqual(['data.file']);
+    expect(complete(db, smtp + db).object).toEqual(config({ file: db }));
+    expect(complete(db + smtp, smtp + db).object).toEqual(config({ file: db + smtp }));
+  });
+
   test('is missing if it cannot be told from another of its name', () => {
-    const [a, b] = ['a:\n  password: one\n', 'b:\n  password: two\n'];
+    const [a, b] = ['- password: one\n  user: a\n', '- password: two\n  user: b\n'];
     const file = mask(config({ 'app.yaml': a + b }), builtInRule);
     expect(keepLive(file, config({ 'app.yaml': b + a }), builtInRule).missing).toEqual(['data["app.yaml"]']);
     expect(keepLive(file, config({ 'app.yaml': a + b }), builtInRule).missing).toEqual([]);
@@ -248,4 +260,22 @@ test.skipIf(!hasSamples)("nothing is hidden in other projects' manifests, which 
   const manifests = await readManifests(sample('.'), { recursive: true });
   expect(manifests.length).toBeGreaterThan(40);
   expect(manifests.flatMap(({ object }) => found(object))).toEqual([]);
+});
+
+test.for([
+  'db:\n  password:\n    hunter\n  host: db\n',
+  'passwords:\n  - hunter\n  - hunter too\nhost: db\n',
+  'passwords:\n- hunter\nhost: db\n',
+  "CREATE USER app WITH PASSWORD 'hunter'; -- host",
+  "alter user 'app'@'host' identified by 'hunter';",
+  "define('DB_PASSWORD', 'hunter'); // host",
+  "os.environ['DB_PASSWORD'] = 'hunter' # host",
+  'password = """hunter"""\nhost = "db"',
+  'Host db\nHTTP_Passwd hunter # host\n',
+  'password=$hunter\nhost=db',
+])('a file hides its password, and only that: %j', (file) => {
+  const shown = mask(config({ file }), builtInRule);
+  expect(JSON.stringify(shown)).not.toContain('hunter');
+  expect(JSON.stringify(shown)).toContain('host');
+  expect(keepLive(shown, config({ file }), builtInRule).object).toEqual(config({ file }));
 });

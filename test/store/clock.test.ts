@@ -16,6 +16,7 @@ const test = base.extend<{ skewed: any }>({
       ANNALS_ENDPOINTS: etcd.endpoints.join(),
       ANNALS_PREFIX: prefix,
       ANNALS_ACTOR: 'drifter',
+      TZ: 'UTC',
       ...skewedBy(skew),
     });
     return use({
@@ -63,6 +64,9 @@ describe('a process whose clock is wrong', () => {
     expect(await registry.verify()).toMatchObject({ ok: true });
     const lately = await skewed.annals(days * DAY, 'history test --since 10m -o name');
     expect(lately.stdout).toBe('test/a\n'.repeat(4));
+    const since = /Changes since (.*) UTC/.exec(lately.stderr)![1];
+    expect(Math.abs(Date.parse(`${since}Z`) + 10 * MINUTE - Date.now())).toBeLessThan(MINUTE);
+    expect((await skewed.annals(days * DAY, 'list test')).stdout).toMatch(/test\/a +\d+ +\d+[sm]/);
   });
 
   test('and which is the first to write is set right by the next keeper', async ({ registry, skewed }) => {

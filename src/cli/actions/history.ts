@@ -28,9 +28,12 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');
   const { since, until, cursorFile, by, reverse, follow, limit = Infinity } = options;
   const { signal } = cli;
-  const interval = describeInterval(since, until);
+  if (since !== undefined && typeof since === typeof until && since > until!) {
+    throw usageError('--since is later than --until. Swap them.');
+  }
   const after = cursorFile === undefined ? options.after : await readCursor(cursorFile);
   const registry = await cli.connect();
+  const interval = describeInterval(since, until);
   const { selection, query } = await subjectOf(registry, path, options);
   await checkFreshness(cli, registry, selection, until);
   const present = cursorFile === undefined ? undefined : await registry.resolve({ signal });
@@ -71,9 +74,6 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
 }
 
 function describeInterval(since: Point | undefined, until: Point | undefined): string {
-  if (since !== undefined && typeof since === typeof until && since > until!) {
-    throw usageError('--since is later than --until. Swap them.');
-  }
   const bound = (word: string, point: Point | undefined): string =>
     point === undefined ? '' : ` ${word} ${point instanceof Date ? formatInstant(point) : `revision ${point}`}`;
   return bound('since', since) + bound('until', until);

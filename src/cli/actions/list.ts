@@ -7,6 +7,7 @@ import { type Narrowing, subjectOf } from '../records/subject.ts';
 import { FORMATS } from '../terminal/formats.ts';
 import { note, warn } from '../terminal/output.ts';
 import { count, shellWord } from '../terminal/text.ts';
+import { currentTime } from '../terminal/time.ts';
 
 const MOST_INVALID_SHOWN = 20;
 
@@ -37,7 +38,7 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
     aliases,
     signal: cli.signal,
   });
-  const shownAt = Math.min(at instanceof Date ? at.getTime() : Infinity, Date.now());
+  const shownAt = Math.min(at instanceof Date ? at.getTime() : Infinity, currentTime());
   const printed = await printEntries(format, entries, summary, shownAt);
 
   const { invalid, next } = summary();

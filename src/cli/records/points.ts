@@ -1,7 +1,7 @@
 import type { Point, Registry } from '../../store/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { note } from '../terminal/output.ts';
-import { formatInstant } from '../terminal/time.ts';
+import { currentTime, formatInstant } from '../terminal/time.ts';
 
 /** `--rev` and `--at`, of which at most one is given. */
 export interface AsOf {
@@ -20,6 +20,6 @@ export async function pin(cli: Invocation, registry: Registry, { rev, at }: AsOf
 /** A revision, with the time and zone that it was found from. */
 export function describePoint(point: Point | undefined, rev: number): string {
   if (!(point instanceof Date)) return `revision ${rev}`;
-  const caveat = point.getTime() > Date.now() ? 'in the future, so the present: ' : '';
+  const caveat = point.getTime() > currentTime() ? 'in the future, so the present: ' : '';
   return `${formatInstant(point)} (${caveat}revision ${rev})`;
 }

@@ -1,5 +1,16 @@
 import { formatDuration } from '../../store/query/time.ts';
 
+let clock: { now(): number } = Date;
+
+/** Makes ages count from the registry's clock, which this machine's may differ from. */
+export function followClock(given: { now(): number }): void {
+  clock = given;
+}
+
+export function currentTime(): number {
+  return clock.now();
+}
+
 /** A time in the local zone, as in `2026-03-01 14:05:09`. It can be typed back as a point in time. */
 export function formatTime(time: string | Date): string {
   const date = new Date(time);
@@ -20,7 +31,7 @@ export function formatInstant(time: string | Date): string {
 }
 
 /** How long before `now` something happened. */
-export function formatAge(time: string | null | undefined, now: number = Date.now()): string | undefined {
+export function formatAge(time: string | null | undefined, now: number = currentTime()): string | undefined {
   const then = Date.parse(time ?? '');
   return Number.isNaN(then) ? undefined : formatDuration(now - then);
 }

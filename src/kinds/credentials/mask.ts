@@ -2,6 +2,10 @@ import { escaped, findCredentials } from './find.ts';
 import type { CredentialRule } from './names.ts';
 import { hasPlaceholder, isPlaceholder, WITHHELD, withheld } from './placeholders.ts';
 import { type Credential, placeholdersIn, valueAt, withheldFields } from './places.ts';
+import { BLANK, sectionsIn } from './sections.ts';
+
+/** How the API server begins a diff: in unified form, or as a Go structure. */
+const DIFF = /\n(?:@@ |\s*&?\w+\.\w+\{|[-+]\s)/;
 
 type Fields = Record<string | number, unknown>;
 
@@ -60,11 +64,25 @@ export function maskPair<T>(before: T, after: T, rule: CredentialRule): [before:
   ];
 }
 
-/** A message about an object, such as an API server's refusal, without the object's credentials. */
+/**
+ * A message about an object, such as an API server's refusal, without the object's credentials. A diff in it is left
+ * out, since that may quote a value in pieces.
+ */
 export function scrub(message: string, object: unknown, rule: CredentialRule): string {
   const values = findCredentials(object, rule).flatMap(({ value }) => [value, escaped(value)]);
   const longestFirst = [...new Set(values)].sort((a, b) => b.length - a.length);
-  return longestFirst.reduce((text, value) => text.replaceAll(value, WITHHELD), message);
+  const kept = values.length > 0 ? message.split(DIFF, 1)[0]! : message;
+  return longestFirst.reduce((text, value) => text.replaceAll(value, WITHHELD), kept);
+}
+
+/** The credentials by their place and section. `rest` is their object with a {@link BLANK} for each. */
+function bySection(credentials: readonly Credential[], rest: unknown): Map<string, Credential[]> {
+  const sections = new Map<Credential, string | undefined>();
+  for (const ofText of groupBy(credentials, ({ path }) => JSON.stringify(path)).values()) {
+    const found = sectionsIn(valueAt(rest, ofText[0]!.path) as string);
+    for (const [index, credential] of ofText.entries()) sections.set(credential, found[index]);
+  }
+  return groupBy(credentials, (credential) => `${placeOf(credential)} ${sections.get(credential)}`);
 }
 
 /** What {@link keepLive} made of a stored object. */
@@ -80,13 +98,13 @@ export interface Completed<T> {
 export function keepLive<T>(stored: T, live: unknown, rule: CredentialRule): Completed<T> {
   const wanted = placeholdersIn(stored);
   const offered = findCredentials(live, rule).filter(({ value }) => !hasPlaceholder(value));
-  const offers = groupBy(offered, placeOf);
   const [storedRest, liveRest] = [
-    replaceCredentials(stored, wanted, () => ''),
-    replaceCredentials(live, offered, () => ''),
+    replaceCredentials(stored, wanted, () => BLANK),
+    replaceCredentials(live, offered, () => BLANK),
   ];
+  const offers = bySection(offered, liveRest);
   const values = new Map<Credential, string>();
-  for (const [place, group] of groupBy(wanted, placeOf)) {
+  for (const [place, group] of bySection(wanted, storedRest)) {
     const candidates = offers.get(place) ?? [];
     if (candidates.length !== group.length) continue;
     // Several of one name in one place are told apart only by the text around them.

@@ -19,6 +19,11 @@ const FORMS: [hint: RegExp, form: RegExp][] = [
   [/redis-cli/, /\bredis-cli (?:[^\n|;&]{0,200}? )?-a ["']?([^\s"']+)/dg],
   [/sshpass/, /\bsshpass -p ?["']?([^\s"']+)/dg],
   [/curl /, /\bcurl (?:[^\n|;&]{0,200}? )?(?:-u|--user) ["']?[^\s:]{1,64}:([^\s"']+)/dg],
+  // SQL that creates or changes a user.
+  [
+    /(?:PASSWORD|password|BY|by) '/,
+    /\b(?:(?:USER|ROLE) [^\n;]{1,200}?\bPASSWORD|IDENTIFIED (?:WITH \w{1,64} )?BY) '((?:[^'\n]|''){1,200})'/dgi,
+  ],
   [/PRIVATE KEY/, /(-----BEGIN [A-Z\d ]{0,20}PRIVATE KEY(?: BLOCK)?-----[^]*?(?:-----END [A-Z\d ]{1,40}-----|$))/dg],
   // A word, as in "Basic authentication", is none.
   [/Bearer |Basic /, /\b(?:Bearer|Basic) (?![A-Za-z][a-z]*\b(?![\w=.-]))([\w.+/~-]{8,}=*)/dg],
@@ -36,13 +41,14 @@ const FORM_HINT = new RegExp([...FORMS.map(([hint]) => hint.source), 'LS0tLS1CRU
 const SEPARATOR = /[=> \t"']|\D:|:\D|@/;
 const SHORTEST_TOKEN = 20;
 
-/** A name, and what parts it from a value: `=`, `:`, `=>`, the end of an XML tag, or spaces. */
-const NAME = /(?<![\w.-])(-{0,2})([A-Za-z_][\w.-]*)(\\?["']|)([ \t]{0,40}(?:=>|:=|[=:])[ \t]*|>|[ \t]+)/g;
+/** A name, and what parts it from a value: `=`, `:`, `=>`, the end of an XML tag, a call's comma, or spaces. */
+const NAME =
+  /(?<![\w.-])(-{0,2})([A-Za-z_][\w.-]*)(\\?["']\]?|)([ \t]{0,40}(?:=>|:=|[=:])[ \t]*|>|,[ \t]?(?=["'])|[ \t]+)/g;
 /** What follows `name: DB_PASSWORD` in YAML, JSON or XML that lists variables. */
 const THEN_VALUE = /\\?["']?,?\s{1,80}\\?["']?value\\?["']?[ \t]?[:=][ \t]?|\\?",\\?"value\\?":/y;
 const LISTED_NAME = /\b(?:name|key)\\?["']?[ \t]?[:=][ \t]?\\?["']?([\w.-]+)/g;
 
-const QUOTED = /"((?:[^"\\\n]|\\.){0,8192})"|'((?:[^'\n]|''){0,8192})'|\\"([^\n"]{0,8192})\\"/dy;
+const QUOTED = /"""([^]{0,8192}?)"""|"((?:[^"\\\n]|\\.){0,8192})"|'((?:[^'\n]|''){0,8192})'|\\"([^\n"]{0,8192})\\"/dy;
 const REST = {
   line: /[^\r\n]*/y,
   word: /(?:\$\([^)\n]{0,200}\)|\{\{[^}\n]{0,200}\}\}|[^\s"'])*/y,
@@ -60,7 +66,7 @@ function matchAt(pattern: RegExp, text: string, at: number): RegExpExecArray | n
 /** The value that begins at `at`: what is inside its quotes, or else as far as `rest` goes. */
 function valueAt(text: string, at: number, rest: RegExp): Span {
   const quoted = matchAt(QUOTED, text, at)?.indices;
-  if (quoted) return (quoted[1] ?? quoted[2] ?? quoted[3])!;
+  if (quoted) return (quoted[1] ?? quoted[2] ?? quoted[3] ?? quoted[4])!;
   const start = at + matchAt(/["']?(?:(?:Bearer|Basic|token) )?/y, text, at)![0].length;
   return [start, start + (matchAt(rest, text, start)?.[0].trimEnd().length ?? 0)];
 }
@@ -75,6 +81,16 @@ function blockAfter(text: string, at: number, indent: number): Span {
   return [start, end];
 }
 
+/** A YAML value or list on the lines after its name. A mapping there says more of it, and is searched on its own. */
+function plainBlockAfter(text: string, at: number, indent: number, verdict: Verdict): Span | undefined {
+  if (verdict === 'possible' || verdict === 'key') return undefined;
+  const next = matchAt(/\r?\n([ \t]*)([^\r\n]*)/y, text, at)!;
+  if (/:(\s|$)|^#/.test(next[2]!)) return undefined;
+  // A list may be indented no further than its name.
+  const items = matchAt(/(?:\r?\n[ \t]*- [^\r\n]*)+/y, text, at);
+  return items ? [at + items[0].indexOf('- ') + 2, at + items[0].length] : blockAfter(text, at, indent);
+}
+
 /** The value after a match of {@link NAME}. Undefined where the name is only a word in a sentence. */
 function valueAfter(text: string, match: RegExpExecArray, verdict: Verdict): Span | undefined {
   const [whole, dashes, , quote, separator = ''] = match;
@@ -83,11 +99,12 @@ function valueAfter(text: string, match: RegExpExecArray, verdict: Verdict): Spa
   const indent = /(?:^\uFEFF?|\n)([ \t]*(?:(?:-|#|export|ENV)[ \t]+)?["']?)$/.exec(lead)?.[1];
   const sign = separator.trim();
   if (sign === '>') return lead.endsWith('<') ? valueAt(text, at, REST.element) : undefined;
+  if (sign === ',') return /\([ \t]?["']$/.test(lead) ? valueAt(text, at, REST.item) : undefined;
   if (sign === '') {
     if (dashes) return text[at] === '-' ? undefined : valueAt(text, at, REST.word);
     // A line of two words, as in redis.conf. A short text of two words is more likely a phrase.
     const [start, end] = valueAt(text, at, REST.word);
-    const isLine = indent !== undefined && matchAt(/["']?;?[ \t]*(\r?\n|$)/y, text, end);
+    const isLine = indent !== undefined && matchAt(/["']?;?[ \t]*(\r?\n|$|[ \t]#)/y, text, end);
     return isLine && (/^(requirepass|masterauth)/.test(whole) || (!indent.includes('#') && text.includes('\n')))
       ? [start, end]
       : undefined;
@@ -96,6 +113,7 @@ function valueAfter(text: string, match: RegExpExecArray, verdict: Verdict): Spa
   if (quote) return valueAt(text, at, REST.item);
   if (indent !== undefined && !dashes && (sign !== ':' || separator !== ':' || text.includes('\n'))) {
     const header = sign === ':' && matchAt(/[|>][+-]?[ \t]*(?=\r?\n)/y, text, at);
+    if (sign === ':' && matchAt(/\r?\n/y, text, at)) return plainBlockAfter(text, at, indent.length, verdict);
     if (!header) return valueAt(text, at, REST.line);
     return verdict === 'possible' ? undefined : blockAfter(text, at + header[0].length, indent.length);
   }

@@ -5,8 +5,9 @@ const SWITCH = /^(true|false|yes|no|on|off|none|null|nil|~|enabled?|disabled?|re
 const NUMBER = /^[+-]?\d{1,15}(\.\d+)?(ms|[smhd%]|[KMG]i?)?$/;
 const PATH = /^(file:\/\/|\.{1,2}|~)?\/[a-z_.][a-z\d_.-]*(\/[\w.@-]*)*$/;
 const FILE_NAME = /^[\w./-]{1,200}\.(json|ya?ml|txt|pem|key|crt|conf|env|properties|p12|jks)$/;
-/** A variable, a command's output or a template, which something fills in later. */
-const REFERENCE = /^(\$\{[\w.:/]+(:?[-?])?\}|\$\([^)]*\)|\$[A-Z_][A-Z\d_]*|\$[a-z_]+|\{\{.*\}\}|%\(\w+\)s|%s)$/;
+/** A variable, a command's output or a template, which something fills in later. Other `$words` may be passwords. */
+const REFERENCE =
+  /^(\$\{[\w.:/]+(:?[-?])?\}|\$\([^)]*\)|\$[A-Z_][A-Z\d_]*|\$[a-z_]{1,3}|\$(?=.*(pass|pw|secret|token|key|cred|auth))[a-z_]+|\{\{.*\}\}|%\(\w+\)s|%s)$/;
 /** Where a cloud's secret manager, or Vault, keeps the value. */
 const ADDRESS = /^(arn:aws[\w-]*:|vault:|ref\+\w+:\/\/|projects\/[\w-]+\/(secrets|locations)\/)\S+$/;
 /** Words as people name things, such as `user-id`, `kubernetes.io/hostname` or `sortOrder`. */

@@ -5,7 +5,7 @@ import { readWebPage } from '../etcd/web-pages.ts';
 import type { Head } from '../journal/revision.ts';
 import type { Layout } from '../layout.ts';
 import type { Logger } from '../options.ts';
-import { isRelative } from '../query/time.ts';
+import { correctPoint } from '../query/time.ts';
 import { readStopwatch } from './stopwatch.ts';
 
 /** Clocks that differ by no more than this agree. etcd tells its time only in whole seconds. */
@@ -62,9 +62,10 @@ export class Clock {
     return Math.max(this.now(), Date.now() - (this.skew ?? 0));
   }
 
-  /** A time that was given as a duration before now is counted from this clock. Any other stands. */
+  /** Makes a time that was typed as `20m` or `14:05` count from this clock, and returns it. */
   place(time: Date): Date {
-    return this.#offset !== 0 && isRelative(time) ? new Date(time.getTime() + this.#offset) : time;
+    if (this.#offset !== 0) correctPoint(time, this.#offset);
+    return time;
   }
 
   /** Await this before a time is recorded. There is something to wait for only at first, and after the clock was set. */

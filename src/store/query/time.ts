@@ -22,11 +22,13 @@ interface Clock {
   offset: number | undefined;
 }
 
-/** The times that were given as a duration before now, and so are as wrong as this machine's clock. */
-const relative = new WeakSet<Date>();
+/** How each time was typed, and what this machine's clock said then. Most forms are as wrong as that clock. */
+const typed = new WeakMap<Date, { text: string; now: number }>();
 
-export function isRelative(time: Date): boolean {
-  return relative.has(time);
+/** Sets a time that {@link parsePoint} gave to what it means by a clock that is `offset` milliseconds ahead. */
+export function correctPoint(time: Date, offset: number): void {
+  const { text, now = 0 } = typed.get(time) ?? {};
+  if (text !== undefined) time.setTime(timeIn(text, new Date(now + offset))!.getTime());
 }
 
 /** The milliseconds in a duration such as `90s`, `1h30m` or `7d`. The units are ms, s, m, h, d and w. */
@@ -44,7 +46,10 @@ export function parsePoint(text: string, now: Date = new Date()): Point {
   const trimmed = text.trim();
   if (/^\d{1,15}$/.test(trimmed)) return Number(trimmed);
   const at = trimmed.length > LONGEST_TEXT ? undefined : timeIn(trimmed, now);
-  if (at && !Number.isNaN(at.getTime())) return at;
+  if (at && !Number.isNaN(at.getTime())) {
+    typed.set(at, { text: trimmed, now: now.getTime() });
+    return at;
+  }
   throw invalid(
     text,
     'is not a point in time. Write a revision (1234), a duration (10m, 1h30m), a time of day (14:05) ' +
@@ -75,11 +80,7 @@ function durationIn(text: string): number | undefined {
 
 function timeIn(text: string, now: Date): Date | undefined {
   const ago = text === 'now' ? 0 : durationIn(text.replace(/^-| ago$/, ''));
-  if (ago !== undefined) {
-    const time = new Date(now.getTime() - ago);
-    relative.add(time);
-    return time;
-  }
+  if (ago !== undefined) return new Date(now.getTime() - ago);
 
   const date = DATE.exec(text);
   const clock = clockIn(date ? (date[4] ?? '00:00') : text);

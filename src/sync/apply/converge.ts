@@ -85,7 +85,9 @@ export class Convergence {
       const { action, changes, live } = plan;
       const uid = (await this.#write(target, plan))?.metadata.uid ?? live?.metadata.uid;
       const isConfigured = action === 'configured';
-      const note = [isConfigured && noteOn(this.#run.set, plan), keptNote(plan)].filter(Boolean).join('; ');
+      const note = [isConfigured && noteOn(this.#run.set, plan), keptNote(plan, 'keep their live values')]
+        .filter(Boolean)
+        .join('; ');
       return { action, uid, ...(isConfigured && { changes }), ...(note && { note }) };
     } catch (error) {
       const missing = this.#run.dryRun && this.#yetToCome(target, error);
@@ -123,11 +125,11 @@ export class Convergence {
   async #write(target: Applicable, plan: Plan): Promise<Stored | undefined> {
     if (isCrd(target)) return this.#writeCrd(target, plan);
     if (this.#run.dryRun || plan.action === 'unchanged') return undefined;
-    return (await send(this.#run, target, plan.body)).object;
+    return (await send(this.#run, target, plan)).object;
   }
 
   /** The ensurer vets the change and awaits the result. The write between is an apply, so that the set owns it. */
-  async #writeCrd(target: Applicable, { action, body, preview }: Plan): Promise<Stored | undefined> {
+  async #writeCrd(target: Applicable, { action, body, live, preview }: Plan): Promise<Stored | undefined> {
     const { clients, dryRun, allowBreakingChanges, timeout, signal } = this.#run;
     const ensurer = clients.crd({ timeout });
     const crd: unknown = preview;
@@ -136,7 +138,7 @@ export class Convergence {
     if (dryRun) return undefined;
     if (action !== 'unchanged') {
       const metadata = { ...body.metadata, resourceVersion: vetted?.crd.metadata.resourceVersion };
-      await send(this.#run, target, { ...body, metadata });
+      await send(this.#run, target, { body: { ...body, metadata }, live });
     }
     return { ...(await ensurer.waitUntilReady(target.name, { signal })) };
   }

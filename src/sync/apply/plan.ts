@@ -39,20 +39,20 @@ export function clientFor({ clients }: Run, { apiVersion, kind, namespace }: Tar
   return clients.dynamic().resource({ apiVersion, kind }, namespace);
 }
 
-/** Applies `body` for the set. What the server says of it may quote its credentials, so those are taken out. */
+/** Applies `body` for the set. What the server says of it may quote its credentials or the live ones, so those are taken out. */
 export async function send(
   run: Run,
   target: Target,
-  body: NamedObject,
+  { body, live }: Pick<Plan, 'body' | 'live'>,
   dryRun = false,
 ): Promise<{ object: Stored; created: boolean }> {
   const { set, rule, forceConflicts: force, signal, onProgress } = run;
   const onWarning = (warning: string): void =>
-    onProgress?.({ type: 'warning', message: `${describe(target)}: ${scrub(warning, body, rule)}` });
+    onProgress?.({ type: 'warning', message: `${describe(target)}: ${scrub(warning, [body, live], rule)}` });
   try {
     return await clientFor(run, target).apply(body, { fieldManager: managerOf(set), force, dryRun, signal, onWarning });
   } catch (error) {
-    if (error instanceof KubeApiError) error.message = scrub(error.message, body, rule);
+    if (error instanceof KubeApiError) error.message = scrub(error.message, [body, live], rule);
     throw error;
   }
 }
@@ -77,7 +77,7 @@ export class WithheldError extends AnnalsError {
   constructor(fields: readonly string[], exists: boolean) {
     super(
       'REFUSED',
-      `The credential in ${fields.join(' and ')} is withheld, and the cluster has no value to keep. Apply a manifest ` +
+      `The credential in ${someOf(fields)} is withheld, and the cluster has none in that same place to keep. Apply a manifest ` +
         'that has it. If it was stored encrypted, put its key in ANNALS_KEYRING.',
     );
     this.exists = exists;
@@ -98,7 +98,7 @@ export async function planObject(run: Run, target: Applicable, release: number):
     const { object, kept } = completed(run, target, live);
     const fresh = stamped(object, set, String(release));
     const body = stamp ? stamped(object, set, stamp) : fresh;
-    const { object: preview, created } = await send(run, target, body, true);
+    const { object: preview, created } = await send(run, target, { body, live }, true);
     if (created) return { action: 'created', preview, changes: [], body: fresh, kept };
     const changes = live ? changesBetween(live, preview, 'status' in object, rule) : [];
     // A write between the two requests would pass for a change of ours.
@@ -110,7 +110,11 @@ export async function planObject(run: Run, target: Applicable, release: number):
   }
 }
 
-/** Tells the user which credentials a plan leaves as the cluster has them. */
-export function keptNote({ kept }: Plan): string | undefined {
-  return kept.length > 0 ? `${kept.join(' and ')} keeps its live value, as the stored one is withheld` : undefined;
+function someOf(fields: readonly string[]): string {
+  return fields.slice(0, 2).join(', ') + (fields.length > 2 ? ` and ${fields.length - 2} more` : '');
+}
+
+/** Tells the user of the credentials that a plan leaves as the cluster has them. */
+export function keptNote({ kept }: Plan, outcome: string): string | undefined {
+  return kept.length > 0 ? `the credentials in ${someOf(kept)} are withheld, so they ${outcome}` : undefined;
 }

@@ -72,7 +72,7 @@ async function compare(run: Run, target: Target, release: number, wasApplied: bo
   if (!object) return { ...id, state: 'skipped', note: LEFT_ALONE };
   try {
     const plan = await planObject(run, { ...target, object }, release);
-    const [{ action, changes }, note] = [plan, keptNote(plan)];
+    const [{ action, changes }, note] = [plan, keptNote(plan, 'are not compared')];
     if (action === 'created' && wasApplied && removesItself(target)) return { ...id, state: 'in-sync', note: FINISHED };
     if (action === 'created') return { ...id, state: 'missing' };
     return {

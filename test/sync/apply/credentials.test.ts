@@ -23,9 +23,10 @@ test('without a keyring, a credential is applied, never stored or reported, and 
   });
 
   const undone = await back();
-  expect(undone.objects[0].note).toMatch(/DB_PASSWORD keeps its live value/);
+  expect(undone.objects[0].note).toMatch(/DB_PASSWORD are withheld, so they keep their live values/);
   expect((await api('cm').get('web')).data).toEqual({ DB_PASSWORD: 'hunter-2', colour: 'red' });
-  expect(await reconcile(registry, clients)).toMatchObject({ ok: true });
+  const note = expect.stringContaining('not compared');
+  expect(await reconcile(registry, clients)).toMatchObject({ ok: true, sets: [{ objects: [{ note }] }] });
 
   await api('cm').delete('web');
   const drift = await reconcile(registry, clients, { fix: true });
@@ -77,5 +78,22 @@ test('a set remembers the names that were added and exempted', async ({ world: {
 test("the server's refusal does not repeat a credential", async ({ world: { send } }) => {
   const result = await send([configMap('web', {}, { labels: { password: 'hunter 2!' } })]);
   expect(result.objects[0].error?.message).toContain('Invalid value');
+  expect(JSON.stringify(result)).not.toContain('hunter');
+});
+
+test('nor does its diff against the live object', async ({ world: { send } }) => {
+  const pod = (value: string) => ({
+    apiVersion: 'v1',
+    kind: 'Pod',
+    metadata: { name: 'web' },
+    spec: {
+      automountServiceAccountToken: false,
+      containers: [{ name: 'web', image: 'web:1', env: [{ name: 'DB_PASSWORD', value }] }],
+    },
+  });
+  await send([{ apiVersion: 'v1', kind: 'ServiceAccount', metadata: { name: 'default' } }], { set: 'account' });
+  expect(await send([pod('hunter-1')])).toMatchObject({ ok: true });
+  const result = await send([pod('hunter-2')]);
+  expect(result.objects[0].error?.message).toContain('may not change');
   expect(JSON.stringify(result)).not.toContain('hunter');
 });

@@ -335,7 +335,7 @@ describe.concurrent('scope', () => {
     await relabel({ invalid: null });
     await expect.poll(problems).toEqual([]);
     await expect.poll(() => place.stale()).toEqual([]);
-    const gap = { type: 'gap', paths: [`pod/${place.ns}/web/-/p`], to: expect.any(String) };
+    const gap = { type: 'gap', paths: [`pod/${place.ns}`], reason: expect.stringContaining('could not store') };
     expect(await place.history('pod')).toMatchObject([{ type: 'create' }, gap, gap]);
   });
 

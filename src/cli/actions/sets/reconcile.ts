@@ -31,7 +31,7 @@ function wordFor({ state, fixed }: ObjectDrift): string {
 
 function printSet({ set, release, objects, error }: SetDrift): void {
   print(`${paint('bold', safe(`${set}#${release}`))}: ${safe(error?.message ?? tally(objects.map(wordFor)))}`);
-  for (const drift of objects.filter(({ state }) => state !== 'in-sync')) {
+  for (const drift of objects.filter(({ state, note: remark }) => state !== 'in-sync' || remark)) {
     printFinding(wordFor(drift), drift.fixed && drift.state === 'missing' ? { ...drift, note: 'created anew' } : drift);
   }
 }

@@ -13,7 +13,6 @@ const LONGEST_MESSAGE = 500;
 /** Every list reads the notes, so they stay small. With more stale namespaces than this, a collection is stale as a whole. */
 const MOST_PARTS = 200;
 const MOST_REASONS = 10;
-const NOT_STORED = 'the mirror could not store this object';
 
 /** Why something is not current, and since when. */
 export interface Trouble {
@@ -92,7 +91,16 @@ export class Health {
     const trouble = { since: this.#clock.iso(), reason: `${key}: ${message}`, namespace };
     const ended = outdated ? undefined : this.#troubles.get(collection)?.get(`record ${name}`);
     // Whatever the object went through meanwhile was not stored, and reads as of then must still say so.
-    if (ended) this.#submit({ gap: { paths: [key], from: ended.since, to: trouble.since, reason: NOT_STORED } });
+    const paths = [namespace === undefined ? collection : `${collection}/${namespace}`];
+    if (ended)
+      this.#submit({
+        gap: {
+          paths,
+          from: ended.since,
+          to: trouble.since,
+          reason: `the mirror could not store ${key.slice(0, LONGEST_MESSAGE)}`,
+        },
+      });
     this.report(`record ${name}`, [collection], outdated ? trouble : undefined);
     if (this.#problemsChanged) return;
     this.#problemsChanged = true;
