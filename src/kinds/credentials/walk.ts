@@ -7,6 +7,8 @@ type Fields = Record<string, unknown>;
 /** Told of a string, the name that it goes by, and whether it is a setting: a variable, an argument or an entry. */
 type Visit = (text: string, name: string, verdict: Verdict, isSetting: boolean) => void;
 
+/** Well within the call stack, and past what a record may have. */
+const DEEPEST = 500;
 /** Fields that identify things. Keys and relations are made of them. */
 const IDENTIFIERS = new Set(['apiVersion', 'kind', 'name', 'namespace', 'uid', 'image', 'imageID', 'resourceVersion']);
 /** Maps whose entries are settings, named by their users. */
@@ -41,6 +43,7 @@ export class Walk {
 
   over(value: unknown, name = '', isSetting = false, verdict: Verdict = this.#rule.verdictOn(name)): void {
     if (verdict === 'exempt') return;
+    if (this.path.length > DEEPEST) throw new RangeError('The object is nested too deeply.');
     if (typeof value === 'string') this.#visit(value, name, verdict, isSetting);
     else if (Array.isArray(value)) this.#items(value, name, isSetting, verdict);
     else if (isFields(value)) this.#fields(value, name, verdict);
