@@ -86,7 +86,9 @@ export class Clock {
     const found = (closing.aborted ? undefined : await this.#measure()) ?? expected;
     this.#misses = found === undefined ? this.#misses + 1 : 0;
     const skew = found !== undefined && Math.abs(found) <= TOLERANCE_MS ? 0 : found;
-    this.#offset = skew && (await this.#prefersEtcd(skew)) ? -Math.round(skew) : 0;
+    // While the registry cannot be read, the last choice stands, or else the earlier clock is taken.
+    const followsEtcd = skew && (await this.#prefersEtcd(skew).catch(() => this.#offset !== 0 || skew > 0));
+    this.#offset = followsEtcd ? -Math.round(skew) : 0;
     if (skew && Math.abs(skew - (this.skew ?? 0)) > TOLERANCE_MS) {
       const facts = { seconds: Math.round(skew / 1000), follows: this.#offset === 0 ? 'its own' : "etcd's" };
       logger.warn(facts, "This machine's clock differs from etcd's");
@@ -113,7 +115,7 @@ export class Clock {
   }
 
   async #prefersEtcd(skew: number): Promise<boolean> {
-    const seen = await this.#latestSeen().catch(() => 0);
+    const seen = await this.#latestSeen();
     // Following an etcd whose clock is behind from the first write on, nothing would ever show that it is.
     if (seen === undefined) return false;
     const isEarlierPossible = Date.now() - Math.max(0, skew) >= seen - TOLERANCE_MS;
