@@ -13,7 +13,7 @@ export interface Concealment {
    * field empty, which must make the value unfit for use. Without this option it is given no value at all.
    */
   blank?: string | undefined;
-  /** @internal The secrets as they were stored at this same path, for a writer that may lack their key. */
+  /** The secrets as they were stored at this same path, for a writer that may lack their key. */
   secrets?: Ciphertext | undefined;
 }
 
