@@ -13,8 +13,11 @@ import type { Connection } from './environment.ts';
 const AT_ONCE = { get: 16, list: 4, history: 8, activity: 4, diff: 2 };
 /** No further answer is begun while those that clients have yet to read take this much. */
 const UNREAD_BYTES = 96 * 2 ** 20;
-/** While answers wait for that room, a client that has taken nothing for this long is disconnected. */
-const PRESSED_STALL_MS = 5000;
+/**
+ * While answers wait for that room, a client that has taken nothing for the first time is disconnected. In a crowd even
+ * a healthy one may get no turn for seconds, so the second, shorter time applies only when no client takes anything.
+ */
+const [PRESSED_STALL_MS, JAMMED_MS] = [30_000, 5000];
 const LOOK_AGAIN_MS = 20;
 /** A request that has waited this long is refused if etcd is away, rather than wait out its own timeout too. */
 const LONG_WAIT_MS = 1000;
@@ -94,7 +97,10 @@ export class Answers {
     for (;;) {
       const bodies = new Set([...this.#deliveries].map(({ body }) => body));
       if ([...bodies].reduce((sum, body) => sum + body!.length, 0) < UNREAD_BYTES) return;
-      for (const each of this.#deliveries) if (performance.now() - each.tookLastAt > PRESSED_STALL_MS) each.cut();
+      const stalledFor = (ms: number): Delivery[] =>
+        [...this.#deliveries].filter(({ tookLastAt }) => performance.now() - tookLastAt > ms);
+      const isJammed = stalledFor(JAMMED_MS).length === this.#deliveries.size;
+      for (const each of stalledFor(isJammed ? JAMMED_MS : PRESSED_STALL_MS)) each.cut();
       await sleep(LOOK_AGAIN_MS, signal);
     }
   }
