@@ -91,10 +91,11 @@ function stampede(name: string, client: typeof listAllPages): Promise<void> {
   return withScene(async ({ url, peaks }) => {
     let [served, refusals] = [0, 0];
     const one = async (): Promise<void> => {
-      const bytes = await client(url, () => refusals++).catch(
-        (error: Error) => void console.log(`  A client failed: ${error.message}`),
-      );
-      if ((bytes ?? 0) > RECORDS * VALUE_BYTES) served++;
+      const bytes = await client(url, () => refusals++).catch((error: Error) => {
+        console.log(`  A client failed: ${error.message}`);
+        return 0;
+      });
+      if (bytes > RECORDS * VALUE_BYTES) served++;
     };
     const took = await seconds(() => Promise.all(Array.from({ length: CLIENTS }, one)));
     const failovers = /^annals_failovers_total.* (\d+)$/m.exec(await (await fetch(`${url}/metrics`)).text())?.[1];
