@@ -47,6 +47,12 @@ test.skipIf(inContainers)(
     const { url, kubeconfig } = (await findRunningDev({ home }))!;
     expect((await fetch(`${url}/v1/kv/service/shop/web`)).status).toBe(200);
 
+    // It has made itself a keyring, which commands find, so a password is neither lost nor stored in the clear.
+    await output(`${kubectl} create configmap login --namespace default --from-literal DB_PASSWORD=hunter-1`);
+    const served = async () => (await fetch(`${url}/v1/kv/config/default/login`)).text();
+    await expect.poll(served).toMatch(/"DB_PASSWORD":"<encrypted:\w+>"/);
+    expect(await output('annals get config/default/login -o manifest')).toContain('DB_PASSWORD: hunter-1');
+
     // Deleted objects come back from their manifests.
     await output(`${kubectl} create job once --image example.com/once`);
     await expect.poll(() => output('annals list jobs -o name')).toContain('job:once');
