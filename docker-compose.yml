@@ -4,6 +4,12 @@
 #
 # ANNALS_KUBECONFIG names the cluster to mirror (default ~/.kube/config). The file must hold its credentials itself,
 # name a server that a container can reach, and be readable by the user id ANNALS_USER (default 1000).
+#
+# History lies in etcd alone until you give it an archive. To keep one in a directory:
+#   1. Make the directory, writable by ANNALS_USER: mkdir archive
+#   2. Uncomment the lines below that mount it. The mirror and the gateway must see it at the same path.
+#   3. Start again, and run: docker compose exec mirror annals archive set /archive
+# For S3, add the AWS_* settings to x-annals-settings instead, and set s3://BUCKET/PATH.
 name: annals
 
 x-etcd: &etcd
@@ -83,6 +89,7 @@ services:
         source: ${ANNALS_KUBECONFIG:-~/.kube/config}
         target: /run/kubeconfig
         read_only: true
+      # - ./archive:/archive
 
   gateway:
     <<: *annals
@@ -91,6 +98,8 @@ services:
       <<: *annals-settings
       ANNALS_TOKEN: ${ANNALS_TOKEN:?set it to a long random string, which clients of the gateway must present}
     ports: ['127.0.0.1:8080:8080']
+    # user: ${ANNALS_USER:-1000}
+    # volumes: ['./archive:/archive:ro']
     healthcheck:
       test: [CMD, node, -e, "fetch('http://127.0.0.1:8080/readyz').then(({ ok }) => process.exit(ok ? 0 : 1))"]
       interval: 10s

@@ -9,6 +9,15 @@ function hex(seed: string, length: number): string {
     .digest('hex');
 }
 
+const sharedHexes = new Map<string, string>();
+
+/** As {@link hex}, for the few seeds that many pods share. */
+function sharedHex(seed: string, length: number): string {
+  const key = `${length} ${seed}`;
+  if (!sharedHexes.has(key)) sharedHexes.set(key, hex(seed, length));
+  return sharedHexes.get(key)!;
+}
+
 const itemSchema = z.object({
   id: z.number(),
   name: z.string(),
@@ -36,16 +45,18 @@ export function item(id: number): z.infer<typeof itemSchema> {
 
 export function podKey(id: number): ReturnType<typeof key.pod> {
   const app = `app-${id % 25}`;
-  return key.pod(`team-${id % 5}`, app, app, `${app}-${hex(app, 10)}-${id}`);
+  return key.pod(`team-${id % 5}`, app, app, `${app}-${sharedHex(app, 10)}-${id}`);
+}
+
+function timeAt(seconds: number): string {
+  return new Date(1_790_000_000_000 + seconds * 1000).toISOString().replace('.000', '');
 }
 
 /** 4 KiB, shaped like a Deployment's running pod without its managedFields. Each `version` is a restart later. */
 export function pod(id: number, version = 0) {
   const [namespace, app, , name] = podKey(id).segments as [string, string, string, string];
-  const uid = (seed: string): string => hex(seed, 32).replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
-  const time = (seconds: number): string =>
-    new Date(1_790_000_000_000 + seconds * 1000).toISOString().replace('.000', '');
-  const [created, changed] = [time(id), time(id + version * 37)];
+  const uid = (digits: string): string => digits.replace(/(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-');
+  const [created, changed] = [timeAt(id), timeAt(id + version * 37)];
   const probe = (path: string) => ({
     httpGet: { path, port: 8080, scheme: 'HTTP' },
     initialDelaySeconds: 10,
@@ -67,19 +78,19 @@ export function pod(id: number, version = 0) {
     kind: 'Pod',
     metadata: {
       name,
-      generateName: `${app}-${hex(app, 10)}-`,
+      generateName: `${app}-${sharedHex(app, 10)}-`,
       namespace,
-      uid: uid(name),
+      uid: uid(hex(name, 32)),
       resourceVersion: String(1_000_000 + id + version * 100_003),
       creationTimestamp: created,
-      labels: { app, tier: 'backend', 'pod-template-hash': hex(app, 10) },
+      labels: { app, tier: 'backend', 'pod-template-hash': sharedHex(app, 10) },
       annotations: { 'prometheus.io/scrape': 'true', 'prometheus.io/port': '9090' },
       ownerReferences: [
         {
           apiVersion: 'apps/v1',
           kind: 'ReplicaSet',
-          name: `${app}-${hex(app, 10)}`,
-          uid: uid(app),
+          name: `${app}-${sharedHex(app, 10)}`,
+          uid: uid(sharedHex(app, 32)),
           controller: true,
           blockOwnerDeletion: true,
         },
@@ -159,7 +170,7 @@ export function pod(id: number, version = 0) {
           ready: true,
           restartCount: version,
           image,
-          imageID: `images.example/${app}@sha256:${hex(image, 64)}`,
+          imageID: `images.example/${app}@sha256:${sharedHex(image, 64)}`,
           containerID: `containerd://${hex(`${name} ${version}`, 64)}`,
           started: true,
           resources,

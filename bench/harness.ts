@@ -89,7 +89,8 @@ export function plainClient(hosts: string[]): Etcd3 {
 
 /** A fresh etcd with both clients on it. */
 export async function rig(members: 1 | 3 = 1, options: ConnectOptions = {}): Promise<Rig> {
-  const etcd = await startEtcd({ members, quotaBytes: 8 * 2 ** 30 });
+  // By default etcd keeps its last 100,000 transactions in memory, and a batch of pods is one of half a megabyte.
+  const etcd = await startEtcd({ members, quotaBytes: 8 * 2 ** 30, args: ['--snapshot-count=1000'] });
   const registry = await connect({ endpoints: etcd.endpoints, keeper: true, timeout: 60_000, ...options });
   const plain = plainClient(etcd.endpoints);
   while (options.keeper !== false && !(await registry.journal.status()).keeper);

@@ -11,19 +11,23 @@ const {
   label,
   writer = 0,
   rev,
+  calls = 21,
+  location = '',
 } = JSON.parse(json) as {
   endpoints: string[];
   count: number;
   label?: string;
   writer?: number;
   rev?: number;
+  calls?: number;
+  location?: string;
 };
 const values = label ? Array.from({ length: count }, (_, id) => item(id)) : [];
 const timed = async (work: () => Promise<unknown>) => ({ seconds: await seconds(work) });
 
 async function firstAndLater(call: () => Promise<unknown>) {
   const milliseconds: number[] = [];
-  for (let index = 0; index < 21; index++) milliseconds.push((await seconds(call)) * 1000);
+  for (let index = 0; index < calls; index++) milliseconds.push((await seconds(call)) * 1000);
   return { first: milliseconds.shift(), later: median(milliseconds) };
 }
 
@@ -37,8 +41,25 @@ const ours: Record<string, (registry: Registry) => Promise<object>> = {
   write: (registry) => timed(() => inParallel(count, (id) => registry.put(items.key(`${label}-${id}`), values[id]!))),
   scan: (registry) =>
     timed(async () => {
-      const running = await countOf(registry.scan(collection.pod), ({ value }) => value.status?.phase === 'Running');
+      const running = await countOf(
+        registry.scan(collection.pod, { rev }),
+        ({ value }) => value.status?.phase === 'Running',
+      );
       check(running === count, 'pods are missing');
+    }),
+  pagedList: (registry) =>
+    timed(async () => {
+      let page = await registry.list(collection.pod, { rev, limit: 500 });
+      let listed = page.items.length;
+      for (; page.next; listed += page.items.length)
+        page = await registry.list(collection.pod, { after: page.next, limit: 500 });
+      check(listed === count, 'pods are missing');
+    }),
+  replayPods: (registry) =>
+    timed(async () => {
+      const events = registry.history(collection.pod, { since: rev, limit: count });
+      const read = await countOf(events, (event) => isChange(event) && event.value!.status?.phase === 'Running');
+      check(read === count, 'events are missing');
     }),
   replay: (registry) =>
     timed(async () => {
@@ -53,6 +74,11 @@ const ours: Record<string, (registry: Registry) => Promise<object>> = {
     firstAndLater(async () =>
       check((await registry.get(items.key('probe'), { rev }))?.rev === rev, 'the version is wrong'),
     ),
+  // Setting the archive anew ships all of etcd's history again.
+  ship: async ({ journal }) => {
+    if ((await journal.status()).archive) await journal.abandonArchive();
+    return timed(() => journal.setArchive(location));
+  },
   exportAll: (registry) => timed(() => countOf(registry.export(), (text) => text.length > 0)),
 };
 

@@ -1,6 +1,8 @@
 import { spawnSync } from 'node:child_process';
 import { availableParallelism, cpus, totalmem } from 'node:os';
 import { fileURLToPath } from 'node:url';
+import { archiveReads } from './archive-reads.ts';
+import { shipping, writesBesideShipper } from './archive-writes.ts';
 import { rig, ROUNDS } from './harness.ts';
 import { compression, journal } from './journal.ts';
 import { command, gets, scans, subscribers } from './reads.ts';
@@ -29,6 +31,9 @@ const sections: Record<string, () => Promise<void>> = {
   cluster,
   journal,
   compression,
+  shipping,
+  'beside-shipper': writesBesideShipper,
+  archive: archiveReads,
   mirror: program('mirror'),
   gateway: program('gateway'),
   crowd: program('crowd'),

@@ -1,4 +1,9 @@
 # Two replicas of the mirror: one leads, and the other takes over within ten seconds of its death.
+#
+# History lies in etcd alone until you give it an archive. Upgrade every process that uses the registry, add the AWS_*
+# settings to the Secret `annals` or give the service account a role, restart the mirror, and run:
+#   kubectl -n annals exec deploy/annals-mirror -- annals archive set s3://BUCKET/PATH
+# A directory works too, if both replicas and every reader of history mount one ReadWriteMany volume at the same path.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -17,9 +17,10 @@ export async function build() {
   tsc('--noCheck');
   // The command line ships as a bundle alone, which starts faster than its many modules would.
   rmSync(join(DIST, 'cli'), { recursive: true, force: true });
-  const { bundleCli, bundleDashboard } = await import('./bundle.js');
-  if (existsSync(join(root, 'src/cli/main.ts'))) await bundleCli(join(DIST, 'bin'));
-  if (existsSync(join(root, 'src/dashboard/vite.config.ts'))) await bundleDashboard(join(DIST, 'dashboard'));
+  const { bundleCli, bundleDashboard, bundleWorker } = await import('./bundle.js');
+  await bundleCli(join(DIST, 'bin'));
+  await bundleWorker(DIST);
+  await bundleDashboard(join(DIST, 'dashboard'));
   mkdirSync(dirname(join(root, STAMP)), { recursive: true });
   writeFileSync(join(root, STAMP), JSON.stringify(inputs));
 }
@@ -33,9 +34,7 @@ export async function buildIfStale() {
 
 /** Checks the types of the source. The dashboard, which runs in browsers, has settings of its own. */
 export function typecheck() {
-  for (const project of ['tsconfig.json', 'src/dashboard/tsconfig.json']) {
-    if (existsSync(join(root, project))) tsc('--noEmit', '--project', project);
-  }
+  for (const project of ['tsconfig.json', 'src/dashboard/tsconfig.json']) tsc('--noEmit', '--project', project);
 }
 
 function tsc(...args) {

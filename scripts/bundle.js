@@ -33,6 +33,25 @@ export async function bundleCli(outdir) {
   await chmod(join(outdir, 'annals.js'), 0o755);
 }
 
+/** Bundles the thread that writes the archive's files as `dist`/archive-worker.js, where package.json looks for it. */
+export async function bundleWorker(dist) {
+  await build({
+    absWorkingDir: root,
+    entryPoints: ['src/archive-worker.ts'],
+    outdir: dist,
+    bundle: true,
+    // The S3 client is a chunk of its own, so that it is loaded only for S3.
+    splitting: true,
+    chunkNames: 'archive-worker/[name]-[hash]',
+    packages: 'external',
+    format: 'esm',
+    platform: 'node',
+    target: 'node20.20',
+    logLevel: 'silent',
+  });
+  await stop();
+}
+
 /** Builds the dashboard's page into `outDir`. */
 export async function bundleDashboard(outDir) {
   const vite = await import('vite');

@@ -1,7 +1,7 @@
-// The TypeScript blocks of README.md and docs/*.md. A block fenced as `ts` is type-checked and run against etcd, one
-// fenced as `ts check` is only type-checked, and `ts fragment` is neither. `// => TEXT` states a line that is printed.
-import { execFile } from 'node:child_process';
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+// The TypeScript blocks of README.md and of every page under docs. A block fenced as `ts` is type-checked and run
+// against etcd, one fenced as `ts check` is only type-checked, and `ts fragment` is neither. `// => TEXT` states a line
+// that is printed.
+import { readdirSync, readFileSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -11,6 +11,7 @@ import { beforeAll, expect, inject } from 'vitest';
 import { Child } from './support/child.ts';
 import { isolated } from './support/cli.ts';
 import { test } from './support/registry.ts';
+import { typeCheck } from './support/type-check.ts';
 
 const root = fileURLToPath(new URL('..', import.meta.url));
 const directory = join(inject('runDirectory'), 'docs');
@@ -20,19 +21,23 @@ function blocksOf(page: string) {
   const text = readFileSync(join(root, page), 'utf8');
   return [...text.matchAll(/^( *)```(?:ts|typescript)\b(.*)\n([^]*?)^\1```/gm)].map((match) => {
     const line = text.slice(0, match.index).split('\n').length;
-    const name = `${page.replaceAll('/', '-')}-${line}`;
+    const name = `${page.replaceAll(/[/\\]/g, '-')}-${line}`;
     // Padded, so that a line number in an error is the page's.
     return { place: `${page}:${line}`, name, mark: match[2].trim(), code: '\n'.repeat(line) + match[3] };
   });
 }
 
-const pages = ['README.md', ...readdirSync(join(root, 'docs')).map((name) => `docs/${name}`)];
-const blocks = pages.filter((page) => page.endsWith('.md') && existsSync(join(root, page))).flatMap(blocksOf);
+const pages = [
+  'README.md',
+  ...readdirSync(join(root, 'docs'), { recursive: true, encoding: 'utf8' }).map((name) => `docs/${name}`),
+];
+const blocks = pages.filter((page) => page.endsWith('.md')).flatMap(blocksOf);
+const compiled = blocks.filter(({ mark }) => mark !== 'fragment');
 const programs = blocks.filter(({ mark }) => mark === '');
 
 beforeAll(async () => {
   await mkdir(directory, { recursive: true });
-  for (const { name, code } of blocks.filter(({ mark }) => mark !== 'fragment')) {
+  for (const { name, code } of compiled) {
     await writeFile(
       join(directory, `${name}.ts`),
       `${code.replace(LOCAL_ETCD, 'process.env.ANNALS_ENDPOINTS!')}export {};`,
@@ -64,11 +69,10 @@ test('every block is a program, or is marked as check or fragment', () => {
 });
 
 test('the blocks and the examples pass the type checker', async () => {
-  const args = [join(root, 'node_modules/typescript/bin/tsc'), '--project', directory];
-  const complaints = await new Promise((resolve) => {
-    execFile(process.execPath, args, (error, stdout) => resolve(error ? stdout || error.message : ''));
-  });
-  expect(complaints).toBe('');
+  const examples = readdirSync(join(root, 'examples')).filter((name) => name.endsWith('.ts'));
+  const checked = await typeCheck(['--project', directory]);
+  const wanted = [...compiled.map(({ name }) => `${name}.ts`), ...examples];
+  expect(wanted.filter((name) => !checked.includes(name))).toEqual([]);
 });
 
 test.for(programs)('$place runs, prints what it says and exits', async ({ name, code }, { etcd, prefix }) => {

@@ -12,10 +12,21 @@ export function deferred<T = void>(): Deferred<T> {
   return result;
 }
 
-/** Starts `work` ahead of need: if it fails before anyone awaits it, that is not an unhandled rejection. */
+/** Marks `work` as started ahead of need. If it fails before anyone awaits it, that is no unhandled rejection. */
 export function ahead<T>(work: Promise<T>): Promise<T> {
   work.catch(() => {});
   return work;
+}
+
+/** Maps items in order, and works on up to `depth` of them ahead of the caller. */
+export async function* mapAhead<T, R>(
+  items: Iterable<T> | AsyncIterable<T>,
+  work: (item: T) => Promise<R>,
+  depth = 8,
+): AsyncGenerator<R> {
+  const running: Promise<R>[] = [];
+  for await (const item of items) if (running.push(ahead(work(item))) >= depth) yield await running.shift()!;
+  for (const result of running) yield await result;
 }
 
 /** Shares runs of `work` among callers. Each caller gets a run that began after its call. */
@@ -27,6 +38,16 @@ export function shareRuns<T>(work: () => Promise<T>): () => Promise<T> {
     return work();
   };
   return () => (next ??= last = last.then(begin, begin));
+}
+
+/** Runs `work` when first asked, and gives every later caller the same result. A failure is not remembered. */
+export function once<T>(work: () => Promise<T>): () => Promise<T> {
+  let result: Promise<T> | undefined;
+  return () =>
+    (result ??= work().catch((error: unknown) => {
+      result = undefined;
+      throw error;
+    }));
 }
 
 /** Whether `await` would wait for it, as it does for other libraries' promises too. */

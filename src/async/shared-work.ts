@@ -1,6 +1,6 @@
 import { abortable } from './abort.ts';
 
-/** After calling `shut`, the work takes no more callers: later ones start it anew. */
+/** Once the work has called `shut`, no more callers join it. Later callers start a new run. */
 type Work<T> = (signal: AbortSignal, shut: () => void) => Promise<T>;
 
 interface Run<T> {

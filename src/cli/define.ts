@@ -1,19 +1,20 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { messageOf } from '../errors/index.ts';
-import { parseDuration, parsePoint, type Point } from '../store/query/time.ts';
+import { parseDuration, parsePoint, type Point } from '../query/index.ts';
 import { Exit } from './exit.ts';
 import { refuseIdleFlags } from './idle-flags.ts';
 import { type GlobalOptions, Invocation } from './invocation.ts';
 import { commandName } from './terminal/text.ts';
 
-// What the files in commands/ declare commands with. They all load on every start, so they import nothing heavy.
+// The files in commands/ declare commands with these helpers. All of them load at every start, so none may import
+// anything heavy.
 
 /** A command's implementation. It gets its options, then its arguments, and may return an exit code. */
 export type Action = (cli: Invocation, options: never, ...args: never[]) => Promise<number | void>;
 
 let exitCode: number = Exit.done;
 
-/** The exit code of the action that ran. Commander passes no result on. */
+/** The exit code of the action that ran. Commander does not return an action's result. */
 export function exitCodeOfAction(): number {
   return exitCode;
 }
@@ -23,7 +24,7 @@ export function lazily(load: () => Promise<Action>): (this: Command) => Promise<
   return async function () {
     const cli = new Invocation(this.optsWithGlobals<GlobalOptions>());
     exitCode = await cli.run(async () => {
-      // A subcommand, such as `crd ensure`, goes by the command that it belongs to.
+      // A subcommand, such as `crd ensure`, is checked under the name of its parent command.
       refuseIdleFlags((this.parent?.parent ? this.parent : this).name(), cli.globals);
       const action = await load();
       return action(cli, this.opts() as never, ...(this.processedArgs as never[]));
@@ -31,7 +32,7 @@ export function lazily(load: () => Promise<Action>): (this: Command) => Promise<
   };
 }
 
-/** For `addHelpText('after', …)`: what each example does, by its arguments. */
+/** Formats examples for `addHelpText('after', …)`. `list` maps each example's arguments to what it does. */
 export function examples(list: Readonly<Record<string, string>>): string {
   const lines = Object.entries(list).map(([args, what]) => `  # ${what}\n  ${commandName()} ${args}`);
   return `\nExamples:\n${lines.join('\n\n')}`;
@@ -56,7 +57,7 @@ function parser<T>(parse: (text: string) => T): (text: string) => T {
 /** Parses a revision, a duration before now, a time of day or a date. */
 export const point: (text: string) => Point = parser((text) => parsePoint(text));
 
-/** Parses a duration into milliseconds. It must have a unit, for where a slip cannot be undone. */
+/** Parses a duration into milliseconds. The unit is required, for options where a mistake cannot be undone. */
 export const durationWithUnit: (text: string) => number = parser(parseDuration);
 
 /** Parses a duration into milliseconds. A bare number is seconds. */
@@ -71,7 +72,7 @@ export function size(text: string): number {
   return Math.round(Number(amount) * (binary ? 1024 : 1000) ** ['', 'k', 'm', 'g', 't'].indexOf(unit.toLowerCase()));
 }
 
-/** Parses a whole number from `least`. */
+/** Makes a parser of whole numbers that are at least `least`. */
 export function wholeNumber(least = 0): (text: string) => number {
   return (text) => {
     if (/^\d{1,15}$/.test(text) && Number(text) >= least) return Number(text);

@@ -1,6 +1,6 @@
 import { constants } from 'node:os';
 import { AnnalsError, type ErrorCode, messageOf } from '../errors/index.ts';
-import { complain, note } from './terminal/output.ts';
+import { printError, note } from './terminal/output.ts';
 
 /** The exit codes, by meaning. */
 export const Exit = { done: 0, failed: 1, usage: 2, notFound: 3, refused: 4, unavailable: 5, historyGone: 6 } as const;
@@ -23,13 +23,14 @@ const EXIT_BY_CODE: Record<ErrorCode, number> = {
   OUTCOME_UNKNOWN: Exit.unavailable,
   TIMEOUT: Exit.unavailable,
   UNAVAILABLE: Exit.unavailable,
+  ARCHIVE_UNAVAILABLE: Exit.unavailable,
   HISTORY_GONE: Exit.historyGone,
   TIMELINE_ENDED: Exit.historyGone,
 };
 
-/** Why a command's signal was aborted: by a signal to the process, or as `SIGPIPE` because its reader left. */
+/** The abort reason when the process gets a signal. `SIGPIPE` means that the reader of the output has left. */
 export class Interruption extends Error {
-  /** What shells report for a process that the signal ended. A reader that has had enough is no failure. */
+  /** The code that shells report for this signal. A reader that leaves early, such as `head`, is not a failure. */
   readonly exitCode: number;
 
   constructor(signal: NodeJS.Signals) {
@@ -47,7 +48,7 @@ export function exitCodeOf(error: unknown): number {
 /** Prints an error, with its stack only under ANNALS_DEBUG, and returns its exit code. */
 export function report(error: unknown): number {
   if (!(error instanceof Interruption)) {
-    complain(messageOf(error));
+    printError(messageOf(error));
     if (process.env.ANNALS_DEBUG && error instanceof Error) note(error.stack ?? '');
   }
   return exitCodeOf(error);

@@ -1,8 +1,8 @@
 import { usageError } from './exit.ts';
 import type { GlobalOptions } from './invocation.ts';
 
-// Every command accepts the global flags, but not each has a use for all of them. One that is silently ignored gives
-// a confident answer to another question than the one that was asked.
+// Every command accepts the global flags, but few commands use all of them. If a flag were silently ignored, the user
+// would get a confident answer to a different question.
 
 const REACH_A_CLUSTER = ['dev', 'mirror', 'apply', 'rollback', 'reconcile', 'wait', 'crd'];
 const REACH_NO_REGISTRY = ['wait', 'crd', 'keygen', 'completion'];
@@ -23,7 +23,7 @@ const WRITE = [
 const READ_MIRRORED = ['get', 'list', 'watch', 'history', 'diff', 'status'];
 const HAVE_ONE_FORMAT = ['dev', 'serve', 'completion'];
 
-/** Why a flag that was given has no effect on this command, and what to use instead. */
+/** Says why a given flag has no effect on this command, and what to use instead. Undefined if all flags apply. */
 function faultOf(command: string, flags: GlobalOptions, hasEndpoints: boolean): string | undefined {
   const hasRegistry = !REACH_NO_REGISTRY.includes(command);
   const hasCluster = REACH_A_CLUSTER.includes(command);

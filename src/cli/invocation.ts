@@ -1,10 +1,11 @@
-import { abortable } from '../async/abort.ts';
+import { abortable } from '../async/index.ts';
 import { findDevKeyring, findRunningDev, type RunningDev } from '../local/dev/running.ts';
-import type { Clock } from '../store/clock/clock.ts';
+import { Teardown } from '../local/system/teardown.ts';
+import { formatDuration } from '../query/index.ts';
 import type { ConnectOptions, Registry } from '../store/index.ts';
-import { formatDuration } from '../store/query/time.ts';
+import type { Clock } from '../store/internal.ts';
 import { Exit, Interruption, report, usageError } from './exit.ts';
-import type { Format } from './terminal/formats.ts';
+import type { OutputFormat } from './terminal/formats.ts';
 import { TerminalLogger } from './terminal/logger.ts';
 import { finishOutput, note, onOutputFailure, warn } from './terminal/output.ts';
 import { type ColorMode, setColorMode } from './terminal/paint.ts';
@@ -12,8 +13,8 @@ import { commandName, shellWord } from './terminal/text.ts';
 import { followClock } from './terminal/time.ts';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
-/** npm repeats the terminal's Ctrl-C at once. Only a later signal means that the user will not wait. */
-const ECHO_MS = 2000;
+/** npm repeats the terminal's Ctrl-C at once. Only a signal after this long means that the user will not wait. */
+const REPEATED_SIGNAL_MS = 2000;
 
 /** The options that every command takes, before or after its name. */
 export interface GlobalOptions {
@@ -21,7 +22,7 @@ export interface GlobalOptions {
   prefix?: string;
   kubeconfig?: string;
   context?: string;
-  output?: Format;
+  output?: OutputFormat;
   actor?: string;
   requireFresh?: boolean;
   color?: ColorMode;
@@ -33,7 +34,7 @@ export class Invocation {
   readonly #stopping = new AbortController();
   /** Aborted by Ctrl-C, SIGTERM, SIGHUP or a closed pipe. A command that runs until then returns normally. */
   readonly signal: AbortSignal = this.#stopping.signal;
-  readonly #releases: (() => unknown)[] = [];
+  readonly #teardown = new Teardown();
   #dev: Promise<RunningDev | undefined> | undefined;
 
   constructor(globals: GlobalOptions) {
@@ -43,7 +44,7 @@ export class Invocation {
   /** Runs a command's work, reports its failure, releases what it holds, and returns the exit code. */
   async run(work: () => Promise<number | void>): Promise<number> {
     setColorMode(this.globals.color ?? 'auto');
-    this.#listen();
+    this.#handleSignals();
     let code: number;
     try {
       code = (await work()) ?? Exit.done;
@@ -52,32 +53,26 @@ export class Invocation {
     } catch (error) {
       code = report(this.signal.aborted ? this.signal.reason : error);
     }
-    for (const release of this.#releases.toReversed()) {
-      try {
-        await release();
-      } catch (error) {
-        code ||= report(error);
-      }
-    }
+    await this.#teardown.run().catch((error: unknown) => (code ||= report(error)));
     return code;
   }
 
-  /** Has `release` run when the command ends, however it does, before whatever was deferred earlier. */
+  /** Runs `release` when the command ends, even if it fails. Releases run in the reverse of the order of deferring. */
   defer(release: () => unknown): void {
-    this.#releases.push(release);
+    this.#teardown.add(release);
   }
 
-  /** Aborts the command from work that runs beside it, with this error as its outcome. */
+  /** Lets background work abort the command. The command then fails with this error. */
   fail(error: unknown): void {
     this.#stopping.abort(error);
   }
 
-  /** Fails if the signal was aborted by anything but a mere interruption. It is also checked when the work ends. */
+  /** Throws if the signal was aborted by anything but an interruption. `run` also calls this when the work ends. */
   throwIfFailed(): void {
     if (!(this.signal.reason instanceof Interruption)) this.signal.throwIfAborted();
   }
 
-  /** How a command that this one suggests must begin, to reach the same registry. */
+  /** The start of a suggested command line, with the settings that lead to the same registry. */
   get command(): string {
     const { endpoints, prefix, context } = this.globals;
     const given = (lead: string, value: string | undefined): string[] => (value ? [lead + shellWord(value)] : []);
@@ -87,15 +82,15 @@ export class Invocation {
     );
   }
 
-  /** The format that `-o` chose among those that this command has. The first is the default. */
-  format<const F extends Format>(...supported: [F, ...F[]]): F {
+  /** The format that `-o` chose among those that this command has. The first supported format is the default. */
+  format<const F extends OutputFormat>(...supported: [F, ...F[]]): F {
     const { output = supported[0] } = this.globals;
     const found = supported.find((format) => format === output);
     if (!found) throw usageError(`This command has no -o ${output}. Choose from ${supported.join(', ')}.`);
     return found;
   }
 
-  /** Where the registry is: by flag, else by environment, else as a running `annals dev` has it. */
+  /** Finds the registry from the flags, or else the environment, or else a running `annals dev`. */
   async target(): Promise<{ endpoints: string; prefix: string | undefined; actor: string | undefined }> {
     const dev = await this.#runningDev();
     const endpoints = this.#namedEndpoints() ?? dev?.endpoints.join(',');
@@ -108,15 +103,15 @@ export class Invocation {
   /** Connects to the registry until the command ends. Its warnings go to standard error. */
   async connect(options: ConnectOptions = {}): Promise<Registry> {
     const target = options.endpoints ? { actor: this.globals.actor, prefix: this.globals.prefix } : await this.target();
-    const { connect } = await import('../store/registry.ts');
+    const { connect } = await import('../store/index.ts');
     const hasKeyring = process.env.ANNALS_KEYRING || process.env.ANNALS_KEYRING_FILE;
     const keyring = 'endpoints' in target && !hasKeyring ? await findDevKeyring(target.endpoints) : undefined;
-    // If connecting fails, the error says all that the warnings before it would.
+    // Warnings are muted while connecting, because a failure's error would repeat them.
     const logger = new TerminalLogger({ muted: true });
-    // The signal only ends the wait. Given to `connect`, it would close the registry before those who use it have stopped.
+    // The signal only ends the wait. If `connect` had it, the registry would close before its users had stopped.
     const registry = await abortable(connect({ logger, keyring, ...target, ...options }), this.signal);
     logger.muted = false;
-    this.#adopt(registry.engine.context.clock);
+    this.#useClock(registry.internals.clock);
     this.defer(() => registry.close());
     return registry;
   }
@@ -127,7 +122,7 @@ export class Invocation {
     note(`Registry ${registry.prefix} at ${endpoints}${(await this.#runningDev()) ? ' (annals dev)' : ''}`);
   }
 
-  /** Where the cluster is, for `createClientSet`: by flag, else by KUBECONFIG, else as a running `annals dev` has it. */
+  /** Finds the cluster for `createClientSet` from the flags, or else KUBECONFIG, or else a running `annals dev`. */
   async cluster(): Promise<{ kubeconfig: string | undefined; context: string | undefined }> {
     const { kubeconfig, context } = this.globals;
     const named = kubeconfig ?? (process.env.KUBECONFIG || undefined);
@@ -137,9 +132,9 @@ export class Invocation {
   }
 
   /** From here on, times are read and shown by the registry's clock. */
-  #adopt(clock: Clock): void {
+  #useClock(clock: Clock): void {
     followClock(clock);
-    // The command's own options are among these.
+    // `globals` also holds the command's own options, such as `--since`.
     for (const value of Object.values(this.globals)) if (value instanceof Date) clock.place(value);
     if (!clock.skew) return;
     warn(
@@ -157,13 +152,13 @@ export class Invocation {
     return (this.#dev ??= findRunningDev({ context: this.globals.context }));
   }
 
-  #listen(): void {
+  #handleSignals(): void {
     let first: number | undefined;
     for (const name of SIGNALS) {
       process.on(name, () => {
         const interruption = new Interruption(name);
         first ??= performance.now();
-        if (performance.now() - first > ECHO_MS) process.exit(interruption.exitCode);
+        if (performance.now() - first > REPEATED_SIGNAL_MS) process.exit(interruption.exitCode);
         this.#stopping.abort(interruption);
       });
     }

@@ -7,7 +7,7 @@ import { FORMATS } from './terminal/formats.ts';
 import { write } from './terminal/output.ts';
 import { safeLines } from './terminal/text.ts';
 
-const AFTERWORD = `
+const EXIT_CODES_HELP = `
 Exit codes:
   0 done   1 failed   2 bad usage or input   3 not found
   4 conflict, or refused as unsafe   5 unavailable, timed out or stale   6 history gone`;
@@ -40,7 +40,7 @@ export function createProgram(): Command {
         'history -n shop --since 20m': 'See what changed there, and who changed it',
       }),
     )
-    .addHelpText('after', AFTERWORD);
+    .addHelpText('after', EXIT_CODES_HELP);
   for (const [heading, definitions] of Object.entries(commands)) {
     program.commandsGroup(`${heading}:`);
     for (const define of definitions) define(program);
@@ -59,7 +59,7 @@ export async function runProgram(args: readonly string[]): Promise<number> {
   }
 }
 
-/** kubectl users also put `-n` before the command, but each command declares its own. */
+/** kubectl users also put `-n` before the command, but each command declares `-n` itself, so the flag is moved. */
 function withNamespaceLast(args: readonly string[]): readonly string[] {
   return args[0] === '-n' || args[0] === '--namespace' ? [...args.slice(2), ...args.slice(0, 2)] : args;
 }

@@ -15,7 +15,7 @@ import type {
   WatchOptions,
 } from './options.ts';
 import type { Scope, Selection, Value } from './selection.ts';
-import { Transport } from './transport.ts';
+import { GatewayTransport } from './transport.ts';
 import type { Activity, Diff, Entry, ListResult, StateEvent, Status, StreamEvent } from './types.ts';
 import { createView, type View } from './view.ts';
 import { watch } from './watch.ts';
@@ -28,11 +28,11 @@ const HISTORY_PAGE = 500;
  * the type, as in `client.list<Flag>('flag/shop')`.
  */
 export class Client {
-  readonly #transport: Transport;
+  readonly #transport: GatewayTransport;
 
   /** @internal */
   constructor(options: ClientOptions) {
-    this.#transport = new Transport(options);
+    this.#transport = new GatewayTransport(options);
   }
 
   /** One record, or undefined if there is none. */
@@ -76,12 +76,15 @@ export class Client {
       yield* page.items;
       if (page.next === undefined) return;
       query.after = page.next;
-      // A gap that still lasts, or that opens a trimmed history, comes on top of the limit.
+      // A gap that is still open, or that marks the start of a trimmed history, does not count against the limit.
       wanted -= page.items.filter((event) => event.type !== 'gap' || (event.to !== undefined && !event.trimmed)).length;
     }
   }
 
-  /** Changes as they happen. It reconnects by cursor, missing and repeating nothing, until a retry cannot help. */
+  /**
+   * Changes as they happen. The stream reconnects by cursor, and neither misses nor repeats an event. It fails only
+   * when a retry cannot help, or with `ARCHIVE_UNAVAILABLE` if it must replay from an archive that cannot be reached.
+   */
   watch<T = never, const S extends Selection = Selection>(
     selection: S,
     options?: WatchOptions & { initial?: false },
@@ -118,7 +121,7 @@ export class Client {
     return this.#transport.json({ route: 'status', options });
   }
 
-  /** Writes one record. It is never retried. */
+  /** Writes one record. The request is never retried. */
   async put<T = never, const K extends string | Scope = string | Scope>(
     key: K,
     value: NoInfer<Value<T, K>>,
@@ -128,7 +131,7 @@ export class Client {
     return this.#transport.json({ route: 'kv', selection: key, options, method: 'PUT', body, headers });
   }
 
-  /** Deletes one record. An absent one is `NOT_FOUND`, or with `force`, `undefined`. It is never retried. */
+  /** Deletes one record. An absent record gives `NOT_FOUND`, or undefined with `force`. It is never retried. */
   async delete(key: string | Scope, options?: DeleteOptions): Promise<{ key: string; rev: number } | undefined> {
     return this.#transport.json({ route: 'kv', selection: key, options, method: 'DELETE' });
   }

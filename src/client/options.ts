@@ -53,7 +53,7 @@ export interface ViewOptions extends QueryOptions {
 export interface ListOptions extends GetOptions, ViewOptions {
   /** Fetch one page of at most this many. Without it, all pages are fetched. */
   limit?: number;
-  /** The `next` of the page before. */
+  /** The `next` of the previous page. */
   after?: string;
 }
 
@@ -109,7 +109,7 @@ export interface WriteOptions extends CallOptions {
 
 /** What `put` takes. */
 export interface PutOptions extends WriteOptions {
-  /** Seconds that the record lives at least. */
+  /** The record's minimum lifetime, in seconds. */
   ttl?: number;
 }
 

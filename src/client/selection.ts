@@ -7,7 +7,7 @@ export interface Scope<T = unknown> {
   readonly path: string;
   /** Keeps only records in this namespace, whatever their collection. */
   readonly namespace?: string | undefined;
-  /** Carries the value's type. Never set. */
+  /** Carries the value's type for the compiler. It is never set at run time. */
   readonly valueType?: T;
 }
 
@@ -36,13 +36,13 @@ export type ValueOf<S> = S extends readonly (infer Part)[]
 /** `T` where the caller named it, and otherwise what the selection implies. */
 export type Value<T, S> = [T] extends [never] ? ValueOf<S> : T;
 
-/** The path of these segments under a collection's root. They are escaped, so any text is safe in them. */
+/** The path of these segments under a collection's root. The segments are escaped, so they may hold any text. */
 export function path<const Root extends string>(root: Root, ...segments: string[]): `${Root}/${string}` {
   return [root, ...segments.map(encodeSegment)].join('/') as `${Root}/${string}`;
 }
 
 /** A selection as the gateway takes it: the rest of the URL's path, and query parameters. */
-export function locate(selection: Selection): { rest: string; query: { path?: string[]; namespace?: string } } {
+export function urlPartsOf(selection: Selection): { rest: string; query: { path?: string[]; namespace?: string } } {
   const parts = ([selection].flat() as (string | Scope)[]).map((part): Scope =>
     typeof part === 'string' ? { path: part } : part,
   );

@@ -1,4 +1,6 @@
 import type {
+  Diff as StoredDiff,
+  Difference as StoredDifference,
   Entry as StoredEntry,
   Event as StoredEvent,
   Gap,
@@ -8,8 +10,7 @@ import type {
   ResetMarker,
   Staleness,
   SyncedMarker,
-} from '../store/events.ts';
-import type { Diff as StoredDiff, Difference as StoredDifference } from '../store/travel/types.ts';
+} from '../events/index.ts';
 
 export type {
   Cause,
@@ -21,13 +22,13 @@ export type {
   Staleness,
   StalePart,
   SyncedMarker,
-} from '../store/events.ts';
-export type { Point } from '../store/query/time.ts';
-export type { PatchOperation } from '../store/travel/types.ts';
+} from '../events/index.ts';
+export type { Point } from '../query/time.ts';
+export type { PatchOperation } from '../text/index.ts';
 
 /** How the gateway marks a value that it kept back. */
 export interface Withholding {
-  /** The value is secret, and the caller may not read it: it is null, or for a Secret only its name and labels. */
+  /** The value is secret and the caller may not read it. It is null, or for a Secret only the name and labels. */
   withheld?: true;
 }
 
@@ -82,17 +83,37 @@ export interface Activity {
   gaps: Gap[];
   /** Each release, with the time of its first change. */
   releases: { release: string; time: string }[];
-  /** Set when there were too many changes to count: the counts before this time are missing. */
+  /** Set if the counts before this time are missing: there were too many changes, or the archive cannot be reached. */
   countedFrom?: string;
+  /** Set if the counts are missing because the archive cannot be reached. */
+  archiveUnavailable?: true;
 }
 
-/** A collection that the caller may read some of. */
+/** A collection of which the caller may read at least a part. */
 export interface CollectionInfo {
   root: string;
   segments: string[];
   version: number;
   encrypted: boolean;
   builtIn: boolean;
+}
+
+/** The span, size and backlog of a registry's archive. */
+export interface ArchiveSummary {
+  /** It holds the history after the revision `oldest`, up to `newest`. */
+  oldest: { rev: number; time?: string };
+  newest: { rev: number; time?: string };
+  changes: number;
+  files: number;
+  bytes: number;
+  /** The changes that are not shipped yet, and the age of the oldest in seconds. */
+  backlog: { changes: number; seconds: number };
+  /** This field and those after it are given only to a caller who may read every path. */
+  location?: string;
+  timeline?: string;
+  shipper?: { actor: string; since: string };
+  /** Why shipping fails, and since when. */
+  failure?: { since: string; message: string };
 }
 
 /** A registry's state, and what the caller may do with it. */
@@ -106,6 +127,8 @@ export interface Status extends Freshness {
   rev?: number;
   /** Where retained history begins. */
   oldest?: { rev: number; time?: string };
+  /** Absent if the registry has no archive, and while etcd does not answer. */
+  archive?: ArchiveSummary;
   collections: CollectionInfo[];
   caller: { name: string; access: 'read' | 'write'; paths: string[]; secrets: boolean };
 }

@@ -5,14 +5,14 @@ import type { Entry, Freshness, InvalidRecord, StateEvent } from './types.ts';
 
 /** Changes within this time of a notification are announced together. */
 const NOTIFY_INTERVAL_MS = 50;
-/** Listeners go through all the items, so a larger view waits longer: 300 ms in all with 10,000. */
+/** Listeners go through all the items, so a larger view notifies less often: every 300 ms with 10,000 items. */
 const NOTIFY_MS_PER_ITEM = 0.025;
 
-/** A view's contents at one moment. It never changes, and an unchanged entry is the same object in the next. */
+/** A view's contents at one moment. A snapshot is immutable, and shares unchanged entries with the next snapshot. */
 export interface Snapshot<T = unknown> extends Omit<Freshness, 'state'> {
-  /** `loading` until the first whole state. After `failed`, which `error` explains, nothing more arrives. */
+  /** `loading` until the first complete state has arrived. `failed` is final, and `error` explains it. */
   state: 'loading' | 'live' | 'stale' | 'failed';
-  /** Whether `items` holds a whole state, however old. */
+  /** Whether `items` holds a complete state, however old. */
   loaded: boolean;
   /** In path order. */
   items: readonly Entry<T>[];
@@ -44,7 +44,7 @@ export function createView<T>(open: Open<T>): View<T> {
 
   function stateNow(): Snapshot['state'] {
     if (error) return 'failed';
-    if (freshness?.state === 'live' && records.whole) return 'live';
+    if (freshness?.state === 'live' && records.isComplete) return 'live';
     return freshness?.state === 'stale' || snapshot.loaded ? 'stale' : 'loading';
   }
 
@@ -52,9 +52,9 @@ export function createView<T>(open: Open<T>): View<T> {
     clearTimeout(timer);
     timer = undefined;
     notifiedAt = performance.now();
-    // Half a state is never shown: during a reset the old records stay.
-    const { items, invalid } = records.whole ? records.contents() : snapshot;
-    const loaded = snapshot.loaded || records.whole;
+    // An incomplete state is never shown: during a reset the old records stay.
+    const { items, invalid } = records.isComplete ? records.contents() : snapshot;
+    const loaded = snapshot.loaded || records.isComplete;
     snapshot = { stale: [], ...freshness, state: stateNow(), loaded, items, invalid, error };
     for (const { notify } of listeners) notify();
   }
@@ -72,14 +72,14 @@ export function createView<T>(open: Open<T>): View<T> {
     };
     return open({ after: cursor, onStatus }).subscribe({
       next(event) {
-        const wasWhole = records.whole;
+        const wasComplete = records.isComplete;
         cursor = event.cursor;
         records.apply(event);
-        if (wasWhole || records.whole) changed();
+        if (wasComplete || records.isComplete) changed();
       },
       error(failure: Error) {
         error = failure;
-        // Records that the caller has lost the right to see would stay on show, frozen.
+        // Drop the records, or those that the caller may no longer see would stay on show without updates.
         if (failure instanceof GatewayError && failure.status === 403) {
           [records, cursor] = [new Records(), undefined];
           snapshot = { ...snapshot, loaded: false, items: [], invalid: [] };
@@ -111,7 +111,7 @@ export function createView<T>(open: Open<T>): View<T> {
 type Contents<T> = Pick<Snapshot<T>, 'items' | 'invalid'>;
 
 class Records<T> {
-  whole = false;
+  isComplete = false;
   readonly #entries = new Map<string, Entry<T>>();
   readonly #invalid = new Map<string, InvalidRecord>();
   #contents: Contents<T> | undefined;
@@ -120,9 +120,9 @@ class Records<T> {
     if (event.type === 'gap') return;
     this.#contents = undefined;
     if (event.type === 'synced') {
-      this.whole = true;
+      this.isComplete = true;
     } else if (event.type === 'reset') {
-      this.whole = false;
+      this.isComplete = false;
       this.#entries.clear();
       this.#invalid.clear();
     } else if (event.type === 'invalid') {

@@ -1,124 +1,101 @@
 import { createParser, type EventSourceMessage } from 'eventsource-parser';
 import { Observable, type Subscriber } from 'rxjs';
+import { after, childOf, onAbort, pause } from '../async/index.ts';
 import { AnnalsError, hasCode } from '../errors/index.ts';
 import { parseJson } from '../text/index.ts';
 import type { WatchOptions } from './options.ts';
 import type { Selection } from './selection.ts';
-import { GatewayError, type Problem, retryDelay, type Transport } from './transport.ts';
+import { GatewayError, type ProblemBody, retryDelay, type GatewayTransport } from './transport.ts';
 import type { Freshness, StateEvent } from './types.ts';
 
-/** Until a heartbeat states its interval. Longer than the gateway waits for etcd. */
+/** How long silence is tolerated before the first heartbeat. This is longer than the gateway waits for etcd. */
 const FIRST_SILENCE_MS = 20_000;
 const MISSED_HEARTBEATS = 3;
 
 type Heartbeat = Freshness & { interval: number };
 
 /** A cold Observable: each subscription holds one connection, and reconnects from its cursor until it is ended. */
-export function watch<T>(transport: Transport, selection: Selection, options: WatchOptions): Observable<StateEvent<T>> {
+export function watch<T>(
+  transport: GatewayTransport,
+  selection: Selection,
+  options: WatchOptions,
+): Observable<StateEvent<T>> {
   return new Observable((subscriber) => {
-    const complete = (): void => subscriber.complete();
-    if (options.signal?.aborted) return complete();
-    options.signal?.addEventListener('abort', complete);
-    new Stream(transport, selection, options, subscriber).run().catch((error: unknown) => subscriber.error(error));
-    return () => options.signal?.removeEventListener('abort', complete);
+    subscriber.add(onAbort(options.signal, () => subscriber.complete()));
+    follow(transport, selection, options, subscriber).catch((error: unknown) => subscriber.error(error));
   });
 }
 
-class Stream<T> {
-  readonly #transport: Transport;
-  readonly #selection: Selection;
-  readonly #options: WatchOptions;
-  readonly #subscriber: Subscriber<StateEvent<T>>;
-  #cursor: string | undefined;
-  #status: Freshness | undefined;
-  #failures = 0;
-  #wasUnauthorized = false;
-  #silenceMs = FIRST_SILENCE_MS;
-  #timer: ReturnType<typeof setTimeout> | undefined;
-  #connection: AbortController | undefined;
+/** Delivers events until the subscriber leaves. Rejects with the first failure that a retry cannot help. */
+async function follow<T>(
+  transport: GatewayTransport,
+  selection: Selection,
+  { onStatus, ...query }: WatchOptions,
+  subscriber: Subscriber<StateEvent<T>>,
+): Promise<void> {
+  const left = new AbortController();
+  subscriber.add(() => left.abort());
+  let cursor: string | undefined;
+  let status: Freshness | undefined;
+  let failures = 0;
+  let wasUnauthorized = false;
+  let silenceMs = FIRST_SILENCE_MS;
 
-  constructor(transport: Transport, selection: Selection, options: WatchOptions, to: Subscriber<StateEvent<T>>) {
-    this.#transport = transport;
-    this.#selection = selection;
-    this.#options = options;
-    this.#subscriber = to;
-    to.add(() => this.#hangUp());
+  function report(latest: Freshness): void {
+    if (JSON.stringify(latest) === JSON.stringify(status)) return;
+    status = latest;
+    onStatus?.(latest);
   }
 
-  async run(): Promise<void> {
-    while (!this.#subscriber.closed) {
-      const failure = await this.#read().catch((error: unknown) => error);
-      this.#hangUp();
-      if (this.#subscriber.closed) return;
-      if (!this.#mayRetry(failure)) throw failure;
-      const since = this.#status?.since ?? new Date().toISOString();
-      this.#report({ state: 'stale', since, reason: failure.message, stale: this.#status?.stale ?? [] });
-      if (this.#subscriber.closed) return;
-      const wait = retryDelay(failure, this.#failures++);
-      await new Promise((resolve) => (this.#timer = setTimeout(resolve, wait)));
-    }
-  }
-
-  /** Delivers one connection's events, and resolves to why it ended. */
-  async #read(): Promise<unknown> {
-    const connection = (this.#connection = new AbortController());
-    const expectData = (within: number): void => {
-      clearTimeout(this.#timer);
-      const giveUp = (): void => connection.abort(new AnnalsError('UNAVAILABLE', 'The gateway has fallen silent.'));
-      if (!connection.signal.aborted) this.#timer = setTimeout(giveUp, within);
-    };
-    expectData(FIRST_SILENCE_MS);
-    const { onStatus: _, ...query } = this.#options;
-    const options = { ...query, signal: connection.signal };
-    const headers = this.#cursor === undefined ? undefined : { 'last-event-id': this.#cursor };
-    const call = { route: 'watch', selection: this.#selection, options, headers };
-    const response = await this.#transport.send(call, 'text/event-stream');
-    this.#wasUnauthorized = false;
-
-    const reader = (response.body as ReadableStream<Uint8Array>).getReader();
-    const decoder = new TextDecoder();
-    const parser = createParser({ onEvent: (message) => this.#receive(message) });
-    for (;;) {
-      const chunk = await reader.read().catch(() => undefined);
-      if (!chunk?.value) {
-        return connection.signal.reason ?? new AnnalsError('UNAVAILABLE', 'The connection to the gateway was lost.');
-      }
-      parser.feed(decoder.decode(chunk.value, { stream: true }));
-      expectData(this.#silenceMs);
-    }
-  }
-
-  #receive({ event, id, data }: EventSourceMessage): void {
-    if (this.#subscriber.closed) return;
-    if (event === 'problem') throw new GatewayError(JSON.parse(data) as Problem);
-    if (id) this.#cursor = id;
+  function receive({ event, id, data }: EventSourceMessage): void {
+    if (subscriber.closed) return;
+    if (event === 'problem') throw new GatewayError(JSON.parse(data) as ProblemBody);
+    if (id) cursor = id;
     if (event === 'heartbeat') {
       const { state, since, reason, stale, interval } = JSON.parse(data) as Heartbeat;
-      this.#silenceMs = interval * MISSED_HEARTBEATS;
-      this.#failures = 0;
-      this.#report({ state, since, reason, stale });
+      silenceMs = interval * MISSED_HEARTBEATS;
+      failures = 0;
+      report({ state, since, reason, stale });
     } else if (event === undefined) {
-      this.#subscriber.next(parseJson(data) as StateEvent<T>);
+      subscriber.next(parseJson(data) as StateEvent<T>);
     }
   }
 
-  /** A refused token gets one more try, since `headers` may have renewed it by then. */
-  #mayRetry(failure: unknown): failure is AnnalsError {
-    if (failure instanceof GatewayError && failure.status === 401 && !this.#wasUnauthorized) {
-      this.#wasUnauthorized = true;
-      return true;
+  /** Delivers one connection's events, and rejects with the reason why the connection ended. */
+  async function read(): Promise<never> {
+    const connection = childOf(left.signal);
+    const { signal } = connection;
+    const giveUp = (): void => connection.abort(new AnnalsError('UNAVAILABLE', 'The gateway has fallen silent.'));
+    let stopClock = after(FIRST_SILENCE_MS, giveUp);
+    onAbort(signal, () => stopClock());
+    try {
+      const headers = cursor === undefined ? undefined : { 'last-event-id': cursor };
+      const request = { route: 'watch', selection, options: { ...query, signal }, headers };
+      const response = await transport.send(request, 'text/event-stream');
+      wasUnauthorized = false;
+      const reader = (response.body as ReadableStream<Uint8Array>).getReader();
+      const decoder = new TextDecoder();
+      const parser = createParser({ onEvent: receive });
+      for (let chunk; (chunk = await reader.read().catch(() => undefined))?.value;) {
+        parser.feed(decoder.decode(chunk.value, { stream: true }));
+        signal.throwIfAborted();
+        stopClock();
+        stopClock = after(silenceMs, giveUp);
+      }
+      throw signal.reason ?? new AnnalsError('UNAVAILABLE', 'The connection to the gateway was lost.');
+    } finally {
+      connection.abort();
     }
-    return hasCode(failure, 'UNAVAILABLE', 'TIMEOUT', 'CLOSED');
   }
 
-  #report(status: Freshness): void {
-    if (JSON.stringify(status) === JSON.stringify(this.#status)) return;
-    this.#status = status;
-    this.#options.onStatus?.(status);
-  }
-
-  #hangUp(): void {
-    clearTimeout(this.#timer);
-    this.#connection?.abort();
+  while (!subscriber.closed) {
+    const failure = await read().catch((error: unknown) => error);
+    if (subscriber.closed) return;
+    // A refused token gets one more try, since `headers` may have renewed it by then.
+    if (failure instanceof GatewayError && failure.status === 401 && !wasUnauthorized) wasUnauthorized = true;
+    else if (!hasCode(failure, 'UNAVAILABLE', 'TIMEOUT', 'CLOSED')) throw failure;
+    const since = status?.since ?? new Date().toISOString();
+    report({ state: 'stale', since, reason: failure.message, stale: status?.stale ?? [] });
+    await pause(retryDelay(failure, failures++), left.signal);
   }
 }

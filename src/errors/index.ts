@@ -1,6 +1,7 @@
 /** Stable identifiers of what went wrong. Programs branch on these; messages may change. */
 export type ErrorCode =
   | 'ALREADY_EXISTS'
+  | 'ARCHIVE_UNAVAILABLE'
   | 'CLOSED'
   | 'CONFLICT'
   | 'CORRUPT'
@@ -39,4 +40,11 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is AnnalsE
 /** The message of anything thrown. */
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
+}
+
+/** Refuses anything but a whole number from `least`. */
+export function checkWhole(name: string, value: number | undefined, least = 0): void {
+  if (value !== undefined && !(Number.isSafeInteger(value) && value >= least)) {
+    throw new AnnalsError('INVALID', `${name} must be a whole number from ${least}, not ${String(value)}.`);
+  }
 }

@@ -2,24 +2,21 @@ import { promisify } from 'node:util';
 import { constants, gzip } from 'node:zlib';
 import { parseAccept } from 'hono/utils/accept';
 import pLimit from 'p-limit';
-import { abortable } from '../async/abort.ts';
-import { SharedWork } from '../async/shared-work.ts';
-import { sleep } from '../async/timing.ts';
+import { abortable, SharedWork, sleep } from '../async/index.ts';
 import { AnnalsError } from '../errors/index.ts';
-import { whenClosed } from './delivery.ts';
-import type { Connection } from './environment.ts';
+import { type NodeBindings, whenClosed } from './environment.ts';
 
-/** How many costly reads of each kind are worked on at once. The others wait in order of arrival. */
-const AT_ONCE = { get: 16, list: 4, history: 8, activity: 4, diff: 2 };
-/** No further answer is begun while those that clients have yet to read take this much. */
+/** How many costly reads of each kind run at once. The others wait in order of arrival. */
+const CONCURRENCY = { get: 16, list: 4, history: 8, activity: 4, diff: 2 };
+/** No new answer is begun while the answers that clients have yet to read take this many bytes. */
 const UNREAD_BYTES = 96 * 2 ** 20;
 /**
- * While answers wait for that room, a client that has taken nothing for the first time is disconnected. In a crowd even
- * a healthy one may get no turn for seconds, so the second, shorter time applies only when no client takes anything.
+ * While new answers wait for memory, a client that has read nothing for `STALL_MS` is disconnected. Under load even a
+ * healthy client may get no turn for seconds, so the shorter `ALL_STALLED_MS` applies only when no client is reading.
  */
-const [PRESSED_STALL_MS, JAMMED_MS] = [30_000, 5000];
-const LOOK_AGAIN_MS = 20;
-/** A request that has waited this long is refused if etcd is away, rather than wait out its own timeout too. */
+const [STALL_MS, ALL_STALLED_MS] = [30_000, 5000];
+const POLL_MS = 20;
+/** If etcd is unreachable, a request that has queued this long is refused, so it does not wait out a timeout too. */
 const LONG_WAIT_MS = 1000;
 const CHUNK_BYTES = 256 * 1024;
 const SMALLEST_COMPRESSED = 1024;
@@ -27,12 +24,12 @@ const SMALLEST_COMPRESSED = 1024;
 const compress = promisify(gzip);
 
 /** A kind of read that may take much time or memory. */
-export type CostlyRead = keyof typeof AT_ONCE;
+export type CostlyRead = keyof typeof CONCURRENCY;
 
-/** Who waits for an answer. */
-export interface Asker {
+/** The request that waits for an answer. */
+export interface Requester {
   request: Request;
-  connection: Connection;
+  connection: NodeBindings;
 }
 
 interface Answer {
@@ -40,18 +37,18 @@ interface Answer {
   gzipped: boolean;
 }
 
-/** One client's way through a large answer. */
-interface Delivery {
+/** One client's progress in reading a large answer. */
+interface Download {
   body: Buffer | undefined;
-  tookLastAt: number;
-  cut(): void;
+  lastReadAt: number;
+  disconnect(): void;
 }
 
-/** Works out one cluster's costly answers: a few at a time, and once for all who wait for the same one. */
+/** Computes one cluster's costly answers: a few at a time, and only once for requests that ask the same. */
 export class Answers {
-  readonly #turns = new Map(Object.entries(AT_ONCE).map(([kind, count]) => [kind, pLimit(count)]));
+  readonly #turns = new Map(Object.entries(CONCURRENCY).map(([kind, count]) => [kind, pLimit(count)]));
   readonly #shared = new SharedWork<Answer>();
-  readonly #deliveries = new Set<Delivery>();
+  readonly #downloads = new Set<Download>();
   readonly #isReachable: () => boolean;
 
   constructor(isReachable: () => boolean) {
@@ -70,42 +67,42 @@ export class Answers {
   }
 
   /**
-   * Responds with the JSON that `work` gives. Requests with an equal `key` share it if they come before it has begun,
-   * so no answer is older than its request.
+   * Responds with the JSON that `work` gives. Requests with an equal `key` share one run of `work` if they arrive
+   * before it has begun, so no answer is older than its request.
    */
   async respond(
     kind: CostlyRead,
     key: string,
-    asker: Asker,
+    requester: Requester,
     work: (signal: AbortSignal) => Promise<Buffer<ArrayBuffer>>,
   ): Promise<Response> {
-    const { headers, signal } = asker.request;
+    const { headers, signal } = requester.request;
     const takesGzip = parseAccept(headers.get('accept-encoding') ?? '').some(({ type, q }) => type === 'gzip' && q > 0);
     const answer = await this.#shared.join(`${kind} ${takesGzip} ${key}`, signal, (wanted, shut) =>
       this.inTurn(kind, wanted, async () => {
-        await this.#room(wanted);
+        await this.#waitForRoom(wanted);
         shut();
         const body = await work(wanted);
         if (!takesGzip || body.length < SMALLEST_COMPRESSED) return { body, gzipped: false };
         return { body: await compress(body, { level: constants.Z_BEST_SPEED, chunkSize: CHUNK_BYTES }), gzipped: true };
       }),
     );
-    return this.#responseOf(answer, asker);
+    return this.#responseOf(answer, requester);
   }
 
-  async #room(signal: AbortSignal): Promise<void> {
+  async #waitForRoom(signal: AbortSignal): Promise<void> {
     for (;;) {
-      const bodies = new Set([...this.#deliveries].map(({ body }) => body));
+      const bodies = new Set([...this.#downloads].map(({ body }) => body));
       if ([...bodies].reduce((sum, body) => sum + body!.length, 0) < UNREAD_BYTES) return;
-      const stalledFor = (ms: number): Delivery[] =>
-        [...this.#deliveries].filter(({ tookLastAt }) => performance.now() - tookLastAt > ms);
-      const isJammed = stalledFor(JAMMED_MS).length === this.#deliveries.size;
-      for (const each of stalledFor(isJammed ? JAMMED_MS : PRESSED_STALL_MS)) each.cut();
-      await sleep(LOOK_AGAIN_MS, signal);
+      const stalledFor = (ms: number): Download[] =>
+        [...this.#downloads].filter(({ lastReadAt }) => performance.now() - lastReadAt > ms);
+      const allStalled = stalledFor(ALL_STALLED_MS).length === this.#downloads.size;
+      for (const each of stalledFor(allStalled ? ALL_STALLED_MS : STALL_MS)) each.disconnect();
+      await sleep(POLL_MS, signal);
     }
   }
 
-  #responseOf({ body, gzipped }: Answer, { request, connection }: Asker): Response {
+  #responseOf({ body, gzipped }: Answer, { request, connection }: Requester): Response {
     const headers = {
       'content-type': 'application/json',
       'content-length': String(body.length),
@@ -116,31 +113,31 @@ export class Answers {
     return new Response(body.length <= CHUNK_BYTES ? body : this.#streamOf(body, connection), { headers });
   }
 
-  #streamOf(whole: Buffer, connection: Connection): ReadableStream<Uint8Array> {
+  #streamOf(whole: Buffer, connection: NodeBindings): ReadableStream<Uint8Array> {
     let controller: ReadableStreamDefaultController<Uint8Array>;
     const release = (): void => {
-      this.#deliveries.delete(delivery);
-      delivery.body = undefined;
+      this.#downloads.delete(download);
+      download.body = undefined;
     };
-    const cut = (): void => {
+    const disconnect = (): void => {
       release();
       if (connection.outgoing) connection.outgoing.destroy();
       else controller.error(new AnnalsError('TIMEOUT', 'The answer was left unread.'));
     };
-    const delivery: Delivery = { body: whole, tookLastAt: performance.now(), cut };
+    const download: Download = { body: whole, lastReadAt: performance.now(), disconnect };
     const pull = (): void => {
-      if (!delivery.body) return;
-      delivery.tookLastAt = performance.now();
+      if (!download.body) return;
+      download.lastReadAt = performance.now();
       const start = sent;
       sent += CHUNK_BYTES;
-      if (sent < delivery.body.length) return controller.enqueue(delivery.body.subarray(start, sent));
-      // A copy, so that the whole is not kept for a client that leaves its end unread.
-      controller.enqueue(Buffer.from(delivery.body.subarray(start)));
+      if (sent < download.body.length) return controller.enqueue(download.body.subarray(start, sent));
+      // The last chunk is copied, so that a client which never reads it does not keep the whole answer in memory.
+      controller.enqueue(Buffer.from(download.body.subarray(start)));
       controller.close();
       release();
     };
     let sent = 0;
-    this.#deliveries.add(delivery);
+    this.#downloads.add(download);
     if (connection.outgoing) whenClosed(connection, release);
     return new ReadableStream(
       { start: (given) => void (controller = given), pull, cancel: release },

@@ -1,11 +1,8 @@
 import { distinctUntilChanged, type Observable, Subject, type Subscription } from 'rxjs';
-import { abortable } from '../async/abort.ts';
-import { shareRuns } from '../async/promises.ts';
+import { abortable, shareRuns } from '../async/index.ts';
 import { AnnalsError } from '../errors/index.ts';
-import type { CollectionInfo } from '../store/catalog/catalog.ts';
-import type { Staleness } from '../store/events.ts';
-import { stalenessWithin } from '../store/read/freshness.ts';
-import type { Registry } from '../store/registry.ts';
+import type { ArchiveStatus, CollectionInfo, ConnectionStatus, Registry } from '../store/index.ts';
+import { stalenessWithin } from '../store/internal.ts';
 import { stalenessFor } from './access/freshness.ts';
 import type { Grant } from './access/grant.ts';
 import { Answers } from './answers.ts';
@@ -13,19 +10,17 @@ import type { Metrics } from './metrics.ts';
 import type { GatewayOptions } from './options.ts';
 
 const NAME = /^\w[\w.-]*$/;
+/** A scrape of the metrics waits this long for etcd. */
+const SCRAPE_MS = 2000;
 
 /** Whether what a caller reads is current. */
-export interface Freshness {
-  state: 'live' | 'stale';
-  since?: string;
-  reason?: string;
-  stale: Staleness[];
-}
+export type Freshness = Omit<ConnectionStatus, 'since'> & { since?: string };
 
-/** The current revision, and where history begins. */
-interface Span {
+/** The current revision, where history begins, and how much of it is archived. */
+interface HistorySpan {
   rev?: number;
   oldest?: { rev: number; time?: string };
+  archive?: ArchiveStatus;
 }
 
 /** The registries that the options name, checked. */
@@ -79,7 +74,7 @@ export class Cluster {
     return this.#status.state === 'live';
   }
 
-  /** The freshness of the paths that a caller may see, or of those among them that `concerns` accepts. */
+  /** The freshness of the paths that a caller may see and that `concerns` accepts. */
   freshness(grant: Grant, concerns: (path: string) => boolean = () => true): Freshness {
     const { since, reason } = this.#status;
     const stale = stalenessFor(grant, stalenessWithin(this.#status.stale, concerns));
@@ -90,22 +85,27 @@ export class Cluster {
     return { state: 'stale', since: first.since, reason: `${what} stale: ${first.reason.replace(/\.$/, '')}.`, stale };
   }
 
-  /** While etcd does not answer, those last seen. */
+  /** The registry's collections. While etcd does not answer, these are the ones last seen. */
   async collections(): Promise<CollectionInfo[]> {
     if (this.reachable || this.#collections.length === 0) this.#collections = await this.registry.collections();
     return this.#collections;
   }
 
   /** The current revision and the start of history, unless etcd does not answer. */
-  async span(signal: AbortSignal): Promise<Span> {
+  async span(signal: AbortSignal): Promise<HistorySpan> {
     return this.reachable ? abortable(this.#span(), signal) : {};
+  }
+
+  /** The archive's status. Undefined if there is no archive, or if etcd does not tell in time. */
+  async archive(): Promise<ArchiveStatus | undefined> {
+    return (await this.span(AbortSignal.timeout(SCRAPE_MS)).catch(() => undefined))?.archive;
   }
 
   /** A revision that the registry has reached. It is read again, in the background, once it is `maxAgeMs` old. */
   recentRev(maxAgeMs: number): number {
     if (this.reachable && performance.now() - this.#recent.askedAt >= maxAgeMs) {
       this.#recent.askedAt = performance.now();
-      // A failure shows in the status.
+      // A failure can be ignored here, because it shows in the registry's status.
       this.registry.resolve().then(
         ({ rev }) => (this.#recent.rev = rev),
         () => {},
@@ -118,13 +118,14 @@ export class Cluster {
     this.#subscription.unsubscribe();
   }
 
-  async #readSpan(): Promise<Span> {
-    const { rev, oldest } = await this.registry.journal.status();
-    if (oldest.time !== undefined) return { rev, oldest };
+  async #readSpan(): Promise<HistorySpan> {
+    const { rev, oldest, archive } = await this.registry.journal.status();
+    // The status must not depend on the archive, where a read from the start may begin.
+    if (oldest.time !== undefined || (archive && archive.changes > 0)) return { rev, oldest, archive };
     // The journal knows its start only once something is sealed.
     for await (const first of this.registry.history('', { since: oldest.rev, limit: 1 })) {
-      return { rev, oldest: { ...oldest, time: first.type === 'gap' ? first.from : first.time } };
+      return { rev, oldest: { ...oldest, time: first.type === 'gap' ? first.from : first.time }, archive };
     }
-    return { rev, oldest };
+    return { rev, oldest, archive };
   }
 }

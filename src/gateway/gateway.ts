@@ -3,10 +3,10 @@ import { getRequestListener } from '@hono/node-server';
 import { Hono } from 'hono';
 import { compress } from 'hono/compress';
 import { Registry as MetricsRegistry } from 'prom-client';
-import { AnnalsError } from '../errors/index.ts';
-import { checkWhole } from '../store/errors.ts';
+import { AnnalsError, checkWhole } from '../errors/index.ts';
+import { errorFor } from './access/archive.ts';
 import { checkHost, checkOrigin, protectiveHeaders } from './access/browsers.ts';
-import { authenticates, identifier } from './access/callers.ts';
+import { authenticates, createIdentify } from './access/callers.ts';
 import type { Grant } from './access/grant.ts';
 import { openApiDocument } from './api/openapi.ts';
 import { json } from './api/responses.ts';
@@ -41,7 +41,7 @@ export function createGateway(options: GatewayOptions): Gateway {
   checkWhole('heartbeatInterval', heartbeatInterval, 1);
   const limits = limitsOf(options);
   const basePath = parseBasePath(options.basePath);
-  const identify = identifier(options);
+  const identify = createIdentify(options);
   const [hostCheck, originCheck] = [checkHost(options.hosts), checkOrigin(options.origins)];
   const metrics = new Metrics(options.metrics ?? new MetricsRegistry());
   const streams = new Streams({ limits, heartbeatInterval, metrics, logger });
@@ -55,7 +55,10 @@ export function createGateway(options: GatewayOptions): Gateway {
     return clusters.some((cluster) => cluster.reachable) ? undefined : 'etcd does not answer.';
   }
 
-  /** A caller is told the freshness of its own paths. One limited to some clusters gets nothing else, as the rest names all. */
+  /**
+   * The metrics that a caller may see. The `live` gauge covers only the caller's own paths. A caller who is limited to
+   * some clusters gets only that gauge, because the other metrics cover all clusters.
+   */
   function metricsFor(grant: Grant): MetricsRegistry {
     const own = clusters.filter(({ name }) => grant.allowsCluster(name));
     const isScraper = grant.paths.length === 0;
@@ -64,7 +67,7 @@ export function createGateway(options: GatewayOptions): Gateway {
     const registry = new MetricsRegistry();
     for (const { name } of seesAll ? metrics.registry.getMetricsAsArray() : []) {
       const metric = metrics.registry.getSingleMetric(name)!;
-      // A mirror in the same process names the collections that are stale.
+      // The metrics of a mirror in the same process would name the collections that are stale.
       if (metric !== metrics.live && !name.startsWith('annals_mirror_')) registry.registerMetric(metric);
     }
     const live = liveGauge(registry);
@@ -77,12 +80,14 @@ export function createGateway(options: GatewayOptions): Gateway {
   routes.route('/', apiRoutes({ clusters, identify, limits, streams }));
   routes.get('/openapi.json', () => json((document ??= openApiDocument(operations, authenticates(options)))));
   routes.get('/metrics', async (context) => {
-    return metricsResponse(metricsFor(await callerOf(context, identify)));
+    const grant = await callerOf(context, identify);
+    await Promise.all(clusters.map(async (cluster) => metrics.reportArchive(cluster.name, await cluster.archive())));
+    return metricsResponse(metricsFor(grant));
   });
 
   const app = new Hono<Environment>();
   app.use(observe(metrics, logger), protectiveHeaders);
-  // Supervisors probe by whatever name they know, and know nothing of the sub-path.
+  // Probes come before the host check and also answer at the root, since a supervisor knows neither setting.
   for (const path of new Set(['/', basePath || '/'])) app.route(path, healthRoutes(notReady));
   app.use(hostCheck, compress());
   app.route(basePath || '/', routes);
@@ -90,7 +95,7 @@ export function createGateway(options: GatewayOptions): Gateway {
   app.notFound(() =>
     problemResponse(new RequestError('NOT_FOUND', 'There is no such route. See openapi.json.', { field: 'route' })),
   );
-  app.onError(problemResponse);
+  app.onError((error, context) => problemResponse(errorFor(context.var.grant, error)));
 
   const fetch: Gateway['fetch'] = async (request, env = {}) => app.fetch(request, env);
   const listener = getRequestListener((request, env) => fetch(request, { ...env, direct: true }), {

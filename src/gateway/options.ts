@@ -1,7 +1,6 @@
 import type { Registry as MetricsRegistry } from 'prom-client';
-import { checkWhole } from '../store/errors.ts';
-import type { Logger } from '../store/options.ts';
-import type { Registry } from '../store/registry.ts';
+import { checkWhole } from '../errors/index.ts';
+import type { Logger, Registry } from '../store/index.ts';
 
 /** What a caller may do. */
 export interface Permissions {
@@ -22,7 +21,7 @@ export interface Permissions {
 /** A bearer token, given as itself or as its SHA-256 in hex, and what it permits. */
 export type Token = Permissions & ({ token: string; sha256?: undefined } | { sha256: string; token?: undefined });
 
-/** What a gateway accepts. */
+/** Bounds on what a gateway accepts from its clients. */
 export interface GatewayLimits {
   /** Bytes of a request's body; more gives 413. */
   bodyBytes: number;
@@ -34,7 +33,7 @@ export interface GatewayLimits {
   stallTimeout: number;
 }
 
-/** The {@link GatewayLimits} of a gateway that sets none. */
+/** The default {@link GatewayLimits}. */
 export const defaultLimits: Readonly<GatewayLimits> = {
   bodyBytes: 3 * 2 ** 20,
   streams: 5000,
@@ -52,15 +51,15 @@ export function limitsOf({ limits: given }: GatewayOptions): GatewayLimits {
   return limits;
 }
 
-/** What `createGateway` takes. The registries stay the caller's to close. */
+/** What `createGateway` takes. The gateway never closes the registries. */
 export interface GatewayOptions {
   /** The registry to serve, as the cluster `default`. */
   registry?: Registry;
-  /** In place of `registry`: several, by name. */
+  /** Several registries by name, in place of `registry`. */
   clusters?: Readonly<Record<string, Registry>>;
   /** With neither these nor `authenticate`, only callers on this machine are served. */
   tokens?: readonly Token[];
-  /** Your own check of a request that has none of `tokens`, such as of a session cookie. Undefined gives 401. */
+  /** Your own check, such as of a session cookie, for a request without a known token. Undefined gives 401. */
   authenticate?: (request: Request) => Permissions | undefined | Promise<Permissions | undefined>;
   /** What callers may do when there are no tokens. By default they read all but secret values. */
   anonymous?: Partial<Permissions>;
@@ -68,14 +67,14 @@ export interface GatewayOptions {
   hosts?: readonly string[];
   /** Other origins whose pages may call the API, such as `https://ops.example.com`. */
   origins?: readonly string[];
-  /** A sub-path that requests arrive under, if whatever is before the gateway leaves it on. */
+  /** The sub-path that requests arrive under, if the proxy or host in front of the gateway does not strip it. */
   basePath?: string;
   /** Whether to serve the page, or the folder to serve it from. Default true. */
   dashboard?: boolean | string;
   limits?: Partial<GatewayLimits>;
   /** Milliseconds between a stream's heartbeats. Default 5,000. */
   heartbeatInterval?: number;
-  /** Given a line for each request. Tokens, queries and values are never logged. */
+  /** Receives a line for each request. Tokens, queries and values are never logged. */
   logger?: Logger;
   /** The prom-client registry that `/metrics` shows. Pass the same to `connect`, to include the store's. */
   metrics?: MetricsRegistry;

@@ -6,10 +6,10 @@ import { getMimeType } from 'hono/utils/mime';
 import type { Environment } from './environment.ts';
 import { RequestError } from './problem.ts';
 
-/** From dist/gateway, and from the command line's bundle in dist/bin. */
+/** This relative path works both from dist/gateway and from the command line's bundle in dist/bin. */
 const BUILT_PAGE = fileURLToPath(new URL('../dashboard/', import.meta.url));
 
-/** Serves the built page from memory. A request only picks among its files, and never names one on disk. */
+/** Serves the built page from memory, so the path of a request never reaches the file system. */
 export function pageRoutes(basePath: string, folder = BUILT_PAGE): Hono<Environment> {
   let files: Map<string, Buffer<ArrayBuffer>> | undefined;
   async function serve(name: string, cache: string): Promise<Response | undefined> {
@@ -20,7 +20,7 @@ export function pageRoutes(basePath: string, folder = BUILT_PAGE): Hono<Environm
 
   return new Hono<Environment>()
     .on('GET', [basePath || '/', `${basePath}/`], (context) => {
-      // The page's addresses are relative, so its own must end in a slash. A mount may have hidden that it does not.
+      // The page uses relative URLs, so its own URL must end in a slash. A mount rewrites the URL, so use the original.
       const { incoming } = context.env;
       const [path = ''] = (incoming?.originalUrl ?? incoming?.url ?? context.req.path).split('?');
       if (!path.endsWith('/')) return context.redirect(`.${path.slice(path.lastIndexOf('/'))}/`);

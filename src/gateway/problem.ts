@@ -1,7 +1,8 @@
 import { STATUS_CODES } from 'node:http';
-import type { ZodError } from 'zod';
+import type { output, ZodError } from 'zod';
 import { AnnalsError, type ErrorCode } from '../errors/index.ts';
-import { ConflictError, HistoryGoneError } from '../store/errors.ts';
+import { ConflictError, HistoryGoneError } from '../store/index.ts';
+import type { shapes } from './api/shapes.ts';
 
 const STATUSES: Record<ErrorCode, number> = {
   INVALID: 400,
@@ -20,46 +21,34 @@ const STATUSES: Record<ErrorCode, number> = {
   UNSUPPORTED_FORMAT: 500,
   CLOSED: 503,
   UNAVAILABLE: 503,
+  ARCHIVE_UNAVAILABLE: 503,
   OUTCOME_UNKNOWN: 504,
   TIMEOUT: 504,
   NO_SPACE: 507,
 };
 
-interface Particulars {
-  /** In place of the code's usual status. */
+interface HttpDetails {
+  /** Overrides the usual status of the error's code. */
   status?: number;
   /** The parameter or header at fault. */
   field?: string;
   headers?: Record<string, string>;
 }
 
-/** A refusal that has more to say in HTTP than its code does. */
+/** An error that carries its own HTTP status, field or headers. */
 export class RequestError extends AnnalsError {
-  readonly particulars: Particulars;
+  readonly http: HttpDetails;
 
-  constructor(code: ErrorCode, message: string, particulars: Particulars, options?: ErrorOptions) {
+  constructor(code: ErrorCode, message: string, http: HttpDetails, options?: ErrorOptions) {
     super(code, message, options);
-    this.particulars = particulars;
+    this.http = http;
   }
 }
 
-/** An error as RFC 9457 has it. */
-export interface Problem {
-  title: string;
-  status: number;
-  code: ErrorCode;
-  detail: string;
-  field?: string;
-  expected?: number;
-  actual?: number;
-  oldest?: number;
-  oldestTime?: string;
-}
-
-/** What to tell a client of an error. The message of one that is not ours stays in the log. */
-export function problemOf(error: unknown): Problem {
+/** An error for the client, in the form of RFC 9457. The message of an unexpected error goes only to the log. */
+export function problemOf(error: unknown): output<typeof shapes.Problem> {
   if (!(error instanceof AnnalsError)) return problemOf(new AnnalsError('FAILED', 'The gateway failed. See its log.'));
-  const { status = STATUSES[error.code], field } = error instanceof RequestError ? error.particulars : {};
+  const { status = STATUSES[error.code], field } = error instanceof RequestError ? error.http : {};
   const facts = error instanceof RequestError ? error.cause : error;
   return {
     title: STATUS_CODES[status] ?? 'Error',
@@ -77,7 +66,7 @@ export function problemResponse(error: unknown): Response {
   const problem = problemOf(error);
   const headers = {
     'content-type': 'application/problem+json',
-    ...(error instanceof RequestError && error.particulars.headers),
+    ...(error instanceof RequestError && error.http.headers),
   };
   return new Response(JSON.stringify(problem), { status: problem.status, headers });
 }
@@ -94,8 +83,8 @@ export function firstIssue({ issues: [issue] }: ZodError): { field: string; mess
   return { field, message: unknown.length > 0 ? 'This name is not known here.' : (issue?.message ?? '') };
 }
 
-/** Refuses a request for lack of room. */
+/** Refuses a request because a limit has been reached. */
 export function busy(message: string): RequestError {
-  const particulars = { status: 429, headers: { 'retry-after': '1' } };
-  return new RequestError('UNAVAILABLE', `${message} Try again shortly, or raise the limit.`, particulars);
+  const http = { status: 429, headers: { 'retry-after': '1' } };
+  return new RequestError('UNAVAILABLE', `${message} Try again shortly, or raise the limit.`, http);
 }

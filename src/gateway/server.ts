@@ -13,9 +13,9 @@ const DEFAULT_PORT = 8080;
 /** How long requests under way may take to finish at shutdown. */
 const GRACE_MS = 10_000;
 const IDLE_SWEEP_MS = 50;
-/** Sockets beyond those that the limits count: idle ones, and those being refused. */
+/** How many sockets are allowed beyond the limits, for idle connections and for requests that are being refused. */
 const SPARE_SOCKETS = 2000;
-/** Longer than the 60 s for which proxies commonly keep an idle connection, so that they close it first. */
+/** Proxies commonly keep an idle connection for 60 s. The server keeps it longer, so that the proxy closes first. */
 const SERVER_SETTINGS = { keepAliveTimeout: 65_000, headersTimeout: 20_000, requestTimeout: 60_000 };
 
 /** Where to listen. */
@@ -39,7 +39,7 @@ export interface Listening extends AsyncDisposable {
   close(): Promise<void>;
 }
 
-/** Refuses an address other than loopback for a gateway that asks nobody who they are. */
+/** Refuses to listen beyond loopback unless the gateway authenticates its callers. */
 export function checkExposure(options: GatewayOptions & ListenOptions): void {
   if (options.host === undefined || isLoopback(options.host) || authenticates(options)) return;
   throw new AnnalsError(
@@ -82,7 +82,10 @@ function create(listener: RequestListener, tls: ListenOptions['tls']): Server {
   }
 }
 
-/** Closes idle connections. Node's own call leaves those that have sent nothing yet, as browsers open in advance. */
+/**
+ * Returns a function that closes idle connections. Node's own call skips connections that have sent nothing yet, which
+ * browsers open in advance.
+ */
 function idleCloser(server: Server, event: 'connection' | 'secureConnection'): () => void {
   const sockets = new Set<Socket>();
   server.on(event, (socket: Socket) => sockets.add(socket.once('close', () => sockets.delete(socket))));
@@ -101,7 +104,7 @@ async function listen(
   const server = create(listener, tls);
   const closeIdle = idleCloser(server, tls ? 'secureConnection' : 'connection');
   server.maxConnections = maxSockets;
-  // After a restart, every client returns within moments.
+  // The backlog is large because all clients reconnect at once after a restart.
   await once(server.listen({ host, port: wanted, backlog: maxSockets }), 'listening').catch((cause: unknown) => {
     const message = `Cannot listen on ${host}:${wanted} (${messageOf(cause)}). Choose another address with --listen.`;
     throw new AnnalsError('FAILED', message, { cause });

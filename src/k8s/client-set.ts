@@ -2,7 +2,7 @@ import { type ConfigSource, loadRestConfig } from './config/load.ts';
 import type { Impersonation, RestConfig } from './config/rest-config.ts';
 import { CrdClient, type CrdClientOptions, CRDS } from './crd/client.ts';
 import type { CustomResourceDefinition } from './crd/types.ts';
-import { type Connection, DynamicClient, type ResourceClient } from './dynamic/client.ts';
+import { type ClientSetContext, DynamicClient, type ResourceClient } from './dynamic/client.ts';
 import { DiscoveryMapper, type RestMapper } from './dynamic/rest-mapper.ts';
 import { HttpClient } from './http/client.ts';
 import { createLibraryClient, type LibraryApi } from './library-clients.ts';
@@ -29,26 +29,26 @@ function impersonation(who: string | Impersonation): Impersonation {
 export class ClientSet implements Disposable {
   readonly #config: RestConfig;
   readonly #options: ClientSetOptions;
-  readonly #connection: Connection;
+  readonly #context: ClientSetContext;
   readonly #dynamic: DynamicClient;
 
   /** @internal */
-  constructor(config: RestConfig, options: ClientSetOptions, parent?: Connection) {
+  constructor(config: RestConfig, options: ClientSetOptions, parent?: ClientSetContext) {
     const http = new HttpClient(config, options.onWarning, parent?.http);
     this.#config = config;
     this.#options = options;
-    this.#connection = {
+    this.#context = {
       http,
       mapper: parent?.mapper ?? new DiscoveryMapper(http),
       namespace: config.namespace || 'default',
       fieldManager: options.fieldManager ?? 'annals',
     };
-    this.#dynamic = new DynamicClient(this.#connection);
+    this.#dynamic = new DynamicClient(this.#context);
   }
 
   /** For any path of the API server, such as `/version`. */
   httpClient(): HttpClient {
-    return this.#connection.http;
+    return this.#context.http;
   }
 
   /** For objects of any type. */
@@ -61,7 +61,7 @@ export class ClientSet implements Disposable {
    * connections, limits and identity, but returns that library's models and throws its errors.
    */
   kubernetes<T extends object>(Api: LibraryApi<T>): Promise<T> {
-    return createLibraryClient(Api, this.#connection.http);
+    return createLibraryClient(Api, this.#context.http);
   }
 
   /** CustomResourceDefinitions as plain objects, with none of the checks of {@link crd}. */
@@ -81,22 +81,22 @@ export class ClientSet implements Disposable {
 
   /** Finds how kinds are served. */
   restMapper(): RestMapper {
-    return this.#connection.mapper;
+    return this.#context.mapper;
   }
 
   /** Replaces the mapper, also for the clients already handed out. */
   setRESTMapper(mapper: RestMapper): void {
-    this.#connection.mapper = mapper;
+    this.#context.mapper = mapper;
   }
 
   /** A set that acts as someone else. It keeps this set's mapper and connections, and closes with it. */
   withImpersonation(who: string | Impersonation): ClientSet {
-    return new ClientSet({ ...this.#config, impersonate: impersonation(who) }, this.#options, this.#connection);
+    return new ClientSet({ ...this.#config, impersonate: impersonation(who) }, this.#options, this.#context);
   }
 
   /** Ends every request, watch and wait with the code `CLOSED`, and drops the connections. */
   close(): void {
-    this.#connection.http.close();
+    this.#context.http.close();
   }
 
   [Symbol.dispose](): void {

@@ -31,7 +31,7 @@ const CODES: Record<number, ErrorCode> = {
 
 function codeOf({ code, reason, message = '' }: ApiStatus): ErrorCode {
   if (reason === 'AlreadyExists') return 'ALREADY_EXISTS';
-  // The server answers 500 to these, though no retry can mend them.
+  // The server answers these with status 500, although no retry can help.
   if (/failed to create typed patch object|unable to convert unstructured object/.test(message)) return 'INVALID';
   if (/request is too large|larger than max/.test(message)) return 'TOO_LARGE';
   if (code > 500 || reason === 'ServerTimeout') return 'UNAVAILABLE';
@@ -75,4 +75,9 @@ export function isMissingObject(error: unknown): boolean {
 /** Whether the same request may well succeed later, with nothing else changed. */
 export function isTransient(error: unknown): boolean {
   return hasCode(error, 'UNAVAILABLE', 'TIMEOUT') || (error instanceof KubeApiError && error.code === 'FAILED');
+}
+
+/** How many milliseconds the server asked the client to wait before it tries again, or 0. */
+export function retryAfterOf(error: unknown): number {
+  return error instanceof KubeApiError ? (error.details?.retryAfterSeconds ?? 0) * 1000 : 0;
 }

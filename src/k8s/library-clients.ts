@@ -1,7 +1,7 @@
 import type { HttpLibrary, RequestContext } from '@kubernetes/client-node';
+import { isFields } from '../text/index.ts';
 import type { HttpClient } from './http/client.ts';
-import { disguise, disguiseAll, reveal } from './library-integers.ts';
-import { isRecord } from './objects.ts';
+import { unwrapIntegers, wrapInteger, wrapIntegersInJson } from './library-integers.ts';
 
 /** A class of `@kubernetes/client-node`, such as `CoreV1Api`. */
 export type LibraryApi<T> = new (configuration: never) => T;
@@ -10,13 +10,13 @@ export type LibraryApi<T> = new (configuration: never) => T;
 const RESERVED = new Set(['from', 'default', 'enum', 'continue', 'int']);
 
 /**
- * The library drops a field given by its wire name, which turns a NetworkPolicy's `from` into "admit everyone".
- * This adds its spelling of such fields, hidden from enumeration so that maps such as labels gain no keys. It also
- * disguises large integers.
+ * The library drops a field that is given by its wire name, which turns a NetworkPolicy's `from` into "admit everyone".
+ * This adds such fields under the library's names too. They are not enumerable, so maps such as labels gain no keys.
+ * Large integers are wrapped as strings.
  */
 function withModelNames(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withModelNames);
-  if (!isRecord(value) || Object.prototype.toString.call(value) !== '[object Object]') return disguise(value);
+  if (!isFields(value) || Object.prototype.toString.call(value) !== '[object Object]') return wrapInteger(value);
   const copy = Object.fromEntries(Object.entries(value).map(([name, field]) => [name, withModelNames(field)]));
   for (const [name, field] of Object.entries(copy)) {
     const alias = RESERVED.has(name) ? `_${name}` : name.startsWith('x-kubernetes-') && name.replaceAll('-', '_');
@@ -29,9 +29,9 @@ function isJson(contentType = ''): boolean {
   return /^application\/([\w-]+\+)?json\b|^application\/apply-patch\+yaml/.test(contentType);
 }
 
-/** The library prints each body as JSON, even one that it calls YAML. Such a body is sent as any other of ours. */
+/** The library prints each body as JSON, even one that it calls YAML. Parsing it lets `HttpClient` encode it safely. */
 function contentOf(body: string, contentType: string | undefined): unknown {
-  return isJson(contentType) ? reveal(JSON.parse(body)) : Buffer.from(body);
+  return isJson(contentType) ? unwrapIntegers(JSON.parse(body)) : Buffer.from(body);
 }
 
 /** One of the library's generated clients, sending through `http`. The library is loaded only here, on first use. */
@@ -51,7 +51,7 @@ export async function createLibraryClient<T extends object>(Api: LibraryApi<T>, 
       signal: request.getSignal() as AbortSignal | undefined,
     });
     const content = {
-      text: async () => (isJson(headers['content-type']) ? disguiseAll(text) : text),
+      text: async () => (isJson(headers['content-type']) ? wrapIntegersInJson(text) : text),
       binary: async () => Buffer.from(text),
     };
     return new ResponseContext(status, headers as Record<string, string>, content);
@@ -65,7 +65,7 @@ export async function createLibraryClient<T extends object>(Api: LibraryApi<T>, 
       if (typeof member !== 'function' || name === 'constructor') return member;
       return (request: unknown, ...rest: unknown[]): unknown => {
         const result: unknown = member.call(api, withModelNames(request), ...rest);
-        return result instanceof Promise ? result.then(reveal) : result;
+        return result instanceof Promise ? result.then(unwrapIntegers) : result;
       };
     },
   });

@@ -75,6 +75,9 @@ export interface GroupVersionResource {
   resource: string;
 }
 
+/** What the name of a namespace must match. */
+export const NAMESPACE_NAME = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
+
 /** `apps/v1`, or `v1` for the core group. */
 export function apiVersionOf({ group, version }: { group: string; version: string }): string {
   return group ? `${group}/${version}` : version;
@@ -95,9 +98,4 @@ export function groupKind({ apiVersion, kind }: Pick<KubeObjectBase, 'apiVersion
 /** `Deployment shop/web`, for messages. */
 export function describeObject(kind: string, { namespace, name }: Pick<ObjectMeta, 'name' | 'namespace'>): string {
   return `${kind} ${namespace ? `${namespace}/` : ''}${name}`;
-}
-
-/** Whether `value` is a JSON object. */
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
 }

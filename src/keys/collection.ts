@@ -12,7 +12,7 @@ type Full<N extends Names> = { -readonly [I in keyof N]: string };
 type Leading<N extends Names> = { -readonly [I in keyof N]?: string | typeof any };
 type Rest<N extends Names> = N extends readonly [string, ...infer Tail extends Names] ? Tail : Names;
 
-/** Records of one schema under one root, each named by the same number of segments. As a selection, all of them. */
+/** Records of one schema under one root. Used as a selection, a collection means all its records. */
 export class Collection<T = unknown, Input = T, N extends Names = Names> extends Filter<T> {
   declare readonly definition: Definition;
   readonly #bound: readonly string[];

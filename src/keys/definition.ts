@@ -1,4 +1,5 @@
 import type { ZodType } from 'zod';
+import type { Selection } from './key.ts';
 
 /** Turns a value of the version before into a value of this one. Its result is validated. */
 // oxlint-disable-next-line typescript/no-explicit-any -- the old shape is known only to the function's author
@@ -20,4 +21,39 @@ export interface Definition {
   readonly described?: boolean;
   /** @internal The definition that `withSchema` narrowed. Written values must fit it as well. */
   readonly narrows?: Definition;
+  /**
+   * @internal The segments that say where a record is filed, rather than which record it is. They follow one another.
+   * A record moves when one of them changes, and its aliases differ from it in the first.
+   */
+  readonly filedBy?: readonly string[];
+  /** @internal What a cascading delete removes before the record that has these segments. */
+  readonly dependants?: (segments: readonly string[]) => Selection;
+  /** @internal The process that copies these records from another system. While it is behind, they are stale. */
+  readonly source?: RecordSource;
+  /** @internal A writer may own its records, so every other writer must look at a record before changing it. */
+  readonly ownable?: boolean;
+}
+
+/** A process that copies records from another system, and owns them. */
+export interface RecordSource {
+  /** The owner that its records name. The notes in which it reports its health begin with this name too. */
+  readonly name: string;
+  /** The note that holds its settings. They also say which parts of its older records must not be archived in the clear. */
+  readonly settingsNote: string;
+  /** Tells someone who tried to write one of its records what to do instead. */
+  readonly howToChange: string;
+  /** Completes the sentence "This record is …" for a refused restore, and leads into the list of steps. */
+  readonly whyNoRestore: string;
+  /** The step that returns one of its records to how it was at a revision. */
+  howToRestore(record: RestoreWish): Promise<string>;
+}
+
+/** A record that someone wanted to restore. */
+export interface RestoreWish {
+  path: string;
+  rev: number;
+  /** The record was there at that revision. */
+  existed: boolean;
+  /** The path of the first record that matched a pattern at that revision. */
+  find: (pattern: string) => Promise<string | undefined>;
 }

@@ -1,5 +1,5 @@
 import type { Definition } from './definition.ts';
-import { encodeSegment, refuseOverlong } from './path.ts';
+import { encodeSegment, NONE, refuseOverlong } from './path.ts';
 
 /** Names a set of records that are read as `T`. It prints as its path. */
 export class Filter<T = unknown> {
@@ -49,6 +49,11 @@ export class Key<T = unknown, Input = T> extends Filter<T> {
   get name(): string {
     return this.segments.at(-1) ?? '';
   }
+}
+
+/** The key of a stored path, kept exactly as it is. An outside edit may have made a path that no other key would. */
+export function keyAt(path: string, definition: Definition): Key {
+  return Object.assign(new Key(definition, [NONE]), { path });
 }
 
 /** A key, a filter, a collection, a namespace across collections, a path, or several of these. */

@@ -10,7 +10,7 @@ export const NONE = '-';
 const MAX_PATH_BYTES = 2048;
 
 const PLAIN = /^[A-Za-z0-9._:-]+$/;
-/** Needs no escaping, and has nothing to refuse. */
+/** Matches a path that needs no escaping and has no faults. */
 const PLAIN_PATH = /^[A-Za-z0-9_:-][A-Za-z0-9._:-]*(\/[A-Za-z0-9_:-][A-Za-z0-9._:-]*)*$/;
 const ALL_DOTS = /^\.+$/;
 const UNSAFE_RUN = /[^A-Za-z0-9._:-]+/g;

@@ -1,5 +1,40 @@
+export {
+  authorOf,
+  changedFields,
+  type ChangeSummary,
+  gapSentence,
+  isStatusOnly,
+  listFields,
+  summarizeUpdate,
+  withoutBookkeeping,
+} from './changes.ts';
+export { cellsOf, columnsOf, type KindColumn } from './columns.ts';
 export { COPIES, findCredentials, SHORTEST_RECOGNISED } from './credentials/find.ts';
 export { byId, keepLive, mask, maskPair, replaceCredentials, scrub } from './credentials/mask.ts';
 export { builtInRule, type CredentialOptions, type CredentialRule, credentialRule } from './credentials/names.ts';
 export { countOf, encrypted, isPlaceholder, WITHHELD, withheld } from './credentials/placeholders.ts';
 export { type Credential, placeholdersIn, withheldFields } from './credentials/places.ts';
+export { differences, type FieldDifference } from './differences.ts';
+export {
+  healthFields,
+  healthOf,
+  isUnwell,
+  type Level,
+  LEVELS,
+  type ObjectHealth,
+  replicasOf,
+  worse,
+} from './health.ts';
+export { companionOf, recordIdOf, movesWithin } from './identity.ts';
+export { applicablePart } from './manifest.ts';
+export {
+  findKind,
+  type Home,
+  homeOf,
+  labelsOfPath,
+  namesResource,
+  parseWorkloadSegment,
+  rootOf,
+  workloadSegment,
+} from './names.ts';
+export { isKubeObject, labelsOf, textAt } from './values.ts';

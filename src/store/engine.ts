@@ -1,42 +1,56 @@
-import type { Observable } from 'rxjs';
-import { abortable } from '../async/abort.ts';
-import { Catalog } from './catalog/catalog.ts';
-import { Chores } from './chores.ts';
-import { Clock } from './clock/clock.ts';
-import { OffClockNote } from './clock/off-clocks.ts';
-import { Codec } from './codec/codec.ts';
-import { Keyring } from './codec/keyring.ts';
-import type { Context } from './context.ts';
-import { closed } from './errors.ts';
-import { Etcd } from './etcd/client.ts';
-import { PointReads } from './etcd/point-reads.ts';
+import { abortable } from '../async/index.ts';
+import { type ArchiveLoaders, archiveLoaders } from './archive/load.ts';
+import { standAsShipper } from './archive/shipper.ts';
+import { BackgroundWork } from './core/background-work.ts';
+import { Catalog } from './core/catalog/catalog.ts';
+import type { FirstKeys } from './core/catalog/format.ts';
+import { Clock } from './core/clock/clock.ts';
+import { OffClockNote } from './core/clock/off-clocks.ts';
+import { Codec } from './core/codec/codec.ts';
+import { Keyring } from './core/codec/keyring.ts';
+import { closed } from './core/errors.ts';
+import { Etcd } from './core/etcd/client.ts';
+import { jsonBytes } from './core/etcd/types.ts';
+import { Layout } from './core/layout.ts';
+import { type Meter, prometheusMeter, silentMeter } from './core/meter.ts';
+import type { CallOptions, ConnectOptions, Logger } from './core/options.ts';
+import type { CoreParts } from './core/parts.ts';
+import { resolveSettings } from './core/settings.ts';
+import { type MirrorState, sourceStates } from './core/sources.ts';
+import { Gauge } from './core/space/gauge.ts';
+import { type ArchiveHoldUp, archiveHoldUp } from './journal/archive-status.ts';
+import { emptyState } from './journal/format/state.ts';
 import { Journal } from './journal/journal.ts';
 import { Keeper } from './journal/keeper.ts';
-import { Log } from './journal/log.ts';
-import { explainMissingChunks } from './journal/missing-chunks.ts';
-import { OwnCommits } from './journal/own-commits.ts';
-import { JournalReader } from './journal/reader.ts';
-import { Tail } from './journal/tail.ts';
-import { Layout } from './layout.ts';
-import { type Meter, prometheusMeter, silentMeter } from './meter.ts';
-import { Notes } from './notes.ts';
-import type { ConnectOptions, Logger } from './options.ts';
-import { History } from './read/history.ts';
-import { Snapshots } from './read/snapshot.ts';
-import { SavedVersions } from './saved-versions.ts';
-import { resolveSettings } from './settings.ts';
-import { Gauge } from './space/gauge.ts';
-import { type ConnectionStatus, monitorHealth } from './watch/health.ts';
-import { Hub } from './watch/hub.ts';
-import { Changes } from './write/changes.ts';
-import { Writer } from './write/writer.ts';
+import { JournalStore } from './journal/read/journal-store.ts';
+import { findMissingChunks } from './journal/read/missing-chunks.ts';
+import { JournalReader } from './journal/read/reader.ts';
+import { Undos } from './journal/read/undo.ts';
+import { JournalEditor } from './journal/seal/editor.ts';
+import { sealThrough } from './journal/seal/on-demand.ts';
+import { OwnCommits } from './journal/seal/own-commits.ts';
+import type { JournalParts } from './journal/seal/parts.ts';
+import { monitorHealth } from './live/health.ts';
+import type { LiveParts } from './live/parts.ts';
+import { WatchHub } from './live/watch/hub.ts';
+import { watchDirectly } from './live/watch/subscription.ts';
+import { Notes } from './records/notes.ts';
+import { HistoryReader } from './records/read/history.ts';
+import { list } from './records/read/list.ts';
+import { RecordReader } from './records/read/record-reader.ts';
+import { Snapshots } from './records/read/snapshot.ts';
+import { SavedVersions } from './records/saved-versions.ts';
+import { deleteAll } from './records/write/delete.ts';
+import { SingleWrites } from './records/write/single-writes.ts';
+import { transact } from './records/write/transaction.ts';
+import { RecordWriter } from './records/write/writer.ts';
 
 /** How long `close` gives writes, leaders and the keeper to finish. */
 const CLOSE_MS = 5000;
 
 const silentLogger: Logger = { debug: () => {}, info: () => {}, warn: () => {}, error: () => {} };
 
-/** One warning for each outage, however many tries it takes. */
+/** Logs one warning for each outage, however many tries it takes. */
 function reportOutages(etcd: Etcd, logger: Logger, meter: Meter): void {
   let down = false;
   etcd.faults$.subscribe(({ message }) => {
@@ -50,104 +64,114 @@ function reportOutages(etcd: Etcd, logger: Logger, meter: Meter): void {
   });
 }
 
-/** The parts of one connection, wired together. `Registry` is its public face. */
-export class Engine {
-  readonly context: Context;
-  readonly writer: Writer;
-  readonly changes: Changes;
-  readonly notes: Notes;
-  readonly saved: SavedVersions;
-  readonly tail: Tail;
-  readonly journal: JournalReader;
-  readonly care: Journal;
-  readonly snapshots: Snapshots;
-  readonly history: History;
-  readonly hub: Hub;
-  readonly status$: Observable<ConnectionStatus>;
-  readonly #keeper: Keeper;
-  readonly #closing: AbortController;
-  #closed: Promise<void> | undefined;
+/** All the parts of one connection. Only `Registry`, which is its public face, holds them all. */
+export interface Engine extends LiveParts, Internals {
+  close(): Promise<void>;
+}
 
-  /** With `importer`, a prefix whose import is unfinished is not refused. */
-  static async open(options: ConnectOptions, importer = false): Promise<Engine> {
-    const settings = resolveSettings(options);
-    const keyring = new Keyring(settings.keyring);
-    const { logger = silentLogger, metrics, signal } = options;
-    const meter = metrics ? await prometheusMeter(metrics, settings.prefix) : silentMeter;
-    const etcd = new Etcd(settings);
-    reportOutages(etcd, logger, meter);
-    const layout = new Layout(settings.prefix);
-    const catalog = new Catalog(etcd, layout, options.collections ?? []);
-    catalog.importer = importer;
-    const closing = new AbortController();
-    const clock = new Clock({ etcd, layout, settings, logger, closing: closing.signal });
-    try {
-      const { connectTimeout: timeout, endpoints } = settings;
-      await catalog.load({ timeout, attempt: timeout / Math.min(endpoints.length, 3), signal });
-      await abortable(Promise.resolve(clock.ready()), signal);
-    } catch (error) {
-      closing.abort();
-      etcd.close();
-      throw error;
-    }
-    const gauge = new Gauge(etcd, settings, closing.signal);
-    const codec = new Codec(etcd, layout, catalog, keyring);
-    const shared = {
-      settings,
-      etcd,
-      layout,
-      catalog,
-      codec,
-      clock,
-      gauge,
-      logger,
-      meter,
-      ownCommits: new OwnCommits(),
-    };
-    return new Engine(
-      { ...shared, points: new PointReads(etcd), chores: new Chores(), closing: closing.signal },
-      closing,
-    );
-  }
+/** What `registry.internals` gives to the other layers of Annals. */
+export interface Internals extends Pick<LiveParts, 'clock' | 'codec' | 'records' | 'saved' | 'watch'> {
+  sourceStates(options: CallOptions): Promise<Map<string, MirrorState>>;
+  archiveHoldUp(options: CallOptions): Promise<ArchiveHoldUp | undefined>;
+}
 
-  private constructor(context: Context, closing: AbortController) {
-    const log = new Log(context);
-    const offClock = new OffClockNote(context);
-    this.context = context;
-    this.#closing = closing;
-    this.writer = new Writer(context);
-    this.changes = new Changes(context, this.writer);
-    this.notes = new Notes(context, this.writer);
-    this.saved = new SavedVersions(context);
-    this.tail = new Tail(context, log);
-    this.journal = new JournalReader(context, log, this.tail);
-    this.care = new Journal(context, this.tail, this.journal, this.notes, offClock);
-    this.snapshots = new Snapshots(context, this.journal);
-    this.history = new History(context, this.journal);
-    this.hub = new Hub(context, this.journal);
-    this.status$ = monitorHealth(context);
-    this.#keeper = new Keeper(context, log, this.tail, this.care, this.notes);
-    context.codec.onMissingChunks = (stored, id, signal) => explainMissingChunks(log, stored, id, signal);
-    this.writer.onWrite = (records, bytes) => {
-      this.#keeper.noticeWrite(records, bytes);
-      void offClock.update();
-    };
-  }
+/** Connects, and builds each part from the parts below it. With `importer`, an unfinished import is no obstacle. */
+export async function openEngine(options: ConnectOptions, importer = false): Promise<Engine> {
+  const closing = new AbortController();
+  const core = await openCore(options, closing, importer);
+  const journalParts = openJournal(core);
+  const offClock = new OffClockNote(core);
 
-  close(): Promise<void> {
-    return (this.#closed ??= this.#windDown());
-  }
+  const snapshots = new Snapshots(journalParts);
+  const writer = new RecordWriter(journalParts);
+  const base = { ...journalParts, snapshots, writer, records: new RecordReader({ ...core, snapshots }) };
+  const notes = new Notes(base);
+  const journal = new Journal(journalParts, notes, offClock);
+  const keeper = new Keeper(journalParts, journal, notes, () => standAsShipper({ ...journalParts, notes }));
+  writer.onWrite = (records, bytes) => {
+    keeper.noticeWrite(records, bytes);
+    void offClock.update();
+  };
 
-  async #windDown(): Promise<void> {
-    const { chores, etcd } = this.context;
-    this.#closing.abort(closed());
+  const windDown = async (): Promise<void> => {
+    closing.abort(closed());
     const signal = AbortSignal.timeout(CLOSE_MS);
-    const finishing = async (): Promise<void> => {
-      await Promise.all([this.writer.locks.drained(), chores.finished()]);
-      await this.#keeper.stop(signal);
-    };
-    await abortable(finishing(), signal).catch(() => {});
-    this.writer.close();
+    const finishing = Promise.all([writer.locks.drained(), core.background.finished()]).then(() => keeper.stop(signal));
+    await abortable(finishing, signal).catch(() => {});
+    writer.close();
+    core.etcd.close();
+  };
+  let woundDown: Promise<void> | undefined;
+
+  const engine: Engine = {
+    ...base,
+    notes,
+    journal,
+    history: new HistoryReader(base),
+    list: (selection, given) => list(base, selection, given),
+    deleteAll: (selection, given) => deleteAll(engine, selection, given),
+    writes: new SingleWrites(base),
+    transact: (work, given) => transact(base, work, given),
+    saved: new SavedVersions(core),
+    hub: new WatchHub(base),
+    status$: monitorHealth(core),
+    archiveHoldUp: ({ signal }) => archiveHoldUp(journalParts, signal),
+    sourceStates: (given) => sourceStates(core, given),
+    watch: (selection, given, sink) => watchDirectly(engine, selection, given, sink),
+    close: () => (woundDown ??= windDown()),
+  };
+  return engine;
+}
+
+async function openCore(options: ConnectOptions, stop: AbortController, importer: boolean): Promise<CoreParts> {
+  const settings = resolveSettings(options);
+  const keyring = new Keyring(settings.keyring);
+  const { logger = silentLogger, metrics, signal, collections = [] } = options;
+  const meter = metrics ? await prometheusMeter(metrics, settings.prefix) : silentMeter;
+  const etcd = new Etcd(settings);
+  reportOutages(etcd, logger, meter);
+  const layout = new Layout(settings.prefix);
+  const emptyJournal: FirstKeys = (rev) => [{ put: layout.journal, value: jsonBytes(emptyState(rev)) }];
+  const catalog = new Catalog(etcd, layout, collections, emptyJournal);
+  catalog.importer = importer;
+  const closing = stop.signal;
+  const clock = new Clock({ etcd, layout, settings, logger, closing });
+  try {
+    const { connectTimeout: timeout, endpoints } = settings;
+    await catalog.load({ timeout, attempt: timeout / Math.min(endpoints.length, 3), signal });
+    await abortable(Promise.resolve(clock.ready()), signal);
+  } catch (error) {
+    stop.abort();
     etcd.close();
+    throw error;
   }
+  const gauge = new Gauge(etcd, settings, closing);
+  const codec = new Codec(etcd, layout, catalog, keyring);
+  return {
+    settings,
+    etcd,
+    layout,
+    catalog,
+    codec,
+    clock,
+    gauge,
+    background: new BackgroundWork(),
+    logger,
+    meter,
+    closing,
+  };
+}
+
+function openJournal(core: CoreParts): JournalParts & ArchiveLoaders {
+  const storage = { ...core, journalStore: new JournalStore(core), ownCommits: new OwnCommits() };
+  const editing = { ...storage, editor: new JournalEditor(storage) };
+  const sealing = {
+    ...editing,
+    ...archiveLoaders(() => parts),
+    sealThrough: (rev: number, signal?: AbortSignal): Promise<void> => sealThrough(editing, rev, signal),
+  };
+  const reader = new JournalReader(sealing);
+  const parts: JournalParts & ArchiveLoaders = { ...sealing, reader, undos: new Undos(reader) };
+  core.codec.onMissingChunks = (stored, id, signal) => findMissingChunks(parts, stored, id, signal);
+  return parts;
 }

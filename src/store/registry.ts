@@ -1,20 +1,29 @@
 import { hostname } from 'node:os';
 import type { Observable } from 'rxjs';
-import { abortable, childOf, onAbort } from '../async/abort.ts';
+import { abortable, onAbort } from '../async/index.ts';
+import { AnnalsError } from '../errors/index.ts';
+import type { Diff, Entry, ListResult, Staleness, StateEvent, StreamEvent } from '../events/index.ts';
 import type { Key, Selection, ValueOf } from '../keys/index.ts';
+import { checkIntended } from '../query/index.ts';
 import type { CompactOptions, CompactReport } from './admin/compact.ts';
+import type { PurgeOptions, PurgeReport } from './admin/purge.ts';
 import type { RegistryStatus } from './admin/status.ts';
-import { type CollectionInfo, isBuiltIn } from './catalog/catalog.ts';
-import { consume, type ConsumeOptions, type Consumer, type Handler } from './consume/consumer.ts';
-import type { Fold } from './consume/fold.ts';
-import { project, type Projection, type ProjectOptions } from './consume/projection.ts';
-import { type ConsumerStatus, consumerStatuses, removeConsumer } from './consume/status.ts';
-import { formatCursor } from './cursor.ts';
-import { deleteAll, deleteOne } from './delete.ts';
-import { Engine } from './engine.ts';
-import type { Entry, ListResult, Staleness, StateEvent, StreamEvent } from './events.ts';
-import type { Journal } from './journal/journal.ts';
-import type { Notes } from './notes.ts';
+import type {
+  Export,
+  ExportOptions,
+  ExportSummary,
+  ImportOptions,
+  ImportSource,
+  RecoverOptions,
+  RecoveryReport,
+  TransferSummary,
+} from './admin/transfer/types.ts';
+import type { VerifyOptions } from './admin/verify/inspect.ts';
+import type { VerifyReport } from './admin/verify/verify.ts';
+import { type CollectionInfo, isBuiltIn } from './core/catalog/catalog.ts';
+import { formatCursor } from './core/cursor.ts';
+import { campaign, type CampaignOptions, type Leadership } from './core/election/election.ts';
+import type { Session } from './core/election/session.ts';
 import type {
   CallOptions,
   ChangeOptions,
@@ -29,29 +38,26 @@ import type {
   TransactionOptions,
   WatchOptions,
   WriteOptions,
-} from './options.ts';
-import { campaign, type CampaignOptions, type Leadership } from './presence/election.ts';
-import { LiveRegistration, type RegisterOptions, type Registration } from './presence/registration.ts';
-import type { Session } from './presence/session.ts';
-import type { PurgeOptions, PurgeReport } from './purge.ts';
-import { checkIntended } from './query/intended.ts';
-import { Selector } from './query/selector.ts';
-import { get } from './read/get.ts';
-import { list, type Scan, scan } from './read/list.ts';
-import { stalenessOf } from './read/outages.ts';
-import { exportOf } from './transfer/index.ts';
-import type { Export, ExportOptions } from './transfer/types.ts';
-import type { DiffOptions } from './travel/diff.ts';
-import type { RestoreReport, RestoreOptions } from './travel/restore.ts';
-import type { Diff } from './travel/types.ts';
-import type { VerifyOptions } from './verify/inspect.ts';
-import type { VerifyReport } from './verify/verify.ts';
-import { View, type ViewOptions } from './view/view.ts';
-import { GuardedObservable } from './watch/guarded.ts';
-import type { ConnectionStatus } from './watch/health.ts';
-import { type Sink, Subscription } from './watch/subscription.ts';
-import { Watcher } from './watch/watcher.ts';
-import { transact, type Transaction } from './write/transaction.ts';
+} from './core/options.ts';
+import { Selector } from './core/selector.ts';
+import { type Engine, type Internals, openEngine } from './engine.ts';
+import type { Journal } from './journal/journal.ts';
+import { consume, type ConsumeOptions, type Consumer, type Handler } from './live/consume/consumer.ts';
+import type { Fold } from './live/consume/fold.ts';
+import { project, type Projection, type ProjectOptions } from './live/consume/projection.ts';
+import { type ConsumerStatus, consumerStatuses, removeConsumer } from './live/consume/status.ts';
+import { GuardedObservable } from './live/guarded.ts';
+import type { ConnectionStatus } from './live/health.ts';
+import { LiveRegistration, type RegisterOptions, type Registration } from './live/registration.ts';
+import { View, type ViewOptions } from './live/view/view.ts';
+import { Watcher } from './live/watch/watcher.ts';
+import type { DiffOptions } from './records/compare/diff.ts';
+import type { RestoreOptions, RestoreReport } from './records/compare/restore.ts';
+import type { Notes } from './records/notes.ts';
+import { type Scan, scan } from './records/read/list.ts';
+import { stalenessOf } from './records/read/outages.ts';
+import { deleteOne } from './records/write/delete.ts';
+import type { Transaction } from './records/write/transaction.ts';
 
 /** A record that was deleted, and the revision in which it was. */
 export interface Deletion {
@@ -65,58 +71,81 @@ export interface LeaderOptions<Input> extends CampaignOptions {
   value?: Input;
 }
 
-/** @internal */
-export interface Feed extends Pick<Subscription, 'advanceTo'> {
-  ended: Promise<never>;
-}
-
 /** Connects to etcd. Fails within `connectTimeout` if none answers; it never starts one. */
 export async function connect(options: ConnectOptions = {}): Promise<Registry> {
-  const engine = await Engine.open(options);
+  const engine = await openEngine(options);
   const release = onAbort(options.signal, () => void engine.close());
-  onAbort(engine.context.closing, release);
+  onAbort(engine.closing, release);
   return new Registry(engine);
+}
+
+/**
+ * Imports a whole export into an empty prefix, or one made `after` a cursor into a prefix that has only been imported
+ * into, up to that cursor. History keeps its revisions, so old cursors stay valid. The file is checked to its end before
+ * anything is written. If it is interrupted, `connect` refuses the prefix until it has been run again.
+ */
+export async function importRegistry(source: ImportSource, options: ImportOptions = {}): Promise<TransferSummary> {
+  if (options.readOnly) throw new AnnalsError('FORBIDDEN', 'A read-only connection cannot import.');
+  const { runImport } = await import('./admin/transfer/import.ts');
+  const engine = await openEngine({ ...options, keeper: false }, true);
+  return runImport(engine, source, options).finally(() => engine.close());
+}
+
+/**
+ * Rebuilds a registry in an empty prefix from its archive alone: its records, collections and notes as they were at the
+ * archive's end. Its history and old cursors work as before, and it goes on using the archive. If this is interrupted,
+ * `connect` refuses the prefix until it has been run again.
+ */
+export async function recoverRegistry(location: string, options: RecoverOptions = {}): Promise<RecoveryReport> {
+  if (options.readOnly) throw new AnnalsError('FORBIDDEN', 'A read-only connection cannot recover a registry.');
+  const { recover } = await import('./admin/transfer/recover.ts');
+  const engine = await openEngine({ ...options, keeper: false }, true);
+  return recover(engine, location, options).finally(() => engine.close());
 }
 
 /** One connection to the registry under one prefix. Wherever it takes a key or a selection, it also takes a path. */
 export class Registry implements AsyncDisposable {
   /** The etcd prefix. */
   readonly prefix: string;
-  /** Care of the history: its size, retention and sealing. */
+  /** Maintenance of the history: its size, retention and sealing. */
   readonly journal: Journal;
   /** Bookkeeping that makes no events. */
   readonly notes: Notes;
   /** The current status, then each change. It turns stale within 10 s of a frozen member or a lost quorum. */
   readonly status$: Observable<ConnectionStatus>;
-  readonly #parts: Engine;
+  readonly #engine: Engine;
 
   /** @internal */
   constructor(engine: Engine) {
-    this.#parts = engine;
-    this.prefix = engine.context.settings.prefix;
-    this.journal = engine.care;
+    this.#engine = engine;
+    this.prefix = engine.settings.prefix;
+    this.journal = engine.journal;
     this.notes = engine.notes;
-    this.status$ = new GuardedObservable(engine.context.logger, (subscriber) => engine.status$.subscribe(subscriber));
+    this.status$ = new GuardedObservable(engine.logger, (subscriber) => engine.status$.subscribe(subscriber));
   }
 
   /** @internal */
   get engine(): Engine {
-    this.#parts.context.closing.throwIfAborted();
-    return this.#parts;
+    this.#engine.closing.throwIfAborted();
+    return this.#engine;
+  }
+
+  /** @internal For the other layers of Annals. */
+  get internals(): Internals {
+    return this.engine;
   }
 
   /** The record now, or as of `rev` or `at`. Linearizable. Fails if it is there but cannot be read. */
   async get<T = unknown>(key: Key<T, unknown> | string, options: ReadOptions = {}): Promise<Entry<T> | undefined> {
-    const { context, snapshots } = this.engine;
-    return (await get(context, snapshots, key, options)) as Entry<T> | undefined;
+    return (await this.engine.records.get(key, options)) as Entry<T> | undefined;
   }
 
-  /** The selected records at one revision, in path order. One that cannot be read is named under `invalid`. */
+  /** The selected records at one revision, in path order. A record that cannot be read is named under `invalid`. */
   async list<S extends Selection>(
     selection: S,
     options: ListOptions<ValueOf<S>> = {},
   ): Promise<ListResult<ValueOf<S>>> {
-    return (await list(this.engine, selection, options as ListOptions)) as ListResult<ValueOf<S>>;
+    return (await this.engine.list(selection, options as ListOptions)) as ListResult<ValueOf<S>>;
   }
 
   /** As `list`, streamed in bounded memory. */
@@ -130,7 +159,7 @@ export class Registry implements AsyncDisposable {
     value: NoInfer<Input>,
     options: WriteOptions = {},
   ): Promise<Entry<T>> {
-    return (await this.engine.changes.write('create', key, value, options)) as Entry<T>;
+    return (await this.engine.writes.write('create', key, value, options)) as Entry<T>;
   }
 
   /** Writes a record that must exist, or fails with `NOT_FOUND`. */
@@ -139,7 +168,7 @@ export class Registry implements AsyncDisposable {
     value: NoInfer<Input>,
     options: WriteOptions = {},
   ): Promise<Entry<T>> {
-    return (await this.engine.changes.write('replace', key, value, options)) as Entry<T>;
+    return (await this.engine.writes.write('replace', key, value, options)) as Entry<T>;
   }
 
   /**
@@ -151,7 +180,7 @@ export class Registry implements AsyncDisposable {
     value: NoInfer<Input>,
     options: WriteOptions = {},
   ): Promise<Entry<T>> {
-    return (await this.engine.changes.write('put', key, value, options)) as Entry<T>;
+    return (await this.engine.writes.write('put', key, value, options)) as Entry<T>;
   }
 
   /**
@@ -170,7 +199,7 @@ export class Registry implements AsyncDisposable {
     options: WriteOptions,
   ): Promise<Entry<T>>;
   async update(key: Key | string, change: (value: unknown) => unknown, options: WriteOptions = {}): Promise<Entry> {
-    return this.engine.changes.update(key, change, options);
+    return this.engine.writes.update(key, change, options);
   }
 
   /** Starts a record's TTL, or the `ttl` given in seconds, afresh. Watchers see an update with the same value. */
@@ -178,10 +207,10 @@ export class Registry implements AsyncDisposable {
     key: Key<T, unknown> | string,
     options: ChangeOptions & { ttl?: number } = {},
   ): Promise<Entry<T>> {
-    return (await this.engine.changes.update(key, (value) => value, options, true)) as Entry<T>;
+    return (await this.engine.writes.update(key, (value) => value, options, true)) as Entry<T>;
   }
 
-  /** Deletes one record. An absent one is `NOT_FOUND`, or with `force`, `undefined`. */
+  /** Deletes one record. If it is absent, the call fails with `NOT_FOUND`, or with `force` gives `undefined`. */
   async delete(key: Key | string, options: DeleteOptions = {}): Promise<Deletion | undefined> {
     const entry = await deleteOne(this.engine, key, options);
     return entry && { key: entry.key, rev: entry.rev };
@@ -193,13 +222,12 @@ export class Registry implements AsyncDisposable {
    */
   async deleteAll<S extends Selection>(selection: S, options: DeleteAllOptions<ValueOf<S>> = {}): Promise<number> {
     checkIntended(selection, options);
-    return deleteAll(this.engine, selection, options as DeleteAllOptions);
+    return this.engine.deleteAll(selection, options as DeleteAllOptions);
   }
 
   /** Runs `work` serializably, and lands its writes in one revision. It is run again if what it read has changed. */
   async transaction<R>(work: (tx: Transaction) => R | Promise<R>, options: TransactionOptions = {}): Promise<R> {
-    const { context, writer } = this.engine;
-    return transact(context, writer, work, options);
+    return this.engine.transact(work, options);
   }
 
   /** The selection's changes as they happen. Nothing is read until someone subscribes or iterates. */
@@ -211,18 +239,6 @@ export class Registry implements AsyncDisposable {
   watch<S extends Selection>(selection: S, options: WatchOptions<ValueOf<S>>): Watcher<StateEvent<ValueOf<S>>>;
   watch(selection: Selection, options: WatchOptions<never> = {}): Watcher<StateEvent> | Watcher<StreamEvent> {
     return Watcher.of(this.engine, selection, options as WatchOptions);
-  }
-
-  /**
-   * @internal A watch with no Observable in between, for the gateway's thousands of streams. `ended` rejects with the
-   * failure, with the signal's reason, or with `CLOSED`.
-   */
-  feed(selection: Selection, options: WatchOptions, sink: Sink): Feed {
-    const { engine } = this;
-    const life = childOf(engine.context.closing, options.signal);
-    const subscription = new Subscription(engine, options, sink, life.signal);
-    const ended = abortable(subscription.run(selection), life.signal).finally(() => life.abort());
-    return { ended, advanceTo: (rev) => subscription.advanceTo(rev) };
   }
 
   /** A live copy of the selection in memory, with synchronous reads. Resolves once it holds the current state. */
@@ -273,7 +289,7 @@ export class Registry implements AsyncDisposable {
 
   /** The records added, removed and changed between two points, field by field. */
   async diff<S extends Selection>(selection: S, options: DiffOptions<ValueOf<S>>): Promise<Diff<ValueOf<S>>> {
-    const { diff } = await import('./travel/diff.ts');
+    const { diff } = await import('./records/compare/diff.ts');
     return (await diff(this.engine, selection, options as DiffOptions)) as Diff<ValueOf<S>>;
   }
 
@@ -285,7 +301,7 @@ export class Registry implements AsyncDisposable {
     selection: S,
     options: RestoreOptions<ValueOf<S>>,
   ): Promise<RestoreReport<ValueOf<S>>> {
-    const { restore } = await import('./travel/restore.ts');
+    const { restore } = await import('./records/compare/restore.ts');
     return (await restore(this.engine, selection, options as RestoreOptions)) as RestoreReport<ValueOf<S>>;
   }
 
@@ -294,7 +310,7 @@ export class Registry implements AsyncDisposable {
    * reaches deleted records too. With `labels` or `where`, it removes only the values that meet them.
    */
   async purge<S extends Selection>(selection: S, options: PurgeOptions<ValueOf<S>> = {}): Promise<PurgeReport> {
-    return (await import('./purge.ts')).purge(this.engine, selection, options as PurgeOptions);
+    return (await import('./admin/purge.ts')).purge(this.engine, selection, options as PurgeOptions);
   }
 
   /** Writes a record and keeps it for as long as this process lives, registering again after an outage. */
@@ -303,8 +319,7 @@ export class Registry implements AsyncDisposable {
     value: NoInfer<Input>,
     options: RegisterOptions = {},
   ): Promise<Registration<Input>> {
-    const { context, changes } = this.engine;
-    return LiveRegistration.start(context, changes, await this.key(key, options), value, options);
+    return LiveRegistration.start(this.engine, await this.key(key, options), value, options);
   }
 
   /** Waits until this process is the one holder of a key, usually `key.process(kind, hostname, pid, true)`. */
@@ -312,13 +327,14 @@ export class Registry implements AsyncDisposable {
     key: Key<unknown, Input> | string,
     options: LeaderOptions<NoInfer<Input>> = {},
   ): Promise<Leadership> {
-    const { context, changes } = this.engine;
+    const { engine } = this;
     const seat = await this.key(key, options);
-    const value = context.codec.validate(seat, options.value ?? { hostname: hostname(), pid: process.pid });
-    const take = ({ lease, ttl }: Session): Promise<unknown> => changes.write('create', seat, value, { ttl }, lease);
+    const value = engine.codec.validate(seat, options.value ?? { hostname: hostname(), pid: process.pid });
+    const take = ({ lease, ttl }: Session): Promise<unknown> =>
+      engine.writes.write('create', seat, value, { ttl }, lease);
     const leave = (fence: Fence, signal: AbortSignal): Promise<unknown> =>
-      changes.write('delete', seat, undefined, { fence, signal });
-    return campaign(context, { key: context.layout.keyOf(seat.path), take, leave }, options);
+      engine.writes.write('delete', seat, undefined, { fence, signal });
+    return campaign(engine, { key: engine.layout.keyOf(seat.path), take, leave }, options);
   }
 
   /** Runs `work` as the one holder of a key, and lets go when it ends. Pass the fence to the writes that it makes. */
@@ -333,12 +349,12 @@ export class Registry implements AsyncDisposable {
 
   /** The key that a full path names, in a built-in or a stored collection. */
   async key(path: Key | string, { signal }: CallOptions = {}): Promise<Key> {
-    return this.engine.context.catalog.keyOf(path, signal);
+    return this.engine.catalog.keyOf(path, signal);
   }
 
   /** The built-in collections, and those that users have written to. */
   async collections({ signal }: CallOptions = {}): Promise<CollectionInfo[]> {
-    const { catalog } = this.engine.context;
+    const { catalog } = this.engine;
     await abortable(catalog.refresh(), signal);
     return catalog.definitions
       .map((definition) => {
@@ -350,14 +366,14 @@ export class Registry implements AsyncDisposable {
 
   /** The revision and cursor of `rev` or `at`, or else of the present. */
   async resolve(options: ReadOptions = {}): Promise<{ rev: number; cursor: string }> {
-    const { position } = await this.engine.journal.resolve(options);
+    const { position } = await this.engine.reader.resolve(options);
     return { rev: position.rev, cursor: formatCursor(position) };
   }
 
   /** The mirrored collections in the selection whose mirror is behind or dead, or was at the time `at`. */
   async staleness(selection: Selection = '', options: CallOptions & { at?: Date } = {}): Promise<Staleness[]> {
     const { engine } = this;
-    return stalenessOf(engine, await Selector.of(engine.context, selection, { signal: options.signal }), options);
+    return stalenessOf(engine, await Selector.of(engine.catalog, selection, { signal: options.signal }), options);
   }
 
   /** The state of etcd, the journal, the mirror and the consumers, with warnings. It works on a full etcd too. */
@@ -375,17 +391,25 @@ export class Registry implements AsyncDisposable {
 
   /** State and history at one revision, as JSON Lines for `importRegistry`. Encrypted values stay encrypted. */
   export(options: ExportOptions = {}): Export {
-    return exportOf(this.engine, options);
+    const { engine } = this;
+    const result = {
+      summary: undefined as ExportSummary | undefined,
+      async *[Symbol.asyncIterator](): AsyncGenerator<string> {
+        const { Exporter } = await import('./admin/transfer/export.ts');
+        result.summary = yield* new Exporter(engine, options).text();
+      },
+    };
+    return result;
   }
 
   /** Checks every checksum, and replays the journal against the state. With `repair`, mends what it can. */
   async verify(options: VerifyOptions = {}): Promise<VerifyReport> {
-    return (await import('./verify/verify.ts')).verify(this.engine, options);
+    return (await import('./admin/verify/verify.ts')).verify(this.engine, options);
   }
 
   /** Ends watches, registrations and leaderships, lets pending writes finish, and disconnects. The process can then exit. */
   close(): Promise<void> {
-    return this.#parts.close();
+    return this.#engine.close();
   }
 
   [Symbol.asyncDispose](): Promise<void> {

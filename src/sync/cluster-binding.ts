@@ -6,9 +6,9 @@ const NOTE = 'cluster/binding';
 
 /** The cluster that a prefix belongs to. */
 export interface ClusterBinding {
-  /** The UID of its `kube-system` namespace. */
+  /** The UID of the cluster's `kube-system` namespace. */
   uid: string;
-  /** Its address when it was bound. Only for messages: a cluster may move. */
+  /** The cluster's address when it was bound. It is used only in messages, because a cluster may move. */
   server: string;
 }
 

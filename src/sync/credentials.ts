@@ -9,12 +9,11 @@ import {
   replaceCredentials,
   withheld,
 } from '../kinds/index.ts';
-import type { Concealment } from '../store/codec/concealed.ts';
-import type { Keyring } from '../store/codec/keyring.ts';
+import type { Concealment, Keyring } from '../store/internal.ts';
 
 /**
- * The placeholder of a credential that is stored encrypted. Its digest is keyed, and covers where the credential is:
- * otherwise one could write guesses into an object of one's own, and compare the placeholders.
+ * The placeholder for a credential that is stored encrypted. The digest is keyed, and covers the credential's location.
+ * Otherwise an attacker could write guesses into another object and compare the placeholders.
  */
 export function encryptedPlaceholder(keyring: Keyring, { kind, metadata }: KubeObject, credential: Credential): string {
   const { field, name, value } = credential;
@@ -22,8 +21,8 @@ export function encryptedPlaceholder(keyring: Keyring, { kind, metadata }: KubeO
 }
 
 /**
- * Whether an object in which the rule found nothing must be stored as concealed all the same. Readers apply the
- * built-in rule to what is not, since release 0.1.0 may have stored it, and would so hide a value that is exempt.
+ * Whether an object must be marked as concealed although the rule found no credential in it. Release 0.1.0 stored
+ * credentials in the clear, so readers apply the built-in rule to unmarked records. That would hide an exempt value.
  */
 export function hasExemptValue(object: KubeObject, rule: CredentialRule): boolean {
   return rule.exempts && findCredentials(object, builtInRule).length > 0;
@@ -33,13 +32,13 @@ export function hasExemptValue(object: KubeObject, rule: CredentialRule): boolea
 export interface StoredManifest {
   value: KubeObject;
   concealed: Concealment | undefined;
-  /** The fields whose credentials are not in it. */
-  withheld: string[];
+  /** The fields whose credentials are missing from `value`. */
+  lost: string[];
 }
 
 /**
- * A manifest with its credentials encrypted, or withheld if there is no keyring. Release 0.1.0 cannot read one that
- * has credentials, and so never applies a placeholder.
+ * Prepares a manifest's credentials to be encrypted, or withholds them if there is no keyring. Release 0.1.0 cannot
+ * read a manifest that is stored this way, so it never applies a placeholder to a cluster.
  */
 export function concealManifest(object: KubeObject, rule: CredentialRule, keyring: Keyring): StoredManifest {
   const found = findCredentials(object, rule);
@@ -51,6 +50,6 @@ export function concealManifest(object: KubeObject, rule: CredentialRule, keyrin
   return {
     value: keyring.isEmpty ? shown : object,
     concealed: found.length > 0 || hasExemptValue(object, rule) ? { shown } : undefined,
-    withheld: [...new Set(lost.map(({ field }) => field))],
+    lost: [...new Set(lost.map(({ field }) => field))],
   };
 }

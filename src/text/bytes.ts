@@ -6,7 +6,7 @@ export function decoderFor(start: Uint8Array, { fatal = true } = {}): InstanceTy
   return new TextDecoder(getBOMEncoding(start) ?? 'utf-8', { fatal });
 }
 
-/** Decodes UTF-8, or UTF-16 with a byte order mark. Anything else is refused, rather than read with wrong letters. */
+/** Decodes UTF-8, or UTF-16 with a byte order mark. Other encodings are refused, since they would be misread. */
 export function decodeText(bytes: Uint8Array, file: string): string {
   const refusal = (text: string, culprit: string): InputError => {
     const message = 'This is not UTF-8 text, nor UTF-16 with a byte order mark. Save it as UTF-8.';

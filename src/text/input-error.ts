@@ -30,7 +30,7 @@ export class InputError extends AnnalsError {
   }
 }
 
-/** How many line ends `text` has before the place `end`. */
+/** How many line breaks `text` has before the offset `end`. */
 export function countLines(text: string, end = text.length): number {
   let count = 0;
   for (let at = text.indexOf('\n'); at !== -1 && at < end; at = text.indexOf('\n', at + 1)) count++;

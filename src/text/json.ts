@@ -3,20 +3,20 @@ import { LONGEST_NUMBER, SHORTEST_ROUNDED, toInteger } from './numbers.ts';
 // Node 20 cannot show a reviver a number's digits, and parsers written in JavaScript are several times slower than
 // the built-in one. So the built-in functions do the work here, and only a value with a large integer costs more.
 
-type Span = [start: number, end: number];
+type DigitRun = [start: number, end: number];
 
 const [ZERO, NINE, MINUS, BACKSLASH] = [0x30, 0x39, 0x2d, 0x5c];
-/** Well within the call stack. */
-const DEEPEST_LOOK = 200;
+/** A depth that is well within the call stack. A deeper value is assumed to hold a large integer. */
+const MAX_SEARCH_DEPTH = 200;
 
 function isDigitAt(text: string, at: number): boolean {
   const code = text.charCodeAt(at);
   return code <= NINE && code >= ZERO;
 }
 
-/** The places of integers that a `number` would round. Some may lie inside strings. */
-function largeIntegers(text: string): Span[] | undefined {
-  let spans: Span[] | undefined;
+/** The offsets of integers that a `number` would round. Some may lie inside strings. */
+function largeIntegers(text: string): DigitRun[] | undefined {
+  let runs: DigitRun[] | undefined;
   // Each probe looks at the last character of the earliest possible run of digits, and so skips most of the text.
   for (let probe = SHORTEST_ROUNDED - 1; probe < text.length; probe += SHORTEST_ROUNDED) {
     if (!isDigitAt(text, probe)) continue;
@@ -30,13 +30,13 @@ function largeIntegers(text: string): Span[] | undefined {
     if (text.charCodeAt(start - 1) === MINUS) start--;
     const standsAlone = ':,[ \n\r\t'.includes(text.charAt(start - 1)) && ',]} \n\r\t'.includes(text.charAt(probe));
     if (standsAlone && probe - start <= LONGEST_NUMBER && typeof toInteger(text.slice(start, probe)) === 'bigint') {
-      (spans ??= []).push([start, probe]);
+      (runs ??= []).push([start, probe]);
     }
   }
-  return spans;
+  return runs;
 }
 
-/** The place after the JSON string that opens at `start`, or -1 if it never closes. */
+/** The offset after the JSON string that opens at `start`, or -1 if the string never closes. */
 export function endOfString(text: string, start: number): number {
   for (let quote = text.indexOf('"', start + 1); quote !== -1; quote = text.indexOf('"', quote + 1)) {
     let before = quote - 1;
@@ -46,11 +46,11 @@ export function endOfString(text: string, start: number): number {
   return -1;
 }
 
-/** Whether a parsed value has a number that large. Looking costs less than any search of the text. */
+/** Whether a parsed value has a number beyond the safe integers. This is cheaper than searching the text. */
 function mayBeRounded(value: unknown, depth: number): boolean {
   if (typeof value === 'number') return Math.abs(value) > Number.MAX_SAFE_INTEGER;
   if (typeof value !== 'object' || value === null) return false;
-  if (depth > DEEPEST_LOOK) return true;
+  if (depth > MAX_SEARCH_DEPTH) return true;
   if (Array.isArray(value)) {
     for (const item of value) if (typeof item !== 'string' && mayBeRounded(item, depth + 1)) return true;
     return false;
@@ -62,10 +62,10 @@ function mayBeRounded(value: unknown, depth: number): boolean {
   return false;
 }
 
-/** Valid JSON with quotes put around those of the spans that are not inside a string already. */
-function quoteSpans(text: string, spans: Span[]): string {
+/** Puts quotes around each of these runs of digits in valid JSON, unless the run is already inside a string. */
+function quoteRuns(text: string, runs: DigitRun[]): string {
   let [quoted, copied, passed, opening] = ['', 0, 0, text.indexOf('"')];
-  for (const [start, end] of spans) {
+  for (const [start, end] of runs) {
     while (opening !== -1 && opening < start) opening = text.indexOf('"', (passed = endOfString(text, opening)));
     if (start < passed) continue;
     quoted += `${text.slice(copied, start)}"${text.slice(start, end)}"`;
@@ -75,13 +75,13 @@ function quoteSpans(text: string, spans: Span[]): string {
 }
 
 /**
- * `JSON.parse`, except that an integer which a `number` would round becomes a `bigint`. This is for text that Annals
- * or the API server wrote. What people and other programs send goes through `readJson`, which checks more.
+ * `JSON.parse`, except that an integer which a `number` would round becomes a `bigint`. This is for text that Annals or
+ * the API server wrote. Text from people and other programs goes through `readJson`, which checks more.
  */
 export function parseJson(text: string): unknown {
   const value: unknown = JSON.parse(text);
-  const spans = mayBeRounded(value, 0) ? largeIntegers(text) : undefined;
-  return spans ? withIntegers(value, JSON.parse(quoteSpans(text, spans))) : value;
+  const runs = mayBeRounded(value, 0) ? largeIntegers(text) : undefined;
+  return runs ? withIntegers(value, JSON.parse(quoteRuns(text, runs))) : value;
 }
 
 /** Wherever `rounded` has a number and `quoted` has a string, that string holds the digits of a large integer. */

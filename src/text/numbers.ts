@@ -1,19 +1,19 @@
-/** A number has about 16 digits. Every shorter integer is held exactly. */
+/** The fewest digits of an integer that a `number` may round. Every shorter integer is held exactly. */
 export const SHORTEST_ROUNDED = 16;
 
 /** The most characters that a number may have. Converting digits to a `bigint` takes more than linear time. */
 export const LONGEST_NUMBER = 400;
 
 /**
- * An integer in the one form in which Annals hands it out: a `number`, unless that would print other digits. So two
- * equal integers always have the same type, and whatever `JSON.stringify` wrote is read as a `number`.
+ * An integer as Annals hands it out: a `number`, or a `bigint` if the `number` would print other digits. So two equal
+ * integers always have the same type, and whatever `JSON.stringify` wrote is read back as a `number`.
  */
 export function toInteger(integer: bigint | string): number | bigint {
   const number = Number(integer);
   return Number.isSafeInteger(number) || String(number) === String(integer) ? number : BigInt(integer);
 }
 
-/** A decimal's digits and the place of its point, so that `1.50` and `15e-1` give the same text. It has no sign. */
+/** A decimal's digits and the place of its point, without its sign. `1.50` and `15e-1` give the same text. */
 function normalForm(decimal: string): string {
   const [, whole = '', fraction = '', exponent = '0'] = /^[-+]?(\d*)\.?(\d*)(?:e(.+))?$/i.exec(decimal) ?? [];
   const digits = (whole + fraction).replace(/^0+/, '');
@@ -35,7 +35,7 @@ export function exactNumber(decimal: string): number | bigint | undefined {
   return !Number.isInteger(number) && written === normalForm(number.toPrecision(17)) ? number : undefined;
 }
 
-/** The digits that a large `number` prints are its value, though they are not those of the nearest float. */
+/** Takes a large `number` to mean the digits that it prints, which may differ from the float's exact value. */
 function asPrinted(number: number | bigint): number | bigint {
   return typeof number === 'number' && Number.isInteger(number) && Math.abs(number) < 1e21
     ? BigInt(String(number))
@@ -56,6 +56,6 @@ export function compareNumbers(a: number | bigint, b: number | bigint | string):
   return Number.isNaN(left) || Number.isNaN(right) ? NaN : 0;
 }
 
-/** What people are told of a number for which {@link exactNumber} has no value. */
+/** The message for a number that {@link exactNumber} cannot hold. */
 export const INEXACT =
   'This number cannot be held exactly. Round it to 15 digits, or put it in quotes to keep it as text.';

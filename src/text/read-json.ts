@@ -2,7 +2,7 @@ import { countLines, InputError } from './input-error.ts';
 import { endOfString, parseJson } from './json.ts';
 import { exactNumber, INEXACT } from './numbers.ts';
 
-/** Bounds what a text may turn into. An empty list or object takes two characters to write, and 50 bytes to hold. */
+/** Bounds the memory of a parsed text. An empty list or object takes two characters to write, but 50 bytes to hold. */
 export interface ReadLimits {
   /** The most lists and objects that the text may hold. */
   maxCollections?: number;
@@ -19,9 +19,9 @@ const SPACE = /[ \n\r\t]*/y;
 const LITERAL = /(?:true|false|null|(-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?))(?![\w.])/y;
 
 /**
- * The value of JSON that a person or another program wrote. It refuses what `JSON.parse` would silently change: a
- * repeated key, and a number that cannot be held. An error names line and cause, and never quotes the text, which may
- * be secret.
+ * Parses JSON that a person or another program wrote. It refuses what `JSON.parse` would silently change: a repeated
+ * key, and a number that cannot be held exactly. An error names the line and the cause, but never quotes the text,
+ * which may be secret.
  */
 export function readJson(text: string, file: string, { maxCollections = MAX_COLLECTIONS }: ReadLimits = {}): unknown {
   const check = (checksStrings: boolean): void => new Checker(text, file, checksStrings).check(maxCollections);
@@ -29,7 +29,7 @@ export function readJson(text: string, file: string, { maxCollections = MAX_COLL
   try {
     return parseJson(text);
   } catch (error) {
-    // Only a fault inside a string is left. Looking into every string is slow, so it is put off until now.
+    // The fault must be inside a string. Checking every string is slow, so the first pass skipped that.
     check(true);
     throw error;
   }
@@ -49,7 +49,7 @@ class Checker {
   }
 
   check(maxCollections: number): void {
-    /** What has been opened and not yet closed: for an object its keys so far, and for a list nothing. */
+    /** The collections that are still open. An object is held as its keys so far, and a list as undefined. */
     const open: (Set<string> | undefined)[] = [];
     let collections = 0;
     do {

@@ -40,7 +40,7 @@ export function parseWithIntegers(
   return wantsNumber ? result : retried;
 }
 
-/** A copy with something else in place of each bigint. It is for checking a value's shape, and never for keeping. */
+/** A copy in which each bigint is replaced. Use it only to check a value's shape, and never store it. */
 export function replaceIntegers(value: unknown, replace: (integer: bigint) => unknown): unknown {
   if (Array.isArray(value)) return value.map((item) => replaceIntegers(item, replace));
   if (!isFields(value)) return typeof value === 'bigint' ? replace(value) : value;

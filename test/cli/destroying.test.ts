@@ -37,6 +37,8 @@ test.concurrent('purge finds a password wherever a namespace held it', async ({ 
     ['A dry run, so nothing was removed. It would purge 2 past values of 2 records.'],
   ]);
   expect(JSON.parse((await purge('-o json')).stdout)).toMatchObject({ purged: 2, dryRun: false });
-  expect((await annals('history -n shop -o jsonl')).stdout).not.toContain('password');
+  const history = await annals('history -n shop -o jsonl');
+  expect(history).toMatchObject({ code: 0, stdout: expect.stringContaining('config/shop/web') });
+  expect(history.stdout).not.toContain('password');
   expect((await purge('--dry-run')).stderr).toContain('No value of -n shop matches');
 });

@@ -1,5 +1,7 @@
-import { symlink } from 'node:fs/promises';
+import { cp, symlink } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { recoverRegistry } from 'annals';
+import { startEtcd } from 'annals/testing';
 import { expect } from 'vitest';
 import { findRunningDev } from '../../src/local/dev/running.ts';
 import { inContainers, processesMentioning, test } from '../local/helpers.ts';
@@ -90,7 +92,15 @@ test.skipIf(inContainers)(
     expect((await shell('annals get test/kept').exited).code).toBe(3);
     expect((await own.stop('SIGTERM')).code).toBe(0);
 
+    const archive = join(home, 'dev/local/archive');
+    expect(first.lines).toContain(`  Archive     ${archive}`);
+    const last = JSON.parse(await output('annals put test/last 1 -o json'));
     expect((await first.stop()).code).toBe(0);
+    // A clean stop ships the last changes.
+    await using elsewhere = await startEtcd();
+    const copy = join(directory, 'copy');
+    await cp(archive, copy, { recursive: true });
+    expect((await recoverRegistry(copy, { endpoints: elsewhere.endpoints })).rev).toBeGreaterThanOrEqual(last.rev);
     expect(await processesMentioning(home)).toEqual([]);
     await using second = await startDev();
     expect(await output('annals get test/kept')).toContain('"local"');

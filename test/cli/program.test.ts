@@ -7,6 +7,11 @@ import { cliPath, run } from '../support/cli.ts';
 import { startProxy } from '../support/proxy.ts';
 import { linesOf, object, test } from './support.ts';
 
+/** Runs a bash script in which `"$0" "$1"` starts the command. */
+async function shell(script: string, env: NodeJS.ProcessEnv) {
+  return new Child('bash', ['-o', 'pipefail', '-c', script, process.execPath, await cliPath()], { env }).exited;
+}
+
 describe.concurrent('the program', () => {
   test('has examples and a place in the reference for each command and option', async () => {
     const docs = await Promise.all(
@@ -15,7 +20,9 @@ describe.concurrent('the program', () => {
       ),
     );
     const program = createProgram();
-    for (const command of program.commands.filter((each) => each.summary())) {
+    const documented = program.commands.filter((each) => each.summary());
+    expect(documented.length).toBeGreaterThan(20);
+    for (const command of documented) {
       expect(docs[0]).toContain(`\`${command.name()}`);
       const flags = [...program.options, ...command.options].map(({ long }) => long!);
       expect(flags.filter((flag) => !docs.join().includes(flag))).toEqual([]);
@@ -63,12 +70,14 @@ describe.concurrent('the program', () => {
   test('prints all of a long list, and stops quietly for head', async ({ place: { annals, registry, env } }) => {
     await Promise.all(Array.from({ length: 3000 }, (_, n) => registry.put(`test/${n}`, 'x'.repeat(300))));
     expect(linesOf((await annals('list test')).stdout)).toHaveLength(3001);
-    const shell = async (script: string) =>
-      new Child('bash', ['-o', 'pipefail', '-c', script, process.execPath, await cliPath()], { env }).exited;
-    const headed = await shell('"$0" "$1" list test -o jsonl | head -1');
+    const headed = await shell('"$0" "$1" list test -o jsonl | head -1', env);
     expect([headed.code, headed.stderr, linesOf(headed.stdout).length]).toEqual([0, '', 1]);
-    if (process.platform !== 'linux') return;
-    const full = await shell('"$0" "$1" get test/1 > /dev/full');
+  });
+
+  // Only Linux has /dev/full, which refuses every write as a full disk does.
+  test.runIf(process.platform === 'linux')('fails if the disk is full', async ({ place: { registry, env } }) => {
+    await registry.put('test/1', 'x'.repeat(300));
+    const full = await shell('"$0" "$1" get test/1 > /dev/full', env);
     expect(full).toMatchObject({ code: 1, stderr: expect.stringContaining('The output is incomplete') });
   });
 });

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { afterEach, expect, test, vi } from 'vitest';
 import { formatInstant, formatTime } from '../../src/cli/terminal/time.ts';
 import { AnnalsError } from '../../src/errors/index.ts';
-import { formatDuration, parseDuration, parsePoint } from '../../src/store/query/time.ts';
+import { formatDuration, parseDuration, parsePoint } from '../../src/query/time.ts';
 
 const now = new Date('2026-03-29T12:00:00Z');
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from 'vitest';
 import * as z from 'zod';
 import { jsonValue, yamlValue } from '../../src/cli/records/value.ts';
-import { jsonSchemaOf } from '../../src/store/catalog/descriptor.ts';
+import { jsonSchemaOf } from '../../src/store/core/catalog/descriptor.ts';
 
 const read = (text: string, schema: z.ZodType = z.unknown()) => yamlValue(text, 'a.yaml', jsonSchemaOf(schema));
 

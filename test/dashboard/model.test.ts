@@ -1,11 +1,11 @@
 import { expect, test } from 'vitest';
 import { summarize } from '../../src/dashboard/model/changes.ts';
 import { labelTest } from '../../src/dashboard/model/filters.ts';
-import { healthOf } from '../../src/dashboard/model/health.ts';
 import { rowOf, unwellFirst } from '../../src/dashboard/model/rows.ts';
 import { buildTree, flatten } from '../../src/dashboard/model/tree.ts';
 import { windowOf } from '../../src/dashboard/model/window.ts';
-import { parseLabelSelector } from '../../src/store/query/labels.ts';
+import { healthOf } from '../../src/kinds/index.ts';
+import { compileLabelSelector } from '../../src/query/index.ts';
 
 const running = { status: { phase: 'Running' } };
 const waiting = (reason: string) => ({
@@ -14,16 +14,16 @@ const waiting = (reason: string) => ({
 
 test.each([
   ['pod/', running, 'ok Running'],
-  ['pod/', { status: { phase: 'Running', conditions: [{ type: 'Ready', status: 'False' }] } }, 'warn Not ready'],
-  ['pod/', waiting('ContainerCreating'), 'warn Pending'],
+  ['pod/', { status: { phase: 'Running', conditions: [{ type: 'Ready', status: 'False' }] } }, 'warn Running'],
+  ['pod/', waiting('ContainerCreating'), 'warn ContainerCreating'],
   ['pod/', waiting('ImagePullBackOff'), 'bad ImagePullBackOff'],
   ['pod/', { status: { phase: 'Failed', reason: 'Evicted' } }, 'bad Evicted'],
   ['pod/', { ...running, metadata: { deletionTimestamp: '2026-01-01T00:00:00Z' } }, 'warn Terminating'],
   ['deployment/', { spec: { replicas: 3 }, status: { readyReplicas: 2 } }, 'warn Degraded'],
   ['deployment/', { spec: { replicas: 3 }, status: {} }, 'bad Unavailable'],
-  ['deployment/', { status: { desiredNumberScheduled: 2, numberReady: 2 } }, 'ok Available'],
+  ['deployment/', { kind: 'DaemonSet', status: { desiredNumberScheduled: 2, numberReady: 2 } }, 'ok Available'],
   ['deployment/', { kind: 'Job', status: { conditions: [{ type: 'Failed', status: 'True' }] } }, 'bad Failed'],
-  ['node/status/', { conditions: [{ type: 'Ready', status: 'Unknown' }] }, 'bad Not ready'],
+  ['node/status/', { conditions: [{ type: 'Ready', status: 'Unknown' }] }, 'bad NotReady'],
 ])('the health under %s of %j is %s', (key, value, expected) => {
   expect(Object.values(healthOf(key, value)).join(' ')).toBe(expected);
 });
@@ -52,6 +52,25 @@ test('a workload is as red in the tree as its own record says, and no redder for
   expect(levels(0)).toEqual(['bad', 'bad', 'bad', 'bad']);
 });
 
+test('a workload counts the pods that it wants, once, also where a Service selects only one of them', () => {
+  const db = { kind: 'StatefulSet', spec: { replicas: 20 }, status: { readyReplicas: 2 } };
+  const tree = buildTree([
+    { key: 'deployment/shop/-/statefulset:db', value: db },
+    { key: 'deployment/shop/-/job:fill', value: { kind: 'Job' } },
+    { key: 'pod/shop/-/job:fill/fill-a', value: running },
+    { key: 'pod/shop/-/statefulset:db/db-1', value: running },
+    { key: 'pod/shop/primary/statefulset:db/db-0', value: running },
+  ]);
+  expect(flatten(tree, ({ depth }) => depth < 2).map(({ id, ready, pods }) => `${id} ${ready}/${pods}`)).toEqual([
+    'shop 3/21',
+    'shop/primary 1/1',
+    'shop/primary/statefulset:db 1/1',
+    'shop/- 3/21',
+    'shop/-/job:fill 1/1',
+    'shop/-/statefulset:db 2/20',
+  ]);
+});
+
 test('rows that are unwell come first, worst first, and the rest keep their order', () => {
   const values = { a: { status: { phase: 'Succeeded' } }, b: waiting(''), c: running, d: waiting('ErrImagePull') };
   const rows = Object.entries(values).map(([name, value]) => rowOf({ key: `pod/shop/-/-/${name}`, value }, []));
@@ -62,7 +81,7 @@ test("label selectors mean what the store's mean", () => {
   for (const selector of ['a', '!a', 'a=1', 'a==1', 'a != 1', 'a=', 'a in (1, 2),b', 'a notin (1),!b']) {
     for (const labels of [{}, { a: '1' }, { a: '' }, { a: '2', b: 'x' }]) {
       expect(labelTest(selector)!(new Map(Object.entries(labels))), selector).toBe(
-        parseLabelSelector(selector)(labels),
+        compileLabelSelector(selector)(labels),
       );
     }
   }
@@ -70,7 +89,11 @@ test("label selectors mean what the store's mean", () => {
 });
 
 test('a summary names what was meant, and calls routine only what changes neither that nor health', () => {
-  const at = (resourceVersion: string, rest: object) => ({ metadata: { resourceVersion }, ...running, ...rest });
+  const at = (resourceVersion: string, rest: object) => ({
+    metadata: { name: 'a', resourceVersion },
+    ...running,
+    ...rest,
+  });
   const summary = (before: object, after: object) => summarize('pod/', at('1', before), at('2', after));
   const runs = (image: string) => ({ spec: { containers: [{ name: 'main', image }] } });
   expect(summary(runs('example.com/web:1'), runs('example.com/web:2'))).toEqual({
@@ -78,9 +101,9 @@ test('a summary names what was meant, and calls routine only what changes neithe
     weight: 'edit',
   });
   expect(summary(runs('web:1'), runs('other:1')).text).toMatch(/web:1 → other:1$/);
-  expect(summary({}, waiting('ErrImagePull'))).toEqual({ text: 'Running → ErrImagePull', weight: 'notable' });
-  expect(summary({}, { status: { phase: 'Running', podIP: 'x' } })).toEqual({
-    text: 'status.podIP: x',
+  expect(summary({}, waiting('ErrImagePull'))).toEqual({ text: 'status Running → ErrImagePull', weight: 'notable' });
+  expect(summary({}, { status: { phase: 'Running', hostIP: 'x' } })).toEqual({
+    text: 'status.hostIP: x',
     weight: 'routine',
   });
   expect(summarize('order/1', { status: 'open' }, { status: 'paid' })).toEqual({

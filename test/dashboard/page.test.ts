@@ -1,4 +1,4 @@
-import { mkdtemp, rm } from 'node:fs/promises';
+import { mkdtemp, rename, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { generateKey, type Registry } from 'annals';
@@ -8,6 +8,7 @@ import { bundleDashboard } from '../../scripts/bundle.js';
 import { freePorts } from '../../src/local/system/ports.ts';
 import { parseDocuments, printYaml } from '../../src/text/yaml/index.ts';
 import { installed, pod, serve, useEtcd } from '../gateway/support.ts';
+import { moveToArchive } from '../store/archive/support.ts';
 import { startCluster, startNginx } from './support.ts';
 
 const executablePath = installed('chromium');
@@ -77,6 +78,26 @@ describe.skipIf(!executablePath)('the page', () => {
       .toBe(true);
     await page.mouse.up();
   }
+
+  test('opens without its archive, says what is missing, and shows it when the archive is back', async () => {
+    const { registry, prefix } = await servers.open({ keeper: false });
+    const folder = await mkdtemp(join(tmpdir(), 'annals-archive-'));
+    onTestFinished(() => rm(folder, { recursive: true }));
+    await addPod(registry, 'old');
+    await registry.journal.setArchive(join(folder, 'archive'));
+    await moveToArchive(registry, servers.etcd);
+    await addPod(registry, 'new');
+    await rename(join(folder, 'archive'), join(folder, 'away'));
+    const { url } = await serve({ registry: (await servers.open({ prefix, readOnly: true })).registry, dashboard });
+
+    const page = await visit(url);
+    await expect.poll(names(page)).toEqual(['new', 'old']);
+    await page.getByRole('tab', { name: 'Changes' }).click();
+    await expect.poll(textOf(page, 'main')).toMatch(/The archive cannot be reached[^]*1 of the last 1 change/);
+    await rename(join(folder, 'away'), join(folder, 'archive'));
+    await expect.poll(textOf(page, 'main')).toContain('2 of the last 2 changes');
+    expect(await textOf(page, 'main')()).not.toContain('archive');
+  });
 
   test('shows a scale-up of a real cluster live, and then that its mirror has stopped', async () => {
     const { prefix, url } = await setUp();
@@ -216,6 +237,16 @@ describe.skipIf(!executablePath)('the page', () => {
 
     await page.getByRole('button', { name: 'test', exact: true }).click();
     await expect.poll(names(page)).toEqual(['0', '1', '2', '3', '4']);
+  });
+
+  test('keeps the images of pods in sight beside an open record, at a width of 1800 pixels', async () => {
+    const { registry, url } = await setUp();
+    await addPod(registry, 'a');
+    const page = await visit(`${url}/#record=pod/shop/web/web/a`, { viewport: { width: 1800, height: 900 } });
+    await page.locator('.panel .code').waitFor();
+    await expect
+      .poll(() => page.getByRole('columnheader').allTextContents())
+      .toEqual(['Name', 'Status', 'Age', 'Namespace', 'Ready', 'Restarts', 'Images']);
   });
 
   test('renders only the rows in sight of 10,000, and filters them', async () => {

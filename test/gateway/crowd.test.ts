@@ -10,7 +10,7 @@ async function setUp() {
   const authenticate = vi.fn(() => ({ name: 'client' }));
   const scene = await servers.setUp({ authenticate }, { keeper: false });
   await Promise.all(Array.from({ length: RECORDS }, (_, n) => scene.registry.put(`test/${n}`, noise(1000))));
-  const { etcd } = scene.registry.engine.context;
+  const { etcd } = scene.registry.engine;
   const call = etcd.call.bind(etcd);
   const allHaveCome = vi.waitUntil(() => authenticate.mock.calls.length >= CLIENTS, 60_000);
   vi.spyOn(etcd, 'call').mockImplementation((...args) => allHaveCome.then(() => call(...args)));

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { stalenessFrom } from '../../src/store/read/freshness.ts';
+import { stalenessFrom } from '../../src/store/core/sources.ts';
 import { caller, keysOf, pod, serve, useEtcd } from './support.ts';
 
 const servers = useEtcd();

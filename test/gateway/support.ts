@@ -9,7 +9,7 @@ import { type GatewayOptions, type ListenOptions, serveGateway } from 'annals/ga
 import { startEtcd } from 'annals/testing';
 import { createParser } from 'eventsource-parser';
 import { afterAll, beforeAll, expect, onTestFinished } from 'vitest';
-import { generateKey } from '../../src/store/codec/keyring.ts';
+import { generateKey } from '../../src/store/core/codec/keyring.ts';
 import { compact } from '../support/registry.ts';
 
 /** The path of a program on PATH, or in the folder where Debian keeps servers. */

@@ -1,4 +1,4 @@
-import { spawnSync } from 'node:child_process';
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:http';
@@ -15,13 +15,15 @@ import {
   UnknownResourceError,
 } from 'annals/k8s';
 import { afterAll, describe, expect, test, vi } from 'vitest';
+import { installed } from '../gateway/support.ts';
 import { startProxy } from '../support/proxy.ts';
 import { configMap, failure, times, useCluster } from './support.ts';
 
 const folder = await mkdtemp(join(tmpdir(), 'annals-k8s-'));
 afterAll(() => rm(folder, { recursive: true }));
 const request = 'req -x509 -newkey rsa:2048 -nodes -subj /CN=holder/O=system:masters -keyout user.key -out user.crt';
-const hasCertificate = spawnSync('openssl', request.split(' '), { cwd: folder }).status === 0;
+const hasCertificate = installed('openssl') !== undefined;
+if (hasCertificate) execFileSync('openssl', request.split(' '), { cwd: folder, stdio: 'pipe' });
 const cluster = useCluster({ apiServerArgs: hasCertificate ? [`--client-ca-file=${join(folder, 'user.crt')}`] : [] });
 
 const connectWith = (settings: object) => {

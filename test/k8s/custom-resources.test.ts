@@ -64,6 +64,17 @@ describe.concurrent('the ensurer', () => {
     expect((await crds.ensure(next, { allowBreakingChanges: true })).crd.metadata.generation).toBe(2);
   });
 
+  test('a refusal warns that stored objects were not checked against a new validation rule', async () => {
+    const crds = cluster.clients.crd();
+    const ruled = { ...text, 'x-kubernetes-validations': [{ rule: 'size(self) > 0' }] };
+    const refusal = (properties: any) => failure(crds.ensure(crdOf('Ruled', { properties })));
+    await crds.ensure(crdOf('Ruled', { properties: { a: ruled, b: text } }));
+    const { message, changes } = await refusal({ a: ruled, b: ruled });
+    expect(message).toContain('not checked against validation rules in CEL');
+    expect(changes).toEqual([{ version: 'v1', path: 'spec.b', breaking: true, reason: expect.any(String) }]);
+    expect((await refusal({ a: ruled })).message).not.toContain('CEL');
+  });
+
   test('the objects that a refusal names are those that the server then rejects', async () => {
     const cases: Record<string, [schema: any, good: unknown, bad: unknown]> = {
       enum: [{ ...text, enum: ['a'] }, 'a', 'b'],
@@ -251,6 +262,7 @@ describe.concurrent('typed resources', () => {
     await boxes.delete('a');
     const seen = [];
     for await (const event of boxes.watch(list.metadata)) if (seen.push(event.type) && event.type === 'deleted') break;
+    expect(seen.at(-1)).toBe('deleted');
     expect(seen).not.toContain('listing');
     await expect(boxes.delete('a')).rejects.toMatchObject({ code: 'NOT_FOUND' });
     expect(() => boxes.newCollection([{ ...first, kind: 'Crate' }])).toThrow('not example.com/v1 Crate');

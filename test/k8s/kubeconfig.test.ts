@@ -1,4 +1,3 @@
-import { execFile } from 'node:child_process';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -6,6 +5,7 @@ import { rootCertificates } from 'node:tls';
 import { createClientSet } from 'annals/k8s';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { findProgram } from '../../src/local/binaries/find.ts';
+import { Child } from '../support/child.ts';
 import { useCluster } from './support.ts';
 
 const cluster = useCluster();
@@ -51,7 +51,10 @@ ${more}`;
 async function kubectlConnects(kubeconfig: string) {
   const args = ['--kubeconfig', kubeconfig, 'get', '--raw', '/api/v1/namespaces'];
   const program = await findProgram('kubectl');
-  return new Promise((resolve) => execFile(program, args, (error) => resolve(!error)).stdin!.end());
+  const { code, signal, stderr } = await new Child(program, args, { input: '' }).exited;
+  // kubectl refuses with exit code 1. Any other failure is a crash, which says nothing about the kubeconfig.
+  expect([0, 1], `kubectl ended with ${signal ?? code}: ${stderr}`).toContain(code);
+  return code === 0;
 }
 
 /** Gives the error's message if the request fails. */

@@ -3,7 +3,7 @@ import { mkdir, readdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { describe, expect } from 'vitest';
 import { findProgram } from '../../src/local/binaries/find.ts';
-import { Progress } from '../../src/local/binaries/progress.ts';
+import { DownloadProgress } from '../../src/local/binaries/progress.ts';
 import { officialRelease } from '../../src/local/binaries/releases.ts';
 import { run } from '../../src/local/system/run.ts';
 import { runScript } from '../support/cli.ts';
@@ -201,7 +201,7 @@ test.for([
   [false, [30, 50, 80, 100].map((percent) => expect.stringMatching(`^  \\[[#-]+\\] +${percent}% of 10.0 MB\n$`))],
 ] as const)('progress is a bar on a terminal and a few lines elsewhere (terminal: %s)', ([isTTY, expected]) => {
   const written: string[] = [];
-  const progress = new Progress({ isTTY, write: (text) => written.push(text) }, 10_000_000);
+  const progress = new DownloadProgress({ isTTY, write: (text) => written.push(text) }, 10_000_000);
   for (let step = 0; step < 10; step++) progress.advance(1_000_000);
   progress.end();
   expect(isTTY ? [written[0], ...written.slice(-2)] : written).toEqual(expected);

@@ -1,25 +1,28 @@
 import { copyFile, mkdir, mkdtemp, readdir, rm, symlink, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { dirname, join, posix } from 'node:path';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { root } from '../../scripts/project.js';
 import { Child } from '../support/child.ts';
 
+const PURE = ['text', 'events', 'keys', 'query'];
 /** What each folder of src may import of the others, besides the leaves. */
 const MAY_IMPORT: Record<string, string[]> = {
   errors: [],
   async: [],
   text: [],
+  events: ['text'],
   keys: ['text'],
-  kinds: ['text', 'keys'],
-  store: ['text', 'keys'],
-  k8s: ['text'],
-  sync: ['text', 'keys', 'kinds', 'store', 'k8s'],
-  gateway: ['text', 'keys', 'kinds', 'store'],
-  client: ['text', 'keys'],
-  dashboard: ['text', 'keys', 'kinds', 'client'],
+  query: ['text', 'keys'],
+  kinds: PURE,
+  store: PURE,
+  k8s: ['text', 'query'],
+  sync: [...PURE, 'kinds', 'store', 'k8s'],
+  gateway: [...PURE, 'kinds', 'store'],
+  client: PURE,
+  dashboard: [...PURE, 'kinds', 'client'],
   local: ['text', 'k8s'],
-  cli: ['text', 'kinds', 'keys', 'store', 'k8s', 'sync', 'gateway', 'client', 'dashboard', 'local'],
+  cli: [...PURE, 'kinds', 'store', 'k8s', 'sync', 'gateway', 'client', 'dashboard', 'local'],
 };
 const LAYERS = Object.keys(MAY_IMPORT);
 const LEAVES = ['errors', 'async'];
@@ -33,20 +36,48 @@ function plantImport(folder: string, specifier: string, allowed: boolean, kind =
   cases.push({ file: `src/${folder}/case-${cases.length}.ts`, source, rule: allowed ? undefined : RESTRICTED });
 }
 
-for (const folder of [...LAYERS, 'store/etcd', 'local/nested']) {
+for (const folder of [...LAYERS, 'store/core/etcd', 'local/nested']) {
   const layer = folder.split('/')[0]!;
   const up = '../'.repeat(folder.split('/').length);
   for (const other of LAYERS.filter((name) => name !== layer)) {
     const allowed = (LEAVES.includes(other) && !LEAVES.includes(layer)) || MAY_IMPORT[layer]!.includes(other);
     plantImport(folder, `${up}${other}/index.ts`, allowed);
-    plantImport(folder, `${up}${other}/index.ts`, allowed || (layer === 'client' && other === 'store'), 'type');
+    plantImport(folder, `${up}${other}/index.ts`, allowed, 'type');
   }
-  plantImport(folder, 'etcd3', folder === 'store/etcd');
-  plantImport(folder, '@grpc/grpc-js', folder === 'store/etcd');
+  if (layer !== 'store') {
+    plantImport(folder, `${up}store/internal.ts`, MAY_IMPORT[layer]!.includes('store'));
+    plantImport(folder, `${up}store/registry.ts`, false);
+    plantImport(folder, `${up}store/core/cursor.ts`, false, 'type');
+  }
+  plantImport(folder, 'etcd3', folder === 'store/core/etcd');
+  plantImport(folder, '@grpc/grpc-js', folder === 'store/core/etcd');
   plantImport(folder, '@kubernetes/client-node', layer === 'k8s');
 }
-for (const pure of [...LEAVES, 'text', 'keys', 'kinds', 'client']) plantImport(pure, 'node:fs', false);
+for (const pure of [...LEAVES, ...PURE, 'kinds', 'client']) plantImport(pure, 'node:fs', false);
 plantImport('client', 'zod', false);
+
+/** The store's folders, from the bottom up. Each may import only those before it, and none the files that wire them. */
+const STORE = [
+  'core',
+  'journal/format',
+  'journal/read',
+  'journal/seal',
+  'journal/retain',
+  'journal',
+  'archive',
+  'records',
+  'live',
+  'admin',
+];
+for (const [level, name] of STORE.entries()) {
+  for (const folder of name === 'journal' ? [name] : [name, `${name}/nested`]) {
+    const from = (file: string) => posix.relative(folder, file).replace(/^(?!\.)/, './');
+    for (const [other, target] of STORE.entries())
+      plantImport(`store/${folder}`, from(`${target}/${target === 'journal' ? 'keeper' : 'thing'}.ts`), other <= level);
+    for (const file of ['index', 'internal', 'registry', 'engine'])
+      plantImport(`store/${folder}`, from(`${file}.ts`), false, 'type');
+  }
+}
 cases.push(
   {
     file: 'src/keys/egg.ts',
@@ -100,4 +131,12 @@ test('every folder of src is a layer with rules', async () => {
   expect(LAYERS).toEqual(
     expect.arrayContaining(entries.filter((entry) => entry.isDirectory()).map(({ name }) => name)),
   );
+});
+
+test('every folder of the store has a place in the order', async () => {
+  const foldersIn = async (folder: string) =>
+    (await readdir(join(root, 'src/store', folder), { withFileTypes: true }))
+      .filter((entry) => entry.isDirectory())
+      .map(({ name }) => posix.join(folder, name));
+  expect([...(await foldersIn('.')), ...(await foldersIn('journal'))].sort()).toEqual(STORE.toSorted());
 });

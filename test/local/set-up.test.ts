@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { cp, mkdir, readdir, readFile, symlink, writeFile } from 'node:fs/promises';
+import { cp, mkdir, readdir, readFile, rm, symlink, writeFile } from 'node:fs/promises';
 import { delimiter, dirname, join } from 'node:path';
 import { expect } from 'vitest';
 import { root } from '../../scripts/project.js';
@@ -62,10 +62,20 @@ test('bin/annals builds when the source has changed, and passes its arguments on
     'src/cli/main.ts',
     "const { word } = await import('../index.ts');\nconsole.log(word, process.env.ANNALS_COMMAND, process.argv.slice(2));\n",
   );
+  await write('src/archive-worker.ts', 'export {};\n');
+  await write('src/dashboard/vite.config.ts', 'export default {};\n');
+  await write('src/dashboard/index.html', '<title>Page</title>\n');
   const printed = "first ./bin/annals [ 'a b', '--c' ]\n";
   expect(await node('bin/annals', 'a b', '--c')).toMatchObject({ code: 0, stdout: printed, stderr: 'Building\n' });
   expect(await node('bin/annals', 'a b', '--c')).toMatchObject({ code: 0, stdout: printed, stderr: '' });
-  expect((await readdir(join(directory, 'dist'))).toSorted()).toEqual(['bin', 'index.d.ts', 'index.js']);
+  expect((await readdir(join(directory, 'dist'))).toSorted()).toEqual([
+    'archive-worker.d.ts',
+    'archive-worker.js',
+    'bin',
+    'dashboard',
+    'index.d.ts',
+    'index.js',
+  ]);
   expect(await readFile(join(directory, 'dist/bin/annals.js'), 'utf8')).not.toContain('first');
 
   await write('src/index.ts', "export const word: string = 'second';\n");
@@ -74,6 +84,23 @@ test('bin/annals builds when the source has changed, and passes its arguments on
   await write('src/index.ts', 'export const word: string = ;\n');
   expect(await node('bin/annals')).toMatchObject({ code: 1, stdout: '', stderr: expect.stringContaining('index.ts') });
   expect(existsSync(join(directory, 'dist/bin/annals.js'))).toBe(false);
+});
+
+test.for([
+  ['build', 'src/cli/main.ts'],
+  ['build', 'src/archive-worker.ts'],
+  ['build', 'src/dashboard/vite.config.ts'],
+  ['typecheck', 'src/dashboard/tsconfig.json'],
+] as const)('the task %s fails if %s has moved', async ([task, moved], { directory }) => {
+  const { write, node } = await cloneIn(directory);
+  await symlink(join(root, 'node_modules'), join(directory, 'node_modules'), 'junction');
+  for (const path of ['src/index.ts', 'src/archive-worker.ts', 'src/cli/main.ts', 'src/dashboard/vite.config.ts']) {
+    await write(path, 'export default {};\n');
+  }
+  await write('src/dashboard/index.html', '<title>Page</title>\n');
+  await write('src/dashboard/tsconfig.json', '{ "compilerOptions": { "types": [] } }');
+  await rm(join(directory, moved));
+  expect(await node('scripts/run.js', task)).toMatchObject({ code: 1, stderr: expect.stringContaining(moved) });
 });
 
 test('the type check covers the dashboard', async ({ directory }) => {

@@ -6,6 +6,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
 import { findRunningDev } from '../../src/local/dev/running.ts';
+import { startEtcd } from '../../src/local/etcd/start.ts';
 import { Child, type ChildOptions } from '../support/child.ts';
 import { isolated } from '../support/cli.ts';
 
@@ -84,6 +85,33 @@ describe.for([
     const ofKubernetes = (url: string) => /\/annals\/dist\/(k8s|sync)\/|\/@kubernetes\//.test(url);
     expect((await loadedBy('annals')).filter(ofKubernetes)).toEqual([]);
     expect((await loadedBy('annals/k8s')).filter(ofKubernetes)).not.toEqual([]);
+  });
+
+  test('importing annals loads neither Parquet nor the S3 client', async () => {
+    const loaded = await loadedBy('annals');
+    expect(loaded).toContainEqual(expect.stringContaining('/annals/dist/store/'));
+    expect(loaded.filter((url) => /\/node_modules\/(hyparquet|@bokuweb|@aws-sdk|@smithy)/.test(url))).toEqual([]);
+  });
+
+  test('the library and the command each ship history to a directory', async () => {
+    await using etcd = await startEtcd();
+    const options = { cwd, env: { ANNALS_ENDPOINTS: etcd.endpoints.join(',') } };
+    const script = `
+      const registry = await (await import('annals')).connect();
+      await registry.put('test/a', 1);
+      console.log((await registry.journal.setArchive('archive')).changes);
+      await registry.put('test/a', 2);
+      await registry.close();`;
+    await writeFile(join(cwd, 'ship.js'), script);
+    expect(await output(process.execPath, ['ship.js'], options)).toBe('1\n');
+
+    const annals = (...args: string[]) => output(join(cwd, 'node_modules/.bin/annals'), args, options);
+    expect(JSON.parse(await annals('archive', 'flush', '-o', 'json'))).toMatchObject({ changes: 2 });
+    expect(await annals('archive', 'recover', 'archive', '--prefix', '/again')).toContain('1 record and 2 changes');
+    // The worker loads its S3 client from a chunk, which a directory does not need.
+    expect(await readdir(join(cwd, 'node_modules/annals/dist/archive-worker'))).toContainEqual(
+      expect.stringMatching(/^s3-/),
+    );
   });
 
   test('CommonJS can require every entry point', async () => {

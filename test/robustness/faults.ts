@@ -98,7 +98,7 @@ export class Faults {
   }
 
   async #compact() {
-    const { etcd } = this.observer.engine.context;
+    const { etcd } = this.observer.engine;
     const { rev } = await etcd.range({ get: 'any' });
     await etcd.call('KV', 'compact', { revision: rev }).catch((error) => {
       if (error.fault !== 'compacted') throw error;

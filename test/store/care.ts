@@ -1,9 +1,9 @@
 import { Readable } from 'node:stream';
 import { connect, defineCollection, key, type Registry } from 'annals';
 import * as z from 'zod';
-import { stageChunks } from '../../src/store/codec/chunks.ts';
-import { chunkedBody, envelopeBytes, openingOf, setTime } from '../../src/store/codec/envelope.ts';
-import { under } from '../../src/store/etcd/types.ts';
+import { stageChunks } from '../../src/store/core/codec/chunks.ts';
+import { chunkedBody, envelopeBytes, openingOf, setTime } from '../../src/store/core/codec/envelope.ts';
+import { under } from '../../src/store/core/etcd/types.ts';
 
 /** Guards nothing: it encrypts only test data. */
 export const keyring = Buffer.alloc(32, 'annals test data').toString('base64');
@@ -12,7 +12,7 @@ const flags = defineCollection('flag', { segments: ['name'], schema: z.object({ 
 
 /** Reads and writes a registry's etcd keys directly, by their names under the prefix. */
 export function rawOf(registry: Registry) {
-  const { etcd } = registry.engine.context;
+  const { etcd } = registry.engine;
   const keyOf = (name: string) => `${registry.prefix}/${name}`;
   return {
     async list(folder = '') {
@@ -45,7 +45,7 @@ export async function populate(registry: Registry) {
     tx.put(key.pod('shop', 'front', 'web', 'web-1'), pod, { origin: { owner: 'mirror', aliasOf: home.path } });
   });
   // Stored as a writer stores a value of over 256 KiB, which would make the fixtures large.
-  const { etcd, layout } = registry.engine.context;
+  const { etcd, layout } = registry.engine;
   const chunks = await stageChunks(etcd, layout, Buffer.from('{"value":"in chunks"}'));
   const envelope = envelopeBytes(openingOf({ actor: 'stager' }), chunkedBody(chunks));
   setTime(envelope, new Date().toISOString());

@@ -1,7 +1,8 @@
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, expect } from 'vitest';
-import { findMisdated } from '../../src/store/journal/redate.ts';
+import { describe, expect, vi } from 'vitest';
+import { tickStopwatch } from '../../src/store/core/clock/stopwatch.ts';
+import { findMisdated } from '../../src/store/journal/retain/redate.ts';
 import { skewedBy } from '../support/child.ts';
 import { run, runScript } from '../support/cli.ts';
 import { collect, test as base } from '../support/registry.ts';
@@ -73,7 +74,7 @@ describe('a process whose clock is wrong', () => {
     await skewed.keeper(DAY);
     const between = await sixThenSeven(registry);
     await expectRightTimes(registry, between);
-    await registry.journal.keep(undefined, AbortSignal.timeout(60_000));
+    await registry.journal.keep({ signal: AbortSignal.timeout(60_000) });
     expect(await registry.verify()).toMatchObject({ ok: true });
     await expectRightTimes(registry, between);
   });
@@ -125,8 +126,26 @@ describe('the stopwatch', () => {
   test('holds a keeper back from history that only clocks call old', async ({ registry }) => {
     await withClock(Date.now() - 30 * DAY, () => registry.put('test/a', 1));
     await registry.journal.flush();
-    for (const _ of [1, 2]) await registry.journal.keep(undefined, AbortSignal.timeout(60_000));
+    for (const _ of [1, 2]) await registry.journal.keep({ signal: AbortSignal.timeout(60_000) });
     expect(await history(registry)).toMatchObject([{ value: 1 }]);
+  });
+
+  test('knows what is 400 days old, though it keeps only 500 marks', async ({ registry }) => {
+    const { engine } = registry;
+    await registry.put('test/a', 1);
+    // No etcd can be made to run a lease down by a year, so its answer about the time that is left is replaced.
+    const [step, year, call] = [12 * 3600, 365 * 86_400, engine.etcd.call.bind(engine.etcd)];
+    let left = year;
+    vi.spyOn(engine.etcd, 'call').mockImplementation(async (service, method, ...rest) => {
+      if (method === 'leaseGrant') left = year;
+      return method === 'leaseTimeToLive' ? { TTL: String((left -= step)) } : call(service, method, ...rest);
+    });
+    let oldEnough = 0;
+    for (let latest = 1; latest <= 820; latest++) {
+      oldEnough = await tickStopwatch(engine, { horizon: 0, latest, maxAge: 400 * 86_400, onSaved: () => {} });
+    }
+    // Revision 20 existed 800 half days ago, and marks are a day or so apart.
+    expect(oldEnough).toSatisfy((rev: number) => rev >= 16 && rev <= 20);
   });
 
   test('lets a keeper drop history once that much time has passed', async ({ open }) => {

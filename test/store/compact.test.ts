@@ -28,7 +28,7 @@ async function fillWithJournal(etcd, registry, bytes, seals: boolean | string = 
   const write = async (count) => {
     written.push(await registry.put(`test/${count % 2}`, noise(bytes)));
     // etcd counts only what it has committed, so it would overshoot by as much as the machine writes in 100 ms.
-    await registry.engine.context.etcd.call('Maintenance', 'hash', {});
+    await registry.engine.etcd.call('Maintenance', 'hash', {});
     if (seals === 'at the end' ? written.length === 18 : seals && count % 8 === 7) await registry.journal.flush();
   };
   for (let before = -1; before < written.length;) {
@@ -157,6 +157,12 @@ describe('compact', () => {
     await registry.delete('test/gone');
     const written = await fillWithJournal(etcd, registry, bytes, seals);
     const state = (await registry.list('test')).items;
+    // On a slow machine, etcd counts each transaction against its quota before the next one arrives.
+    const client = registry.engine.etcd;
+    const txn = client.txn.bind(client);
+    vi.spyOn(client, 'txn').mockImplementation((...args) =>
+      txn(...args).finally(() => client.call('Maintenance', 'hash', {})),
+    );
 
     const report = await registry.compact({ keepHistory: false });
     const cut = report.historyDroppedThrough!;
@@ -233,14 +239,14 @@ describe('compact', () => {
   test('killed while it stores the base, it finishes too', async ({ registry }) => {
     await Promise.all(Array.from({ length: 200 }, (_, n) => registry.put(`test/${n}`, 'x'.repeat(200_000))));
     await registry.journal.flush();
-    const { segments } = await registry.engine.journal.log.view();
+    const segments = [...(await registry.engine.journalStore.view()).index.find({})];
     const { through: cut } = segments.at(-2)!;
     for (const { key } of await raw(registry).under('~/segment/')) {
       if (Number(/(\d{16})-/.exec(key.slice(registry.prefix.length))![1]) <= cut) await raw(registry).delete(key);
     }
-    const { log } = registry.engine.journal;
-    const edit = log.edit.bind(log);
-    vi.spyOn(log, 'edit').mockImplementationOnce(edit).mockRejectedValueOnce(new Error('killed'));
+    const { editor } = registry.engine;
+    const edit = editor.edit.bind(editor);
+    vi.spyOn(editor, 'edit').mockImplementationOnce(edit).mockRejectedValueOnce(new Error('killed'));
     await expect(registry.compact()).rejects.toThrow('killed');
     await expect(registry.verify()).rejects.toThrow('Run it again');
 

@@ -307,7 +307,7 @@ describe.concurrent('a projection', () => {
     await registry.transaction((tx) =>
       range(50).forEach((id) => tx.put(orders.key(`${id}`), { customer: `c${id % 25}`, amount: 1 })),
     );
-    const requests = vi.spyOn(registry.engine.context.etcd, 'read');
+    const requests = vi.spyOn(registry.engine.etcd, 'read');
     await (await registry.project('totals', orders, sum, { into: totals })).caughtUp();
     expect(
       requests.mock.calls.filter(([gets]) => gets.some(({ get }) => get.includes('/total/c'))).length,

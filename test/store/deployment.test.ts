@@ -102,7 +102,7 @@ describe('settings', () => {
     ];
     const other = await open();
     for (const [rival, value] of rivals) expect(await codeOf(other.put(rival.key('y'), value))).toBe('CONFLICT');
-    await etcd.etcdctl('put', `${prefix}/~/format`, '{"version":2}');
+    await etcd.etcdctl('put', `${prefix}/~/format`, '{"version":3}');
     expect([await codeOf(open()), await codeOf(registry.put(a, 1))]).toEqual(times(2, () => 'UNSUPPORTED_FORMAT'));
   });
 });

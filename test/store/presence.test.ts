@@ -162,8 +162,8 @@ describe.concurrent('over time', () => {
     await expect.poll(() => registry.get(item('owned')), { timeout: 60_000 }).toBeDefined();
     const { fence } = await registry.campaign(lead);
     await registry.put(item('owned'), 'rival', { fence });
-    const { stdout, stderr } = await child.stop('SIGCONT');
-    expect(stderr).toBe('');
+    const { code, stdout, stderr } = await child.stop('SIGCONT');
+    expect({ code, stderr }).toEqual({ code: 0, stderr: '' });
     expect(JSON.parse(stdout)).toEqual({ codes: times(8, () => 'FENCED'), aborted: true });
     expect(await collect(registry.history('test'))).toMatchObject([{ value: 'first leader' }, { value: 'rival' }]);
     expect(await registry.notes.get('late')).toBeUndefined();

@@ -6,7 +6,7 @@ import { defineCollection } from 'annals';
 import fc from 'fast-check';
 import { expect, vi } from 'vitest';
 import * as z from 'zod';
-import { pages } from '../../src/store/etcd/pages.ts';
+import { pages } from '../../src/store/core/etcd/pages.ts';
 import { collect, test } from '../support/registry.ts';
 
 test("a replayed event's previous value is parsed when first read, and acts as any other field", async ({
@@ -44,7 +44,7 @@ test("etcd's responses are freed without a full garbage collection", async ({ re
   setFlagsFromString('--expose-gc');
   const gc = runInNewContext('gc');
   const { key } = await registry.put('test/a', 'x'.repeat(200_000));
-  const { etcd, layout } = registry.engine.context;
+  const { etcd, layout } = registry.engine;
   gc();
   const held: number[] = [];
   for (let count = 0; count < 50; count++) {

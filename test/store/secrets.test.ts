@@ -2,7 +2,7 @@ import { inspect } from 'node:util';
 import { collection, defineCollection, generateKey, key } from 'annals';
 import { expect } from 'vitest';
 import * as z from 'zod';
-import { decompress } from '../../src/store/journal/frame.ts';
+import { decompress } from '../../src/store/journal/format/frame.ts';
 import { collect, compact, record } from '../support/registry.ts';
 import { codeOf, test } from './faults.ts';
 

@@ -67,7 +67,7 @@ test("an etcd that holds another program's keys is not compacted, and status and
   const { header } = JSON.parse(await etcd.etcdctl('put', '/elsewhere/key', '1', '-w', 'json'));
   const logger = listener();
   await using registry = await connectTo(etcd, { keeper: true, logger });
-  const gauge = registry.engine.context.gauge;
+  const gauge = registry.engine.gauge;
   while ((await gauge.usage())!.used < 0.62 * quotaBytes) await churn(registry, 200_000, 20_000, 1);
 
   const reason = expect.stringContaining('"/elsewhere/key"');

@@ -7,7 +7,7 @@ import { importRegistry } from 'annals';
 import { startEtcd } from 'annals/testing';
 import fc from 'fast-check';
 import { describe, expect } from 'vitest';
-import { MOST_LINE_CHARACTERS, parseExport } from '../../src/store/transfer/parse.ts';
+import { MOST_LINE_CHARACTERS, parseExport } from '../../src/store/admin/transfer/parse.ts';
 import { brief, collect, compact, record, test as base } from '../support/registry.ts';
 import { connectTo, keyring, observe, populate, rawOf } from './care.ts';
 

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { expect } from 'vitest';
-import { Selector } from '../../src/store/query/selector.ts';
-import { between } from '../../src/store/travel/between.ts';
+import { Selector } from '../../src/store/core/selector.ts';
+import { between } from '../../src/store/records/compare/between.ts';
 import { collect, test } from '../support/registry.ts';
 
 test('what was written between two points is the same however little is held at a time', async ({ registry }) => {
@@ -21,8 +21,8 @@ test('what was written between two points is the same however little is held at 
     if (seed === 2) await registry.journal.flush();
   }
   const { engine } = registry;
-  const selector = await Selector.of(engine.context, 'test');
-  const [from, , to] = await Promise.all(points.map(async (rev) => (await engine.journal.resolve({ rev })).position));
+  const selector = await Selector.of(engine.catalog, 'test');
+  const [from, , to] = await Promise.all(points.map(async (rev) => (await engine.reader.resolve({ rev })).position));
   const whole = await collect(between(engine, selector, [from, to], {}));
   expect(whole.length).toBeGreaterThan(40);
   for (const passBytes of [1, 20_000]) {

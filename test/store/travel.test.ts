@@ -3,7 +3,7 @@ import fc from 'fast-check';
 import jsonPatch from 'fast-json-patch';
 import { describe, expect } from 'vitest';
 import * as z from 'zod';
-import { patchBetween } from '../../src/store/travel/patch.ts';
+import { patchBetween } from '../../src/text/patch.ts';
 import { brief, collect, compact, test } from '../support/registry.ts';
 
 const values = async (registry, options = {}) =>

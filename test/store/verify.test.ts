@@ -1,5 +1,5 @@
 import { expect } from 'vitest';
-import { encodeSegment } from '../../src/store/journal/segment.ts';
+import { packSegment } from '../../src/store/journal/format/segment.ts';
 import { brief, collect, compact, test } from '../support/registry.ts';
 import { keyring, observe, populate, rawOf } from './care.ts';
 
@@ -121,13 +121,13 @@ test('differences that no damage explains are named, and recorded as inferred ch
   registry,
 }) => {
   await threeSegments(registry);
-  const { log } = registry.engine.journal;
-  const summary = (await log.view()).segments[1];
-  const segment = await log.open(summary);
+  const { journalStore, editor } = registry.engine;
+  const summary = [...(await journalStore.view()).index.find({})][1];
+  const segment = await journalStore.open(summary);
   const [update, , create, rest] = await segment.revisions();
   create.changes[0].record!.bytes = Buffer.from('"other"');
-  const add = [await encodeSegment(segment.span, [create, rest])];
-  await log.edit(() => ({ remove: [summary], add }));
+  const add = [await packSegment(segment.span, [create, rest])];
+  await editor.edit(() => ({ remove: [summary], add }));
   const { cursor } = await registry.resolve();
 
   expect((await registry.verify()).problems.map(({ message }) => message)).toEqual([

@@ -1,7 +1,7 @@
 import { collection, defineCollection, key } from 'annals';
 import { expect, expectTypeOf } from 'vitest';
 import { z } from 'zod';
-import { mirrorNotes } from '../../src/store/read/freshness.ts';
+import { notes as mirrorNotes } from '../../src/sync/mirror/notes.ts';
 import { startProxy } from '../support/proxy.ts';
 import { brief, record, test } from '../support/registry.ts';
 

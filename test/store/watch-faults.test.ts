@@ -1,10 +1,10 @@
-import { rm } from 'node:fs/promises';
 import { join } from 'node:path';
 import { connect, type ConnectOptions } from 'annals';
 import { startEtcd } from 'annals/testing';
 import { describe } from 'vitest';
+import { replaceData } from '../support/backup.ts';
 import { startProxy } from '../support/proxy.ts';
-import { brief, collect, compact, type Etcd, record, test } from '../support/registry.ts';
+import { brief, collect, compact, record, test } from '../support/registry.ts';
 
 const range = (length: number) => Array.from({ length }, (_, index) => index);
 const valuesOf = (events) => events.map(({ value, code }) => value ?? code);
@@ -21,19 +21,6 @@ function statesOf(registry) {
   const states: { state: string; at: number }[] = [];
   registry.status$.subscribe(({ state }) => states.push({ state, at: performance.now() }));
   return states;
-}
-
-/** Replaces the member's data by a snapshot's, or by nothing. */
-async function replaceData(etcd: Etcd, snapshot?: string) {
-  const [member] = etcd.members;
-  await member.kill();
-  await rm(member.dataDir, { recursive: true });
-  if (snapshot) {
-    const identity = [`--name=${member.name}`, `--initial-advertise-peer-urls=${member.peerUrl}`];
-    const cluster = `--initial-cluster=${member.name}=${member.peerUrl}`;
-    await etcd.etcdctl('snapshot', 'restore', snapshot, `--data-dir=${member.dataDir}`, cluster, ...identity);
-  }
-  await member.start();
 }
 
 describe.concurrent('a watch', () => {

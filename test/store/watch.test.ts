@@ -4,7 +4,7 @@ import { collection, defineCollection, filter, isChange, key } from 'annals';
 import { filter as only, firstValueFrom, tap } from 'rxjs';
 import { expect, expectTypeOf } from 'vitest';
 import { z } from 'zod';
-import { mirrorNotes } from '../../src/store/read/freshness.ts';
+import { notes as mirrorNotes } from '../../src/sync/mirror/notes.ts';
 import { runScript } from '../support/cli.ts';
 import { brief, collect, compact, record, test } from '../support/registry.ts';
 
@@ -207,8 +207,8 @@ test('a consumer that stands still costs bounded memory, and then misses nothing
   for (const count of range(500)) await writer.put('test/a', { count, filler });
   await writer.put('test/end', { count: 500 });
 
-  const { stdout, stderr } = await child;
-  expect(stdout, stderr).not.toBe('');
+  const { code, stdout, stderr } = await child;
+  expect(code, stderr).toBe(0);
   const { megabytes, counts } = JSON.parse(stdout);
   expect(counts).toEqual(range(501));
   expect(megabytes).toBeLessThan(35);

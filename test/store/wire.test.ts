@@ -2,7 +2,7 @@ import { createRequire } from 'node:module';
 import fc from 'fast-check';
 import protobuf from 'protobufjs';
 import { expect, test } from 'vitest';
-import { Wire } from '../../src/store/etcd/wire.ts';
+import { Wire } from '../../src/store/core/etcd/wire.ts';
 
 // The oracle is etcd's protocol definition, as etcd3 ships it.
 const proto = createRequire(import.meta.url).resolve('etcd3/proto/rpc.proto');

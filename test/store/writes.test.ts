@@ -171,7 +171,7 @@ describe('group commit', () => {
 
   test('a dead lease fails only its own caller', async ({ registry }) => {
     await registry.put(b, 0);
-    const dead = registry.engine.changes.write('put', a, 1, {}, '12345');
+    const dead = registry.engine.writes.write('put', a, 1, {}, '12345');
     const others = [registry.put(b, 1), registry.put(c, 1)];
     expect(await dead).toBeUndefined();
     expect((await registry.list('test', { rev: (await Promise.all(others))[1].rev })).items).toMatchObject([

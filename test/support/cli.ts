@@ -4,8 +4,9 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { inject } from 'vitest';
-import { bundleCli } from '../../scripts/bundle.js';
+import { bundleCli, bundleWorker } from '../../scripts/bundle.js';
 import { waitForLock } from '../../src/local/system/lock.ts';
+import { withoutAwsAccount } from './aws.ts';
 import { Child, type ChildOptions } from './child.ts';
 
 const root = fileURLToPath(new URL('../..', import.meta.url));
@@ -43,6 +44,7 @@ export async function cliPath() {
       if (!existsSync(built)) {
         await copyFile(join(root, 'package.json'), join(directory, 'package.json'));
         await bundleCli(join(directory, 'dist/bin'));
+        await bundleWorker(join(directory, 'dist'));
         await writeFile(built, '');
       }
     } finally {
@@ -52,13 +54,16 @@ export async function cliPath() {
   return join(directory, 'dist/bin/annals.js');
 }
 
-/** Keeps the developer's own registry, cluster and `annals dev` out of a child's reach. */
+/** Keeps the developer's own registry, cluster, AWS account and `annals dev` out of a child's reach. */
 export function isolated(options: ChildOptions): ChildOptions {
   const nowhere = join(inject('runDirectory'), 'nowhere');
-  const locatesPrograms = /^ANNALS_(ETCD|ETCDCTL|KUBE_.*|KUBECTL|BIN_DIR|CACHE_DIR|DOWNLOAD_MIRROR)$/;
+  const locatesPrograms = /^ANNALS_(ETCD|ETCDCTL|KUBE_.*|KUBECTL|WEED|BIN_DIR|CACHE_DIR|DOWNLOAD_MIRROR)$/;
   const unwanted = Object.keys(process.env).filter(
-    (name) => /^(ANNALS_|KUBERNETES_SERVICE_|FORCE_COLOR$)/.test(name) && !locatesPrograms.test(name),
+    (name) => /^(ANNALS_|AWS_|KUBERNETES_SERVICE_|FORCE_COLOR$)/.test(name) && !locatesPrograms.test(name),
   );
   const env = { ...Object.fromEntries(unwanted.map((name) => [name, undefined])), ANNALS_HOME: nowhere };
-  return { ...options, env: { ...env, KUBECONFIG: join(nowhere, 'kubeconfig'), ...options.env } };
+  return {
+    ...options,
+    env: { ...env, ...withoutAwsAccount(nowhere), KUBECONFIG: join(nowhere, 'kubeconfig'), ...options.env },
+  };
 }

@@ -161,10 +161,10 @@ test('a token without secrets learns no credential by any route, even of those t
   const old = await released(skip);
   const registry = await place.connect({ keyring });
   await applyWithKubectl(place, deployment('hunter-1'));
-  await old.run(['mirror', '--once', '-n', place.ns], { env: place.env });
+  expect(await old.run(['mirror', '--once', '-n', place.ns], { env: place.env })).toMatchObject({ code: 0 });
   const clear = await place.now();
   await applyWithKubectl(place, deployment('hunter-2'));
-  await old.run(['mirror', '--once', '-n', place.ns], { env: place.env });
+  expect(await old.run(['mirror', '--once', '-n', place.ns], { env: place.env })).toMatchObject({ code: 0 });
   expect(envOf(await place.value(pathOf(place)))[0]).toBe('hunter-2');
   const changed = await place.now();
 
@@ -221,7 +221,11 @@ describe.concurrent.for([
     expect((await old.run(['list', 'deployment'], { env })).stdout).toContain('web:1');
     expect((await old.run(['verify'], { env })).code).toBe(0);
     expect(await old.run(['get', pathOf(place), '-o', 'manifest'], { env })).toMatchObject({ code: 2, stdout: '' });
-    expect((await old.run(['list', 'deployment', '-o', 'manifest'], { env })).stdout).toBe('');
+    expect(await old.run(['list', 'deployment', '-o', 'manifest'], { env })).toMatchObject({
+      code: 0,
+      stdout: '',
+      stderr: expect.stringContaining('Left out'),
+    });
     const { value } = JSON.parse((await old.run(['get', pathOf(place), '-o', 'json'], { env })).stdout);
     await expect(applyWithKubectl(place, value)).rejects.toThrow(/no matches for kind/);
   });
@@ -248,7 +252,7 @@ describe.concurrent.for([
       expect(code, args[0]).not.toBe(0);
       expect(stdout + stderr, args[0]).toContain('holds no value');
     }
-    await old.run(['verify', '--repair'], { env });
+    expect(await old.run(['verify', '--repair'], { env })).toMatchObject({ code: 0 });
     expect(await place.of('deployments').get('web')).toEqual(live);
     expect(await everything(place)).not.toMatch(SECRET);
     expect((await run(['rollback', 'shop'], { env })).code).toBe(0);

@@ -2,7 +2,7 @@ import { type ClientSet, createClientSet } from '../../k8s/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { note, warn } from '../terminal/output.ts';
 
-/** The cluster's clients, until the command ends. The server's warnings go to standard error. */
+/** Opens the cluster's clients, which close when the command ends. The server's warnings go to standard error. */
 export async function connectCluster(cli: Invocation): Promise<ClientSet> {
   const clients = await createClientSet({ ...(await cli.cluster()), onWarning: warn });
   cli.defer(() => clients.close());

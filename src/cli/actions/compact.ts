@@ -1,8 +1,9 @@
+import { formatBytes } from '../../text/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { printData } from '../terminal/formats.ts';
 import { print, warn } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
-import { count, formatBytes } from '../terminal/text.ts';
+import { count } from '../terminal/text.ts';
 
 export async function compact(cli: Invocation, { keepHistory }: { keepHistory?: boolean }): Promise<void> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml');

@@ -3,13 +3,13 @@ import type { Action } from '../define.ts';
 import type { Invocation } from '../invocation.ts';
 import { print } from '../terminal/output.ts';
 
-/** Someone is waiting at the prompt, so the registry is asked for little, and briefly. */
-const PATIENCE_MS = 2000;
+/** The user is waiting at the prompt, so completion reads few records and gives up soon. */
+const TIMEOUT_MS = 2000;
 const MOST_RECORDS = 5000;
 /** A shell inserts a candidate as it is, and a path put straight into etcd may hold anything. */
 const PLAIN_WORD = /^[\w./:~-]+$/;
 
-/** The action that prints, a line each, what may stand for the last of a command line's words. */
+/** Makes the action that prints the completions of a command line's last word, one on each line. */
 export function completerOf(program: Command): Action {
   return async (cli: Invocation, _options: object, words: string[]) => {
     const current = words.at(-1) ?? '';
@@ -50,11 +50,11 @@ async function candidatesFor(cli: Invocation, program: Command, before: string[]
 /** The paths that continue `typed`, each up to the end of the segment being typed. */
 async function pathsAt(cli: Invocation, typed: string): Promise<string[]> {
   const parent = typed.slice(0, typed.lastIndexOf('/') + 1);
-  const oneFurther = (path: string): string => path.slice(0, path.indexOf('/', parent.length) + 1 || undefined);
-  const registry = await cli.connect({ readOnly: true, connectTimeout: PATIENCE_MS, timeout: PATIENCE_MS });
+  const upToNextSlash = (path: string): string => path.slice(0, path.indexOf('/', parent.length) + 1 || undefined);
+  const registry = await cli.connect({ readOnly: true, connectTimeout: TIMEOUT_MS, timeout: TIMEOUT_MS });
   const roots = (await registry.collections()).map(({ root }) => `${root}/`);
   const longer = roots.filter((root) => root.startsWith(parent) && root !== parent);
-  if (longer.length > 0) return longer.map(oneFurther);
+  if (longer.length > 0) return longer.map(upToNextSlash);
   const { items, invalid } = await registry.list(parent, { limit: MOST_RECORDS, aliases: true });
-  return [...items, ...invalid].map(({ key }) => oneFurther(key));
+  return [...items, ...invalid].map(({ key }) => upToNextSlash(key));
 }

@@ -1,7 +1,7 @@
 import type { Invocation } from '../invocation.ts';
 import { write } from '../terminal/output.ts';
 
-// Each script passes the words up to the cursor to `annals __complete`, and offers file names if that prints nothing.
+// Each script passes the words up to the cursor to `annals __complete`, and offers file names if nothing is printed.
 const SCRIPTS = {
   bash: `_annals() {
   local line="\${COMP_LINE:0:COMP_POINT}" words candidate

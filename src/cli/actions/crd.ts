@@ -62,7 +62,7 @@ export async function ensure(cli: Invocation, options: EnsureOptions): Promise<n
   const ensurer = clients.crd({ timeout });
   const settings = { allowBreakingChanges, signal: cli.signal };
 
-  // All are checked first, so that a refusal never leaves a group of CRDs half upgraded.
+  // Every CRD is checked first, so that a refusal never leaves a group of CRDs half upgraded.
   let code: number = Exit.done;
   for (const crd of crds.values()) {
     await ensurer.check(crd, settings).catch((error: unknown) => {

@@ -1,33 +1,26 @@
 import { hasCode } from '../../errors/index.ts';
 import type { Key } from '../../keys/index.ts';
-import type { Registry } from '../../store/index.ts';
-import { checkIntended } from '../../store/query/intended.ts';
+import { checkIntended } from '../../query/index.ts';
+import type { DeleteOptions, Registry } from '../../store/index.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
-import { givenQuery } from '../records/subject.ts';
+import { givenQuery, type SelectionFlags } from '../records/subject.ts';
 import { printData } from '../terminal/formats.ts';
 import { note, print } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { count, safe } from '../terminal/text.ts';
 
-/** The collections whose records have others under them. */
+/** The collections whose records have other records under them. */
 const PARENTS = new Set(['namespace', 'service', 'deployment']);
 
-interface DeleteFlags {
-  recursive?: boolean;
-  selector?: string;
-  where?: string[];
-  rev?: number;
-  force?: boolean;
-  reason?: string;
-}
+type DeleteFlags = SelectionFlags & Pick<DeleteOptions, 'rev' | 'force' | 'reason'> & { recursive?: boolean };
 
 export async function remove(cli: Invocation, options: DeleteFlags, path: string): Promise<void> {
   checkIntended(path, givenQuery(options));
   const registry = await cli.connect();
   const key = await registry.key(path).catch(async (error: unknown) => {
     if (!hasCode(error, 'INVALID')) throw error;
-    // A path that is no selection either fails here, for its own reason.
+    // If the path is not a valid selection either, this call throws the error that says why.
     await registry.staleness(path);
     if (options.recursive) return undefined;
     throw usageError(`${error.message}\nTo delete every record under ${path}, add --recursive.`);

@@ -1,4 +1,4 @@
-import { onAbort } from '../../async/abort.ts';
+import { onAbort } from '../../async/index.ts';
 import { hasCode } from '../../errors/index.ts';
 import { isLoopback } from '../../gateway/access/callers.ts';
 import { type Listening, serveGateway } from '../../gateway/index.ts';
@@ -9,13 +9,14 @@ import type { Registry } from '../../store/index.ts';
 import { startMirror } from '../../sync/mirror/mirror.ts';
 import type { Mirror, MirrorOptions } from '../../sync/mirror/types.ts';
 import type { Address } from '../commands/serve.ts';
-import { usageError } from '../exit.ts';
+import { Interruption, usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { TerminalLogger } from '../terminal/logger.ts';
 import { note, print, warn } from '../terminal/output.ts';
 import { paint } from '../terminal/paint.ts';
 import { Progress } from '../terminal/progress.ts';
 import { commandName, count, safe, shellWord } from '../terminal/text.ts';
+import { prepareDevArchive, shipBeforeStopping } from './archive/dev.ts';
 import { type CredentialFlags, credentialsOf } from './credential-flags.ts';
 
 interface DevFlags extends CredentialFlags {
@@ -41,14 +42,20 @@ export async function dev(cli: Invocation, options: DevFlags): Promise<void> {
   });
   cli.defer(() => environment.stop());
   const keyring = await readDevKeyring(environment.keyringFile);
-  const registry = await cli.connect({ endpoints: environment.endpoints, keyring, keeper: true });
+  const connection = { endpoints: environment.endpoints, keyring };
+  // This connection ships nothing. A copy of a home must not write to the archive of the home that it was copied from.
+  const early = await cli.connect({ ...connection, keeper: false });
+  const archive = await prepareDevArchive(early, environment.dataDir, cli.signal);
+  await early.close();
+  const registry = await cli.connect({ ...connection, keeper: true });
+  cli.defer(() => cli.signal.reason instanceof Interruption && shipBeforeStopping(registry));
   const gateway = await serveDashboard(registry, options.listen);
   cli.defer(() => gateway.close());
   const mirror = await mirrorCluster(cli, registry, environment, options);
   mirror.done.catch((error: unknown) => cli.fail(error));
 
   await environment.announce({ url: gateway.url, prefix: registry.prefix });
-  printWelcome(cli, environment, registry, gateway.url);
+  printWelcome(cli, environment, registry, gateway.url, archive);
   await new Promise<void>((resolve) => onAbort(cli.signal, resolve));
   note(`Stopping. The data stays in ${environment.dataDir}.`);
 }
@@ -88,9 +95,15 @@ async function mirrorCluster(
   return mirror;
 }
 
-function printWelcome(cli: Invocation, environment: DevEnvironment, registry: Registry, url: string): void {
+function printWelcome(
+  cli: Invocation,
+  environment: DevEnvironment,
+  registry: Registry,
+  url: string,
+  archive: string | undefined,
+): void {
   const { endpoints, dataDir, context, kubeconfig = '', local } = environment;
-  // A flag is spelt out wherever the environment, or another dev, could lead the command elsewhere.
+  // A suggested command gets a flag wherever the environment, or another dev, could lead it to another registry.
   const flags = [
     ...(process.env.ANNALS_ENDPOINTS ? ['--endpoints', endpoints.join(',')] : local ? [] : ['--context', context]),
     ...(cli.globals.prefix === undefined ? [] : ['--prefix', registry.prefix]),
@@ -115,6 +128,8 @@ function printWelcome(cli: Invocation, environment: DevEnvironment, registry: Re
   print(`  Dashboard   ${url}/`);
   print(`  Registry    ${registry.prefix} at ${endpoints.join(',')}`);
   print(`  Data        ${safe(dataDir)}`);
+  const noArchive = `none. To set one: ${annals('archive', 'set', 'LOCATION')}`;
+  print(`  Archive     ${safe(archive ?? noArchive)}`);
   print('\nTry these in another terminal:');
   for (const [what, command] of suggestions) print(`\n  ${paint('dim', `# ${what}`)}\n  ${safe(command)}`);
   print('\nCtrl-C stops everything.');

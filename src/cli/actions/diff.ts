@@ -1,14 +1,14 @@
-import type { Point } from '../../store/query/time.ts';
+import type { Point } from '../../query/index.ts';
 import { Exit } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { ChangePrinter, warnOfGaps } from '../records/changes.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { describePoint } from '../records/points.ts';
-import { type Narrowing, subjectOf } from '../records/subject.ts';
+import { type SelectionFlags, subjectOf } from '../records/subject.ts';
 import { note, warn } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 
-interface DiffFlags extends Narrowing {
+interface DiffFlags extends SelectionFlags {
   from: Point;
   to?: Point;
   exitCode?: boolean;

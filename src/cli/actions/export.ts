@@ -9,7 +9,7 @@ import { drained, finishOutput, note, print, warn, write } from '../terminal/out
 import { Progress } from '../terminal/progress.ts';
 import { count, safe, shellWord } from '../terminal/text.ts';
 
-/** Faults that lie in the name that the user gave. */
+/** The error codes which mean that the user gave a bad file name. */
 const BAD_NAME = new Set(['ENOENT', 'ENOTDIR', 'EISDIR', 'EACCES']);
 
 export async function exportTo(cli: Invocation, { after }: { after?: string }, file: string): Promise<void> {
@@ -28,11 +28,11 @@ export async function exportTo(cli: Invocation, { after }: { after?: string }, f
 
   const summary = lines.summary!;
   const { records, changes, rev, cursor, warnings } = summary;
-  const told =
+  const message =
     `Exported ${count(records, 'record')} and ${count(changes, 'change')}, up to revision ${rev}. ` +
     `Continue with --after ${shellWord(cursor)}`;
-  if (file === '-') note(told);
-  else if (format === 'table') print(safe(told));
+  if (file === '-') note(message);
+  else if (format === 'table') print(safe(message));
   else await printData(format, summary);
   for (const warning of warnings) warn(warning);
 }
@@ -46,7 +46,7 @@ async function toOutput(lines: AsyncIterable<string>, signal: AbortSignal): Prom
   signal.throwIfAborted();
 }
 
-/** An earlier export of the same name stays until the new one is whole. A pipe or a device is written as it is. */
+/** An earlier file of the same name stays until the export is complete. A pipe or a device is written directly. */
 async function toFile(lines: AsyncIterable<string>, file: string, signal: AbortSignal): Promise<void> {
   const target = await realpath(file).catch(() => file);
   const direct = (await stat(file).catch(() => undefined))?.isFile() === false;

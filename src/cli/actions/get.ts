@@ -4,26 +4,26 @@ import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { printEntry } from '../records/entries.ts';
 import { checkFreshness } from '../records/freshness.ts';
-import { type AsOf, pin } from '../records/points.ts';
-import { type Narrowing, type Subject, subjectOf } from '../records/subject.ts';
+import { type AsOf, resolveAsOf } from '../records/points.ts';
+import { type SelectionFlags, type Subject, subjectOf } from '../records/subject.ts';
 import { FORMATS } from '../terminal/formats.ts';
 import { formatInstant } from '../terminal/time.ts';
 
-/** How long the history is searched for what became of a record that is absent. */
+/** How long `get` searches the history to explain why a record is absent. */
 const SEARCH_MS = 2000;
 
-export async function get(cli: Invocation, options: AsOf & Narrowing, path: string, name?: string): Promise<void> {
+export async function get(cli: Invocation, options: AsOf & SelectionFlags, path: string, name?: string): Promise<void> {
   const format = cli.format(...FORMATS);
   const registry = await cli.connect();
   const subject = await subjectOf(registry, name === undefined ? path : `${path}/${name}`, options);
-  const rev = await pin(cli, registry, options);
+  const rev = await resolveAsOf(cli, registry, options);
   const [entry] = await Promise.all([
     find(cli, registry, subject, rev),
     checkFreshness(cli, registry, subject.selection, options.at),
   ]);
   if (entry) return printEntry(format, entry);
   const absence = `${subject.typed} ${rev === undefined ? 'does not exist' : `did not exist at revision ${rev}`}.`;
-  throw new AnnalsError('NOT_FOUND', absence + (await fateOf(cli, registry, subject, rev)));
+  throw new AnnalsError('NOT_FOUND', absence + (await explainAbsence(cli, registry, subject, rev)));
 }
 
 async function find(
@@ -37,7 +37,7 @@ async function find(
   if (!named) {
     const key = await registry.key(String(selection)).catch(async (error: unknown) => {
       if (!hasCode(error, 'INVALID')) throw error;
-      // A path that is no selection either fails here, for its own reason.
+      // If the path is not a valid selection either, this call throws the error that says why.
       await registry.staleness(selection);
       const why = selection === typed ? error.message : `${typed} is not one record.`;
       throw usageError(`${why}\nGive a full path or KIND/NAME -n NAMESPACE, or list the records: ${listing}`);
@@ -50,8 +50,8 @@ async function find(
   return first && (items[0] ?? registry.get(first.key, options));
 }
 
-/** For a record that was deleted, when, and how to see its last value. */
-async function fateOf(cli: Invocation, registry: Registry, subject: Subject, until?: number): Promise<string> {
+/** Says when a record was deleted or where it moved, and how to see its last value. Empty if that is unknown. */
+async function explainAbsence(cli: Invocation, registry: Registry, subject: Subject, until?: number): Promise<string> {
   const signal = AbortSignal.any([cli.signal, AbortSignal.timeout(SEARCH_MS)]);
   try {
     for await (const event of registry.history(subject.selection, { until, reverse: true, signal })) {
@@ -63,7 +63,7 @@ async function fateOf(cli: Invocation, registry: Registry, subject: Subject, unt
       return ` It ${ended}. For its last value: ${cli.command} get ${subject.typed} --rev ${event.rev - 1}`;
     }
   } catch {
-    // The answer stands without it.
+    // The explanation is optional, so a failed or slow search is not an error.
   }
   return '';
 }

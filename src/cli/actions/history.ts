@@ -1,27 +1,21 @@
 import { readFile, rename, writeFile } from 'node:fs/promises';
-import { AnnalsError, messageOf } from '../../errors/index.ts';
-import { isBesideHistory, type StreamEvent } from '../../store/events.ts';
-import type { Point } from '../../store/query/time.ts';
+import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
+import { isBesideHistory } from '../../events/index.ts';
+import type { Point } from '../../query/index.ts';
+import type { HistoryOptions, StreamEvent } from '../../store/index.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { eventPrinter, isStatusUpdate } from '../records/events.ts';
 import { checkFreshness } from '../records/freshness.ts';
-import { type Narrowing, subjectOf } from '../records/subject.ts';
+import { type SelectionFlags, subjectOf } from '../records/subject.ts';
 import { drained, finishOutput, note } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { count, shellWord } from '../terminal/text.ts';
 import { formatInstant } from '../terminal/time.ts';
 
-interface HistoryFlags extends Narrowing {
-  since?: Point;
-  until?: Point;
-  after?: string;
+interface HistoryFlags extends SelectionFlags, Omit<HistoryOptions, 'labels' | 'where' | 'signal'> {
   cursorFile?: string;
-  by?: string;
-  reverse?: boolean;
-  limit?: number;
   all?: boolean;
-  follow: boolean;
 }
 
 export async function history(cli: Invocation, options: HistoryFlags, path = ''): Promise<void> {
@@ -56,9 +50,11 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
       }
     }
   } catch (error) {
-    // The rows read so far are still true. A JSON array is left open, so that no script takes it for the whole.
+    // The rows read so far are still true. A JSON array is left unclosed, so that no script takes it as complete.
     if (format === 'table') printer.flush?.();
-    throw error;
+    if (!hasCode(error, 'ARCHIVE_UNAVAILABLE') || reverse || (since ?? after) !== undefined) throw error;
+    const advice = 'With no start, history begins in the archive. For recent changes, add --since or --reverse.';
+    throw new AnnalsError(error.code, `${error.message}\n${advice}`, { cause: error });
   }
   printer.flush?.();
 
@@ -66,7 +62,7 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   else if (shown === 0 && format === 'table') note(`No changes${last ? ' on record' : ''}${interval}.`);
   if (last && shown === limit && !present) note(`Continue with --after ${shellWord(last.cursor)}`);
   if (cursorFile === undefined || !present) return;
-  // Moving on to the present keeps the cursor of a quiet selection within retention.
+  // The cursor moves on to the present even if nothing changed. Otherwise retention would overtake it.
   const reached = last && (shown === limit || last.rev > present.rev) ? last : present;
   await finishOutput();
   signal.throwIfAborted();

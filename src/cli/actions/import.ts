@@ -1,9 +1,10 @@
-import { importRegistry } from '../../store/transfer/index.ts';
+import { importRegistry } from '../../store/index.ts';
+import { formatBytes } from '../../text/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { printData } from '../terminal/formats.ts';
 import { print } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
-import { count, formatBytes } from '../terminal/text.ts';
+import { count } from '../terminal/text.ts';
 
 export async function importFrom(cli: Invocation, _options: object, file: string): Promise<void> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml');

@@ -1,4 +1,4 @@
-import { generateKey } from '../../store/codec/keyring.ts';
+import { generateKey } from '../../store/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { printData } from '../terminal/formats.ts';
 import { note, print } from '../terminal/output.ts';

@@ -1,9 +1,10 @@
-import type { Entry, ListResult, ListSummary, Registry } from '../../store/index.ts';
+import { healthOf, type ObjectHealth, rootOf } from '../../kinds/index.ts';
+import type { Entry, ListOptions, ListResult, ListSummary, Registry } from '../../store/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { printEntries } from '../records/entries.ts';
 import { checkFreshness } from '../records/freshness.ts';
-import { type AsOf, pin } from '../records/points.ts';
-import { type Narrowing, subjectOf } from '../records/subject.ts';
+import { type AsOf, resolveAsOf } from '../records/points.ts';
+import { type SelectionFlags, subjectOf } from '../records/subject.ts';
 import { FORMATS } from '../terminal/formats.ts';
 import { note, warn } from '../terminal/output.ts';
 import { count, shellWord } from '../terminal/text.ts';
@@ -11,11 +12,7 @@ import { currentTime } from '../terminal/time.ts';
 
 const MOST_INVALID_SHOWN = 20;
 
-interface ListFlags extends AsOf, Narrowing {
-  limit?: number;
-  after?: string;
-  aliases?: boolean;
-}
+type ListFlags = AsOf & SelectionFlags & Pick<ListOptions, 'limit' | 'after' | 'aliases'>;
 
 interface Listing {
   entries: AsyncIterable<Entry> | Entry[];
@@ -27,7 +24,7 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
   const { at, limit, after, aliases } = options;
   const registry = await cli.connect();
   const { selection, query, typed } = await subjectOf(registry, path, options);
-  const rev = await pin(cli, registry, options);
+  const rev = await resolveAsOf(cli, registry, options);
   await checkFreshness(cli, registry, selection, at);
 
   const { entries, summary } = await open(registry, selection, {
@@ -38,8 +35,9 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
     aliases,
     signal: cli.signal,
   });
-  const shownAt = Math.min(at instanceof Date ? at.getTime() : Infinity, currentTime());
-  const printed = await printEntries(format, entries, summary, shownAt);
+  const now = Math.min(at instanceof Date ? at.getTime() : Infinity, currentTime());
+  const healthAt = healthReader((root) => registry.scan(root, { rev: summary().rev, signal: cli.signal }));
+  const printed = await printEntries(format, entries, summary, { now, healthAt });
 
   const { invalid, next } = summary();
   for (const { key, error } of invalid.slice(0, MOST_INVALID_SHOWN)) warn(`${key} cannot be read: ${error}`);
@@ -47,6 +45,22 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
     warn(`${count(invalid.length, 'record')} cannot be read. -o json names them.`);
   if (next) note(`There are more. Continue with --after ${shellWord(next)}`);
   if (printed === 0 && format === 'table') note(typed ? `No records match ${typed}.` : 'No records match.');
+}
+
+/** Looks up the health of records. It reads a collection once, at the first request, and keeps no values. */
+function healthReader(
+  scan: (root: string) => AsyncIterable<Entry>,
+): (path: string) => Promise<ObjectHealth | undefined> {
+  const roots = new Set<string>();
+  const known = new Map<string, ObjectHealth>();
+  return async (path) => {
+    const root = rootOf(path);
+    if (!roots.has(root)) {
+      roots.add(root);
+      for await (const { key, value } of scan(root)) known.set(key, healthOf(key, value));
+    }
+    return known.get(path);
+  };
 }
 
 async function open(registry: Registry, ...[selection, options]: Parameters<Registry['list']>): Promise<Listing> {

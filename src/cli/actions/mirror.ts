@@ -2,12 +2,12 @@ import type { ClientSet } from '../../k8s/index.ts';
 import type { Logger, Registry } from '../../store/index.ts';
 import { checkMirror } from '../../sync/mirror/check.ts';
 import { startMirror } from '../../sync/mirror/mirror.ts';
-import { scopeOf } from '../../sync/mirror/scope.ts';
+import { resolveScope } from '../../sync/mirror/scope.ts';
 import type { MirrorContentOptions, MirrorOptions, MirrorReport } from '../../sync/mirror/types.ts';
 import type { Address } from '../commands/serve.ts';
 import { Exit } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
-import { printData } from '../terminal/formats.ts';
+import { type DataFormat, printData } from '../terminal/formats.ts';
 import { note, print, warn } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { printTable } from '../terminal/table.ts';
@@ -25,9 +25,7 @@ interface Options
   exclude?: string[];
 }
 
-type Format = 'table' | 'json' | 'jsonl' | 'yaml';
-
-/** The mirror's messages say everything themselves. */
+/** The mirror's messages are whole sentences, so the fields logged with them are left out. */
 const logger: Logger = {
   debug: () => {},
   info: (_, message) => note(message),
@@ -35,7 +33,7 @@ const logger: Logger = {
   error: (_, message) => warn(message),
 };
 
-/** Names and kinds hold no commas, so a flag may also give several. */
+/** Names and kinds hold no commas, so one flag may list several with commas between them. */
 function split(values: string[] | undefined): string[] | undefined {
   return values?.flatMap((value) => value.split(','));
 }
@@ -53,7 +51,7 @@ export async function mirror(cli: Invocation, options: Options): Promise<number>
     clusterName,
     signal: cli.signal,
   };
-  scopeOf(content);
+  resolveScope(content);
   const clients = await connectCluster(cli);
   if (options.check) return check(cli, clients, content, format);
   const { listen } = options;
@@ -66,7 +64,7 @@ async function run(
   registry: Registry,
   clients: ClientSet,
   options: MirrorOptions,
-  format: Format,
+  format: DataFormat | 'table',
 ): Promise<number> {
   await cli.nameTarget(registry);
   nameCluster(clients);
@@ -97,7 +95,7 @@ async function check(
   cli: Invocation,
   clients: ClientSet,
   content: MirrorContentOptions,
-  format: Format,
+  format: DataFormat | 'table',
 ): Promise<number> {
   const registry = await cli.connect({ readOnly: true });
   using progress = new Progress();

@@ -1,17 +1,16 @@
+import { checkIntended, compileQuery } from '../../query/index.ts';
 import type { PurgeReport } from '../../store/index.ts';
-import { checkIntended } from '../../store/query/intended.ts';
-import { compileQuery } from '../../store/query/where.ts';
 import { readText } from '../../sync/manifests/text.ts';
 import { Exit, usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
-import { givenQuery, type Narrowing, subjectOf } from '../records/subject.ts';
+import { givenQuery, type SelectionFlags, subjectOf } from '../records/subject.ts';
 import { printData } from '../terminal/formats.ts';
 import { print, warn } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { printTable } from '../terminal/table.ts';
 import { count, safe } from '../terminal/text.ts';
 
-interface PurgeFlags extends Narrowing {
+interface PurgeFlags extends SelectionFlags {
   containing?: string;
   dryRun?: boolean;
   reason?: string;
@@ -24,12 +23,12 @@ function contains(value: unknown, text: string): boolean {
   return Object.entries(value).some(([name, field]) => name.includes(text) || contains(field, text));
 }
 
-/** The test for `--containing`. An annotation may repeat the whole object as JSON, with the text escaped. */
+/** Makes the test for `--containing`. An annotation may repeat the whole object as JSON, with the text escaped. */
 async function searchFor(cli: Invocation, given: string): Promise<(value: unknown) => boolean> {
   const text = given === '-' ? (await readText('-', { signal: cli.signal })).text.replace(/\r?\n$/, '') : given;
   if (text.trim() === '') throw usageError('The text of --containing is empty, and would choose every value.');
   const escaped = JSON.stringify(text).slice(1, -1);
-  // Go, and so kubectl, escapes these three as well.
+  // Go's JSON encoder, which kubectl uses, also escapes these three characters.
   const byGo = escaped.replace(/[<>&]/g, (sign) => `\\u00${sign.charCodeAt(0).toString(16)}`);
   const spellings = [...new Set([text, escaped, byGo, encodeURIComponent(text)])];
   return (value) => spellings.some((spelling) => contains(value, spelling));

@@ -1,4 +1,4 @@
-import { jsonSchemaOf } from '../../store/catalog/descriptor.ts';
+import { jsonSchemaOf } from '../../store/internal.ts';
 import { readText } from '../../sync/manifests/text.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
@@ -18,7 +18,7 @@ interface PutFlags {
   reason?: string;
 }
 
-/** YAML can be read only once the collection's schema is known. */
+/** The value to write. YAML stays text for now, because parsing it needs the collection's schema. */
 type Source = { value: unknown } | { yaml: string; name: string };
 
 export async function put(cli: Invocation, options: PutFlags, path: string, json?: string): Promise<void> {

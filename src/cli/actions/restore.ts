@@ -1,6 +1,6 @@
 import { AnnalsError, hasCode } from '../../errors/index.ts';
-import { checkIntendedPath } from '../../store/query/intended.ts';
-import type { Point } from '../../store/query/time.ts';
+import { checkIntendedPath } from '../../query/index.ts';
+import type { RestoreOptions } from '../../store/index.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { ChangePrinter, warnOfGaps } from '../records/changes.ts';
@@ -10,12 +10,7 @@ import { note } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { count } from '../terminal/text.ts';
 
-interface RestoreFlags {
-  namespace?: string;
-  to: Point;
-  dryRun?: boolean;
-  reason?: string;
-}
+type RestoreFlags = Pick<RestoreOptions, 'to' | 'dryRun' | 'reason'> & { namespace?: string };
 
 export async function restore(cli: Invocation, options: RestoreFlags, path?: string): Promise<void> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');

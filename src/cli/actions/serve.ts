@@ -1,7 +1,7 @@
 import { setFlagsFromString } from 'node:v8';
 import { pino } from 'pino';
 import { collectDefaultMetrics, Registry as MetricsRegistry } from 'prom-client';
-import { onAbort } from '../../async/abort.ts';
+import { onAbort } from '../../async/index.ts';
 import { AnnalsError, messageOf } from '../../errors/index.ts';
 import { parseTokens } from '../../gateway/access/tokens.ts';
 import { type GatewayOptions, type ListenOptions, serveGateway, type Token } from '../../gateway/index.ts';
@@ -31,7 +31,7 @@ interface Options {
 }
 
 export async function serve(cli: Invocation, options: Options): Promise<void> {
-  // V8 would let the heap grow to four times what is in use before collecting it. Twice costs little more.
+  // V8 would let the heap grow to four times what is in use. With 1,000 streams, that takes a quarter more memory.
   setFlagsFromString('--heap-growing-percent=100');
   const logger = pino(
     { level: process.env.ANNALS_DEBUG ? 'debug' : 'info', timestamp: pino.stdTimeFunctions.isoTime },
@@ -101,7 +101,7 @@ async function tlsOf({ tlsCert, tlsKey }: Options): Promise<ListenOptions['tls']
   return { cert: (await readText(tlsCert)).text, key: (await readText(tlsKey)).text };
 }
 
-/** Each cluster's name and prefix. With no `--cluster`, the one that the global options name. */
+/** Each cluster's name and prefix. Without `--cluster`, the global options name the only cluster. */
 function prefixesOf({ cluster: given }: Options): Map<string, string | undefined> {
   const prefixes = new Map<string, string | undefined>(given ? [] : [['default', undefined]]);
   for (const text of given ?? []) {

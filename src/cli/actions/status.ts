@@ -1,13 +1,15 @@
-import type { ConsumerStatus, RegistryStatus } from '../../store/index.ts';
-import { formatDuration } from '../../store/query/time.ts';
+import { formatDuration } from '../../query/index.ts';
+import type { ArchiveStatus, ConsumerStatus, RegistryStatus } from '../../store/index.ts';
 import { type MirrorStatus, mirrorStatus } from '../../sync/mirror/status.ts';
+import { formatBytes } from '../../text/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { printData } from '../terminal/formats.ts';
 import { print, warn } from '../terminal/output.ts';
 import { type Cell, printTable } from '../terminal/table.ts';
-import { count, formatBytes } from '../terminal/text.ts';
+import { count } from '../terminal/text.ts';
 import { formatAge, formatInstant } from '../terminal/time.ts';
+import { describeContents, describeLimits, describeRevision } from './archive/describe.ts';
 
 export async function status(cli: Invocation): Promise<void> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml');
@@ -40,10 +42,10 @@ function overviewOf(
   mirror: MirrorStatus | undefined,
   endpoints: string,
 ): Record<string, string> {
-  const { oldest, span, keeper, retention, changes, bytes, baseBytes, unsealed } = journal;
+  const { oldest, span, keeper, retention, changes, bytes, baseBytes, unsealed, archive } = journal;
   const { dbBytes, quotaBytes, quotaUse = 0, compaction } = etcd;
-  const start = oldest.rev === 0 ? 'the start' : `revision ${oldest.rev}`;
   const short = oldest.rev > 0 && span < retention.maxAge ? `; only ${formatDuration(span * 1000)} is kept now` : '';
+  const inEtcd = archive ? `; etcd holds the newest ${formatBytes(retention.maxBytes)}` : '';
   const size = dbBytes === undefined ? 'size unknown' : formatBytes(dbBytes);
   const quota = quotaBytes ? ` of its ${formatBytes(quotaBytes)} quota (${Math.round(quotaUse * 100)}%)` : '';
   const compacted = {
@@ -54,14 +56,28 @@ function overviewOf(
   };
   return {
     Registry: `${prefix} at ${endpoints}, revision ${rev}`,
-    History: `from ${start}${oldest.time ? ` (${formatInstant(oldest.time)}), ${formatDuration(span * 1000)} back` : ''}`,
+    History: `from ${describeRevision(oldest)}${oldest.time ? `, ${formatDuration(span * 1000)} back` : ''}`,
     Journal:
-      `${count(changes, 'change')} sealed in ${formatBytes(bytes + baseBytes)}, ` +
+      `${count(changes, 'change')} sealed${archive ? ' in etcd' : ''}, ${formatBytes(bytes + baseBytes)} with the base, ` +
       `${count(unsealed, 'batch', 'batches')} waiting`,
-    Retention: `${formatDuration(retention.maxAge * 1000)} or ${formatBytes(retention.maxBytes)}, whichever is passed first${short}`,
+    Retention: describeLimits(retention, archive !== undefined) + short + inEtcd,
+    ...(archive
+      ? overviewOfArchive(archive)
+      : { Archive: `none${short && '; `annals archive set` keeps more history'}` }),
     Keeper: keeper ? `${keeper.actor}, for ${formatAge(keeper.since)}` : 'none',
     Mirror: mirror?.leader ?? (mirror ? 'not running' : 'none'),
     etcd: `${size}${quota}, ${compacted[compaction]}`,
+  };
+}
+
+function overviewOfArchive(archive: ArchiveStatus): Record<string, string> {
+  const { location, backlog, shipper } = archive;
+  const age = backlog.changes > 0 ? `, the oldest for ${formatDuration(backlog.seconds * 1000)}` : '';
+  return {
+    Archive: location,
+    Archived: describeContents(archive),
+    Backlog: `${count(backlog.changes, 'sealed change')} waiting to be shipped${age}`,
+    Shipper: shipper ? `${shipper.actor}, for ${formatAge(shipper.since)}` : 'none',
   };
 }
 

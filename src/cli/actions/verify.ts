@@ -27,12 +27,16 @@ export async function verify(cli: Invocation, { repair }: { repair?: boolean }):
     );
     const scope = [
       count(checked.segments, 'segment'),
-      count(checked.changes, 'change'),
+      count(checked.changes, 'change') + (checked.archiveFiles === undefined ? '' : ' in etcd'),
       count(checked.records, 'record'),
+      ...(checked.archiveFiles === undefined ? [] : [count(checked.archiveFiles, 'archive file')]),
     ];
     const verdict = ok ? 'no problems' : count(problems.length + omitted, 'problem');
     print(`Checked ${scope.join(', ')} at revision ${rev}: ${verdict}.`);
   } else await printData(format, report);
-  if (!ok && !repair) note(`To mend what can be mended: ${cli.command} verify --repair`);
+  // A problem whose subject is the archive as a whole comes with its own advice.
+  const location = checked.archiveFiles === undefined ? undefined : (await registry.journal.status()).archive?.location;
+  if (!repair && problems.some(({ subject }) => subject !== location))
+    note(`To mend what can be mended: ${cli.command} verify --repair`);
   return ok ? Exit.done : Exit.failed;
 }

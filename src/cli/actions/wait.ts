@@ -60,7 +60,7 @@ export async function wait(cli: Invocation, options: Options, objects: string[])
   const resources = objects.map((text) => locationOf(text, namespace));
   const onProgress = ({ resource, state, detail, error }: WaitProgress): void => {
     const line = safe(`${describeObject(resource.kind, resource)}: ${detail}`);
-    // Exiting 0 here would tell a script that something is complete which never can be.
+    // This kind can never meet the condition. Exiting 0 would tell a script that the object had met it.
     if (state === 'skipped' && !allowFailure) throw usageError(`${line}. Try --for ready.`);
     if (state === 'pending') note(line);
     else if (state === 'met' && format === 'table') print(line);

@@ -1,17 +1,12 @@
-import type { Registry } from '../../store/index.ts';
+import type { Registry, WatchOptions } from '../../store/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { describeGap, eventPrinter } from '../records/events.ts';
 import { reportStale } from '../records/freshness.ts';
-import { type Narrowing, subjectOf } from '../records/subject.ts';
+import { type SelectionFlags, subjectOf } from '../records/subject.ts';
 import { drained, note } from '../terminal/output.ts';
 import { formatInstant } from '../terminal/time.ts';
 
-interface WatchFlags extends Narrowing {
-  initial?: boolean;
-  rev?: number;
-  after?: string;
-  aliases?: boolean;
-}
+type WatchFlags = SelectionFlags & Pick<WatchOptions, 'initial' | 'rev' | 'after' | 'aliases'>;
 
 export async function watch(cli: Invocation, options: WatchFlags, path = ''): Promise<void> {
   const printer = eventPrinter(cli.format('table', 'json', 'jsonl', 'yaml', 'name'), true);
@@ -22,7 +17,7 @@ export async function watch(cli: Invocation, options: WatchFlags, path = ''): Pr
   followConnection(cli, registry);
 
   const watcher = registry.watch(selection, { ...query, initial, rev, after, aliases, signal }).byRevision();
-  // A failure to start also ends the loop below, which reports it.
+  // A failure to start is ignored here, because the loop below throws the same error.
   watcher.ready.then(
     () => signal.aborted || note(`Watching ${typed || 'every record'}. Ctrl-C stops.`),
     () => {},
@@ -37,7 +32,7 @@ export async function watch(cli: Invocation, options: WatchFlags, path = ''): Pr
   }
 }
 
-/** Says when etcd is lost and found again. Under `--require-fresh`, losing it ends the command. */
+/** Reports when the connection to etcd is lost and restored. Under `--require-fresh`, a loss ends the command. */
 function followConnection(cli: Invocation, registry: Registry): void {
   let wasLost = false;
   const subscription = registry.status$.subscribe(({ state, since, reason }) => {

@@ -10,7 +10,8 @@ export function defineDev(program: Command): void {
     .description(
       'Run etcd and a local Kubernetes control plane with a sample application, mirror it, and serve the dashboard, ' +
         'until Ctrl-C. With --context or --kubeconfig it mirrors your own cluster instead, and only reads from it. ' +
-        'Other commands find it without flags. The data of each cluster stays in ANNALS_HOME (default ~/.annals).',
+        'Other commands find it without flags. The data of each cluster stays in ANNALS_HOME (default ~/.annals), ' +
+        'with an archive of its history.',
     )
     .option('-n, --namespace <name>', 'mirror only this namespace (repeatable)', repeated)
     .option('--resource <kind>', 'mirror this kind too (repeatable)', repeated)

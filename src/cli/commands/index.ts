@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { defineApply, defineReconcile, defineRollback } from './apply.ts';
+import { defineArchive } from './archive.ts';
 import { defineCompletion } from './completion.ts';
 import { defineCrd } from './crd.ts';
 import { defineDev } from './dev.ts';
@@ -13,11 +14,20 @@ import { defineDiff, defineRestore } from './travel.ts';
 import { defineWait } from './wait.ts';
 import { defineDelete, definePurge, definePut } from './write.ts';
 
-/** What declares each command, under its heading in the help. */
+/** The functions that declare the commands, grouped by their heading in the help. */
 export const commands: Record<string, ((program: Command) => void)[]> = {
   Run: [defineDev, defineStatus, defineMirror, defineServe],
   Read: [defineGet, defineList, defineWatch, defineHistory, defineDiff],
   Write: [definePut, defineDelete, defineRestore, definePurge],
   Kubernetes: [defineApply, defineRollback, defineReconcile, defineWait, defineCrd],
-  Maintain: [defineExport, defineImport, defineVerify, defineRetention, defineCompact, defineKeygen, defineCompletion],
+  Maintain: [
+    defineExport,
+    defineImport,
+    defineVerify,
+    defineRetention,
+    defineArchive,
+    defineCompact,
+    defineKeygen,
+    defineCompletion,
+  ],
 };

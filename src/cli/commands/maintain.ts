@@ -7,13 +7,19 @@ export function defineRetention(program: Command): void {
     .summary('show or set how much history is kept')
     .description(
       'Show how much history is kept, or set it for every process that uses the registry. Whichever limit is passed ' +
-        'first applies. History beyond a lowered limit is dropped at once, for good.',
+        'first applies. History beyond a lowered limit is dropped at once, for good. With an archive, --max-bytes only ' +
+        'says how much of the history etcd holds too.',
     )
     .option('--max-age <duration>', 'keep changes this long, such as 30d', durationWithUnit)
-    .option('--max-bytes <size>', 'keep this much, as compressed, such as 512MiB', size)
+    .option('--max-bytes <size>', 'keep this much in etcd, as compressed, such as 512MiB', size)
+    .option('--archive-max-bytes <size>', 'keep this much in the archive, such as 50GiB', size)
     .addHelpText(
       'after',
-      examples({ retention: 'Show the limits', 'retention --max-age 30d --max-bytes 512MiB': 'Keep more' }),
+      examples({
+        retention: 'Show the limits',
+        'retention --max-age 30d --max-bytes 512MiB': 'Keep more',
+        'retention --archive-max-bytes 50GiB': 'Let the archive grow',
+      }),
     )
     .action(lazily(async () => (await import('../actions/retention.ts')).retention));
 }
@@ -23,8 +29,8 @@ export function defineStatus(program: Command): void {
     .command('status')
     .summary('show how the registry, its mirror and etcd are doing')
     .description(
-      "Show the journal's span and size, its keeper, etcd's members and quota use, each collection and its mirror, " +
-        'and the lag of each consumer. What needs attention follows as warnings.',
+      "Show the journal's span and size, its keeper, the archive, etcd's members and quota use, each collection " +
+        'and its mirror, and the lag of each consumer. What needs attention follows as warnings.',
     )
     .addHelpText(
       'after',
@@ -42,7 +48,7 @@ export function defineCompact(program: Command): void {
         "stays. etcd's own history ends here for every client, under every prefix.",
     )
     .option('--keep-history', 'fail if only dropping the oldest history would make room in a full etcd (the default)')
-    .option('--no-keep-history', 'drop the oldest history, for good, if nothing else makes room')
+    .option('--no-keep-history', 'with no archive, drop the oldest history for good if nothing else makes room')
     .addHelpText(
       'after',
       examples({ compact: 'Free a full etcd, or run it from cron where nothing else compacts etcd' }),

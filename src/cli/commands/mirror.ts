@@ -14,7 +14,7 @@ export function credentialOption(): Option {
   return new Option('--credential <name>', description).argParser(repeated);
 }
 
-/** `--not-credential`, likewise. */
+/** `--not-credential`, which goes wherever `--credential` does. */
 export function notCredentialOption(): Option {
   return new Option('--not-credential <name>', 'store values of this name as they are; repeat for more').argParser(
     repeated,

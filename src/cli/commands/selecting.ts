@@ -9,7 +9,6 @@ export const POINTS = `
 A point in time is a revision (1234), a duration before now (10m, 1h30m), a time of day (14:05) or a
 date (2026-03-01, 2026-03-01T14:05:00Z). A time without an offset is local.`;
 
-/** `-n`. */
 export function namespaceOption(): Option {
   return new Option('-n, --namespace <name>', 'only this namespace, across collections');
 }

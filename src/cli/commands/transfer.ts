@@ -5,7 +5,7 @@ export function defineExport(program: Command): void {
   program
     .command('export')
     .summary('write state and history to a file')
-    .description('Write state and history as JSON Lines. Encrypted values stay encrypted.')
+    .description('Write state and history as JSON Lines, the archived history too. Encrypted values stay encrypted.')
     .argument('<file>', 'the file, or - for standard output')
     .option('--after <cursor>', 'only what followed the export that ended at this cursor')
     .addHelpText(
@@ -43,7 +43,8 @@ export function defineVerify(program: Command): void {
     .command('verify')
     .summary('check the journal, and that it agrees with the state')
     .description(
-      "Check the journal's checksums, replay it against the state, and name each difference. Exits 1 if any.",
+      "Check the journal's checksums, replay it against the state, and name each difference. Exits 1 if any. " +
+        'If there is an archive, its files are read and checked too.',
     )
     .option('--repair', 'mend what can be mended, and say what')
     .addHelpText('after', examples({ verify: 'Check', 'verify --repair': 'Check and mend' }))

@@ -1,27 +1,25 @@
 import { deserialize, serialize } from 'node:v8';
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import { pairWithoutCredentials } from '../../gateway/access/credentials.ts';
-import { rememberShown, shownForm } from '../../store/codec/concealed.ts';
+import { changedFields, isKubeObject, movesWithin } from '../../kinds/index.ts';
 import type { Difference, Gap } from '../../store/index.ts';
-import type { Format } from '../terminal/formats.ts';
+import { rememberShown, shownForm } from '../../store/internal.ts';
+import type { OutputFormat } from '../terminal/formats.ts';
 import { itemPrinter, type ItemPrinter } from '../terminal/items.ts';
 import { drained, print, warn } from '../terminal/output.ts';
 import { paint } from '../terminal/paint.ts';
 import { safe } from '../terminal/text.ts';
-import { isObject } from './columns.ts';
 import { describeGap } from './events.ts';
-import { changedFields, printDifferences } from './fields.ts';
+import { printDifferences } from './fields.ts';
 
 const MARKS = { added: ['+', 'green'], removed: ['-', 'red'], changed: ['~', 'yellow'] } as const;
-/** The part of its path that a pod or a workload keeps when it moves. */
-const MOVES_WITHIN = /^(?:pod|deployment)\/[^/]+\//;
 
 /** Prints the changes of a diff or a restore as they come, and counts them. */
 export class ChangePrinter {
   readonly counts = { added: 0, removed: 0, changed: 0 };
   readonly #printer: ItemPrinter<Difference>;
 
-  constructor(format: Exclude<Format, 'manifest'>) {
+  constructor(format: Exclude<OutputFormat, 'manifest'>) {
     if (format === 'table') this.#printer = new FieldPrinter();
     else if (format === 'name') this.#printer = { add: ({ key }) => print(safe(key)) };
     else this.#printer = itemPrinter(format, 'changes');
@@ -33,12 +31,12 @@ export class ChangePrinter {
     await drained();
   };
 
-  /** Prints what the result holds beside its changes. */
+  /** Prints the rest of the result. Its changes have been printed already. */
   async end({ changes: _printed, ...rest }: { changes: unknown }): Promise<void> {
     await this.#printer.end?.(rest);
   }
 
-  /** As in `2 added, 0 removed, 1 changed`. */
+  /** The counts, as in `2 added, 0 removed, 1 changed`. */
   get tally(): string {
     return Object.entries(this.counts)
       .map(([type, count]) => `${count} ${type}`)
@@ -46,21 +44,21 @@ export class ChangePrinter {
   }
 }
 
-/** An object that came or went, and may turn out to have moved. */
+/** An object that was added or removed, and may turn out to have moved. */
 interface Waiting extends Pick<Difference, 'type' | 'key' | 'encrypted'> {
   uid: string;
-  /** Its value and the form of it that anyone may see, compressed and outside the heap: a whole namespace may wait. */
+  /** The value and its form without credentials. A whole namespace may wait, so both are compressed, off the heap. */
   packed: Buffer;
 }
 
-function valueOf({ packed }: Waiting): unknown {
+function unpack({ packed }: Waiting): unknown {
   const [value, shown] = deserialize(inflateRawSync(packed)) as unknown[];
   rememberShown(value, shown);
   return value;
 }
 
 function printFields({ key, encrypted }: Pick<Difference, 'key' | 'encrypted'>, before: unknown, after: unknown): void {
-  printDifferences(changedFields(...pairWithoutCredentials(key, before, after)), '    ', encrypted);
+  printDifferences(changedFields(...pairWithoutCredentials(key, before, after)), encrypted);
 }
 
 function printHeading({ type, key }: Pick<Difference, 'type' | 'key'>, remark = ''): void {
@@ -69,8 +67,8 @@ function printHeading({ type, key }: Pick<Difference, 'type' | 'key'>, remark = 
 }
 
 /**
- * Of a Kubernetes object that came or went, only the path is shown: the whole would fill the screen. Pods and
- * workloads that did so are printed at the end of their namespace, when it is known which of them only moved.
+ * An added or removed Kubernetes object shows only its path, because its fields would fill the screen. Such pods and
+ * workloads are printed at the end of their namespace, when it is known which of them only moved.
  */
 class FieldPrinter implements ItemPrinter<Difference> {
   #scope: string | undefined;
@@ -78,11 +76,11 @@ class FieldPrinter implements ItemPrinter<Difference> {
 
   async add(change: Difference): Promise<void> {
     const { type, key, before, after, encrypted } = change;
-    const scope = MOVES_WITHIN.exec(key)?.[0];
+    const scope = movesWithin(key);
     if (scope !== this.#scope) await this.end();
     this.#scope = scope;
     const value = before ?? after;
-    const uid = scope && type !== 'changed' && isObject(value) && value.metadata.uid;
+    const uid = scope && type !== 'changed' && isKubeObject(value) && value.metadata.uid;
     if (uid) {
       const packed = Buffer.from(deflateRawSync(serialize([value, shownForm(value)]), { level: 1 }));
       this.#waiting.push({ type, key, encrypted, uid, packed });
@@ -90,24 +88,24 @@ class FieldPrinter implements ItemPrinter<Difference> {
     }
     printHeading(change);
     if (type === 'changed') printFields(change, before, after);
-    else if (!isObject(value)) printDifferences([{ field: '', before, after }], '    ', encrypted);
+    else if (!isKubeObject(value)) printDifferences([{ field: '', before, after }], encrypted);
   }
 
   async end(): Promise<void> {
     const waiting = this.#waiting;
     this.#waiting = [];
-    const byUid = new Map(waiting.map((one) => [`${one.type} ${one.uid}`, one]));
-    for (const one of waiting) {
-      const isAdded = one.type === 'added';
-      const partner = byUid.get(`${isAdded ? 'removed' : 'added'} ${one.uid}`);
-      printHeading(one, partner && ` (moved ${isAdded ? 'from' : 'to'} ${safe(partner.key)})`);
-      if (partner && isAdded) printFields(one, valueOf(partner), valueOf(one));
+    const byUid = new Map(waiting.map((object) => [`${object.type} ${object.uid}`, object]));
+    for (const object of waiting) {
+      const isAdded = object.type === 'added';
+      const partner = byUid.get(`${isAdded ? 'removed' : 'added'} ${object.uid}`);
+      printHeading(object, partner && ` (moved ${isAdded ? 'from' : 'to'} ${safe(partner.key)})`);
+      if (partner && isAdded) printFields(object, unpack(partner), unpack(object));
       await drained();
     }
   }
 }
 
-/** Warns of the gaps that have ended. One that lasts is reported as stale data. */
+/** Warns of the gaps that have ended. A gap that is still open is reported as stale data instead. */
 export function warnOfGaps(gaps: readonly Gap[]): void {
   for (const gap of gaps) if (gap.to !== undefined) warn(describeGap(gap));
 }

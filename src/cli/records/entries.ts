@@ -1,31 +1,29 @@
 import { withoutCredentials } from '../../gateway/access/credentials.ts';
+import { cellsOf, companionOf, isKubeObject, type ObjectHealth } from '../../kinds/index.ts';
 import type { Entry, ListSummary } from '../../store/index.ts';
-import { printJson } from '../../text/index.ts';
-import { type Format, printData, toJson, toYaml } from '../terminal/formats.ts';
+import { type OutputFormat, printData, toJson, toYaml } from '../terminal/formats.ts';
+import { itemPrinter, type ItemPrinter } from '../terminal/items.ts';
 import { drained, print, warn, write } from '../terminal/output.ts';
-import { type Cell, printTable, Table } from '../terminal/table.ts';
+import { type Cell, printTable, TextTable } from '../terminal/table.ts';
 import { clip, safe } from '../terminal/text.ts';
 import { formatAge, formatInstant } from '../terminal/time.ts';
-import { columnsOf, isObject } from './columns.ts';
+import { preview } from './fields.ts';
 import { manifestOf, obstacleTo } from './manifest.ts';
 
 /** A table is aligned over this many rows at a time, which bounds its memory. */
 export const TABLE_BATCH = 2000;
 const CELL_LENGTH = 80;
 
-/** Prints entries as they come, and then what is known of the whole list. */
-interface ListPrinter {
-  add(entry: Entry): void | Promise<void>;
-  end?(summary: ListSummary): void | Promise<void>;
+/** What a table needs to know beside its entries. */
+interface TableContext {
+  /** The time up to which ages count, in milliseconds. */
+  now: number;
+  /** The health of a node's other record, given that record's path. */
+  healthAt: (path: string) => Promise<ObjectHealth | undefined>;
 }
 
-/** A value on one line of a table, unless it is secret. */
-export function preview(value: unknown, encrypted: boolean | undefined, length = CELL_LENGTH): string {
-  return encrypted ? '(encrypted)' : clip(printJson(value) ?? '(none)', length);
-}
-
-/** Prints one entry. For people, that is who wrote it, when and why, and then its value. */
-export async function printEntry(format: Format, entry: Entry): Promise<void> {
+/** Prints one entry. The table format shows who wrote the entry, when and why, and then its value. */
+export async function printEntry(format: OutputFormat, entry: Entry): Promise<void> {
   if (format === 'name') return print(safe(entry.key));
   if (format === 'manifest') return printData('yaml', manifestOf(entry));
   if (format !== 'table') return printData(format, entry);
@@ -49,14 +47,14 @@ export async function printEntry(format: Format, entry: Entry): Promise<void> {
   print(`\n${toJson(value, 2)}`);
 }
 
-/** Prints every entry in bounded memory, and returns how many there were. Ages count up to `now`. */
+/** Prints every entry in bounded memory, and returns how many there were. */
 export async function printEntries(
-  format: Format,
+  format: OutputFormat,
   entries: AsyncIterable<Entry> | Iterable<Entry>,
   summary: () => ListSummary,
-  now: number,
+  context: TableContext,
 ): Promise<number> {
-  const printer = PRINTERS[format](now);
+  const printer = printerOf(format, context);
   let printed = 0;
   for await (const entry of entries) {
     await printer.add(entry);
@@ -67,38 +65,13 @@ export async function printEntries(
   return printed;
 }
 
-const PRINTERS: Record<Format, (now: number) => ListPrinter> = {
-  name: () => ({ add: ({ key }) => print(safe(key)) }),
-  jsonl: () => ({ add: (entry) => print(toJson(entry)) }),
-  json: jsonPrinter,
-  yaml: yamlPrinter,
-  manifest: manifestPrinter,
-  table: tablePrinter,
-};
-
-function jsonPrinter(): ListPrinter {
-  let started = false;
-  return {
-    add(entry) {
-      write(`${started ? ',' : '{\n  "items": ['}\n${toJson(entry, 2).replace(/^/gm, '    ')}`);
-      started = true;
-    },
-    end: (summary) => print(`${started ? '\n  ]' : '{\n  "items": []'},${toJson(summary, 2).slice(1)}`),
-  };
+function printerOf(format: OutputFormat, context: TableContext): ItemPrinter<Entry> {
+  if (format === 'name') return { add: ({ key }) => print(safe(key)) };
+  if (format === 'manifest') return manifestPrinter();
+  return format === 'table' ? tablePrinter(context) : itemPrinter(format, 'items');
 }
 
-function yamlPrinter(): ListPrinter {
-  let started = false;
-  return {
-    async add(entry) {
-      write(`${started ? '' : 'items:\n'}${await toYaml([entry])}`);
-      started = true;
-    },
-    end: (summary) => printData('yaml', started ? summary : { items: [], ...summary }),
-  };
-}
-
-function manifestPrinter(): ListPrinter {
+function manifestPrinter(): ItemPrinter<Entry> {
   return {
     async add(entry) {
       const obstacle = obstacleTo(entry);
@@ -108,17 +81,18 @@ function manifestPrinter(): ListPrinter {
   };
 }
 
-/** Entries come in path order, so a new table begins whenever a collection has other columns than the last. */
-function tablePrinter(now: number): ListPrinter {
-  let current: { headings: string; table: Table } | undefined;
+/** Entries come in path order, so a new table begins whenever a collection has other columns than the one before. */
+function tablePrinter({ now, healthAt }: TableContext): ItemPrinter<Entry> {
+  let current: { headings: string; table: TextTable } | undefined;
   return {
-    add(entry) {
-      const row = rowOf(entry, now);
+    async add(entry) {
+      const companion = companionOf(entry.key);
+      const row = rowOf(entry, now, companion === undefined ? undefined : await healthAt(companion));
       const headings = Object.keys(row);
       if (current?.headings !== headings.join()) {
         current?.table.flush();
         if (current) print();
-        current = { headings: headings.join(), table: new Table(headings) };
+        current = { headings: headings.join(), table: new TextTable(headings) };
       }
       current.table.add(Object.values(row));
       if (current.table.pending >= TABLE_BATCH) current.table.flush();
@@ -127,13 +101,23 @@ function tablePrinter(now: number): ListPrinter {
   };
 }
 
-function rowOf({ key, value: whole, rev, time, actor, encrypted }: Entry, now: number): Record<string, Cell> {
+function rowOf(
+  { key, value: whole, rev, time, actor, encrypted }: Entry,
+  now: number,
+  companion?: ObjectHealth,
+): Record<string, Cell> {
   const value = withoutCredentials(key, whole);
-  const columns = columnsOf(key, value);
+  const columns = cellsOf(key, value, companion);
   if (!columns) {
-    return { KEY: key, REV: rev, CHANGED: formatAge(time, now), BY: actor, VALUE: preview(value, encrypted) };
+    return {
+      KEY: key,
+      REV: rev,
+      CHANGED: formatAge(time, now),
+      BY: actor,
+      VALUE: preview(value, encrypted, CELL_LENGTH),
+    };
   }
-  const cells = Object.entries(columns).map(([heading, cell]) => [heading, clip(`${cell ?? '-'}`, CELL_LENGTH)]);
-  const created = (isObject(value) && value.metadata.creationTimestamp) || time;
+  const cells = Object.entries(columns).map(([heading, cell]) => [heading, clip(cell || '-', CELL_LENGTH)]);
+  const created = (isKubeObject(value) && value.metadata.creationTimestamp) || time;
   return { KEY: key, ...(Object.fromEntries(cells) as Record<string, Cell>), AGE: formatAge(created, now) };
 }

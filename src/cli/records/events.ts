@@ -1,18 +1,23 @@
 import { pairWithoutCredentials } from '../../gateway/access/credentials.ts';
+import {
+  authorOf,
+  cellsOf,
+  changedFields,
+  gapSentence,
+  healthOf,
+  isStatusOnly,
+  listFields,
+  summarizeUpdate,
+} from '../../kinds/index.ts';
 import type { Event, Gap, GapMarker, StateEvent } from '../../store/index.ts';
-import { differences } from '../../sync/manifests/differences.ts';
-import { type Format, toJson, toYaml } from '../terminal/formats.ts';
+import { type OutputFormat, toJson, toYaml } from '../terminal/formats.ts';
 import { print, warn, write } from '../terminal/output.ts';
 import type { Style } from '../terminal/paint.ts';
-import { type Cell, Table } from '../terminal/table.ts';
+import { type Cell, TextTable } from '../terminal/table.ts';
 import { clip, safe } from '../terminal/text.ts';
 import { formatInstant, formatTime, formatZone } from '../terminal/time.ts';
-import { columnsOf } from './columns.ts';
-import { preview, TABLE_BATCH } from './entries.ts';
-import { changedFields, describeDifferences, isStatusOnly, isToldByColumns } from './fields.ts';
-
-/** The formats that events have. */
-export type EventFormat = Exclude<Format, 'manifest'>;
+import { TABLE_BATCH } from './entries.ts';
+import { describeField, preview } from './fields.ts';
 
 /** Prints events as they come. */
 export interface EventPrinter {
@@ -22,15 +27,15 @@ export interface EventPrinter {
 }
 
 const STYLES: Record<Event['type'], Style> = { create: 'green', update: 'yellow', delete: 'red' };
-/** For a table that grows row by row, so that its columns seldom move. */
+/** The starting widths of a table that grows row by row. They are generous, so that its columns seldom move. */
 const LIVE_WIDTHS = [19, 5, 7, 36, 12];
-/** How far apart the kinds of one mirror may have fallen behind, and caught up. */
+/** Two gaps belong to one outage if their starts, and their ends, are at most this far apart. */
 const SAME_OUTAGE_MS = 10_000;
-/** A whole collection, unlike the one record of a purge. */
-const MIRRORED_KIND = /^((node|ingress|resource)\/)?[^/]+$/;
+/** Matches the path of a whole collection. The gap that a purge leaves names a single record instead. */
+const WHOLE_COLLECTION = /^((node|ingress|resource)\/)?[^/]+$/;
 
-/** The printer of a format. With `live`, no end will come, so JSON is an event a line in place of an array. */
-export function eventPrinter(format: EventFormat, live: boolean): EventPrinter {
+/** The printer of a format. A `live` stream never ends, so its JSON has one event on each line and no array. */
+export function eventPrinter(format: Exclude<OutputFormat, 'manifest'>, live: boolean): EventPrinter {
   if (format === 'table') return tablePrinter(live);
   if (format === 'name') return { add: printName };
   if (format === 'yaml') return { add: async (event) => write(`---\n${await toYaml(event)}`) };
@@ -48,14 +53,12 @@ export function eventPrinter(format: EventFormat, live: boolean): EventPrinter {
 /** Whether an event is an update that changed only an object's status. */
 export function isStatusUpdate(event: StateEvent): boolean {
   if (event.type !== 'update' || event.previous === undefined) return false;
-  return isStatusOnly(event.key, event.value, changedFields(event.previous, event.value));
+  return isStatusOnly(event.key, event.previous, event.value);
 }
 
 /** A gap as a sentence. */
-export function describeGap({ paths, from, to, reason, trimmed }: Gap): string {
-  if (trimmed) return `Earlier changes, up to ${formatInstant(to!)}, are past retention.`;
-  const interval = to ? `from ${formatTime(from)} to ${formatInstant(to)}` : `since ${formatInstant(from)}`;
-  return `Changes to ${paths.map((path) => path || 'any record').join(', ')} ${interval} may be missing: ${reason}.`;
+export function describeGap(gap: Gap): string {
+  return gapSentence(gap, formatInstant, formatTime);
 }
 
 function timeOf(event: StateEvent): string | undefined {
@@ -70,15 +73,15 @@ function printName(event: StateEvent): void {
 
 function tablePrinter(live: boolean): EventPrinter {
   const zone = formatZone();
-  const table = new Table([`TIME (${zone})`, 'REV', 'EVENT', 'KEY', 'BY', 'CHANGES'], live ? LIVE_WIDTHS : []);
+  const table = new TextTable([`TIME (${zone})`, 'REV', 'EVENT', 'KEY', 'BY', 'CHANGES'], live ? LIVE_WIDTHS : []);
   const addRow = (event: StateEvent): void => {
     const time = timeOf(event);
-    // A row from the other side of a change of clocks says so.
+    // A time names its own zone if daylight saving makes that differ from the heading's.
     const shown = time && (formatZone(time) === zone ? formatTime(time) : formatInstant(time));
-    table.add([shown, event.rev, ...cellsOf(event)]);
+    table.add([shown, event.rev, ...eventCells(event)]);
     if (table.pending >= TABLE_BATCH) table.flush();
   };
-  // One outage of the mirror leaves a gap for each kind. They share a row.
+  // One outage of the mirror leaves a gap for each kind. Those gaps share a row.
   let gaps: GapMarker[] = [];
   const addGaps = (): void => {
     if (gaps.length > 0) addRow(joinGaps(gaps));
@@ -100,7 +103,7 @@ function tablePrinter(live: boolean): EventPrinter {
 function isSameOutage(gap: Gap, other: Gap | undefined): boolean {
   const near = (a: string | undefined, b: string | undefined): boolean =>
     Math.abs(Date.parse(a ?? '') - Date.parse(b ?? '')) < SAME_OUTAGE_MS;
-  const onlyCollections = [gap, other].every((each) => each?.paths.every((path) => MIRRORED_KIND.test(path)));
+  const onlyCollections = [gap, other].every((each) => each?.paths.every((path) => WHOLE_COLLECTION.test(path)));
   return onlyCollections && near(gap.from, other?.from) && near(gap.to, other?.to);
 }
 
@@ -111,7 +114,7 @@ function joinGaps(gaps: readonly GapMarker[]): GapMarker {
   return { ...last, paths, reason: `${last.reason}, and likewise for ${gaps.length - 1} more` };
 }
 
-function cellsOf(event: StateEvent): Cell[] {
+function eventCells(event: StateEvent): Cell[] {
   const marked = { text: event.type, style: 'cyan' } as const;
   switch (event.type) {
     case 'synced':
@@ -123,14 +126,13 @@ function cellsOf(event: StateEvent): Cell[] {
     case 'invalid':
       return [marked, event.key, event.actor, event.error];
     default:
-      return [{ text: event.type, style: STYLES[event.type] }, event.key, authorOf(event), detailsOf(event)];
+      return [{ text: event.type, style: STYLES[event.type] }, event.key, creditFor(event), detailsOf(event)];
   }
 }
 
-/** The mirror is only the messenger, so a mirrored change is credited to its field manager, or to the cluster. */
-function authorOf({ cause, actor, manager, release, owner }: Event): string {
-  const author = manager ?? (owner !== undefined && cause !== 'apply' ? undefined : actor);
-  const known = [author, release && `(${release})`].filter(Boolean).join(' ');
+function creditFor(event: Event): string {
+  const { cause, release } = event;
+  const known = [authorOf(event), release && `(${release})`].filter(Boolean).join(' ');
   return known || (cause === 'mirror' || cause === 'move' ? '(cluster)' : `(${cause})`);
 }
 
@@ -148,17 +150,18 @@ function changesOf(event: Event): string {
   const { type, key, encrypted } = event;
   if (type === 'delete') return '';
   const [previous, value] = pairWithoutCredentials(key, event.previous, event.value);
-  const columns = columnsOf(key, value);
-  if (previous === undefined) {
-    if (!columns) return preview(value, encrypted);
-    const known = Object.entries(columns).filter(([, cell]) => cell !== undefined);
-    return known.map(([heading, cell]) => `${heading.toLowerCase()} ${clip(`${cell}`, 60)}`).join(', ');
-  }
-  const fields = changedFields(previous, value);
-  if (fields.length === 0) return 'no field changed';
-  // How an object is doing reads better as its table's columns than as the many fields behind them.
-  const summed = columns && isToldByColumns(key, value, fields) ? differences(columnsOf(key, previous), columns) : [];
-  if (summed.length === 0) return describeDifferences(fields, encrypted);
-  const cell = (side: unknown): string => clip(`${(side as string | number | undefined) ?? '-'}`, 60);
-  return summed.map(({ field, before, after }) => `${field.toLowerCase()} ${cell(before)} → ${cell(after)}`).join(', ');
+  if (previous === undefined) return describeValue(key, value, encrypted);
+  if (encrypted) return listFields(changedFields(previous, value), ({ field }) => `${field} (encrypted)`.trim());
+  return summarizeUpdate(key, previous, value, describeField).text;
+}
+
+/** A new record, by its cells if it has any. The status is left out if all is well. */
+function describeValue(key: string, value: unknown, encrypted: boolean | undefined): string {
+  const cells = cellsOf(key, value);
+  if (!cells) return preview(value, encrypted);
+  const isWell = healthOf(key, value).level === 'ok';
+  return Object.entries(cells)
+    .filter(([heading, cell]) => cell !== '' && !(heading === 'STATUS' && isWell))
+    .map(([heading, cell]) => `${heading.toLowerCase()} ${clip(cell, 60)}`)
+    .join(', ');
 }

@@ -1,7 +1,7 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
+import type { Point } from '../../query/index.ts';
 import type { Registry, Staleness } from '../../store/index.ts';
-import type { Point } from '../../store/query/time.ts';
 import type { Invocation } from '../invocation.ts';
 import { warn } from '../terminal/output.ts';
 import { formatAge, formatInstant } from '../terminal/time.ts';
@@ -12,7 +12,7 @@ export function reportStale(cli: Invocation, message: string): void {
   warn(message);
 }
 
-/** Reports the collections of a selection that are stale, or for a time, that were then. */
+/** Reports the stale collections of a selection. If `point` is a time, it reports those that were stale then. */
 export async function checkFreshness(
   cli: Invocation,
   registry: Registry,
@@ -24,7 +24,7 @@ export async function checkFreshness(
   if (stale.length > 0) reportStale(cli, describeStaleness(stale, at));
 }
 
-/** One sentence for each reason. For a past time, only one: each kind has a gap with a reason of its own. */
+/** Gives a sentence for each reason. A past time gets just one sentence, since every kind's gap has its own reason. */
 function describeStaleness(stale: readonly Staleness[], at: Date | undefined): string {
   const sentence = (concerned: readonly Staleness[]): string => {
     const { since, reason } = concerned.reduce((first, item) => (item.since < first.since ? item : first));

@@ -9,8 +9,8 @@ export interface AsOf {
   at?: Point;
 }
 
-/** The revision that the options name, if any. For a time, it shows how that was understood. */
-export async function pin(cli: Invocation, registry: Registry, { rev, at }: AsOf): Promise<number | undefined> {
+/** The revision that the options name, if any. For a time, a note tells the user which revision was found. */
+export async function resolveAsOf(cli: Invocation, registry: Registry, { rev, at }: AsOf): Promise<number | undefined> {
   if (!(at instanceof Date)) return at ?? rev;
   const found = await registry.resolve({ at, signal: cli.signal });
   note(`As of ${describePoint(at, found.rev)}`);

@@ -1,14 +1,15 @@
 import { builtInDefinitions } from '../../keys/built-in.ts';
 import { type Definition, encodeSegment, filter, type Selection } from '../../keys/index.ts';
+import { mirrorSource } from '../../keys/mirror-source.ts';
 import { ANY, parsePath } from '../../keys/path.ts';
+import { type Home, homeOf, namesResource, workloadSegment } from '../../kinds/index.ts';
 import type { Registry } from '../../store/index.ts';
-import { mirrorNotes } from '../../store/read/freshness.ts';
+import { notesOfSource } from '../../store/internal.ts';
 import { usageError } from '../exit.ts';
 import { shellWord } from '../terminal/text.ts';
-import { type Home, homeOf, namesResource } from './kinds.ts';
 
 /** The options that narrow a command's path. */
-export interface Narrowing {
+export interface SelectionFlags {
   namespace?: string;
   selector?: string;
   where?: string[];
@@ -20,7 +21,7 @@ export interface Subject {
   query: { labels: string | undefined; where: string[] };
   /** The path and namespace as the user would type them again. */
   typed: string;
-  /** It was given as `KIND/NAME`, so it is one object, whose full path may be unknown. */
+  /** The user typed `KIND/NAME`, so the subject is one object, whose full path may be unknown. */
   named: boolean;
 }
 
@@ -28,7 +29,7 @@ type Shape = Pick<Definition, 'root' | 'segments'>;
 type Found = Pick<Subject, 'selection' | 'named'> & { workload?: string };
 
 /** Reads a command's path, which may also be `KIND` or `KIND/NAME` as kubectl users type them. */
-export async function subjectOf(registry: Registry, path: string, options: Narrowing): Promise<Subject> {
+export async function subjectOf(registry: Registry, path: string, options: SelectionFlags): Promise<Subject> {
   const { namespace, selector, where = [] } = options;
   const { selection, named, workload } = await locate(registry, path, namespace);
   const words = [...(path === '' ? [] : [path]), ...(namespace === undefined ? [] : ['-n', namespace])];
@@ -67,7 +68,7 @@ async function locate(registry: Registry, path: string, namespace: string | unde
       `No collection is named ${kind}. Did you mean ${shape.root}/${name}? For the object named ${name}, add -n NAMESPACE.`,
     );
   }
-  const last = home?.workload ? `${home.workload.toLowerCase()}:${name}` : name;
+  const last = home?.workload ? workloadSegment(home.workload, name) : name;
   return { selection: patternIn(shape, namespace, last), named: true };
 }
 
@@ -75,14 +76,14 @@ function isBuiltInRoot(first: string): boolean {
   return builtInDefinitions.some(({ root }) => root.split('/')[0] === first);
 }
 
-/** `node/NAME` is the one `KIND/NAME` that begins like a path and needs no `-n` to tell it from one. */
+/** Whether a path without `-n` is to be read literally. `node/NAME` begins like a path, but is `KIND/NAME`. */
 function isPlainPath(first: string, second: string | undefined): boolean {
   return isBuiltInRoot(first) && (first !== 'node' || [undefined, 'info', 'status'].includes(second));
 }
 
-/** The part of `resource` that holds a kind which the mirror was asked for. */
+/** Finds the part of `resource` that holds a kind, if the mirror was asked for that kind. */
 async function mirroredKind(registry: Registry, kind: string): Promise<Shape | undefined> {
-  const prefix = `${mirrorNotes.state}resource/`;
+  const prefix = `${notesOfSource(mirrorSource).state}resource/`;
   const mirrored = [...(await registry.notes.list(prefix)).keys()].map((note) => note.slice(prefix.length));
   const [match, ...others] = mirrored.filter((segment) => namesResource(kind, segment));
   if (others.length > 0) throw usageError(`${kind} may be ${[match, ...others].join(' or ')}. Add its group.`);
@@ -97,7 +98,7 @@ function patternIn({ root, segments }: Shape, namespace: string | undefined, nam
   return [root, ...filled].join('/');
 }
 
-/** A query with only the conditions that were given. Calls that destroy something refuse one that is `undefined`. */
-export function givenQuery({ selector, where = [] }: Narrowing): { labels?: string; where?: string[] } {
+/** A query with only the conditions that were given. Destructive calls refuse a condition set to `undefined`. */
+export function givenQuery({ selector, where = [] }: SelectionFlags): { labels?: string; where?: string[] } {
   return { ...(selector !== undefined && { labels: selector }), ...(where.length > 0 && { where }) };
 }

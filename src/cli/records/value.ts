@@ -1,4 +1,4 @@
-import { limits } from '../../store/limits.ts';
+import { limits } from '../../store/index.ts';
 import { InputError, readJson } from '../../text/index.ts';
 import { asRecord, type JsonSchema, parseDocuments } from '../../text/yaml/index.ts';
 
@@ -9,7 +9,7 @@ export const MAX_VALUE_FILE_BYTES = 16 * 2 ** 20;
 const BOUNDS = { maxCollections: Math.floor(limits.valueBytes / 3) };
 
 /**
- * Whether a file is meant as JSON. That is read strictly, because as YAML a slip would be stored as something else:
+ * Whether a file is meant as JSON. JSON is read strictly, because YAML would store a mistake as something else:
  * `{a:1}` as a key without a value, and `NaN` as a string.
  */
 export function isMeantAsJson(path: string, text: string): boolean {

@@ -6,7 +6,7 @@ import { safeLines } from './text.ts';
 export const FORMATS = ['table', 'json', 'jsonl', 'yaml', 'name', 'manifest'] as const;
 
 /** One of {@link FORMATS}. */
-export type Format = (typeof FORMATS)[number];
+export type OutputFormat = (typeof FORMATS)[number];
 
 /** The formats that print any value as it is. */
 export type DataFormat = 'json' | 'jsonl' | 'yaml';
@@ -16,7 +16,7 @@ export function toJson(value: unknown, indent?: number): string {
   return safeLines(printJson(value, indent) ?? 'null');
 }
 
-/** A YAML document. The printer is loaded only now, as most commands never need it. */
+/** A YAML document. The YAML printer is loaded on demand, as most commands never need it. */
 export async function toYaml(value: unknown): Promise<string> {
   const { printYaml } = await import('../../text/yaml/index.ts');
   return printYaml(value);

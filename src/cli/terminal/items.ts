@@ -1,13 +1,13 @@
 import { type DataFormat, printData, toJson, toYaml } from './formats.ts';
 import { print, write } from './output.ts';
 
-/** Prints items as they come, and then what is known of the whole. */
+/** Prints items as they come, and then the summary of the whole list. */
 export interface ItemPrinter<T> {
   add(item: T): void | Promise<void>;
   end?(rest: object): void | Promise<void>;
 }
 
-/** Prints a short list for scripts: an item a line as `jsonl`, and otherwise `whole`. */
+/** Prints a short list for scripts: one item on each line for `jsonl`, and otherwise `whole`. */
 export async function printItems(
   format: DataFormat,
   items: readonly unknown[],
@@ -16,7 +16,7 @@ export async function printItems(
   for (const value of format === 'jsonl' ? items : [whole]) await printData(format, value);
 }
 
-/** Prints a list of any length for scripts: an item a line as `jsonl`, and otherwise under `name` in one document. */
+/** Prints a list of any length for scripts: one item on each line for `jsonl`, or else a document's field `name`. */
 export function itemPrinter(format: DataFormat, name: string): ItemPrinter<unknown> {
   let started = false;
   if (format === 'jsonl') return { add: (item) => print(toJson(item)) };

@@ -1,12 +1,12 @@
 import type { Logger } from '../../store/index.ts';
 import { note, warn } from './output.ts';
 
-/** Retries repeat a warning many times a second. */
+/** The same warning is shown at most this often, because retries repeat it many times a second. */
 const REPEAT_AFTER_MS = 30_000;
 
 /** Shows the library's warnings on standard error, and the rest of its log only under ANNALS_DEBUG. */
 export class TerminalLogger implements Logger {
-  /** Treats warnings like the rest of the log. */
+  /** While set, warnings too are shown only under ANNALS_DEBUG. */
   muted: boolean;
   #last = { line: '', time: 0 };
 
@@ -31,7 +31,7 @@ export class TerminalLogger implements Logger {
   readonly error = this.warn;
 }
 
-/** A message that is a whole sentence says everything itself. */
+/** Formats a log line. The facts are left out if the message is a whole sentence. */
 function lineOf(facts: object, message: string): string {
   if (message.endsWith('.')) return message;
   const { error, ...rest } = facts as Record<string, string | number | undefined>;

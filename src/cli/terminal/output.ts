@@ -11,29 +11,29 @@ let batch = '';
 let written: Promise<void> = Promise.resolve();
 let failed = false;
 let statusShown = false;
-let tellFailure: ((error: AnnalsError | undefined) => void) | undefined;
+let failureListener: ((error: AnnalsError | undefined) => void) | undefined;
 
 process.stdout.on('error', fail);
 process.stderr.on('error', () => {});
 
-/** Calls `listener` once standard output takes no more: with no error if its reader merely left. */
+/** Calls `listener` when standard output can no longer be written. There is no error if the reader just left. */
 export function onOutputFailure(listener: (error: AnnalsError | undefined) => void): void {
-  tellFailure = listener;
+  failureListener = listener;
 }
 
-/** Writes to standard output as it is. What is written in one turn of the event loop goes out together. */
+/** Writes text to standard output unchanged. All text of one turn of the event loop goes out together. */
 export function write(text: string): void {
   if (batch === '') setImmediate(flush);
   batch += text;
   if (batch.length >= BATCH_LENGTH) flush();
 }
 
-/** Writes a line to standard output as it is: pass users' text through `safe` first. */
+/** Writes a line to standard output unchanged, so pass users' text through `safe` first. */
 export function print(line = ''): void {
   write(`${line}\n`);
 }
 
-/** Waits while the reader of standard output is behind. A loop that prints without bound awaits it in each turn. */
+/** Waits while the reader of standard output is behind. A loop that prints without bound must await this. */
 export async function drained(): Promise<void> {
   if (process.stdout.writableNeedDrain) await written;
 }
@@ -45,7 +45,7 @@ export async function finishOutput(): Promise<void> {
   await new Promise((resolve) => process.stderr.write('', resolve));
 }
 
-/** Tells the user something on standard error. The text is made safe. */
+/** Tells the user something on standard error. Control characters are escaped. */
 export function note(text: string): void {
   writeError(`${safeLines(text)}\n`);
 }
@@ -56,7 +56,7 @@ export function warn(text: string): void {
 }
 
 /** As {@link note}, marked as an error. */
-export function complain(text: string): void {
+export function printError(text: string): void {
   writeError(`${paint('red', 'error:', process.stderr)} ${safeLines(text)}\n`);
 }
 
@@ -94,5 +94,5 @@ function fail(error: NodeJS.ErrnoException): void {
   if (failed) return;
   failed = true;
   const readerLeft = error.code === 'EPIPE' || error.code === 'ECONNRESET';
-  tellFailure?.(readerLeft ? undefined : new AnnalsError('FAILED', `The output is incomplete: ${error.message}`));
+  failureListener?.(readerLeft ? undefined : new AnnalsError('FAILED', `The output is incomplete: ${error.message}`));
 }

@@ -13,7 +13,7 @@ export function setColorMode(chosen: ColorMode): void {
   mode = chosen;
 }
 
-/** Styles text that is already safe to print, if the stream that it is for shows colours. */
+/** Styles text that is already safe to print, if `stream` shows colours. */
 export function paint(style: Style | undefined, text: string, stream: NodeJS.WriteStream = process.stdout): string {
   if (style === undefined || mode === 'never' || text === '') return text;
   return styleText(style, text, { stream, validateStream: mode === 'auto' } as object);

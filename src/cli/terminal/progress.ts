@@ -19,7 +19,7 @@ export class Progress implements Disposable {
     this.#text = text;
   }
 
-  /** Sets what is shown, with a bar if the `fraction` that is done is known. */
+  /** Sets the text to show. With `fraction`, the share of the work that is done, a bar is shown too. */
   update(text: string, fraction?: number): void {
     this.#text = text;
     this.#fraction = Number.isFinite(fraction) ? Math.min(1, Math.max(0, fraction ?? 0)) : undefined;

@@ -4,16 +4,16 @@ import { safe } from './text.ts';
 
 const GUTTER = 3;
 
-/** A table's cell. Its text is made safe when it is printed. An absent one shows as a dash. */
+/** A table's cell. Control characters are escaped when it is printed. An undefined cell shows as a dash. */
 export type Cell = string | number | undefined | { text: string; style: Style | undefined };
 
 /** Aligned columns, printed in batches. A column widens when a later batch needs it to. */
-export class Table {
+export class TextTable {
   readonly #widths: number[];
   #rows: Exclude<Cell, string | number | undefined>[][] = [];
   #headings: readonly string[] | undefined;
 
-  /** `widths` are the least that the columns start with. The headings are printed with the first row. */
+  /** `widths` are the columns' starting widths. The headings are printed with the first row. */
   constructor(headings?: readonly string[], widths: readonly number[] = []) {
     this.#headings = headings;
     this.#widths = [...widths];
@@ -53,7 +53,7 @@ export class Table {
 
 /** Prints a whole table, or nothing if it has no rows. */
 export function printTable(headings: readonly string[] | undefined, rows: Iterable<readonly Cell[]>): void {
-  const table = new Table(headings);
+  const table = new TextTable(headings);
   for (const row of rows) table.add(row);
   table.flush();
 }

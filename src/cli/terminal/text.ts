@@ -6,7 +6,7 @@ function escape(character: string): string {
   return SHORT_ESCAPES[character] ?? `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
 }
 
-/** Users' text as one line that cannot steer a terminal. The escapes are JSON's, so JSON stays equal to itself. */
+/** Escapes users' text to one line that cannot control a terminal. The escapes are JSON's, so JSON keeps its value. */
 export function safe(text: string): string {
   return text.replace(UNSAFE, escape);
 }
@@ -24,12 +24,6 @@ export function clip(text: string, length: number): string {
 /** A number with its noun, as in `1 record` and `1,200 records`. */
 export function count(amount: number, noun: string, plural = `${noun}s`): string {
   return `${String(amount).replace(/\B(?=(\d{3})+$)/g, ',')} ${amount === 1 ? noun : plural}`;
-}
-
-/** A size for people, as in `1.5 MiB`. */
-export function formatBytes(bytes: number): string {
-  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
-  return `${Number((bytes / 1024 ** power).toFixed(1))} ${['B', 'KiB', 'MiB', 'GiB', 'TiB'][power]}`;
 }
 
 /** `text` as one word of a POSIX shell command. */

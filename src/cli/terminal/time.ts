@@ -1,8 +1,8 @@
-import { formatDuration } from '../../store/query/time.ts';
+import { formatDuration } from '../../query/index.ts';
 
 let clock: { now(): number } = Date;
 
-/** Makes ages count from the registry's clock, which this machine's may differ from. */
+/** Makes ages count from the registry's clock, which may differ from this machine's. */
 export function followClock(given: { now(): number }): void {
   clock = given;
 }

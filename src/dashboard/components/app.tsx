@@ -4,7 +4,7 @@ import { type Client, createClient, GatewayError } from '../../client/index.ts';
 import { useStored, useTick } from '../state/browser.ts';
 import { useQuery } from '../state/query.ts';
 import { useRoute } from '../state/route.ts';
-import { Header } from './header.tsx';
+import { PageHeader } from './header.tsx';
 import { Failure, Loading } from './notice.tsx';
 import { SignIn } from './sign-in.tsx';
 import { Workspace } from './workspace.tsx';
@@ -16,7 +16,7 @@ export function App(): VNode {
   const [route, navigate] = useRoute();
   const baseUrl = new URL('.', location.href).href;
   const [token, setToken] = useStored('sessionStorage', `annals.token ${baseUrl}`);
-  // Secret values do not reach the page until the user asks for them. That lasts for one cluster and one token.
+  // Secret values do not reach the page until the user asks for them. A new cluster or token hides them again.
   const [client, hidingClient] = useMemo(() => {
     const headers: Record<string, string> = token ? { authorization: `Bearer ${token}` } : {};
     const clientWith = (more = {}): Client =>
@@ -35,7 +35,7 @@ export function App(): VNode {
   const unauthorized = error instanceof GatewayError && error.status === 401;
   if (data && !unauthorized) {
     const onSignOut = token === undefined ? undefined : () => setToken(undefined);
-    // All that was read under other permissions is dropped: history and past states as well as live records.
+    // A new key drops everything that was read under other permissions: history, past states and live records.
     const { cluster, caller } = data.status;
     const key = JSON.stringify([cluster, caller.paths, caller.secrets]);
     const secrets = { shown: revealing === client, show: (shown: boolean) => setRevealing(shown ? client : undefined) };
@@ -50,7 +50,7 @@ export function App(): VNode {
   }
   return (
     <div class="page">
-      <Header />
+      <PageHeader />
       {unauthorized && <SignIn refused={token !== undefined} onSubmit={setToken} />}
       {!unauthorized && (error ? <Failure error={error} /> : <Loading />)}
     </div>

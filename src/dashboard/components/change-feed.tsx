@@ -8,14 +8,14 @@ import { useHistory } from '../state/history.ts';
 import { usePage } from '../state/page.ts';
 import { pointOf } from '../state/route.ts';
 import { Events } from './change.tsx';
-import { Failure, Loading, Notice } from './notice.tsx';
+import { ARCHIVE_AWAY, Failure, Loading, Notice } from './notice.tsx';
 
-/** What changed up to the chosen moment, newest first. With `ofRecord`, all of one record's changes, unsearched. */
+/** What changed up to the chosen moment, newest first. `ofRecord` ignores the moment and the search. */
 export function ChangeFeed({ subject, ofRecord = false }: { subject: Selection; ofRecord?: boolean }): VNode {
   const { route, now } = usePage();
   const [withRoutine, setWithRoutine] = useState(false);
   const { at, rev } = pointOf(ofRecord ? {} : route);
-  const { events, error, showOlder } = useHistory(subject, rev ?? at, now);
+  const { events, error, cutShortBy, showOlder } = useHistory(subject, rev ?? at, now);
   if (error) return <Failure error={error} />;
   if (!events) return <Loading />;
 
@@ -29,6 +29,11 @@ export function ChangeFeed({ subject, ofRecord = false }: { subject: Selection; 
   const shown = events.filter(isShown);
   return (
     <>
+      {cutShortBy && (
+        <p class="banner" role="alert" title={cutShortBy.message}>
+          {ARCHIVE_AWAY}, so older changes are missing here.
+        </p>
+      )}
       <div class="scroller">
         {shown.length > 0 ? <Events events={shown} named={!ofRecord} /> : <Notice title="No changes to show" />}
         {showOlder && (

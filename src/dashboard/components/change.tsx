@@ -1,7 +1,7 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import type { Event, Gap, StreamEvent } from '../../client/index.ts';
-import { attributionOf, summarizeEvent } from '../model/changes.ts';
+import type { Event, StreamEvent } from '../../client/index.ts';
+import { attributionOf, describeGap, summarizeEvent } from '../model/changes.ts';
 import { describeKey } from '../model/scope.ts';
 import { formatTime } from '../model/time.ts';
 import { usePage } from '../state/page.ts';
@@ -15,7 +15,7 @@ interface ChangeProps {
   /** The record's path, if the line should name it. */
   path?: string;
   summary: string;
-  /** Someone meant this change, so it stands out from those that followed from it. */
+  /** Someone asked for this change, so it stands out from the changes that it caused. */
   isEdit?: boolean;
   time?: string;
   who?: string;
@@ -24,8 +24,17 @@ interface ChangeProps {
   details: () => ComponentChildren;
 }
 
-/** A line on one change, which opens to its details. */
-export function Change({ type, path, summary, isEdit, time, who, startsOpen = false, details }: ChangeProps): VNode {
+/** One change as a line, which opens to show its details. */
+export function ChangeLine({
+  type,
+  path,
+  summary,
+  isEdit,
+  time,
+  who,
+  startsOpen = false,
+  details,
+}: ChangeProps): VNode {
   const { status } = usePage();
   const [open, setOpen] = useState(startsOpen);
   const record = path && describeKey(path, status.collections);
@@ -55,21 +64,14 @@ export function Change({ type, path, summary, isEdit, time, who, startsOpen = fa
   );
 }
 
-/** A gap in words. */
-export function describeGap({ from, to, reason, trimmed }: Gap): string {
-  if (trimmed) return `Earlier changes, up to ${formatTime(to!)}, are past retention.`;
-  const interval = to ? `from ${formatTime(from)} to ${formatTime(to)}` : `since ${formatTime(from)}`;
-  return `Changes may be missing ${interval}: ${reason}`;
-}
-
-/** Events, each opening to its diff. With `named`, each line names its record; without, the latest edit is open. */
+/** A list of events. With `named`, each line names its record. Without it, the latest edit starts open. */
 export function Events({ events, named }: { events: readonly StreamEvent[]; named: boolean }): VNode {
   const gaps = new Set<string>();
   const latestEdit = events.find((event) => event.type === 'update' && summarizeEvent(event).weight === 'edit');
   function renderEvent(event: StreamEvent): VNode | undefined {
     if (event.type === 'gap' || event.type === 'invalid') {
       const text = event.type === 'gap' ? describeGap(event) : `${event.key} cannot be read: ${event.error}`;
-      // A mirror's outage leaves a like gap for each collection.
+      // A mirror's outage leaves the same gap in each collection.
       if (gaps.has(text)) return undefined;
       gaps.add(text);
       return (
@@ -80,7 +82,7 @@ export function Events({ events, named }: { events: readonly StreamEvent[]; name
     }
     const { who, why } = attributionOf(event);
     return (
-      <Change
+      <ChangeLine
         key={`${event.rev} ${event.type} ${event.key}`}
         type={event.type}
         path={named ? event.key : undefined}

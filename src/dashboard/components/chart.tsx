@@ -1,10 +1,11 @@
 import type { VNode } from 'preact';
 import type { Activity, Bucket } from '../../client/index.ts';
+import { describeGap } from '../model/changes.ts';
 import { count, formatTick } from '../model/time.ts';
 import { ticksOf, type TimeWindow } from '../model/window.ts';
 import { usePage } from '../state/page.ts';
 import { moment } from '../state/route.ts';
-import { describeGap } from './change.tsx';
+import { ARCHIVE_AWAY } from './notice.tsx';
 
 const TYPES = ['delete', 'update', 'create'] as const;
 
@@ -15,8 +16,8 @@ interface Props {
   oldest: number;
 }
 
-/** Where the stretch from `from` to `to` lies in the window, as CSS. */
-export function place({ start, span }: TimeWindow, from: number, to = from): { left: string; width: string } {
+/** The CSS position, within the window, of the time between `from` and `to`. */
+export function positionIn({ start, span }: TimeWindow, from: number, to = from): { left: string; width: string } {
   const percent = (time: number): number => Math.max(0, Math.min(100, ((time - start) / span) * 100));
   return { left: `${percent(from)}%`, width: `${percent(to) - percent(from)}%` };
 }
@@ -25,7 +26,8 @@ export function place({ start, span }: TimeWindow, from: number, to = from): { l
 export function Chart({ window, activity, oldest }: Props): VNode {
   const { navigate } = usePage();
   const { start, end, step, spacing } = window;
-  const { buckets = [], gaps = [], releases = [], countedFrom } = activity ?? {};
+  const { buckets = [], gaps = [], releases = [], countedFrom, archiveUnavailable } = activity ?? {};
+  const whyUncounted = archiveUnavailable ? ARCHIVE_AWAY : 'Too many changes to count';
   const total = (bucket: Bucket): number => bucket.create + bucket.update + bucket.delete;
   const highest = Math.max(4, ...buckets.map(total));
   const known = countedFrom ? Date.parse(countedFrom) : oldest;
@@ -34,19 +36,23 @@ export function Chart({ window, activity, oldest }: Props): VNode {
     <>
       <div class="bars" role="img" aria-label={`${count(changes, 'change')} in the last ${window.name}`}>
         {known > start && (
-          <div class="unknown" style={place(window, start, known)}>
-            {countedFrom ? 'Too many changes to count' : 'No history'}
+          <div class="unknown" style={positionIn(window, start, known)}>
+            {countedFrom ? whyUncounted : 'No history'}
           </div>
         )}
         {gaps.map((gap, index) => (
-          <div key={index} class="gap" style={place(window, Date.parse(gap.from), gap.to ? Date.parse(gap.to) : end)} />
+          <div
+            key={index}
+            class="gap"
+            style={positionIn(window, Date.parse(gap.from), gap.to ? Date.parse(gap.to) : end)}
+          />
         ))}
         {buckets.map((bucket) => {
           const time = Date.parse(bucket.time);
           // A square root keeps one stray change visible beside a rollout of a thousand.
           const height = `${Math.sqrt(total(bucket) / highest) * 100}%`;
           return (
-            <div key={time} class="bar" style={{ ...place(window, time, time + step), height }}>
+            <div key={time} class="bar" style={{ ...positionIn(window, time, time + step), height }}>
               {TYPES.map(
                 (type) => bucket[type] > 0 && <i key={type} class={type} style={{ flexGrow: bucket[type] }} />,
               )}
@@ -60,7 +66,7 @@ export function Chart({ window, activity, oldest }: Props): VNode {
             key={index}
             class="flag gap-flag"
             title={describeGap(gap)}
-            style={{ left: place(window, Date.parse(gap.from)).left }}
+            style={{ left: positionIn(window, Date.parse(gap.from)).left }}
           >
             gap
           </span>
@@ -72,7 +78,7 @@ export function Chart({ window, activity, oldest }: Props): VNode {
               key={release}
               class="flag"
               title={`Show the moment before release ${release}`}
-              style={{ left: place(window, Date.parse(time)).left }}
+              style={{ left: positionIn(window, Date.parse(time)).left }}
               onClick={() => navigate({ ...moment(Date.parse(time) - 1), from: undefined })}
             >
               {release}
@@ -84,7 +90,7 @@ export function Chart({ window, activity, oldest }: Props): VNode {
           <span
             key={time}
             class={Math.floor(time / spacing) % 3 ? 'minor' : ''}
-            style={{ left: place(window, time).left }}
+            style={{ left: positionIn(window, time).left }}
           >
             {formatTick(time, spacing)}
           </span>

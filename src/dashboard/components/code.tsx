@@ -9,12 +9,12 @@ const FIELD_NAME = /^[\s-]*[\w./"-]+:(?= |$)/;
 
 /** A value as YAML. */
 export function Yaml({ value }: { value: unknown }): VNode {
-  // It ends with an empty line. Browsers copy text without its last line end, which may be part of a value.
+  // The last line shown is empty. Browsers drop the last line end of copied text, and it may be part of a value.
   const text = useMemo(() => printYaml(value), [value]);
   return <Lines lines={text.split('\n').map((line) => ({ type: 'same', text: line }))} class="code" />;
 }
 
-/** How two values differ, as lines of YAML. Either may be absent. */
+/** How two values differ, as lines of YAML. Either value may be absent. */
 export function YamlDiff({ before, after }: { before: unknown; after: unknown }): VNode {
   const lines = useMemo(() => diffLines(before, after), [before, after]);
   return lines.length > 0 ? <Lines lines={lines} class="code diff" /> : <p class="hint">No visible difference.</p>;

@@ -1,14 +1,14 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Difference, Selection } from '../../client/index.ts';
-import { summarize } from '../model/changes.ts';
+import { describeGap, summarize } from '../model/changes.ts';
 import { searchTest } from '../model/filters.ts';
+import { memoize } from '../model/memoize.ts';
 import { count, formatTime } from '../model/time.ts';
-import { memoize } from '../model/value.ts';
 import { usePage } from '../state/page.ts';
 import { useQuery } from '../state/query.ts';
 import { pointOf } from '../state/route.ts';
-import { Change, describeGap } from './change.tsx';
+import { ChangeLine } from './change.tsx';
 import { YamlDiff } from './code.tsx';
 import { Failure, Loading, Notice } from './notice.tsx';
 
@@ -61,7 +61,7 @@ export function Comparison({ subject, from }: { subject: Selection; from: string
         {changes.length === 0 && <Notice title="No difference">Nothing here differs between {interval}.</Notice>}
         <ol class="changes">
           {changes.slice(0, limit).map((change) => (
-            <Change
+            <ChangeLine
               key={change.key}
               type={TYPES[change.type]}
               path={change.key}

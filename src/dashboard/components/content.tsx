@@ -3,14 +3,14 @@ import { useRef } from 'preact/hooks';
 import type { CollectionInfo, Selection } from '../../client/index.ts';
 import { NONE } from '../../keys/path.ts';
 import { labelTest } from '../model/filters.ts';
-import { readable, scopeOf, TREE_KINDS } from '../model/scope.ts';
+import { describeKey, readable, scopeSegments, TREE_KINDS } from '../model/scope.ts';
 import { useShortcut } from '../state/browser.ts';
 import { usePage } from '../state/page.ts';
 import type { Records } from '../state/records.ts';
 import { ChangeFeed } from './change-feed.tsx';
 import { Comparison } from './comparison.tsx';
 import { Notice } from './notice.tsx';
-import { Table } from './table.tsx';
+import { RecordTable } from './table.tsx';
 import { Tabs } from './tabs.tsx';
 
 const TREE_TABS = { pod: 'Pods', deployment: 'Workloads', service: 'Services' };
@@ -33,7 +33,7 @@ export function Content({ kind, collection, records, subject }: Props): VNode {
   function body(): VNode {
     if (showsChanges)
       return route.from ? <Comparison subject={subject} from={route.from} /> : <ChangeFeed subject={subject} />;
-    if (collection) return <Table key={kind} collection={collection} records={records} />;
+    if (collection) return <RecordTable key={kind} collection={collection} records={records} />;
     return <Notice title={`No collection “${kind}”`}>It does not exist here, or your token does not cover it.</Notice>;
   }
 
@@ -50,8 +50,8 @@ export function Content({ kind, collection, records, subject }: Props): VNode {
 }
 
 function Breadcrumbs({ kind }: { kind: string }): VNode {
-  const { route, navigate } = usePage();
-  const scope = scopeOf(route);
+  const { status, route, navigate } = usePage();
+  const scope = scopeSegments(route);
   const inTree = kind in TREE_TABS;
   const own = inTree && scope.length > 0 && scope.at(-1) !== NONE && [TREE_KINDS[scope.length - 1], ...scope].join('/');
   return (
@@ -64,7 +64,7 @@ function Breadcrumbs({ kind }: { kind: string }): VNode {
       ))}
       {own && (
         <button class="link" onClick={() => navigate({ record: own })}>
-          Open {TREE_KINDS[scope.length - 1]}
+          Open {describeKey(own, status.collections).kind}
         </button>
       )}
     </nav>

@@ -7,7 +7,7 @@ import { useStored } from '../state/browser.ts';
 import { usePage } from '../state/page.ts';
 
 /** The bar at the top of the page. */
-export function Header({ children }: { children?: ComponentChildren }): VNode {
+export function PageHeader({ children }: { children?: ComponentChildren }): VNode {
   const [theme, setTheme] = useStored('localStorage', 'annals.theme');
   useLayoutEffect(() => {
     document.documentElement.dataset.theme = theme ?? 'system';
@@ -31,7 +31,7 @@ export function Header({ children }: { children?: ComponentChildren }): VNode {
   );
 }
 
-/** Names the cluster, and offers the gateway's others. The chosen moment is kept, for comparing them. */
+/** Names the cluster, and offers the gateway's others. A switch keeps the chosen moment, to compare clusters. */
 export function ClusterSwitcher(): VNode {
   const { status, navigate } = usePage();
   if (status.clusters.length < 2) return <span class="cluster">{status.cluster}</span>;
@@ -50,7 +50,7 @@ export function ClusterSwitcher(): VNode {
   );
 }
 
-/** Says whether the present, as the page knows it, can be trusted. */
+/** Says whether the page's live data is current. */
 export function Indicator({ state, since }: Pick<Snapshot, 'state' | 'since'>): VNode {
   const stale = since ? `Stale since ${formatTime(since)}` : 'Stale';
   return (

@@ -1,13 +1,12 @@
 import type { VNode } from 'preact';
 import { usePage } from '../state/page.ts';
 
-/** Labels as chips. Clicking one adds it to the table's filter. */
-export function Labels({ labels, focusable }: { labels: ReadonlyMap<string, string>; focusable: boolean }): VNode {
+/** Labels as chips. Clicking a label adds it to the table's filter. */
+export function LabelChips({ labels, focusable }: { labels: ReadonlyMap<string, string>; focusable: boolean }): VNode {
   const { route, navigate } = usePage();
   function filterBy(event: Event, term: string): void {
     event.stopPropagation();
-    const terms = new Set([...(route.labels ? route.labels.split(',') : []), term]);
-    navigate({ labels: [...terms].join(',') });
+    if (!route.labels?.split(',').includes(term)) navigate({ labels: route.labels ? `${route.labels},${term}` : term });
   }
   return (
     <span class="labels">

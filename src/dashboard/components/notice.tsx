@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { hasCode } from '../../client/index.ts';
-import type { Level } from '../model/health.ts';
+import type { Level, ObjectHealth } from '../../kinds/index.ts';
 
 const LEVEL_NAMES: Record<Level, string> = { none: 'idle', ok: 'healthy', warn: 'needs a look', bad: 'failing' };
 
@@ -23,14 +23,21 @@ export function Loading(): VNode {
   );
 }
 
+/** The page's words for `ARCHIVE_UNAVAILABLE`. */
+export const ARCHIVE_AWAY = 'The archive cannot be reached';
+
+function titleOf(error: Error): string {
+  if (hasCode(error, 'ARCHIVE_UNAVAILABLE')) return ARCHIVE_AWAY;
+  return hasCode(error, 'HISTORY_GONE') ? 'History does not reach back that far' : 'This could not be loaded';
+}
+
 /** Fills an area whose contents could not be read. */
 export function Failure({ error }: { error: Error }): VNode {
-  const title = hasCode(error, 'HISTORY_GONE') ? 'History does not reach back that far' : 'This could not be loaded';
   return (
     <div class="notice" role="alert">
-      <h2>{title}</h2>
+      <h2>{titleOf(error)}</h2>
       <p>{error.message}</p>
-      {hasCode(error, 'UNAVAILABLE', 'TIMEOUT') && <p>Trying again…</p>}
+      {hasCode(error, 'UNAVAILABLE', 'ARCHIVE_UNAVAILABLE', 'TIMEOUT') && <p>Trying again…</p>}
     </div>
   );
 }
@@ -38,4 +45,14 @@ export function Failure({ error }: { error: Error }): VNode {
 /** Health at a glance. Each level has a shape of its own, as well as a colour. */
 export function Dot({ level }: { level: Level }): VNode {
   return <span class={`dot ${level}`} role="img" aria-label={LEVEL_NAMES[level]} />;
+}
+
+/** An object's health, as a dot and in words. */
+export function Status({ level, label }: ObjectHealth): VNode {
+  return (
+    <span class={`status ${level}`}>
+      {label && <Dot level={level} />}
+      {label}
+    </span>
+  );
 }

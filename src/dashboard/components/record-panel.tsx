@@ -1,27 +1,33 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import type { Entry } from '../../client/index.ts';
-import { healthOf } from '../model/health.ts';
+import { companionOf, healthOf, labelsOf, type ObjectHealth } from '../../kinds/index.ts';
 import { describeKey } from '../model/scope.ts';
 import { formatTime } from '../model/time.ts';
-import { labelsOf } from '../model/value.ts';
 import { useShortcut } from '../state/browser.ts';
 import { usePage } from '../state/page.ts';
 import { useQuery } from '../state/query.ts';
 import { pointOf } from '../state/route.ts';
 import { ChangeFeed } from './change-feed.tsx';
 import { Yaml } from './code.tsx';
-import { Labels } from './labels.tsx';
-import { Dot, Failure, Loading, Notice } from './notice.tsx';
+import { LabelChips } from './labels.tsx';
+import { Failure, Loading, Notice, Status } from './notice.tsx';
 import { Tabs } from './tabs.tsx';
 
 /** One record at the chosen moment, and all its history. */
 export function RecordPanel({ path }: { path: string }): VNode {
   const { client, status, route, navigate, now } = usePage();
-  const { data, error } = useQuery<{ entry?: Entry }>(
+  const { data, error } = useQuery<{ entry?: Entry; companion?: ObjectHealth }>(
     async (signal, previous) => {
-      const entry = await client.get(path, { ...pointOf(route), signal });
-      return previous && previous.entry?.rev === entry?.rev ? previous : { entry };
+      const options = { ...pointOf(route), signal };
+      const entry = await client.get(path, options);
+      const companionPath = companionOf(path);
+      // The token may not cover a node's other record. The panel then shows the half of the health that it knows.
+      const other = companionPath ? await client.get(companionPath, options).catch(() => undefined) : undefined;
+      return {
+        entry: previous?.entry?.rev === entry?.rev ? previous?.entry : entry,
+        companion: other && healthOf(other.key, other.value),
+      };
     },
     { subject: [client, path], refresh: [route.rev, route.at ?? now], pauseMs: 250 },
   );
@@ -29,13 +35,13 @@ export function RecordPanel({ path }: { path: string }): VNode {
   useShortcut('Escape', close);
   const panel = useRef<HTMLElement>(null);
   useEffect(() => {
-    // On a narrow page the panel covers the list, so the keyboard must come along.
+    // On a narrow page the panel covers the list, so the focus must move to the panel.
     if (panel.current && getComputedStyle(panel.current).position === 'absolute') panel.current.focus();
   }, []);
 
   const entry = error ? undefined : data?.entry;
   const { kind, name } = describeKey(path, status.collections);
-  const health = entry && healthOf(path, entry.value);
+  const health = entry && healthOf(path, entry.value, data?.companion);
   const tab = route.panel === 'history' ? 'history' : 'yaml';
 
   function body(): VNode {
@@ -52,12 +58,7 @@ export function RecordPanel({ path }: { path: string }): VNode {
         <h2>
           <span class="kind">{kind}</span> {name}
         </h2>
-        {health?.label && (
-          <span class={`status ${health.level}`}>
-            <Dot level={health.level} />
-            {health.label}
-          </span>
-        )}
+        {health?.label && <Status {...health} />}
         <button class="quiet" aria-label="Close the record" onClick={close}>
           ✕
         </button>
@@ -99,7 +100,7 @@ function RecordValue({ entry }: { entry: Entry }): VNode {
     <>
       <div class="facts">
         <p>{facts.filter(Boolean).join(' · ')}</p>
-        <Labels labels={labelsOf(value)} focusable />
+        <LabelChips labels={labelsOf(value)} focusable />
       </div>
       {withheld && <p class="banner">Secret values {remedy}</p>}
       {!(withheld && value === null) && <Yaml value={value} />}

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { CollectionInfo } from '../../client/index.ts';
-import { scopeOf, scopeWithin, TREE_KINDS } from '../model/scope.ts';
+import { scopeSegments, scopeWithin, TREE_KINDS } from '../model/scope.ts';
 import { usePage } from '../state/page.ts';
 import type { Records } from '../state/records.ts';
 import { Loading } from './notice.tsx';
@@ -15,7 +15,7 @@ function rank({ root, builtIn }: CollectionInfo): number {
   return OFTEN_USED.test(root) ? 1 : SELDOM_USED;
 }
 
-/** The tree, and below it every other collection, the user's own first. */
+/** The tree, and below it the other collections. The user's own collections come first. */
 export function Sidebar({ records, kind, onChosen }: { records: Records; kind: string; onChosen: () => void }): VNode {
   const { status, route, navigate } = usePage();
   const others = status.collections
@@ -25,7 +25,7 @@ export function Sidebar({ records, kind, onChosen }: { records: Records; kind: s
   const usual = others.filter((each) => rank(each) < SELDOM_USED || each.root === kind);
 
   function open(collection: CollectionInfo): void {
-    const scope = collection.root === 'namespace' ? undefined : scopeWithin(collection, scopeOf(route))[0];
+    const scope = collection.root === 'namespace' ? undefined : scopeWithin(collection, scopeSegments(route))[0];
     navigate({ kind: collection.root, scope, record: undefined, q: undefined, labels: undefined });
     onChosen();
   }

@@ -2,22 +2,23 @@ import type { VNode } from 'preact';
 import { useMemo, useRef, useState } from 'preact/hooks';
 import type { CollectionInfo, Entry } from '../../client/index.ts';
 import { matchesPattern } from '../../keys/path.ts';
-import { columnsOf } from '../model/columns.ts';
+import { companionOf, healthOf, isUnwell } from '../../kinds/index.ts';
+import { formatDuration } from '../../query/time.ts';
+import { tableColumns } from '../model/columns.ts';
 import { labelTest, searchTest } from '../model/filters.ts';
-import { isUnwell } from '../model/health.ts';
+import { memoize } from '../model/memoize.ts';
 import { comparing, type Row, rowOf, type SortKey, unwellFirst } from '../model/rows.ts';
-import { pathWithin, scopeOf } from '../model/scope.ts';
-import { count, formatAge, formatTime } from '../model/time.ts';
+import { pathWithin, scopeSegments } from '../model/scope.ts';
+import { count, formatTime } from '../model/time.ts';
 import { copyTest } from '../model/tree.ts';
-import { memoize } from '../model/value.ts';
 import { useSize } from '../state/browser.ts';
 import { usePage } from '../state/page.ts';
 import type { Records } from '../state/records.ts';
-import { Labels } from './labels.tsx';
-import { Dot, Failure, Loading, Notice } from './notice.tsx';
+import { LabelChips } from './labels.tsx';
+import { Failure, Loading, Notice, Status } from './notice.tsx';
 import { type RowProps, VirtualList } from './virtual-list.tsx';
 
-/** A column as laid out. */
+/** A column as the table draws it. This includes the columns that all tables have. */
 interface Slot {
   title: string;
   width: [least: number, share: number];
@@ -26,15 +27,20 @@ interface Slot {
 }
 
 /** One collection's records within the scope, filtered and sorted as the user asks. */
-export function Table({ collection, records }: { collection: CollectionInfo; records: Records }): VNode {
+export function RecordTable({ collection, records }: { collection: CollectionInfo; records: Records }): VNode {
   const { route, navigate, now } = usePage();
   const element = useRef<HTMLDivElement>(null);
   const { width } = useSize(element);
   const [sort, setSort] = useState<{ by: SortKey; direction: 1 | -1 }>();
-  const scope = scopeOf(route);
+  const scope = scopeSegments(route);
   const pattern = pathWithin(collection, scope).split('/');
-  const columns = useMemo(() => columnsOf(collection, scope.length > 0), [collection.root, scope.length > 0]);
-  const toRow = useMemo(() => memoize((entry: Entry) => rowOf(entry, columns)), [columns]);
+  const columns = useMemo(() => tableColumns(collection, scope.length > 0), [collection.root, scope.length > 0]);
+  // A node's row also depends on its other record, so the rows of nodes are made anew at each change.
+  const companions = companionOf(collection.root) ? records.items : undefined;
+  const toRow = useMemo(() => {
+    const health = new Map(companions?.map(({ key, value }) => [companionOf(key), healthOf(key, value)]));
+    return memoize((entry: Entry) => rowOf(entry, columns, health.get(entry.key)));
+  }, [columns, companions]);
 
   const all = useMemo(() => {
     const inScope = (records.items ?? []).filter(({ key }) => matchesPattern(pattern, key));
@@ -51,20 +57,25 @@ export function Table({ collection, records }: { collection: CollectionInfo; rec
   const shownAt = route.at ? Date.parse(route.at) : now;
   const status: Slot = {
     title: 'Status',
-    width: [160, 0],
+    width: [200, 0],
     sortKey: 'status',
     render: ({ health }) => <Status {...health} />,
   };
   const labels: Slot = {
     title: 'Labels',
     width: [150, 3],
-    render: (row) => <Labels labels={row.labels} focusable={false} />,
+    render: (row) => <LabelChips labels={row.labels} focusable={false} />,
   };
   const slots = fit(
     [
-      { title: 'Name', width: [Math.min(240, width / 2), 3], sortKey: 'name', render: ({ name }) => name },
+      { title: 'Name', width: [Math.min(210, width / 2), 3], sortKey: 'name', render: ({ name }) => name },
       ...(all.some(({ health }) => health.label) ? [status] : []),
-      { title: 'Age', width: [52, 0], sortKey: 'age', render: ({ born }) => formatAge(shownAt - born) },
+      {
+        title: 'Age',
+        width: [68, 0],
+        sortKey: 'age',
+        render: ({ created }) => (created ? formatDuration(shownAt - created) : ''),
+      },
       ...columns.map((column, index): Slot => ({
         ...column,
         sortKey: index,
@@ -123,19 +134,10 @@ export function Table({ collection, records }: { collection: CollectionInfo; rec
   );
 }
 
-/** As many of the first slots as there is room for. */
+/** Keeps the leading slots that fit into `room` pixels, and always the first two. */
 function fit(slots: Slot[], room: number): Slot[] {
   let used = 16;
   return slots.filter(({ width: [least] }, index) => (used += least) <= room || index < 2);
-}
-
-function Status({ level, label }: Row['health']): VNode {
-  return (
-    <span class={`status ${level}`}>
-      {label && <Dot level={level} />}
-      {label}
-    </span>
-  );
 }
 
 function Empty({ records, hidden }: { records: Records; hidden: number }): VNode {

@@ -8,7 +8,6 @@ interface Props {
   onSelect: (id: string) => void;
 }
 
-/** A row of tabs. */
 export function Tabs({ label, tabs, selected, onSelect }: Props): VNode {
   function onKeyDown({ key, target }: KeyboardEvent): void {
     const { previousElementSibling, nextElementSibling } = target as HTMLElement;

@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { HistoryOptions, Selection } from '../../client/index.ts';
-import { formatAge, localOffset } from '../model/time.ts';
+import { formatDuration } from '../../query/time.ts';
+import { localOffset } from '../model/time.ts';
 import { RANGES, type TimeWindow } from '../model/window.ts';
 import { useShortcut } from '../state/browser.ts';
 import { usePage } from '../state/page.ts';
@@ -14,13 +15,13 @@ interface Props {
   problem: string | undefined;
 }
 
-/** Says which moment is shown, and moves it exactly: by date, by change, or back to the present. */
+/** Says which moment is shown, and lets the user set a date, step by one change, or return to now. */
 export function TimeControls({ subject, window, oldest, problem }: Props): VNode {
   const { client, route, navigate, now } = usePage();
   const [stepFailure, setStepFailure] = useState<string>();
   const shown = route.at ? Date.parse(route.at) : now;
 
-  /** Back undoes the last change up to the moment shown. Forward adds the first one after it. */
+  /** Back undoes the last change up to the moment shown. Forward adds the first change after that moment. */
   async function step(back: boolean): Promise<void> {
     if (!back && !route.at) return;
     const { at, rev } = pointOf(route);
@@ -72,7 +73,7 @@ export function TimeControls({ subject, window, oldest, problem }: Props): VNode
             value={new Date(shown + localOffset(shown)).toISOString().slice(0, 19)}
             onChange={({ currentTarget: { value } }) => value && navigate(moment(value), { replace: true })}
           />
-          <strong class="wide-only">{formatAge(now - shown)} ago</strong>
+          <strong class="wide-only">{formatDuration(now - shown)} ago</strong>
           <button class="primary" onClick={() => navigate(LIVE)}>
             Back to now
           </button>

@@ -6,7 +6,8 @@ import { type TimeWindow, windowOf } from '../model/window.ts';
 import { useActivity } from '../state/activity.ts';
 import { usePage } from '../state/page.ts';
 import { moment, type Route } from '../state/route.ts';
-import { Chart, place } from './chart.tsx';
+import { Chart, positionIn } from './chart.tsx';
+import { ARCHIVE_AWAY } from './notice.tsx';
 import { TimeControls } from './time-controls.tsx';
 
 /** The activity chart, with the slider that chooses the moment which the whole page shows. */
@@ -16,6 +17,8 @@ export function Timeline({ subject }: { subject: Selection }): VNode {
   const last = useRef<TimeWindow | undefined>(undefined);
   const window = (last.current = windowOf(route, oldest, now, last.current));
   const { data, error } = useActivity(subject, window);
+  const incomplete = data?.archiveUnavailable && `${ARCHIVE_AWAY}, so the chart lacks older changes`;
+  const problem = error ? 'The chart is not current' : incomplete;
   const at = route.at ? Date.parse(route.at) : window.end;
   const from = route.from ? Date.parse(route.from) : undefined;
 
@@ -29,12 +32,12 @@ export function Timeline({ subject }: { subject: Selection }): VNode {
 
   return (
     <section class={route.at ? 'timeline past' : 'timeline'} aria-label="Timeline">
-      <TimeControls subject={subject} window={window} oldest={oldest} problem={error && 'The chart is not current'} />
+      <TimeControls subject={subject} window={window} oldest={oldest} problem={problem} />
       <div class="chart">
         <Chart window={window} activity={data} oldest={oldest} />
         <div class="overlay">
-          {route.at && <div class="future" style={place(window, at, window.end)} />}
-          {from !== undefined && <div class="compared" style={place(window, from, at)} />}
+          {route.at && <div class="future" style={positionIn(window, at, window.end)} />}
+          {from !== undefined && <div class="compared" style={positionIn(window, from, at)} />}
         </div>
         <Slider label="Moment" window={window} time={at} text={route.at ? formatTime(at) : 'now'} onSlide={slideAt} />
         {from !== undefined && (

@@ -2,20 +2,18 @@ import type { VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import type { Entry } from '../../client/index.ts';
 import { TREE_KINDS } from '../model/scope.ts';
-import { buildTree, flatten, type TreeNode } from '../model/tree.ts';
+import { buildTree, flatten, tagOf, type TreeNode } from '../model/tree.ts';
 import { usePage } from '../state/page.ts';
 import { Dot } from './notice.tsx';
 import { type RowProps, VirtualList } from './virtual-list.tsx';
 
-const TAGS = ['', 'svc', 'deploy', ''];
-
-/** Namespaces, services, deployments and pods. Choosing one narrows the page to it; choosing a pod opens it. */
+/** Namespaces, services, deployments and pods. Choosing a pod opens it. Any other node becomes the scope. */
 export function Tree({ entries, onChosen }: { entries: readonly Entry[]; onChosen: () => void }): VNode {
   const { route, navigate } = usePage();
   const [toggled, setToggled] = useState<ReadonlyMap<string, boolean>>(new Map());
   const roots = useMemo(() => buildTree(entries), [entries]);
   const [busy, alsoBusy] = [...roots.values()].filter(({ pods }) => pods > 0);
-  // At first only the way to the scope is open, or else the one namespace that has pods.
+  // At first only the nodes that lead to the scope are open. With no scope, a sole namespace with pods is open.
   const opened = route.scope ?? (alsoBusy ? undefined : busy?.id);
   const isOpen = ({ id }: TreeNode): boolean => toggled.get(id) ?? `${opened ?? ''}/`.startsWith(`${id}/`);
   const nodes = useMemo(() => flatten(roots, isOpen), [roots, toggled, opened]);
@@ -38,13 +36,15 @@ export function Tree({ entries, onChosen }: { entries: readonly Entry[]; onChose
   }
 
   function renderRow(node: TreeNode, props: RowProps): VNode {
+    const tag = node.key && tagOf(node);
     const expanded = node.children.size > 0 ? isOpen(node) : undefined;
     return (
       <div
         key={node.id}
         {...props}
+        style={{ ...props.style, '--depth': node.depth }}
         role="treeitem"
-        title={`${TREE_KINDS[node.depth]} ${node.label}`}
+        title={`${node.depth === 2 ? 'workload' : TREE_KINDS[node.depth]} ${node.label}`}
         aria-level={node.depth + 1}
         aria-expanded={expanded}
         aria-selected={node.depth === 3 ? node.key === route.record : node.id === route.scope}
@@ -59,7 +59,7 @@ export function Tree({ entries, onChosen }: { entries: readonly Entry[]; onChose
         />
         <Dot level={node.level} />
         <span class="name">{node.label}</span>
-        {TAGS[node.depth] && node.key && <span class="tag">{TAGS[node.depth]}</span>}
+        {tag && <span class="tag">{tag}</span>}
         {node.depth < 3 && node.pods > 0 && (
           <span class={node.ready < node.pods ? `tally ${node.level}` : 'tally'} title="Pods ready">
             {node.ready}/{node.pods}

@@ -4,7 +4,7 @@ import { useSize } from '../state/browser.ts';
 
 const OVERSCAN = 8;
 
-/** What a row's element must carry. */
+/** The attributes that a row's element must have. */
 export interface RowProps {
   id: string;
   class: string;

@@ -1,23 +1,25 @@
 import type { VNode } from 'preact';
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import type { Snapshot } from '../../client/index.ts';
-import { optionsFor, TREE_OPTIONS } from '../model/columns.ts';
-import { kindOf, pathWithin, scopeOf, subjectOf, TREE_KINDS } from '../model/scope.ts';
+import { companionOf } from '../../kinds/index.ts';
+import { viewOptionsFor } from '../model/columns.ts';
+import { shownRoot, pathWithin, scopeSegments, changesCovered, TREE_KINDS } from '../model/scope.ts';
 import { useTick } from '../state/browser.ts';
-import { type Page, PageContext } from '../state/page.ts';
+import { type PageState, PageContext } from '../state/page.ts';
 import { useRecords } from '../state/records.ts';
 import { Content } from './content.tsx';
-import { ClusterSwitcher, Header, Indicator } from './header.tsx';
+import { ClusterSwitcher, PageHeader, Indicator } from './header.tsx';
 import { RecordPanel } from './record-panel.tsx';
 import { Sidebar } from './sidebar.tsx';
 import { Timeline } from './timeline.tsx';
 
 const CLOCK_INTERVAL_MS = 2000;
+const TREE_OPTIONS = viewOptionsFor(TREE_KINDS);
 
-interface Props extends Omit<Page, 'now'> {
+interface Props extends Omit<PageState, 'now'> {
   /** How far the gateway's clock is ahead of the browser's. */
   clockOffset: number;
-  /** Whether secret values are shown, and how to change that. Absent if the caller may not read them. */
+  /** Whether secret values are shown, with a function to change that. Absent if the caller may not read them. */
   secrets?: { shown: boolean; show: (shown: boolean) => void };
   onSignOut?: () => void;
 }
@@ -25,15 +27,17 @@ interface Props extends Omit<Page, 'now'> {
 /** One cluster's page: it holds the records, and lays out the parts that show them. */
 export function Workspace({ client, status, route, navigate, clockOffset, secrets, onSignOut }: Props): VNode {
   const { collections } = status;
-  const kind = kindOf(route, collections);
-  const scope = scopeOf(route);
+  const kind = shownRoot(route, collections);
+  const scope = scopeSegments(route);
   const collection = collections.find(({ root }) => root === kind);
   const inTree = TREE_KINDS.includes(kind);
 
   const treePaths = TREE_KINDS.filter((root) => collections.some((each) => each.root === root));
   const tree = useRecords(client, treePaths, TREE_OPTIONS, route);
-  const otherPaths = collection && !inTree ? [pathWithin(collection, scope)] : [];
-  const other = useRecords(client, otherPaths, optionsFor(kind), route);
+  const others = inTree ? [] : collections.filter(({ root }) => root === kind || root === companionOf(kind));
+  const otherPaths = others.map((each) => pathWithin(each, scope));
+  const otherOptions = useMemo(() => viewOptionsFor([kind]), [kind]);
+  const other = useRecords(client, otherPaths, otherOptions, route);
   const records = inTree ? tree : other;
 
   const tick = useTick(CLOCK_INTERVAL_MS);
@@ -47,11 +51,11 @@ export function Workspace({ client, status, route, navigate, clockOffset, secret
   const streams = [tree.live, other.live].filter((live) => live !== undefined);
   const freshness: Omit<Snapshot, 'items' | 'invalid' | 'loaded'> =
     streams.find(({ state }) => state === 'stale' || state === 'failed') ?? streams[0] ?? status;
-  const subject = subjectOf(kind, scope, collections);
+  const subject = changesCovered(kind, scope, collections);
   return (
     <PageContext.Provider value={page}>
       <div class="page">
-        <Header>
+        <PageHeader>
           <ClusterSwitcher />
           <button class="narrow-only" aria-expanded={browsing} onClick={() => setBrowsing(!browsing)}>
             Browse
@@ -68,7 +72,7 @@ export function Workspace({ client, status, route, navigate, clockOffset, secret
               Sign out
             </button>
           )}
-        </Header>
+        </PageHeader>
         {(freshness.error ?? freshness.reason) && (
           <p class="banner" role="alert">
             {freshness.error?.message ?? freshness.reason} What you see may be out of date.

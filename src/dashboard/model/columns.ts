@@ -1,118 +1,74 @@
 import type { CollectionInfo, Entry, ViewOptions } from '../../client/index.ts';
 import { NONE } from '../../keys/path.ts';
+import { columnsOf, companionOf, healthFields, type KindColumn, type ObjectHealth } from '../../kinds/index.ts';
 import { printJson } from '../../text/index.ts';
-import { replicasOf } from './health.ts';
 import { readable, TREE_KINDS } from './scope.ts';
-import { listAt, numberAt, textAt } from './value.ts';
 
 /** A column of the table, beside the name, status, labels and age that all records have. */
 export interface Column {
   title: string;
   /** The least width in pixels, and the share of any room beyond. */
   width: [least: number, share: number];
-  text: (entry: Entry) => string;
+  text: (entry: Entry, health: ObjectHealth) => string;
 }
 
-const COMMON_FIELDS = [
-  'kind',
-  'metadata.labels',
-  'metadata.creationTimestamp',
-  'metadata.deletionTimestamp',
-  'status.phase',
-  'status.conditions.type',
-  'status.conditions.status',
-];
-
-/** What the tree and its collections' tables read of a value. */
-export const TREE_OPTIONS: ViewOptions = {
-  aliases: true,
-  fields: [
-    ...COMMON_FIELDS,
-    ...['nodeName', 'containers.image', 'template.spec.containers.image', 'replicas', 'suspend'].map(
-      (f) => `spec.${f}`,
-    ),
-    ...['type', 'clusterIP', 'ports.port'].map((field) => `spec.${field}`),
-    ...['reason', 'replicas', 'readyReplicas', 'updatedReplicas'].map((field) => `status.${field}`),
-    ...['numberReady', 'desiredNumberScheduled', 'containerStatuses.restartCount'].map((field) => `status.${field}`),
-    ...['containerStatuses.state', 'initContainerStatuses.state'].map((field) => `status.${field}`),
-  ],
-};
-
-const OBJECT_OPTIONS: ViewOptions = { fields: COMMON_FIELDS };
-const WHOLE_VALUES: ViewOptions = {};
-const HOLDS_OBJECTS = /^(config|secret|volume|route|endpoint|resource|network|(node|ingress)\/info|manifest\/.*)$/;
+const HOLDS_OBJECTS = /^(resource|manifest\/.*)$/;
 const PREVIEW_LENGTH = 200;
 
-/** What the table reads of another collection: Kubernetes objects are large, and it shows little of them. */
-export function optionsFor(root: string): ViewOptions {
-  return HOLDS_OBJECTS.test(root) ? OBJECT_OPTIONS : WHOLE_VALUES;
+/** Every table has a status of its own. DATA would need each ConfigMap whole, and IP would crowd out the labels. */
+const LEFT_OUT = new Set(['STATUS', 'DATA', 'IP']);
+const WIDTHS: Record<string, Column['width']> = { READY: [70, 0], RESTARTS: [80, 0], IMAGES: [140, 2] };
+
+function shownColumns(root: string): KindColumn[] {
+  return columnsOf(root)?.filter(({ heading }) => !LEFT_OUT.has(heading)) ?? [];
 }
 
-function field(title: string, path: string, least: number, share = 0): Column {
-  return { title, width: [least, share], text: ({ value }) => textAt(value, path) };
+function holdsObjects(root: string): boolean {
+  return columnsOf(root) !== undefined || HOLDS_OBJECTS.test(root);
 }
 
-function images(path: string): Column {
-  const shortName = (container: unknown): string => textAt(container, 'image').replace(/^.*\//, '');
-  return { title: 'Image', width: [180, 2], text: ({ value }) => listAt(value, path).map(shortName).join(', ') };
+/** How to read these collections for the tree or a table. Kubernetes objects are large, so only parts are read. */
+export function viewOptionsFor(roots: readonly string[]): ViewOptions {
+  if (!roots.every(holdsObjects)) return {};
+  const fields = roots.flatMap((root) => [
+    ...healthFields(root),
+    ...healthFields(companionOf(root) ?? root),
+    ...shownColumns(root).flatMap((column) => column.fields),
+  ]);
+  return {
+    aliases: roots.some((root) => TREE_KINDS.includes(root)),
+    fields: [...new Set(['metadata.labels', 'metadata.creationTimestamp', ...fields])],
+  };
 }
 
-function restarts({ value }: Entry): string {
-  const counts = listAt(value, 'status.containerStatuses').map((container) => numberAt(container, 'restartCount'));
-  return String(counts.reduce((sum, count) => sum + count, 0));
-}
-
-function ready({ value }: Entry): string {
-  const { ready, wanted } = replicasOf(value);
-  return textAt(value, 'kind').endsWith('Job') ? '' : `${ready}/${wanted}`;
-}
-
-function ports({ value }: Entry): string {
-  const numbers = listAt(value, 'spec.ports').map((port) => textAt(port, 'port'));
-  return numbers.join(', ');
+/** `CLUSTER-IP` becomes `Cluster IP`. */
+function titleOf(heading: string): string {
+  const words = heading.charAt(0) + heading.slice(1).toLowerCase().replace('-', ' ');
+  return words.replace(/\b(ip\b|cidr)/i, (letters) => letters.toUpperCase());
 }
 
 function preview({ value, withheld }: Entry): string {
   return withheld ? 'withheld' : printJson(value).slice(0, PREVIEW_LENGTH);
 }
 
-const OWN_COLUMNS = new Map<string, Column[]>([
-  [
-    'pod',
-    [
-      images('spec.containers'),
-      { title: 'Restarts', width: [80, 0], text: restarts },
-      field('Node', 'spec.nodeName', 100, 1),
-    ],
-  ],
-  [
-    'deployment',
-    [
-      { title: 'Ready', width: [70, 0], text: ready },
-      images('spec.template.spec.containers'),
-      field('Kind', 'kind', 110),
-    ],
-  ],
-  [
-    'service',
-    [
-      field('Type', 'spec.type', 120),
-      field('Cluster IP', 'spec.clusterIP', 120),
-      { title: 'Ports', width: [90, 1], text: ports },
-    ],
-  ],
-  ['namespace', []],
-]);
-
 /** A collection's columns, the most telling first. `scoped` says that all rows are of one namespace. */
-export function columnsOf({ root, segments }: CollectionInfo, scoped: boolean): Column[] {
+export function tableColumns({ root, segments }: CollectionInfo, scoped: boolean): Column[] {
   const offset = root.split('/').length;
   const places = segments.slice(0, -1).flatMap((name, index): Column[] => {
     if (name === 'namespace' ? scoped : TREE_KINDS.includes(root)) return [];
     const text = ({ key }: Entry): string => readable(key.split('/')[offset + index] ?? NONE);
     return [{ title: name.charAt(0).toUpperCase() + name.slice(1), width: [110, 1], text }];
   });
-  const value: Column[] = HOLDS_OBJECTS.test(root) ? [] : [{ title: 'Value', width: [160, 5], text: preview }];
+  const own = shownColumns(root).map(({ heading, text }): Column => {
+    // Images are shown without their registry and folder.
+    const shorten = (cell: string): string => (heading === 'IMAGES' ? cell.replaceAll(/[^,]*\//g, '') : cell);
+    return {
+      title: titleOf(heading),
+      width: WIDTHS[heading] ?? [110, 1],
+      text: ({ value }, health) => shorten(text(value, health)),
+    };
+  });
+  const value: Column[] = holdsObjects(root) ? [] : [{ title: 'Value', width: [160, 5], text: preview }];
   const author: Column = { title: 'Changed by', width: [130, 1], text: (entry) => entry.manager ?? entry.actor ?? '' };
-  return [...places, ...(OWN_COLUMNS.get(root) ?? [...value, author])];
+  return [...places, ...own, ...value, ...(TREE_KINDS.includes(root) ? [] : [author])];
 }

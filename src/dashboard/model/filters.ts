@@ -1,7 +1,4 @@
-type Labels = ReadonlyMap<string, string>;
-
-const TERM = /^(!?)\s*([^\s=!(),]+)\s*(?:(==?|!=)\s*(.*)|\s(in|notin)\s*\((.*)\))?$/;
-const COMMA_OUTSIDE_PARENTHESES = /,(?![^(]*\))/;
+import { meetsRequirement, parseRequirements } from '../../query/index.ts';
 
 /** Tells whether a text in lower case holds every word of a search. */
 export function searchTest(search = ''): (text: string) => boolean {
@@ -10,17 +7,11 @@ export function searchTest(search = ''): (text: string) => boolean {
 }
 
 /** Tells whether labels satisfy a Kubernetes label selector. Undefined if the selector is malformed. */
-export function labelTest(selector = ''): ((labels: Labels) => boolean) | undefined {
-  const terms = selector.split(COMMA_OUTSIDE_PARENTHESES).map((term) => term.trim());
-  const tests = terms.filter(Boolean).map(termTest);
-  return tests.includes(undefined) ? undefined : (labels) => tests.every((test) => test?.(labels));
-}
-
-function termTest(term: string): ((labels: Labels) => boolean) | undefined {
-  const [, not, name, comparison, value, membership, members] = TERM.exec(term) ?? [];
-  const operator = comparison ?? membership;
-  if (name === undefined || (not && operator)) return undefined;
-  if (!operator) return (labels) => labels.has(name) !== Boolean(not);
-  const values = new Set<string | undefined>(members?.split(',').map((member) => member.trim()) ?? [value]);
-  return (labels) => values.has(labels.get(name)) !== (operator === '!=' || operator === 'notin');
+export function labelTest(selector = ''): ((labels: ReadonlyMap<string, string>) => boolean) | undefined {
+  try {
+    const requirements = parseRequirements(selector);
+    return (labels) => requirements.every((requirement) => meetsRequirement(labels.get(requirement.key), requirement));
+  } catch {
+    return undefined;
+  }
 }

@@ -1,17 +1,18 @@
 import type { CollectionInfo, Selection } from '../../client/index.ts';
-import { ANY, decodeSegment } from '../../keys/path.ts';
+import { ANY, decodeSegment, nameOf } from '../../keys/path.ts';
+import { parseWorkloadSegment } from '../../kinds/index.ts';
 import type { Route } from '../state/route.ts';
 
 /** The collections that the tree is made of, from its root to its leaves. */
 export const TREE_KINDS = ['namespace', 'service', 'deployment', 'pod'];
 
 /** The root of the collection that the table shows. */
-export function kindOf(route: Route, collections: readonly CollectionInfo[]): string {
+export function shownRoot(route: Route, collections: readonly CollectionInfo[]): string {
   return route.kind ?? (collections.find(({ root }) => root === 'pod') ?? collections[0])?.root ?? 'pod';
 }
 
 /** The escaped segments of the route's scope. */
-export function scopeOf(route: Route): string[] {
+export function scopeSegments(route: Route): string[] {
   return route.scope?.split('/').slice(0, 3) ?? [];
 }
 
@@ -24,7 +25,7 @@ export function readable(segment: string): string {
   }
 }
 
-/** The part of a scope that says something about a collection. */
+/** The leading segments of a scope that apply to a collection. */
 export function scopeWithin({ root, segments }: CollectionInfo, scope: readonly string[]): string[] {
   if (TREE_KINDS.includes(root)) return scope.slice(0, segments.length);
   return scope.slice(0, segments.includes('namespace') ? 1 : 0);
@@ -37,8 +38,12 @@ export function pathWithin(collection: CollectionInfo, scope: readonly string[])
   return [collection.root, ...Array<string>(before).fill(ANY), ...fixed].join('/');
 }
 
-/** What the chart and the list of changes cover: a node of the tree with all that is in it, or another collection. */
-export function subjectOf(kind: string, scope: readonly string[], collections: readonly CollectionInfo[]): Selection {
+/** What the chart and the list of changes cover: a tree node with its contents, or another collection. */
+export function changesCovered(
+  kind: string,
+  scope: readonly string[],
+  collections: readonly CollectionInfo[],
+): Selection {
   const shown = collections.find(({ root }) => root === kind);
   if (!TREE_KINDS.includes(kind)) return shown ? pathWithin(shown, scope) : kind;
   if (scope[0] === undefined) return '';
@@ -47,8 +52,12 @@ export function subjectOf(kind: string, scope: readonly string[], collections: r
   return kinds.map((root) => [root, ...scope].join('/'));
 }
 
-/** A key's collection and the record's own name. */
+/** A record's collection and its own name. Workloads share one collection, so a workload is called by its kind. */
 export function describeKey(key: string, collections: readonly CollectionInfo[]): { kind: string; name: string } {
+  if (key.startsWith('deployment/')) {
+    const workload = parseWorkloadSegment(nameOf(key));
+    return { kind: workload.kind.kind.toLowerCase(), name: workload.name };
+  }
   const kind = collections.find(({ root }) => key.startsWith(`${root}/`))?.root ?? key.slice(0, key.indexOf('/'));
-  return { kind, name: readable(key.slice(key.lastIndexOf('/') + 1)) };
+  return { kind, name: nameOf(key) };
 }

@@ -1,19 +1,6 @@
-const UNITS = [
-  ['d', 86_400_000],
-  ['h', 3_600_000],
-  ['m', 60_000],
-] as const;
-
 const clock = new Intl.DateTimeFormat(undefined, { timeStyle: 'medium', hourCycle: 'h23' });
 const minutes = new Intl.DateTimeFormat(undefined, { timeStyle: 'short', hourCycle: 'h23' });
 const day = new Intl.DateTimeFormat(undefined, { month: 'short', day: 'numeric' });
-
-/** A duration in its largest unit, as `5m`. */
-export function formatAge(ms: number): string {
-  if (Number.isNaN(ms)) return '';
-  const [unit, size] = UNITS.find(([, length]) => ms >= length) ?? ['s', 1000];
-  return `${Math.max(0, Math.floor(ms / size))}${unit}`;
-}
 
 /** A local time, with its day unless that is today. */
 export function formatTime(time: number | string): string {
@@ -34,7 +21,7 @@ export function localOffset(time: number): number {
   return -new Date(time).getTimezoneOffset() * 60_000;
 }
 
-/** `3 pods`, `1 pod`. */
+/** A number in the browser's locale, with its noun, as in `3 pods` and `1 pod`. */
 export function count(amount: number, noun: string): string {
   return `${amount.toLocaleString()} ${noun}${amount === 1 ? '' : 's'}`;
 }

@@ -1,20 +1,20 @@
 import type { Entry } from '../../client/index.ts';
 import { NONE } from '../../keys/path.ts';
-import { healthOf, type Level, worse } from './health.ts';
+import { healthOf, recordIdOf, type Level, parseWorkloadSegment, replicasOf, worse } from '../../kinds/index.ts';
+import { memoize } from './memoize.ts';
 import { readable } from './scope.ts';
-import { memoize } from './value.ts';
 
-/** A namespace, service, deployment or pod, with the health of all that is in it. */
+/** A namespace, service, deployment or pod, with the worst health of everything in it. */
 export interface TreeNode {
-  /** Its escaped segments, joined by slashes. */
+  /** The node's escaped segments, joined by slashes. */
   id: string;
   label: string;
   /** 0 for a namespace, up to 3 for a pod. */
   depth: number;
-  /** The path of its own record, if it has one. */
+  /** The path of the node's own record, if it has one. */
   key?: string;
   level: Level;
-  /** Pods that are ready, out of those that have not completed. */
+  /** How many pods are ready, out of the `pods` that should be. */
   ready: number;
   pods: number;
   children: Map<string, TreeNode>;
@@ -25,38 +25,56 @@ const PLACEHOLDERS = ['No namespace', 'No service', 'No workload', NONE];
 const digest = memoize(({ key, value }: Entry) => ({
   segments: key.split('/').slice(1),
   level: healthOf(key, value).level,
+  replicas: key.startsWith('deployment/') ? replicasOf(value) : undefined,
 }));
 
-/** Tells whether an entry is a second copy of another among `entries`. */
+/** Makes a test of whether an entry is an alias whose original is also among `entries`. */
 export const copyTest = memoize((entries: readonly Entry[]): ((entry: Entry) => boolean) => {
   const keys = new Set(entries.map(({ key }) => key));
   return ({ aliasOf }) => aliasOf !== undefined && keys.has(aliasOf);
 });
 
-/** The namespaces that hold these entries. A pod counts under each Service that selects it, and once in all. */
+/**
+ * Builds the tree of these entries. A workload with replicas counts as its own record says, since some of the pods
+ * that it wants may not exist. Other pods count one by one. Each counts under all its Services, and once in all.
+ */
 export function buildTree(entries: readonly Entry[]): Map<string, TreeNode> {
   const roots = new Map<string, TreeNode>();
   const isCopy = copyTest(entries);
-  const workloads = new Set(entries.filter(({ key }) => key.startsWith('deployment/')).map(({ key }) => key));
+  const workloads = new Map(entries.filter(({ key }) => key.startsWith('deployment/')).map((each) => [each.key, each]));
+  const replicated = new Set([...workloads].flatMap(([key, entry]) => (digest(entry).replicas ? recordIdOf(key) : [])));
   for (const entry of entries) {
-    const { segments, level } = digest(entry);
-    // Whether a workload is failing is its own record's to say, as in the table. A failing pod of it asks for a look.
-    const isJudged =
-      level === 'bad' && segments.length === 4 && workloads.has(['deployment', ...segments.slice(0, 3)].join('/'));
+    const { segments, level, replicas } = digest(entry);
+    const isPod = segments.length === 4;
+    const workloadPath = isPod ? ['deployment', ...segments.slice(0, 3)].join('/') : '';
+    const workload = workloads.get(workloadPath);
+    // Only a workload's own record says whether the workload is failing. A failing pod makes it a warning.
+    const levelAbove = level === 'bad' && workload ? 'warn' : level;
+    const isReplica = replicated.has(recordIdOf(workloadPath));
+    const share = isPod && level !== 'none' ? { ready: Number(level === 'ok'), wanted: 1 } : replicas;
     let siblings = roots;
     for (const [depth, segment] of segments.entries()) {
       const node = siblings.get(segment) ?? addNode(siblings, segments.slice(0, depth + 1));
       if (depth === segments.length - 1) node.key = entry.key;
-      // That a namespace is active says nothing of what runs in it.
-      if (segments.length > 1 || level !== 'ok') node.level = worse(node.level, isJudged && depth < 3 ? 'warn' : level);
-      if (segments.length === 4 && level !== 'none' && !(depth === 0 && isCopy(entry))) {
-        node.pods += 1;
-        if (level === 'ok') node.ready += 1;
+      // An active namespace says nothing about what runs in it.
+      if (segments.length > 1 || level !== 'ok') node.level = worse(node.level, depth < 3 ? levelAbove : level);
+      // A Service may select only some pods of a workload. Those pods have no workload record above them.
+      const isCountedElsewhere = depth === 0 ? isCopy(entry) || isReplica : isReplica && workload !== undefined;
+      if (share && !isCountedElsewhere) {
+        node.ready += share.ready;
+        node.pods += share.wanted;
       }
       siblings = node.children;
     }
   }
   return roots;
+}
+
+/** The short name of the kind that a node stands for. Namespaces and pods need none. */
+export function tagOf({ depth, label }: TreeNode): string | undefined {
+  if (depth !== 2) return depth === 1 ? 'svc' : undefined;
+  const { shortNames, kind } = parseWorkloadSegment(label).kind;
+  return shortNames[0] ?? kind.toLowerCase();
 }
 
 function addNode(siblings: Map<string, TreeNode>, segments: string[]): TreeNode {
@@ -76,7 +94,7 @@ function addNode(siblings: Map<string, TreeNode>, segments: string[]): TreeNode 
   return node;
 }
 
-/** The nodes on show, in order. Placeholders, and namespaces without pods, come last among their siblings. */
+/** The visible nodes, in order. Placeholders, and namespaces without pods, come last among their siblings. */
 export function flatten(nodes: Map<string, TreeNode>, isOpen: (node: TreeNode) => boolean): TreeNode[] {
   const rank = ({ id, depth, pods }: TreeNode): number => Number(depth === 0 ? pods === 0 : id.endsWith(`/${NONE}`));
   return [...nodes.values()]

@@ -30,22 +30,22 @@ export const RANGES: readonly Range[] = [
   LONGEST,
 ];
 
-/** The stretch of time that the chart shows. */
+/** The span of time that the chart shows. */
 export interface TimeWindow extends Range {
   start: number;
   end: number;
-  /** It ends now, and moves on with the clock. */
+  /** The window ends now, and moves on with the clock. */
   following: boolean;
 }
 
 /**
- * Unless a range was chosen, the window fits the last hour of history and the chosen moments. One that is too short
- * to reach from `at` to now lies around `at`, and stays as it was (`before`) while `at` moves within it.
+ * Unless a range was chosen, the window fits the last hour of history and the chosen moments. If the range is too
+ * short to reach from `at` to now, the window is centred on `at`. It then stays as `before` while `at` moves within it.
  */
 export function windowOf(route: Route, oldest: number, now: number, before: TimeWindow | undefined): TimeWindow {
   const at = route.at === undefined ? now : Date.parse(route.at);
   const earliest = Math.min(Math.max(oldest, now - HOUR), at, route.from ? Date.parse(route.from) : now);
-  // A window that rescaled under a drag would move the moment that the pointer stands for.
+  // The window keeps its scale during a drag. Otherwise the moment under the pointer would move.
   const kept =
     route.at !== undefined && before?.following && earliest >= before.start - before.step ? before : undefined;
   const range =

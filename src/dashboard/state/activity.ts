@@ -6,18 +6,23 @@ import { type Query, useQuery } from './query.ts';
 /** Changes are stamped by their writers' clocks, so the most recent steps may still grow. */
 const UNSETTLED_MS = 10_000;
 
-type Counted = Activity & { until: number };
+/** A window that lacks the archive's changes is read again in full after this long. */
+const ARCHIVE_RETRY_MS = 30_000;
 
-/** The activity in a window. One that follows the present is read once, and from then on only at its end. */
+/** `readAt` is when the whole window was read. */
+type Counted = Activity & { until: number; readAt: number };
+
+/** The activity in a window. A window that follows the present is read once, and then only its end is reread. */
 export function useActivity(selection: Selection, { start, end, step, following }: TimeWindow): Query<Activity> {
   const { client } = usePage();
 
-  async function load(signal: AbortSignal, previous: Counted | undefined): Promise<Counted> {
+  async function load(signal: AbortSignal, last: Counted | undefined): Promise<Counted> {
+    const previous = last?.archiveUnavailable && Date.now() - last.readAt > ARCHIVE_RETRY_MS ? undefined : last;
     const from = Math.max(start, previous ? previous.until - UNSETTLED_MS : 0);
     const since = new Date(Math.floor(from / step) * step);
     const until = following ? undefined : new Date(end);
     const fresh = await client.activity(selection, { since, until, step: step / 1000, signal });
-    if (!previous) return { ...fresh, until: end };
+    if (!previous) return { ...fresh, until: end, readAt: Date.now() };
 
     const isSettled = (time: string | undefined): boolean =>
       time !== undefined && Date.parse(time) < since.getTime() && Date.parse(time) >= start - step;
@@ -28,7 +33,9 @@ export function useActivity(selection: Selection, { start, end, step, following 
       gaps: [...previous.gaps.filter(({ to }) => isSettled(to)), ...fresh.gaps],
       releases: [...releases, ...fresh.releases.filter(({ release }) => !known.has(release))],
       countedFrom: fresh.countedFrom ?? previous.countedFrom,
+      archiveUnavailable: fresh.archiveUnavailable ?? previous.archiveUnavailable,
       until: end,
+      readAt: previous.readAt,
     };
   }
 

@@ -1,33 +1,37 @@
 import type { RefObject } from 'preact';
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks';
 
-/** Whether the tab is on show. A browser allows a host only six HTTP/1.1 connections, so hidden tabs hold none. */
+/** Listens to an event while the component is mounted. The listener of the latest render is the one that is called. */
+export function useListener<E extends Event>(target: EventTarget, type: string, listener: (event: E) => void): void {
+  const latest = useRef(listener);
+  latest.current = listener;
+  useEffect(() => {
+    const call = (event: Event): void => latest.current(event as E);
+    target.addEventListener(type, call);
+    return () => target.removeEventListener(type, call);
+  }, [target, type]);
+}
+
+/** Whether the tab is visible. A browser allows a host only six HTTP/1.1 connections, so hidden tabs hold none. */
 export function useVisible(): boolean {
   const [visible, setVisible] = useState(!document.hidden);
-  useEffect(() => {
-    const update = (): void => setVisible(!document.hidden);
-    document.addEventListener('visibilitychange', update);
-    return () => document.removeEventListener('visibilitychange', update);
-  }, []);
+  useListener(document, 'visibilitychange', () => setVisible(!document.hidden));
   return visible;
 }
 
-/** A number that rises at this interval while the tab is on show. */
+/** A number that rises at this interval while the tab is visible. */
 export function useTick(intervalMs: number): number {
   const [tick, setTick] = useState(0);
+  const advance = (): void => setTick((count) => (document.hidden ? count : count + 1));
+  useListener(document, 'visibilitychange', advance);
   useEffect(() => {
-    const advance = (): void => setTick((count) => (document.hidden ? count : count + 1));
     const timer = setInterval(advance, intervalMs);
-    document.addEventListener('visibilitychange', advance);
-    return () => {
-      clearInterval(timer);
-      document.removeEventListener('visibilitychange', advance);
-    };
+    return () => clearInterval(timer);
   }, [intervalMs]);
   return tick;
 }
 
-/** A text kept in the browser's storage, or only in memory where that is switched off. */
+/** A text kept in the browser's storage, or only in memory if storage is switched off. */
 export function useStored(
   storage: 'localStorage' | 'sessionStorage',
   name: string,
@@ -49,19 +53,13 @@ export function useStored(
 
 /** Calls `action` when `key` is pressed outside a text field. */
 export function useShortcut(key: string, action: () => void): void {
-  const latest = useRef(action);
-  latest.current = action;
-  useEffect(() => {
-    const onKeyDown = (event: KeyboardEvent): void => {
-      const typing = event.target instanceof Element && event.target.matches('input:not([type=range]), select');
-      const modified = (event.ctrlKey || event.metaKey) && !event.getModifierState('AltGraph');
-      if (event.key !== key || typing || modified) return;
-      event.preventDefault();
-      latest.current();
-    };
-    addEventListener('keydown', onKeyDown);
-    return () => removeEventListener('keydown', onKeyDown);
-  }, [key]);
+  useListener(window, 'keydown', (event: KeyboardEvent) => {
+    const typing = event.target instanceof Element && event.target.matches('input:not([type=range]), select');
+    const modified = (event.ctrlKey || event.metaKey) && !event.getModifierState('AltGraph');
+    if (event.key !== key || typing || modified) return;
+    event.preventDefault();
+    action();
+  });
 }
 
 /** An element's size, kept current. */

@@ -3,8 +3,8 @@ import { useContext } from 'preact/hooks';
 import type { Client, Status } from '../../client/index.ts';
 import type { Navigate, Route } from './route.ts';
 
-/** What every part of the page works from. */
-export interface Page {
+/** The state that all parts of the page share. */
+export interface PageState {
   client: Client;
   status: Status;
   route: Route;
@@ -13,10 +13,8 @@ export interface Page {
   now: number;
 }
 
-/** Provides the {@link Page}. */
-export const PageContext = createContext<Page | undefined>(undefined);
+export const PageContext = createContext<PageState | undefined>(undefined);
 
-/** The {@link Page}. */
-export function usePage(): Page {
-  return useContext(PageContext) as Page;
+export function usePage(): PageState {
+  return useContext(PageContext) as PageState;
 }

@@ -1,9 +1,10 @@
 import { useEffect, useMemo, useReducer } from 'preact/hooks';
+import { pause } from '../../async/index.ts';
 import { GatewayError, hasCode } from '../../client/index.ts';
 
 const RETRY_MS = 2000;
 
-/** The outcome of a read. With neither field it is still loading. After a failure, `data` is the last success. */
+/** The outcome of a read. Both fields are absent while loading. After a failure, `data` is the last success. */
 export interface Query<T> {
   data?: T;
   error?: Error;
@@ -12,15 +13,15 @@ export interface Query<T> {
 type Load<T> = (signal: AbortSignal, previous: T | undefined) => Promise<T>;
 
 interface Triggers {
-  /** What is being read. A change discards the data. */
+  /** Values that say what is being read. When one changes, the data is discarded. */
   subject: readonly unknown[];
-  /** A change reads again, keeping the data meanwhile. One read runs at a time, and the latest request wins. */
+  /** When one of these changes, the data is kept and read again. Reads never overlap, and the latest request wins. */
   refresh?: readonly unknown[];
   /** The least time between two reads. */
   pauseMs?: number;
 }
 
-/** Reads with `load`, and keeps trying while the gateway is unavailable. */
+/** Reads with `load`, and keeps trying while the gateway or the archive is unavailable. */
 export function useQuery<T>(load: Load<T>, { subject, refresh = [], pauseMs = 0 }: Triggers): Query<T> {
   const [, render] = useReducer<number, void>((count) => count + 1, 0);
   const reader = useMemo(() => new Reader<T>(() => render()), subject);
@@ -61,10 +62,10 @@ class Reader<T> {
       );
       if (!signal.aborted) this.#onResult();
       const { error } = this.result;
-      const retry = hasCode(error, 'UNAVAILABLE', 'TIMEOUT');
+      const retry = hasCode(error, 'UNAVAILABLE', 'ARCHIVE_UNAVAILABLE', 'TIMEOUT');
       const asked = error instanceof GatewayError ? (error.retryAfter ?? 0) : 0;
       if (retry) this.#wanted ??= load;
-      await new Promise((resolve) => setTimeout(resolve, retry ? Math.max(RETRY_MS, asked) : pauseMs));
+      await pause(retry ? Math.max(RETRY_MS, asked) : pauseMs);
     }
     this.#running = false;
   }

@@ -9,10 +9,10 @@ export interface Records {
   /** Absent until something has loaded. */
   items?: readonly Entry[];
   invalid: readonly InvalidRecord[];
-  /** `items` belongs to another moment, and the wanted one is on its way. */
+  /** `items` belongs to another moment, and the chosen moment is still loading. */
   behind: boolean;
   error?: Error;
-  /** The present, whatever moment is shown. Absent if there is nothing to read. */
+  /** The live view, whatever moment is shown. Absent if there is nothing to read. */
   live?: Snapshot;
 }
 

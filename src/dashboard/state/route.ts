@@ -1,4 +1,5 @@
-import { useEffect, useMemo, useState } from 'preact/hooks';
+import { useMemo, useState } from 'preact/hooks';
+import { useListener } from './browser.ts';
 
 const NAMES = [
   'cluster',
@@ -18,8 +19,8 @@ const NAMES = [
 const REPLACE_DELAY_MS = 150;
 
 /**
- * All that a link to the page keeps. `scope` is `NAMESPACE/SERVICE/DEPLOYMENT` or a start of it. `at` and `from` are
- * times, and `rev` pins `at` to one exact revision.
+ * The state that a link to the page keeps. `scope` is `NAMESPACE/SERVICE/DEPLOYMENT` or a start of it. `at` and
+ * `from` are times, and `rev` pins `at` to one exact revision.
  */
 export type Route = Partial<Record<(typeof NAMES)[number], string>>;
 
@@ -72,9 +73,6 @@ export function useRoute(): [Route, Navigate] {
     };
     return { navigate, follow };
   }, []);
-  useEffect(() => {
-    addEventListener('popstate', router.follow);
-    return () => removeEventListener('popstate', router.follow);
-  }, []);
+  useListener(window, 'popstate', router.follow);
   return [route, router.navigate];
 }

@@ -18,7 +18,7 @@ const PREFLIGHT = {
   'access-control-max-age': '600',
 };
 
-/** Tells browsers to take responses as they are labelled, and by default to keep none. */
+/** Tells browsers to trust each response's content type, and by default to cache nothing. */
 export const protectiveHeaders: MiddlewareHandler = async (context, next) => {
   await next();
   const { headers } = context.res;
@@ -38,8 +38,8 @@ function hostnameOf(host: string): string | undefined {
 }
 
 /**
- * Refuses a request for a name that the gateway was not told of: a page from elsewhere can point its own name at this
- * machine, and then counts as the same origin. It cannot do so with an address.
+ * Refuses a request for a host name that is not allowed. A foreign page can point its own name at this machine, and
+ * then counts as the same origin (DNS rebinding). That does not work with an IP address, so addresses pass.
  */
 export function checkHost(hosts: readonly string[] = []): MiddlewareHandler {
   const names = hosts.map((host) => {
@@ -56,14 +56,14 @@ export function checkHost(hosts: readonly string[] = []): MiddlewareHandler {
   };
 }
 
-/** Refuses requests made by pages of other origins, but for the listed ones, to which it speaks CORS. */
+/** Refuses requests from pages of other origins. The listed origins are allowed, and get CORS headers. */
 export function checkOrigin(origins: readonly string[] = []): MiddlewareHandler {
   const allowed = new Set(origins.map(parseOrigin));
   return async (context, next) => {
     const { req } = context;
     const origin = req.header('origin');
     if (origin === undefined || !allowed.has(origin)) {
-      // A proxy may have rewritten Host; then the browser's own word settles it.
+      // A proxy may have rewritten Host, so the browser's Sec-Fetch-Site header counts too.
       const isOwn = URL.parse(origin ?? '')?.host === hostOf(req) || req.header('sec-fetch-site') === 'same-origin';
       if (origin === undefined || isOwn) return next();
       const message = `Pages of ${JSON.stringify(origin)} may not call the gateway. Allow them with --allow-origin.`;

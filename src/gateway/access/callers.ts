@@ -5,7 +5,7 @@ import { Grant } from './grant.ts';
 import { parsePermissions, tokenLookup } from './tokens.ts';
 
 const BEARER = /^Bearer +(\S+)$/i;
-const MISTAKEN = "The gateway's authenticate function returned mistaken permissions";
+const BAD_PERMISSIONS = "The gateway's authenticate function returned mistaken permissions";
 
 const loopback = new BlockList();
 loopback.addSubnet('127.0.0.0', 8);
@@ -22,11 +22,10 @@ export function authenticates({ tokens, authenticate }: GatewayOptions): boolean
   return tokens !== undefined || authenticate !== undefined;
 }
 
-/** Finds what the sender of a request may do, or refuses it. `peer` is its address, if the server tells. */
+/** Finds what the sender of a request may do, or refuses the request. `peer` is the sender's address, if known. */
 export type Identify = (request: Request, peer: string | undefined) => Promise<Grant>;
 
-/** The {@link Identify} that these options ask for. */
-export function identifier(options: GatewayOptions): Identify {
+export function createIdentify(options: GatewayOptions): Identify {
   const lookUp = options.tokens && tokenLookup(options.tokens);
   const anonymous = authenticates(options)
     ? undefined
@@ -39,7 +38,7 @@ export function identifier(options: GatewayOptions): Identify {
     const token = BEARER.exec(request.headers.get('authorization') ?? '')?.[1];
     const known = token === undefined ? undefined : lookUp?.(token);
     const permissions = known ? undefined : await options.authenticate?.(request);
-    const grant = known ?? (permissions && new Grant(parsePermissions(permissions, MISTAKEN, 'FAILED')));
+    const grant = known ?? (permissions && new Grant(parsePermissions(permissions, BAD_PERMISSIONS, 'FAILED')));
     if (!grant)
       throw unauthorized(token ? 'The token is not known.' : 'Send a token, as "Authorization: Bearer TOKEN".');
     if (grant.expires && grant.expires.getTime() <= Date.now()) throw unauthorized('The token has expired.');
@@ -47,9 +46,9 @@ export function identifier(options: GatewayOptions): Identify {
   };
   return async (request, peer) => {
     const grant = await grantOf(request, peer);
-    const wish = request.headers.get('annals-secrets');
-    if (wish !== null && wish !== 'hide') throw invalid('Annals-Secrets', 'The only value is "hide".');
-    return wish === null ? grant : grant.withoutSecrets();
+    const secrets = request.headers.get('annals-secrets');
+    if (secrets !== null && secrets !== 'hide') throw invalid('Annals-Secrets', 'The only value is "hide".');
+    return secrets === null ? grant : grant.withoutSecrets();
   };
 }
 

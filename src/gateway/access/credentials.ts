@@ -1,12 +1,12 @@
 import { builtInRule, mask, maskPair } from '../../kinds/index.ts';
-import { shownForm } from '../../store/codec/concealed.ts';
-import { isFields } from '../../store/codec/json.ts';
+import { shownForm } from '../../store/internal.ts';
+import { isFields } from '../../text/index.ts';
 
 /** The collections in which the mirror and apply store Kubernetes objects. */
 const HOLDS_OBJECTS =
   /^(namespace|service|deployment|pod|config|secret|volume|route|node|ingress|network|resource|manifest\/object)\//;
 
-/** Whether a record may hold an object's credentials. Its value need not be read to tell. */
+/** Whether a record may hold an object's credentials, judged by its path alone. */
 export function mayHoldCredentials(key: string): boolean {
   return HOLDS_OBJECTS.test(key);
 }
@@ -17,13 +17,13 @@ function isUnmarked(key: string, value: unknown): boolean {
   return value.metadata.uid !== undefined || key.startsWith('manifest/');
 }
 
-/** A record's value with placeholders for its credentials. If it has none, the value itself. */
+/** A record's value with placeholders for its credentials. A value without credentials is returned as it is. */
 export function withoutCredentials(key: string, value: unknown): unknown {
   if (!mayHoldCredentials(key)) return value;
   return isUnmarked(key, value) ? mask(value, builtInRule) : (shownForm(value) ?? value);
 }
 
-/** The same for two versions of a record, which then differ wherever they did. */
+/** Hides the credentials in two versions of a record. The results differ in the same places as the originals. */
 export function pairWithoutCredentials(key: string, before: unknown, after: unknown): [unknown, unknown] {
   if (mayHoldCredentials(key) && isUnmarked(key, before) && isUnmarked(key, after)) {
     return maskPair(before, after, builtInRule);

@@ -1,10 +1,10 @@
-import { markOf, withMark } from '../../store/cursor.ts';
+import { markOf, withMark } from '../../store/internal.ts';
 import { RequestError } from '../problem.ts';
 import type { Grant } from './grant.ts';
 
-// A client that holds a cursor holds what it was shown up to there. Under other permissions it would keep records that
-// it has lost, frozen, and lack those that it has gained. So each cursor is marked with the permissions that it was
-// issued under. A mark grants nothing: what is shown always follows the request's own permissions.
+// A client with a cursor has stored what it was shown so far. If it continued under other permissions, it would keep
+// stale copies of records that it may no longer see, and miss records that it now may see. So each cursor is marked
+// with the permissions that it was issued under. A mark grants nothing: only the request's own permissions do.
 
 /** Why a cursor cannot be continued. */
 export const OTHER_PERMISSIONS = 'The cursor was issued under other permissions.';

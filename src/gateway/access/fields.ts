@@ -1,6 +1,6 @@
-import { isFields } from '../../store/codec/json.ts';
+import { isFields } from '../../text/index.ts';
 
-/** Field names, each leading to those wanted within it. An empty map stands for all of it. */
+/** Maps each wanted field to the fields that are wanted inside it. An empty map stands for the whole value. */
 type Wanted = Map<string, Wanted>;
 
 /** A function that keeps only these dotted fields of a value. A list on the way stands for each of its items. */
@@ -13,7 +13,7 @@ export function fieldPicker(fields: readonly string[]): (value: unknown) => unkn
 function want(wanted: Wanted, names: readonly string[]): void {
   let level = wanted;
   for (const name of names) {
-    // "spec" takes in "spec.replicas", whichever comes first.
+    // "spec" includes "spec.replicas", whichever comes first.
     if (level.get(name)?.size === 0) return;
     if (!level.has(name)) level.set(name, new Map());
     level = level.get(name) as Wanted;

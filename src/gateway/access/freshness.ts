@@ -1,21 +1,17 @@
-import type { Gap, Staleness } from '../../store/events.ts';
-import { partsOf, stalenessFrom } from '../../store/read/freshness.ts';
+import type { Gap, Staleness } from '../../store/index.ts';
+import { partsOf, stalenessFrom } from '../../store/internal.ts';
 import type { Grant } from './grant.ts';
 
-// A reason is free text, and may name anything under the paths that it is about, or the account that the mirror uses.
-// So only a caller who may see all of those paths is given it.
+// A reason is free text, and may name the mirror's account or anything under the paths that it is about. A caller who
+// may not see all of those paths is given one of these fixed reasons instead.
 const STALE = 'the mirror is behind or not running';
 const MISSING = 'changes may be missing from this interval';
 const TRIMMED = 'the history before this time was dropped';
 
-function covered(grant: Grant, path: string): string[] {
-  return grant.narrow(path === '' ? [] : path.split('/')).map((part) => part.join('/'));
-}
-
-/** What is stale of the paths that a caller may see. */
+/** The staleness of the paths that a caller may see. */
 export function stalenessFor(grant: Grant, stale: readonly Staleness[]): Staleness[] {
   return stale.flatMap((one) => {
-    const seen = partsOf(one).filter(({ path }) => grant.touches(path));
+    const seen = partsOf(one).filter(({ path }) => grant.coveredUnder(path).length > 0);
     const parts = seen.map((part) => (grant.allows(part.path) ? part : { ...part, reason: STALE }));
     return parts.length === 0 ? [] : [stalenessFrom(one.collection, parts)];
   });
@@ -24,7 +20,7 @@ export function stalenessFor(grant: Grant, stale: readonly Staleness[]): Stalene
 /** A gap, cut down to the paths that a caller may see. Undefined if there are none. */
 export function gapFor<T extends Gap>(grant: Grant, gap: T): T | undefined {
   if (gap.paths.every((path) => grant.allows(path))) return gap;
-  const paths = [...new Set(gap.paths.flatMap((path) => covered(grant, path)))];
+  const paths = [...new Set(gap.paths.flatMap((path) => grant.coveredUnder(path)))];
   const reason = gap.trimmed ? TRIMMED : gap.to === undefined ? STALE : MISSING;
   return paths.length === 0 ? undefined : { ...gap, paths, reason, actor: undefined };
 }

@@ -3,10 +3,10 @@ import { ANY, matchesPattern, parsePath } from '../../keys/path.ts';
 import type { Permissions } from '../options.ts';
 import { RequestError } from '../problem.ts';
 
-/** Escaped segments, of which any may be a wildcard. It stands for all that lies under it. */
+/** A path's escaped segments, any of which may be a wildcard. A pattern stands for everything under it. */
 export type Pattern = readonly string[];
 
-/** The pattern of what lies under both, if anything does. */
+/** The pattern of what lies under both patterns. Undefined if they do not overlap. */
 export function intersect(a: Pattern, b: Pattern): Pattern | undefined {
   const both: string[] = [];
   for (let index = 0; index < Math.max(a.length, b.length); index++) {
@@ -17,16 +17,16 @@ export function intersect(a: Pattern, b: Pattern): Pattern | undefined {
   return both;
 }
 
-/** A caller's permissions, ready to be asked about. */
+/** A caller's permissions, with their paths parsed. */
 export class Grant {
   readonly name: string;
   readonly access: 'read' | 'write';
   readonly paths: readonly string[];
   readonly secrets: boolean;
   readonly expires: Date | undefined;
-  /** Whether it covers every path. */
+  /** Whether the grant covers every path. */
   readonly unlimited: boolean;
-  /** What its cursors are marked with. Equal for grants that see the same, and empty for the plain anonymous one. */
+  /** The mark on this caller's cursors. Grants that see the same have the same mark; the default grant has none. */
   readonly mark: string;
   readonly #patterns: Pattern[];
   readonly #permissions: Permissions;
@@ -43,9 +43,9 @@ export class Grant {
     this.#patterns = paths.map((path) => (path === ANY ? [] : parsePath(path)));
     this.paths = this.#patterns.map((pattern) => pattern.join('/'));
     this.unlimited = this.paths.includes('');
-    const sight = JSON.stringify([this.unlimited || [...new Set(this.paths)].sort(), secrets]);
+    const visibility = JSON.stringify([this.unlimited || [...new Set(this.paths)].sort(), secrets]);
     const isPlain = isAnonymous && this.unlimited && !secrets;
-    this.mark = isPlain ? '' : createHash('sha256').update(sight).digest('base64url').slice(0, 8);
+    this.mark = isPlain ? '' : createHash('sha256').update(visibility).digest('base64url').slice(0, 8);
   }
 
   withoutSecrets(): Grant {
@@ -67,9 +67,9 @@ export class Grant {
     return this.#patterns.map((own) => intersect(own, pattern)).filter((part) => part !== undefined);
   }
 
-  /** Whether anything under `path` is covered. */
-  touches(path: string): boolean {
-    return this.narrow(path === '' ? [] : path.split('/')).length > 0;
+  /** The paths of the covered parts of what lies under `path`. */
+  coveredUnder(path: string): string[] {
+    return this.narrow(path === '' ? [] : path.split('/')).map((part) => part.join('/'));
   }
 
   /** The refusal of a path that is not covered. */

@@ -1,7 +1,7 @@
 import type { Definition } from '../../keys/index.ts';
-import type { Entry, Gap, InvalidRecord, StateEvent } from '../../store/events.ts';
-import { compileQuery, type Predicate } from '../../store/query/where.ts';
-import { patchBetween } from '../../store/travel/patch.ts';
+import { compileQuery, type Predicate } from '../../query/index.ts';
+import type { Entry, InvalidRecord, StateEvent } from '../../store/index.ts';
+import { patchBetween } from '../../text/index.ts';
 import { underConditions } from './conditions.ts';
 import { mayHoldCredentials, pairWithoutCredentials } from './credentials.ts';
 import { fieldPicker } from './fields.ts';
@@ -15,7 +15,7 @@ type Shown = { key: string; encrypted?: true; withheld?: true; patch?: unknown[]
   [Name in (typeof VALUES)[number]]?: unknown;
 } & { [Name in (typeof LINKS)[number]]?: string };
 
-/** All that shows of a withheld Secret. Annotations stay out, since kubectl repeats the values in one. */
+/** The fields of a withheld Secret that are shown. Annotations are not, since kubectl copies the values into one. */
 const outlineOfSecret = fieldPicker([
   'apiVersion',
   'kind',
@@ -23,8 +23,8 @@ const outlineOfSecret = fieldPicker([
   ...['name', 'namespace', 'uid', 'labels', 'creationTimestamp'].map((name) => `metadata.${name}`),
 ]);
 
-/** The record with placeholders for the credentials in its values. If there are none, the record itself. */
-function screened<T extends Pick<Entry, 'key'>>(record: T): T {
+/** The record with placeholders for its credentials. A record without credentials is returned as it is. */
+function masked<T extends Pick<Entry, 'key'>>(record: T): T {
   if (!mayHoldCredentials(record.key)) return record;
   const fields: Shown = record;
   const [older, newer] = fields.patch ? (['before', 'after'] as const) : (['previous', 'value'] as const);
@@ -41,10 +41,10 @@ export interface ValueQuery {
 }
 
 /**
- * Decides what a caller sees. Everything read from a registry passes through one of these on its way out.
+ * Decides what a caller sees. Everything that is read from a registry passes through a presenter on its way out.
  *
- * It applies `labels` and `where` too. The store would try them on secret values, and its cursors and counts would then
- * tell which matched.
+ * The presenter also applies `labels` and `where`. The store would test them on secret values, and its cursors and
+ * counts would then reveal which values matched.
  */
 export class Presenter {
   /** Equal for presenters that show everything alike. */
@@ -55,7 +55,7 @@ export class Presenter {
   readonly #byValue: boolean;
   readonly #secretRoots: string[];
 
-  /** A record of an encrypted one of `collections` is secret even in the clear, as one put straight into etcd is. */
+  /** Every record of an encrypted collection counts as secret, even one that was written to etcd unencrypted. */
   constructor(grant: Grant, collections: readonly Pick<Definition, 'root' | 'encrypted'>[], query: ValueQuery = {}) {
     const { fields, labels, where } = query;
     this.#grant = grant;
@@ -66,15 +66,15 @@ export class Presenter {
     this.identity = JSON.stringify([grant.paths, grant.secrets, fields, labels, where, this.#secretRoots]);
   }
 
-  /** An entry, a change or a difference as the caller may see it, if at all. */
+  /** An entry, a change or a difference as the caller may see it. Undefined if it is hidden. */
   record<T extends Pick<Entry, 'key' | 'encrypted'>>(stored: T): T | undefined {
     const { key, encrypted } = stored;
     if (!this.#grant.allows(key)) return undefined;
     const withheld = !this.#grant.secrets && (encrypted || this.#secretRoots.some((root) => key.startsWith(root)));
     const outlined = key.startsWith('secret/');
-    // Whether a condition matches would tell the value, a guess at a time.
+    // If conditions applied to a withheld value, a caller could find the value by guessing.
     if (withheld && (this.#byValue || (this.#conditions && !outlined))) return undefined;
-    const visible = this.#grant.secrets || withheld ? stored : screened(stored);
+    const visible = this.#grant.secrets || withheld ? stored : masked(stored);
     const record = this.#conditions ? underConditions(visible, this.#conditions) : visible;
     if (!record || (!withheld && !this.#pick && this.#grant.unlimited)) return record;
 
@@ -91,7 +91,7 @@ export class Presenter {
     return shown as T;
   }
 
-  /** Anything from a watch or from history as the caller may see it, if at all. */
+  /** An event of a watch or of history as the caller may see it. Undefined if it is hidden. */
   event<T extends StateEvent>(event: T): T | undefined {
     const any: StateEvent = event;
     switch (any.type) {
@@ -101,7 +101,7 @@ export class Presenter {
       case 'invalid':
         return this.#grant.allows(any.key) ? event : undefined;
       case 'gap':
-        return this.gap(any) as T | undefined;
+        return gapFor(this.#grant, any) as T | undefined;
       default:
         return this.record(any) as T | undefined;
     }
@@ -109,10 +109,5 @@ export class Presenter {
 
   invalid(records: readonly InvalidRecord[]): InvalidRecord[] {
     return records.filter(({ key }) => this.#grant.allows(key));
-  }
-
-  /** A gap, cut down to the paths that the caller may see. */
-  gap<T extends Gap>(gap: T): T | undefined {
-    return gapFor(this.#grant, gap);
   }
 }

@@ -1,16 +1,25 @@
 import { type Filter, filter } from '../../keys/index.ts';
 import { ANY, encodeSegment } from '../../keys/path.ts';
-import type { CollectionInfo } from '../../store/catalog/catalog.ts';
+import type { CollectionInfo } from '../../store/index.ts';
 import { invalid } from '../problem.ts';
 import { type Grant, intersect, type Pattern } from './grant.ts';
+import type { Presenter } from './presenter.ts';
 
 /** A selection as a request gives it. */
-export interface Requested {
+interface Requested {
   patterns: Pattern[];
   namespace?: string;
 }
 
-/** The pattern of a collection's records, or of those in one namespace. Undefined if it has no namespaces. */
+/** What a request may read, and how it is to be shown. */
+export interface PermittedRead {
+  selection: (Filter | string)[];
+  presenter: Presenter;
+  /** Whether the selection could hold records under this path. */
+  touches: (path: string) => boolean;
+}
+
+/** The pattern of a collection's records, or of those in `namespace`. Undefined if the collection lacks namespaces. */
 function patternOfCollection({ root, segments }: CollectionInfo, namespace?: string): Pattern | undefined {
   if (namespace !== undefined && !segments.includes('namespace')) return undefined;
   const own = segments.map((name) => (name === 'namespace' && namespace ? encodeSegment(namespace) : ANY));
@@ -24,10 +33,10 @@ export function reaches(pattern: Pattern, collection: CollectionInfo, namespace?
 }
 
 /**
- * Narrows a selection to what a grant covers, and refuses it if a part is wholly outside. This spares the store
- * work, but it is the presenter that keeps each record from those who may not see it.
+ * Narrows a selection to what a grant covers, and refuses it if one of its paths is wholly outside the grant. This only
+ * spares the store work: the presenter is what hides each record from callers who may not see it.
  *
- * A grant may name a collection that has yet to be written, which the store cannot select. With `future`, the wider
+ * A grant may name a collection that does not exist yet, which the store cannot select. With `future`, the wider
  * requested path then stays in the selection, so that a stream does not miss the collection's first records.
  */
 export function permittedSelection(

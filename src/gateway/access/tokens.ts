@@ -12,7 +12,7 @@ const SHORTEST_TOKEN = 16;
 const permissionsSchema = z.strictObject({
   name: z.string().min(1).max(200),
   access: z.enum(['read', 'write']).optional(),
-  // An empty path covers everything, and is more likely an unset variable than a wish.
+  // An empty path would cover everything, and most likely comes from an unset variable.
   paths: z.array(z.string().min(1, 'Write * to cover every path.').check(acceptedBy(parsePath))).optional(),
   secrets: z.boolean().optional(),
   clusters: z.array(z.string()).optional(),
@@ -32,7 +32,7 @@ const tokenSchema = permissionsSchema
 
 const tokensSchema = z.object({ tokens: z.array(tokenSchema).min(1, 'List at least one token.') });
 
-/** Checks permissions as those of a token are checked. A refusal has this code, and begins with `source`. */
+/** Checks permissions by the rules for tokens. A refusal has the given code, and its message begins with `source`. */
 export function parsePermissions(permissions: unknown, source: string, code: 'INVALID' | 'FAILED'): Permissions {
   const result = permissionsSchema.safeParse(permissions);
   if (result.success) return result.data;
@@ -52,14 +52,14 @@ function digest(token: string): string {
   return createHash('sha256').update(token).digest('hex');
 }
 
-/** Finds a token's grant. It compares digests, so the time taken says nothing of a token. */
+/** Returns a function that finds a token's grant. It compares digests, so its timing reveals nothing of a token. */
 export function tokenLookup(tokens: readonly Token[]): (token: string) => Grant | undefined {
   const grants = new Map<string, Grant>();
   for (const token of parseTokens(tokens)) {
     const hash = token.token === undefined ? token.sha256.toLowerCase() : digest(token.token);
-    const twin = grants.get(hash);
-    if (twin)
-      throw new AnnalsError('INVALID', `${twin.name} and ${token.name} have the same token. Give each its own.`);
+    const duplicate = grants.get(hash);
+    if (duplicate)
+      throw new AnnalsError('INVALID', `${duplicate.name} and ${token.name} have the same token. Give each its own.`);
     grants.set(hash, new Grant(token));
   }
   return (token) => grants.get(digest(token));

@@ -1,9 +1,9 @@
 import { decodeText } from '../../text/bytes.ts';
-import { InputError, readJson as readValue } from '../../text/index.ts';
+import { InputError, readJson } from '../../text/index.ts';
 import { RequestError } from '../problem.ts';
 
-/** A request's body as JSON, whatever its content type. It stops reading at `limit` bytes. */
-export async function readJson(request: Request, limit: number): Promise<unknown> {
+/** Reads a request's body as JSON, whatever its content type. A body of more than `limit` bytes is refused. */
+export async function readBody(request: Request, limit: number): Promise<unknown> {
   const tooLarge = (): RequestError =>
     new RequestError('TOO_LARGE', `body: A request's body may have ${limit} bytes. Split the value.`, {
       field: 'body',
@@ -17,7 +17,7 @@ export async function readJson(request: Request, limit: number): Promise<unknown
     chunks.push(chunk as Uint8Array);
   }
   try {
-    return readValue(decodeText(Buffer.concat(chunks), 'body'), 'body');
+    return readJson(decodeText(Buffer.concat(chunks), 'body'), 'body');
   } catch (error) {
     throw error instanceof InputError ? new RequestError(error.code, error.message, { field: 'body' }) : error;
   }

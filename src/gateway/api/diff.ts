@@ -1,15 +1,16 @@
 import * as z from 'zod';
 import { AnnalsError } from '../../errors/index.ts';
 import { printJson } from '../../text/index.ts';
-import { answer, operation } from './operation.ts';
+import { gapFor } from '../access/freshness.ts';
+import { answer, checkReached, operation } from './operation.ts';
 import { point, selecting } from './parameters.ts';
 import { jsonWithList } from './responses.ts';
 
-/** A diff has no pages, so one whose records or JSON take more is refused. */
+/** A diff has no pages, so it is refused if its records or its JSON take more bytes than this. */
 const MOST_BYTES = 64 * 2 ** 20;
 
 /** `GET /v1/diff/PATH` */
-export const diff = operation({
+export const getDiff = operation({
   id: 'diff',
   method: 'GET',
   route: 'diff',
@@ -21,8 +22,9 @@ export const diff = operation({
     to: point.optional().describe('The same. Default: now.'),
   }),
   returns: 'Diff',
-  handle: (call) =>
-    answer('diff', call, async ({ selection, presenter }, signal) => {
+  async handle(call) {
+    for (const field of ['from', 'to'] as const) await checkReached(call, field, call.query[field]);
+    return answer('diff', call, async ({ selection, presenter }, signal) => {
       const options = { from: call.query.from, to: call.query.to, maxBytes: MOST_BYTES, signal };
       const { from, to, changes, invalid, gaps } = await call.cluster.registry.diff(selection, options);
       let length = 0;
@@ -37,7 +39,8 @@ export const diff = operation({
         from,
         to,
         invalid: presenter.invalid(invalid),
-        gaps: gaps.flatMap((gap) => presenter.gap(gap) ?? []),
+        gaps: gaps.flatMap((gap) => gapFor(call.grant, gap) ?? []),
       });
-    }),
+    });
+  },
 });

@@ -54,7 +54,7 @@ export function openApiDocument(operations: readonly Operation[], authenticated:
   }
   const named = z.registry<{ id: string }>();
   for (const [id, shape] of Object.entries(shapes)) named.add(shape, { id });
-  // As inputs the shapes allow further fields, which later versions may add.
+  // Converted as inputs, the schemas allow further fields, which later versions may add.
   const { schemas } = z.toJSONSchema(named, { io: 'input', uri: (id) => `#/components/schemas/${id}` });
   for (const schema of Object.values(schemas)) schema.$id = schema.$schema = undefined;
   return {

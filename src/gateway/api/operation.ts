@@ -1,18 +1,22 @@
 import type * as z from 'zod';
-import type { Filter } from '../../keys/index.ts';
 import { parsePath } from '../../keys/path.ts';
+import type { Point } from '../../query/index.ts';
 import { type Grant, intersect, type Pattern } from '../access/grant.ts';
 import { Presenter, type ValueQuery } from '../access/presenter.ts';
-import { permittedSelection, reaches } from '../access/selection.ts';
+import { type PermittedRead, permittedSelection, reaches } from '../access/selection.ts';
 import type { CostlyRead } from '../answers.ts';
 import type { Cluster } from '../cluster.ts';
-import type { Connection } from '../environment.ts';
+import type { NodeBindings } from '../environment.ts';
 import type { GatewayLimits } from '../options.ts';
 import type { Streams } from '../stream/streams.ts';
+import { withField } from './parameters.ts';
 import type { shapes } from './shapes.ts';
 
+/** How old the revision may be that {@link checkReached} compares with. */
+const RECENT_MS = 60_000;
+
 /** A request whose caller is known and whose query is valid. */
-export interface Call<Query = unknown> {
+export interface ApiCall<Query = unknown> {
   request: Request;
   /** The path that follows the route's name in the URL. */
   pattern: Pattern;
@@ -23,7 +27,7 @@ export interface Call<Query = unknown> {
   clusters: readonly Cluster[];
   limits: GatewayLimits;
   streams: Streams;
-  connection: Connection;
+  connection: NodeBindings;
 }
 
 /** One method of one route. Both the router and the OpenAPI document are made from these. */
@@ -32,16 +36,16 @@ export interface Operation<Query extends z.ZodObject = z.ZodObject> {
   method: 'GET' | 'PUT' | 'DELETE';
   /** The segment after `/v1/`. */
   route: string;
-  /** What may follow it: one record's path, any path or none, or nothing. */
+  /** What follows the route in the URL: one record's path, an optional path of any length, or nothing. */
   takes: 'key' | 'selection' | 'nothing';
   summary: string;
   query: Query;
   /** Request headers, each with its description. */
   headers?: Record<string, string>;
   returns: keyof typeof shapes;
-  /** The response is an event stream, and holds no place among the limited requests. */
+  /** The response is an event stream, which does not count against `limits.requests`. */
   streams?: true;
-  handle(call: Call<z.output<Query>>): Promise<Response>;
+  handle(call: ApiCall<z.output<Query>>): Promise<Response>;
 }
 
 /** Declares an operation, with its handler's query typed by its schema. */
@@ -49,21 +53,13 @@ export function operation<Query extends z.ZodObject>(declaration: Operation<Quer
   return declaration as unknown as Operation;
 }
 
-/** What a request may read, and how it is to be shown. */
-export interface Reading {
-  selection: (Filter | string)[];
-  presenter: Presenter;
-  /** Whether the selection could hold records under this path. */
-  touches: (path: string) => boolean;
-}
-
-/** Narrows a request's selection to its caller's permissions. `future` is for streams. */
-export async function readingOf(
-  { pattern, query, grant, cluster }: Call<{ path?: string[]; namespace?: string } & ValueQuery>,
+/** Narrows a request's selection to its caller's permissions. Streams pass `future`: see `permittedSelection`. */
+export async function permittedRead(
+  { pattern, query, grant, cluster }: ApiCall<{ path?: string[]; namespace?: string } & ValueQuery>,
   future = false,
-): Promise<Reading> {
+): Promise<PermittedRead> {
   const { path: more = [], namespace } = query;
-  // With further paths, an empty one in the URL adds nothing.
+  // If the query has `path` parameters, an empty path in the URL does not select everything.
   const patterns = [...(pattern.length > 0 || more.length === 0 ? [pattern] : []), ...more.map(parsePath)];
   const collections = await cluster.collections();
   const touches = (path: string): boolean =>
@@ -75,14 +71,27 @@ export async function readingOf(
   return { selection, presenter: new Presenter(grant, collections, query), touches };
 }
 
-/** Answers a costly read in its turn. Requests that ask the same, and would be shown the same, share the work. */
+/** Refuses a revision that lies in the future, and names the parameter that gave it. A time always passes. */
+export async function checkReached(
+  { cluster, request }: ApiCall,
+  field: string,
+  point: Point | undefined,
+): Promise<void> {
+  if (typeof point !== 'number' || point <= cluster.recentRev(RECENT_MS)) return;
+  const { signal } = request;
+  // This runs outside the queue of costly reads, so it must not look up a past revision. The store words the refusal.
+  const now = await cluster.registry.resolve({ signal });
+  if (point > now.rev) await withField(field, () => cluster.registry.resolve({ rev: point, signal }));
+}
+
+/** Queues a costly read. Requests that ask the same, and would be shown the same, share the work. */
 export async function answer(
   kind: CostlyRead,
-  call: Parameters<typeof readingOf>[0],
-  work: (reading: Reading, signal: AbortSignal) => Promise<Buffer<ArrayBuffer>>,
+  call: Parameters<typeof permittedRead>[0],
+  work: (read: PermittedRead, signal: AbortSignal) => Promise<Buffer<ArrayBuffer>>,
 ): Promise<Response> {
-  const reading = await readingOf(call);
-  const paths = reading.selection.map((part) => (typeof part === 'string' ? part : part.path));
-  const key = JSON.stringify([paths, call.query, reading.presenter.identity]);
-  return call.cluster.answers.respond(kind, key, call, (signal) => work(reading, signal));
+  const read = await permittedRead(call);
+  const paths = read.selection.map((part) => (typeof part === 'string' ? part : part.path));
+  const key = JSON.stringify([paths, call.query, read.presenter.identity]);
+  return call.cluster.answers.respond(kind, key, call, (signal) => work(read, signal));
 }

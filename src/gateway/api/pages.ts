@@ -1,11 +1,25 @@
 import * as z from 'zod';
-import { formatCursor, parseCursor, withMark } from '../../store/cursor.ts';
-import { type Entry, isBesideHistory, type ListSummary, type StreamEvent } from '../../store/events.ts';
+import { hasCode } from '../../errors/index.ts';
+import { isBesideHistory } from '../../events/index.ts';
+import type { Entry, ListSummary, StreamEvent } from '../../store/index.ts';
+import { formatCursor, parseCursor, withMark } from '../../store/internal.ts';
 import { printJson } from '../../text/index.ts';
 import { checkCursor, markedFor } from '../access/cursors.ts';
 import { stalenessFor } from '../access/freshness.ts';
-import { answer, operation } from './operation.ts';
-import { aliases, asOf, cursor, exclusive, filtering, flag, point, selecting, trimming, whole } from './parameters.ts';
+import { answer, checkReached, operation } from './operation.ts';
+import {
+  aliases,
+  asOf,
+  cursor,
+  exclusive,
+  filtering,
+  flag,
+  point,
+  selecting,
+  trimming,
+  whole,
+  withField,
+} from './parameters.ts';
 import { jsonWithList } from './responses.ts';
 
 const DEFAULT_LIMIT = 1000;
@@ -21,13 +35,13 @@ const paging = {
 interface Page<T> {
   /** The items, each as JSON. */
   items: string[];
-  /** The last item, if more follow it. */
+  /** The last item, if more may follow it. */
   last?: T;
 }
 
 /**
- * Reads one page of what `present` lets through. The store's own limit would count hidden records, and its cursor,
- * which holds a path, could then give one of them away.
+ * Reads one page of the items that `present` lets through. The store's own limit would count hidden records, and its
+ * cursor, which holds a path, could then reveal a hidden record.
  */
 async function readPage<T extends Entry | StreamEvent>(
   source: AsyncIterable<T>,
@@ -38,22 +52,28 @@ async function readPage<T extends Entry | StreamEvent>(
   let count = 0;
   let length = 0;
   let last: T | undefined;
-  for await (const item of source) {
-    const shown = present(item);
-    if (shown === undefined) continue;
-    if (!isBesideHistory(shown)) {
-      if (count++ === limit || length >= PAGE_LENGTH) return { items, last };
-      last = shown;
+  try {
+    for await (const item of source) {
+      const shown = present(item);
+      if (shown === undefined) continue;
+      if (!isBesideHistory(shown)) {
+        if (count++ === limit || length >= PAGE_LENGTH) return { items, last };
+        last = shown;
+      }
+      const text = printJson(shown);
+      items.push(text);
+      length += text.length;
     }
-    const text = printJson(shown);
-    items.push(text);
-    length += text.length;
+  } catch (error) {
+    // Newest first, what etcd holds is served while the archive is away. The request for the next page then fails.
+    if (last && hasCode(error, 'ARCHIVE_UNAVAILABLE')) return { items, last };
+    throw error;
   }
   return { items };
 }
 
 /** `GET /v1/list/PATH` */
-export const list = operation({
+export const listRecords = operation({
   id: 'list',
   method: 'GET',
   route: 'list',
@@ -67,11 +87,14 @@ export const list = operation({
     const { query, grant, cluster } = call;
     const { limit, rev, at, after } = query;
     checkCursor(grant, after);
+    if (after === undefined) await checkReached(call, 'rev', rev);
+    // The store refuses a cursor that is not the `next` of a list, before it looks at the path.
+    const field = after !== undefined && parseCursor(after).listed === undefined ? 'after' : 'path';
     return answer('list', call, async ({ selection, presenter }, signal) => {
       // A cursor fixes the revision, so the first page's query can be repeated with it.
       const options = { ...(after === undefined ? { rev, at } : { after }), aliases: query.aliases, signal };
       const scan = cluster.registry.scan(selection, options);
-      const { items, last } = await readPage(scan, limit, (entry) => presenter.record(entry));
+      const { items, last } = await withField(field, () => readPage(scan, limit, (entry) => presenter.record(entry)));
       const summary = scan.summary as ListSummary;
       return jsonWithList('items', items, {
         rev: summary.rev,
@@ -85,7 +108,7 @@ export const list = operation({
 });
 
 /** `GET /v1/history/PATH` */
-export const history = operation({
+export const getHistory = operation({
   id: 'history',
   method: 'GET',
   route: 'history',
@@ -107,12 +130,15 @@ export const history = operation({
     const { query, grant, cluster } = call;
     const { limit, since, until, by, reverse, follow, after } = query;
     checkCursor(grant, after);
+    // The store refuses the `next` of a list, before it looks at the path.
+    const field = after !== undefined && parseCursor(after).listed !== undefined ? 'after' : 'path';
     return answer('history', call, async ({ selection, presenter }, signal) => {
       const events = cluster.registry.history(selection, { since, until, by, reverse, follow, after, signal });
-      const { items, last } = await readPage(events, limit, (event) => {
+      const present = (event: StreamEvent): StreamEvent | undefined => {
         const shown = presenter.event(event);
         return shown && markedFor(grant, shown);
-      });
+      };
+      const { items, last } = await withField(field, () => readPage(events, limit, present));
       return jsonWithList('items', items, { next: last?.cursor });
     });
   },

@@ -1,15 +1,14 @@
 import * as z from 'zod';
-import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
+import { hasCode, messageOf } from '../../errors/index.ts';
 import { encodeSegment, parsePath } from '../../keys/path.ts';
-import { parseCursor } from '../../store/cursor.ts';
-import { limits } from '../../store/limits.ts';
-import { parsePoint } from '../../store/query/time.ts';
-import { compileQuery } from '../../store/query/where.ts';
+import { compileQuery, parsePoint } from '../../query/index.ts';
+import { limits } from '../../store/index.ts';
+import { parseCursor } from '../../store/internal.ts';
 import { firstIssue, invalid, RequestError } from '../problem.ts';
 
 const MOST_REPEATS = 64;
 
-/** A zod check that passes whatever `parse` does not throw on, so that a fault is reported under its field's name. */
+/** A zod check that fails when `parse` throws, so that the error is reported under the field's name. */
 export function acceptedBy(parse: (text: string) => unknown): (payload: z.core.ParsePayload<string>) => void {
   return ({ value, issues }) => {
     try {
@@ -123,17 +122,12 @@ export function parseQuery<S extends z.ZodType>(schema: S, parameters: URLSearch
   throw invalid(name, parameters.has(name) ? message : 'This parameter is required.');
 }
 
-/** Runs a step, and blames a field for any input that it refuses. A function names the field from the message. */
-export async function blaming<T>(
-  culprit: string | ((message: string) => string),
-  step: () => T | Promise<T>,
-): Promise<T> {
+/** Runs a step. If the step refuses its input without naming a field, the error is given the name `field`. */
+export async function withField<T>(field: string, step: () => T | Promise<T>): Promise<T> {
   try {
     return await step();
   } catch (error) {
-    const isUnblamed = error instanceof AnnalsError && !(error instanceof RequestError);
-    if (!isUnblamed || !hasCode(error, 'INVALID', 'TOO_LARGE')) throw error;
-    const field = typeof culprit === 'string' ? culprit : culprit(error.message);
+    if (!hasCode(error, 'INVALID', 'TOO_LARGE') || error instanceof RequestError) throw error;
     throw new RequestError(error.code, `${field}: ${error.message}`, { field }, { cause: error });
   }
 }

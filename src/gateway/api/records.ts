@@ -1,45 +1,44 @@
 import * as z from 'zod';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
 import type { Key } from '../../keys/index.ts';
-import { notFound } from '../../store/errors.ts';
-import type { Entry } from '../../store/events.ts';
-import { limits } from '../../store/limits.ts';
+import { type Entry, limits } from '../../store/index.ts';
+import { notFound } from '../../store/internal.ts';
 import { Presenter } from '../access/presenter.ts';
 import { permittedSelection } from '../access/selection.ts';
 import { invalid, RequestError } from '../problem.ts';
-import { readJson } from './body.ts';
-import { type Call, operation } from './operation.ts';
-import { asOf, blaming, changing, exclusive, trimming, whole } from './parameters.ts';
+import { readBody } from './body.ts';
+import { type ApiCall, checkReached, operation } from './operation.ts';
+import { asOf, changing, exclusive, trimming, whole, withField } from './parameters.ts';
 import { json } from './responses.ts';
 
-/** Compression, here or in a proxy, marks a tag as weak. The revision in it stays exact. */
+/** Compression, here or in a proxy, marks an ETag as weak. The revision in a weak tag is still exact. */
 const TAG = /^(?:W\/)?"?(\d{1,15})"?$/;
 
-const CONDITIONS = {
+const PRECONDITIONS = {
   'If-Match': 'Only if the record is at this revision, or with * if it exists. Otherwise 412.',
   'If-None-Match': 'With *, only if the record does not exist. Otherwise 412.',
 };
 
-async function keyOf({ pattern, grant, cluster }: Call): Promise<Key> {
+async function keyOf({ pattern, grant, cluster }: ApiCall): Promise<Key> {
   const path = pattern.join('/');
   if (!grant.allows(path)) throw grant.outside(path);
   if (!grant.unlimited) permittedSelection(grant, await cluster.collections(), { patterns: [pattern] });
   return cluster.registry.key(path);
 }
 
-/** A single record of any collection may have been stored encrypted. */
-async function holdsSecret({ cluster, request }: Call, key: Key): Promise<boolean> {
+/** Whether a record is secret. A single record may be encrypted even if its collection is not. */
+async function holdsSecret({ cluster, request }: ApiCall, key: Key): Promise<boolean> {
   if (key.definition.encrypted) return true;
   try {
     return (await cluster.registry.get(key, { signal: request.signal }))?.encrypted === true;
   } catch (error) {
-    // A record that cannot be read must stay open to repair, unless only its key is missing.
+    // An unreadable record must stay writable so that it can be repaired, unless it is encrypted with a missing key.
     if (hasCode(error, 'NO_KEY', 'INVALID', 'CORRUPT')) return error.code === 'NO_KEY';
     throw error;
   }
 }
 
-async function writableKeyOf(call: Call): Promise<Key> {
+async function writableKeyOf(call: ApiCall): Promise<Key> {
   const { name, access, secrets } = call.grant;
   if (access !== 'write') {
     throw new AnnalsError('FORBIDDEN', `${name} may only read. Writing takes a token with write access, or --write.`);
@@ -53,14 +52,14 @@ function entryResponse(entry: Entry, presenter: Presenter, status = 200): Respon
   return json(presenter.record(entry) as Entry, { status, headers: { etag: `"${entry.rev}"` } });
 }
 
-interface Condition {
-  /** The header that states it, if one does. */
-  header?: keyof typeof CONDITIONS;
+interface Precondition {
+  /** The header that states the precondition, if it came from a header. */
+  header?: keyof typeof PRECONDITIONS;
   rev?: number;
   exists?: true;
 }
 
-function conditionOf({ request, query }: Call<{ rev?: number; force?: boolean }>): Condition {
+function preconditionOf({ request, query }: ApiCall<{ rev?: number; force?: boolean }>): Precondition {
   const [match, noneMatch] = [request.headers.get('if-match'), request.headers.get('if-none-match')];
   if (match === null && noneMatch === null) return { rev: query.rev };
   const header = match === null ? 'If-None-Match' : 'If-Match';
@@ -74,8 +73,8 @@ function conditionOf({ request, query }: Call<{ rev?: number; force?: boolean }>
   throw invalid(header, match === null ? 'A write takes only * here.' : 'Give one ETag, such as "42", or *.');
 }
 
-/** Reports the failure of a condition from a header as 412, as HTTP has it. */
-async function under<T>({ header }: Condition, write: () => Promise<T>): Promise<T> {
+/** Runs a write. If a precondition from a header fails, the status is 412, as HTTP requires. */
+async function withPrecondition<T>({ header }: Precondition, write: () => Promise<T>): Promise<T> {
   try {
     return await write();
   } catch (error) {
@@ -97,6 +96,7 @@ export const getRecord = operation({
   async handle(call) {
     const { request, query, grant, cluster } = call;
     const key = await keyOf(call);
+    await checkReached(call, 'rev', query.rev);
     const options = { rev: query.rev, at: query.at, signal: request.signal };
     const read = (): Promise<Entry | undefined> => cluster.registry.get(key, options);
     // A read of the past may have to go through the journal.
@@ -122,17 +122,19 @@ export const putRecord = operation({
   query: z
     .strictObject({ ...changing, ttl: whole(1, limits.ttl).optional().describe('Seconds that it lives at least.') })
     .check(exclusive('rev', 'force')),
-  headers: CONDITIONS,
+  headers: PRECONDITIONS,
   returns: 'Entry',
   async handle(call) {
     const { request, query, grant, cluster } = call;
     const key = await writableKeyOf(call);
-    const condition = conditionOf(call);
-    const value = await readJson(request, call.limits.bodyBytes);
-    // No signal: a write goes on to a known outcome, even if its client has left.
+    const condition = preconditionOf(call);
+    const value = await readBody(request, call.limits.bodyBytes);
+    // The write gets no signal, so that it reaches a known outcome even if the client has left.
     const options = { ...query, rev: condition.rev, actor: grant.name };
     const verb = condition.exists ? 'replace' : 'put';
-    const entry = await under(condition, () => blaming('body', () => cluster.registry[verb](key, value, options)));
+    const entry = await withPrecondition(condition, () =>
+      withField('body', () => cluster.registry[verb](key, value, options)),
+    );
     return entryResponse(entry, new Presenter(grant, [key.definition]), entry.rev === entry.createRev ? 201 : 200);
   },
 });
@@ -145,14 +147,14 @@ export const deleteRecord = operation({
   takes: 'key',
   summary: 'Delete one record. If there is none, answers 404, or with force 204.',
   query: z.strictObject(changing).check(exclusive('rev', 'force')),
-  headers: { 'If-Match': CONDITIONS['If-Match'] },
+  headers: { 'If-Match': PRECONDITIONS['If-Match'] },
   returns: 'Deletion',
   async handle(call) {
     const { query, grant, cluster } = call;
     const key = await writableKeyOf(call);
-    const condition = conditionOf(call);
+    const condition = preconditionOf(call);
     if (condition.rev === 0) throw invalid(condition.header ?? 'rev', 'A delete cannot ask that the record be absent.');
-    return under(condition, async () => {
+    return withPrecondition(condition, async () => {
       const deleted = await cluster.registry.delete(key, { ...query, rev: condition.rev, actor: grant.name });
       if (!deleted && !query.force) throw notFound(key.path);
       return deleted ? json(deleted) : new Response(null, { status: 204 });

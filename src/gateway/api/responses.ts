@@ -1,13 +1,12 @@
 import { printJson } from '../../text/index.ts';
 
-/** A JSON response. */
 export function json(body: object, init: { status?: number; headers?: Record<string, string> } = {}): Response {
   const bytes = Buffer.from(printJson(body));
   const headers = { 'content-type': 'application/json', 'content-length': String(bytes.length), ...init.headers };
   return new Response(bytes, { status: init.status, headers });
 }
 
-/** The JSON of `rest`, with under `name` a list whose items are JSON already. */
+/** The JSON of `rest`, plus a list under `name` whose items are already serialized. */
 export function jsonWithList(name: string, items: readonly string[], rest: object): Buffer<ArrayBuffer> {
   const fields = printJson(rest).slice(1, -1);
   const parts = [`{"${name}":[`, ...items.flatMap((item, index) => (index === 0 ? item : [',', item]))];

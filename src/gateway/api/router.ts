@@ -4,22 +4,31 @@ import { parsePath } from '../../keys/path.ts';
 import type { Identify } from '../access/callers.ts';
 import type { Grant, Pattern } from '../access/grant.ts';
 import type { Cluster } from '../cluster.ts';
-import { limitStall, whenClosed } from '../delivery.ts';
-import type { Environment } from '../environment.ts';
+import { type Environment, limitStall, whenClosed } from '../environment.ts';
 import type { GatewayLimits } from '../options.ts';
 import { busy, invalid, RequestError } from '../problem.ts';
 import type { Streams } from '../stream/streams.ts';
-import { activity } from './activity.ts';
-import { diff } from './diff.ts';
+import { getActivity } from './activity.ts';
+import { getDiff } from './diff.ts';
 import type { Operation } from './operation.ts';
-import { history, list } from './pages.ts';
-import { blaming, parseQuery } from './parameters.ts';
+import { getHistory, listRecords } from './pages.ts';
+import { parseQuery, withField } from './parameters.ts';
 import { deleteRecord, getRecord, putRecord } from './records.ts';
-import { status } from './status.ts';
-import { watch } from './watch.ts';
+import { getStatus } from './status.ts';
+import { watchRecords } from './watch.ts';
 
 /** The whole API. */
-export const operations = [getRecord, putRecord, deleteRecord, list, history, diff, activity, watch, status];
+export const operations = [
+  getRecord,
+  putRecord,
+  deleteRecord,
+  listRecords,
+  getHistory,
+  getDiff,
+  getActivity,
+  watchRecords,
+  getStatus,
+];
 
 interface Parts {
   clusters: readonly Cluster[];
@@ -31,15 +40,16 @@ interface Parts {
 /** Finds who is calling, and notes it for the log. */
 export async function callerOf(context: Context<Environment>, identify: Identify): Promise<Grant> {
   const { remoteAddress, localAddress, destroyed } = context.env.incoming?.socket ?? {};
-  // A TCP connection that has been reset no longer tells its peer, and must not pass for a local one.
+  // A TCP connection that has been reset has no remote address, and must not be mistaken for a local caller.
   const grant = await identify(context.req.raw, remoteAddress ?? (localAddress || destroyed ? 'unknown' : undefined));
   context.set('caller', grant.name);
+  context.set('grant', grant);
   return grant;
 }
 
 /** The routes under `/v1` and `/clusters/NAME/v1`. No handler runs before its caller is known. */
 export function apiRoutes({ clusters: all, identify, limits, streams }: Parts): Hono<Environment> {
-  let underWay = 0;
+  let inFlight = 0;
 
   async function serve(context: Context<Environment>, candidates: Operation[]): Promise<Response> {
     const request = context.req.raw;
@@ -49,18 +59,18 @@ export function apiRoutes({ clusters: all, identify, limits, streams }: Parts): 
     context.set('cluster', cluster.name);
     const operation = chooseMethod(candidates, request.method);
     const query = parseQuery(operation.query, new URL(request.url).searchParams);
-    const pattern = await blaming('path', (): Pattern => parsePath(context.req.param('path') ?? ''));
+    const pattern = await withField('path', (): Pattern => parsePath(context.req.param('path') ?? ''));
     if (operation.takes === 'nothing' && pattern.length > 0) throw invalid('path', 'This route takes none.');
     const call = { request, pattern, query, grant, cluster, clusters, limits, streams, connection: context.env };
-    const culprit = (message: string): string => culpritIn(query, message);
-    const handle = (): Promise<Response> => blaming(culprit, () => operation.handle(call));
+    // The query has been checked, and handlers name any revision or cursor that is at fault. That leaves the path.
+    const handle = (): Promise<Response> => withField('path', () => operation.handle(call));
 
     if (operation.streams) return handle();
-    if (underWay >= limits.requests) throw busy(`The gateway has its limit of ${limits.requests} requests under way.`);
-    underWay += 1;
+    if (inFlight >= limits.requests) throw busy(`The gateway has its limit of ${limits.requests} requests under way.`);
+    inFlight += 1;
     return handle().finally(() => {
       limitStall(context.env, limits.stallTimeout);
-      whenClosed(context.env, () => (underWay -= 1));
+      whenClosed(context.env, () => (inFlight -= 1));
     });
   }
 
@@ -81,14 +91,7 @@ export function apiRoutes({ clusters: all, identify, limits, streams }: Parts): 
   return app;
 }
 
-/** The query's form was checked beforehand. What the store still refuses is a revision, a cursor's kind or the path. */
-function culpritIn(query: Record<string, unknown>, message: string): string {
-  const rev = Number(/^Revision (\d+)/.exec(message)?.[1]);
-  const named = ['rev', 'from', 'to'].find((name) => query[name] === rev);
-  return named ?? (query.after !== undefined && /\bcursor\b/.test(message) ? 'after' : 'path');
-}
-
-/** A cluster that the caller may not use looks like one that does not exist. */
+/** Picks the named cluster, or else the first. A cluster that the caller may not use is reported as absent. */
 function chooseCluster(clusters: readonly Cluster[], name: string | undefined): Cluster {
   const cluster = clusters.find((each) => name === undefined || each.name === name);
   if (cluster) return cluster;

@@ -42,6 +42,21 @@ const stale = z.array(z.object({ collection: text, since: time, reason: text, pa
 const freshness = { state: z.enum(['live', 'stale']), since: time.optional(), reason: text.optional(), stale };
 const next = text.optional().describe('Present if there is more. Pass it as `after`.');
 
+const point = z.object({ rev, time: time.optional() });
+const FOR_UNLIMITED = 'Only for a caller who may read every path.';
+const archive = z.object({
+  oldest: point,
+  newest: point,
+  changes: z.int(),
+  files: z.int(),
+  bytes: z.int(),
+  backlog: z.object({ changes: z.int(), seconds: z.int() }).describe('What is not shipped yet, and its age.'),
+  location: text.optional().describe(FOR_UNLIMITED),
+  timeline: text.optional().describe(FOR_UNLIMITED),
+  shipper: z.object({ actor: text, since: time }).optional().describe(FOR_UNLIMITED),
+  failure: z.object({ since: time, message: text }).optional().describe(`Why shipping fails. ${FOR_UNLIMITED}`),
+});
+
 const Entry = z.object({ ...written, value });
 
 const Event = z.discriminatedUnion('type', [
@@ -99,7 +114,10 @@ export const shapes = {
     buckets: z.array(z.object({ time, create: z.int(), update: z.int(), delete: z.int() })),
     gaps: z.array(z.object(gap)),
     releases: z.array(z.object({ release: text, time })),
-    countedFrom: time.optional().describe('Set when there were too many changes: those before it are not counted.'),
+    countedFrom: time.optional().describe('Set if the changes before this time are not counted.'),
+    archiveUnavailable: mark.describe(
+      'They are not counted because the archive cannot be reached, not for their number.',
+    ),
   }),
   Heartbeat: z.object({ type: z.literal('heartbeat'), ...freshness, interval: z.int().describe('Milliseconds.') }),
   Status: z.object({
@@ -108,7 +126,8 @@ export const shapes = {
     clusters: z.array(text),
     time,
     rev: rev.optional(),
-    oldest: z.object({ rev, time: time.optional() }).optional(),
+    oldest: point.optional(),
+    archive: archive.optional().describe('Absent if the registry has no archive.'),
     collections: z.array(
       z.object({ root: text, segments: z.array(text), version: z.int(), encrypted: z.boolean(), builtIn: z.boolean() }),
     ),

@@ -1,11 +1,11 @@
 import * as z from 'zod';
-import { parseCursor } from '../../store/cursor.ts';
+import { parseCursor } from '../../store/internal.ts';
 import { checkCursor, isIssuedFor, OTHER_PERMISSIONS } from '../access/cursors.ts';
-import { operation, readingOf } from './operation.ts';
-import { aliases, blaming, cursor, exclusive, filtering, flag, selecting, trimming, whole } from './parameters.ts';
+import { checkReached, operation, permittedRead } from './operation.ts';
+import { aliases, cursor, exclusive, filtering, flag, selecting, trimming, whole, withField } from './parameters.ts';
 
 /** `GET /v1/watch/PATH` */
-export const watch = operation({
+export const watchRecords = operation({
   id: 'watch',
   method: 'GET',
   route: 'watch',
@@ -28,12 +28,13 @@ export const watch = operation({
   async handle(call) {
     const { initial, after, rev } = call.query;
     const resumed = call.request.headers.get('last-event-id');
-    if (resumed) await blaming('Last-Event-ID', () => parseCursor(resumed));
+    if (resumed) await withField('Last-Event-ID', () => parseCursor(resumed));
     const held = resumed || after;
     const mustReset = initial && held !== undefined && !isIssuedFor(call.grant, held);
     if (!mustReset) checkCursor(call.grant, held, resumed ? 'Last-Event-ID' : 'after');
     const start = mustReset ? { resetReason: OTHER_PERMISSIONS } : held === undefined ? { rev } : { after: held };
-    const reading = await readingOf(call, true);
-    return call.streams.open(call, reading, { ...start, initial, aliases: call.query.aliases });
+    const read = await permittedRead(call, true);
+    if (held === undefined) await checkReached(call, 'rev', rev);
+    return call.streams.open(call, read, { ...start, initial, aliases: call.query.aliases });
   },
 });

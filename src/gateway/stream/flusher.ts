@@ -5,26 +5,26 @@ const FULL_PER_TURN = 4;
 
 /** Something with bytes waiting to go out. */
 export interface Flushable {
-  /** It has as much waiting as it may, which marks a stream that is catching up. */
+  /** Whether its buffer is full, which is the sign of a stream that is catching up. */
   readonly isFull: boolean;
   flush(): void;
 }
 
 /**
- * Writes all streams' waiting events in rounds. A write to a socket costs much the same for one event as for five, so
- * after a round it rests for as long as that took. Few clients get each event at once; a thousand get fewer, larger
- * writes, and leave the process time for other work.
+ * Writes the waiting events of all streams in rounds. A write to a socket costs about the same for one event as for
+ * five, so after each round the flusher pauses for as long as the round took. With few clients, each event goes out at
+ * once. With a thousand, the writes are fewer and larger, which leaves the process time for other work.
  *
- * Streams that are catching up could keep the process busy for seconds. They take turns apart from the rounds, a few at
- * a time, so that live events and other requests pass between them.
+ * Streams that are catching up could keep the process busy for seconds. They are written outside the rounds, a few at a
+ * time, so that live events and other requests get their turn in between.
  */
 export class Flusher {
   #waiting = new Set<Flushable>();
   readonly #full = new Set<Flushable>();
   #scheduled = false;
   #restUntil = 0;
-  #lastFrames: readonly Uint8Array[] = [];
-  #lastChunk: Uint8Array = new Uint8Array();
+  #lastChunks: readonly Uint8Array[] = [];
+  #lastJoined: Uint8Array = new Uint8Array();
 
   schedule(stream: Flushable): void {
     if (stream.isFull) {
@@ -41,15 +41,15 @@ export class Flusher {
     else setImmediate(() => this.#round());
   }
 
-  /** The frames as one chunk. Streams of one selection wait with the same frames, and so share the chunk too. */
-  join(frames: readonly Uint8Array[]): Uint8Array {
-    if (frames.length === 1) return frames[0] as Uint8Array;
-    const last = this.#lastFrames;
-    if (frames.length !== last.length || frames.some((frame, index) => frame !== last[index])) {
-      this.#lastFrames = frames;
-      this.#lastChunk = Buffer.concat(frames);
+  /** Joins chunks into one buffer. Streams of one selection hold the same chunks, so the last result is reused. */
+  join(chunks: readonly Uint8Array[]): Uint8Array {
+    if (chunks.length === 1) return chunks[0] as Uint8Array;
+    const last = this.#lastChunks;
+    if (chunks.length !== last.length || chunks.some((chunk, index) => chunk !== last[index])) {
+      this.#lastChunks = chunks;
+      this.#lastJoined = Buffer.concat(chunks);
     }
-    return this.#lastChunk;
+    return this.#lastJoined;
   }
 
   #turn(): void {

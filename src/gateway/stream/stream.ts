@@ -1,80 +1,73 @@
 import { isDeepStrictEqual } from 'node:util';
-import { onAbort } from '../../async/abort.ts';
-import { deferred } from '../../async/promises.ts';
+import { after, deferred, onAbort } from '../../async/index.ts';
 import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
-import type { Selection } from '../../keys/index.ts';
-import { formatCursor, type Position, withMark } from '../../store/cursor.ts';
-import type { StateEvent } from '../../store/events.ts';
-import type { Logger, WatchOptions } from '../../store/options.ts';
-import type { Feed } from '../../store/registry.ts';
-import type { Sink as WatchSink } from '../../store/watch/subscription.ts';
+import type { Logger, StateEvent, WatchOptions } from '../../store/index.ts';
+import { type DirectWatch, formatCursor, type Position, type WatchSink, withMark } from '../../store/internal.ts';
+import { errorFor } from '../access/archive.ts';
 import type { Grant } from '../access/grant.ts';
-import type { Presenter } from '../access/presenter.ts';
+import type { PermittedRead } from '../access/selection.ts';
 import type { Cluster, Freshness } from '../cluster.ts';
-import { limitStall } from '../delivery.ts';
-import type { Connection } from '../environment.ts';
+import { limitStall, type NodeBindings } from '../environment.ts';
 import type { Metrics } from '../metrics.ts';
+import type { GatewayLimits } from '../options.ts';
 import { problemOf } from '../problem.ts';
+import { type ChunkCache, formatSse } from './chunks.ts';
+import { ClientBuffer } from './client-buffer.ts';
 import type { Flusher } from './flusher.ts';
-import { frame, type FrameCache } from './frames.ts';
-import { Sink } from './sink.ts';
 
-/** Moving a quiet watch on costs a read of the journal, so not every heartbeat does it. */
-const BEATS_PER_ADVANCE = 12;
+/** Advancing the cursor of a quiet watch costs a read of the journal, so not every heartbeat does it. */
+const HEARTBEATS_PER_ADVANCE = 12;
 
-/** What all of a gateway's streams use. */
-export interface Shared {
-  flusher: Flusher;
-  frames: FrameCache;
-  stallTimeout: number;
+/** The gateway's settings that concern streams. */
+export interface StreamSettings {
+  limits: GatewayLimits;
   heartbeatInterval: number;
   metrics: Metrics;
   logger: Logger | undefined;
 }
 
-/** Whom a stream is for. */
-export interface Client {
+/** What all of a gateway's streams share. */
+export interface StreamContext extends StreamSettings {
+  flusher: Flusher;
+  chunks: ChunkCache;
+}
+
+/** The request that a stream answers. */
+export interface StreamRequest {
   request: Request;
   grant: Grant;
   cluster: Cluster;
-  connection: Connection;
-}
-
-/** What a stream is of. */
-export interface Subject {
-  selection: Selection;
-  presenter: Presenter;
-  touches: (path: string) => boolean;
+  connection: NodeBindings;
 }
 
 /** Where a stream begins. With `resetReason`, it begins with a `reset` and the state. */
-export type Start = WatchOptions & Pick<WatchSink, 'resetReason'>;
+export type StreamStart = WatchOptions & Pick<WatchSink, 'resetReason'>;
 
-/** One client's watch. It takes events only as fast as the client reads: the store catches a slow one up later. */
-export class Stream {
-  readonly #shared: Shared;
-  readonly #client: Client;
-  readonly #subject: Subject;
-  readonly #sink: Sink;
+/** One client's watch. It takes events only as fast as the client reads, and the store replays what is left later. */
+export class SseStream {
+  readonly #shared: StreamContext;
+  readonly #client: StreamRequest;
+  readonly #read: PermittedRead;
+  readonly #buffer: ClientBuffer;
   readonly #ended = new AbortController();
-  /** The position up to which all events have been written, unless some beyond it have been too. */
+  /** The position up to which all events have been written. Undefined once later events have been written too. */
   #reached: Position | undefined;
-  /** What the last heartbeat said. */
-  #told: Freshness | undefined;
+  /** The freshness that the last heartbeat reported. */
+  #lastFreshness: Freshness | undefined;
 
-  constructor(shared: Shared, client: Client, subject: Subject, onEnd: () => void) {
+  constructor(shared: StreamContext, client: StreamRequest, read: PermittedRead, onEnd: () => void) {
     this.#shared = shared;
     this.#client = client;
-    this.#subject = subject;
+    this.#read = read;
     const { direct, outgoing } = client.connection;
-    this.#sink = new Sink(shared.flusher, direct ? outgoing : undefined, () => this.end());
+    this.#buffer = new ClientBuffer(shared.flusher, direct ? outgoing : undefined, () => this.end());
     this.#whenEnded(onEnd);
-    this.#whenEnded(() => limitStall(client.connection, shared.stallTimeout));
+    this.#whenEnded(() => limitStall(client.connection, shared.limits.stallTimeout));
     client.request.signal.addEventListener('abort', () => this.end());
   }
 
   /** Resolves once the starting point is fixed. */
-  async start({ resetReason, ...options }: Start): Promise<ReadableStream<Uint8Array>> {
+  async start({ resetReason, ...options }: StreamStart): Promise<ReadableStream<Uint8Array>> {
     const { request, cluster } = this.#client;
     const { signal } = this.#ended;
     try {
@@ -86,21 +79,21 @@ export class Stream {
       const sink: WatchSink = {
         resetReason,
         ready: () => {
-          this.#beat(start);
-          this.#keepBeating(feed);
+          this.#sendHeartbeat(start);
+          this.#startHeartbeats(watch);
           ready.resolve();
         },
         events: (events) => this.#send(events),
         progress: (position) => (this.#reached = position),
       };
-      const feed = cluster.registry.feed(
-        this.#subject.selection,
+      const watch = cluster.registry.internals.watch(
+        this.#read.selection,
         { ...options, after: start ?? options.after, signal },
         sink,
       );
-      await Promise.race([ready.promise, feed.ended]);
-      feed.ended.catch((error: unknown) => this.#fail(error));
-      return this.#sink.body;
+      await Promise.race([ready.promise, watch.ended]);
+      watch.ended.catch((error: unknown) => this.#fail(error));
+      return this.#buffer.body;
     } catch (error) {
       this.end();
       throw error;
@@ -109,67 +102,69 @@ export class Stream {
 
   end(): void {
     this.#ended.abort(new AnnalsError('UNAVAILABLE', 'The stream was ended. Reconnect.'));
-    this.#sink.end();
+    this.#buffer.end();
   }
 
-  /** Returns a promise only if it must wait for the client: most events cost a thousand streams no promise. */
+  /** Returns a promise only if it must wait for the client, because a promise for each event and stream is costly. */
   #send(events: readonly StateEvent[], from = 0): void | Promise<void> {
-    const { frames, metrics } = this.#shared;
+    const { chunks, metrics } = this.#shared;
     this.#reached = undefined;
     for (let index = from; index < events.length;) {
-      const { bytes, count, next } = frames.chunkOf(events, index, this.#subject.presenter, this.#client.grant);
+      const { bytes, count, next } = chunks.chunkOf(events, index, this.#read.presenter, this.#client.grant);
       index = next;
       if (count === 0) continue;
       metrics.sent.inc(count);
-      if (!this.#sink.write(bytes)) return this.#sink.room().then(() => this.#send(events, next));
+      if (!this.#buffer.write(bytes)) return this.#buffer.room().then(() => this.#send(events, next));
     }
   }
 
   #fail(error: unknown): void {
     if (this.#ended.signal.aborted || hasCode(error, 'CLOSED')) return this.end();
     this.#shared.logger?.warn({ caller: this.#client.grant.name, error: messageOf(error) }, 'stream failed');
-    this.#sink.write(Buffer.from(frame({ type: 'problem', ...problemOf(error) }, { name: 'problem' })));
+    const problem = problemOf(errorFor(this.#client.grant, error));
+    this.#buffer.write(Buffer.from(formatSse({ type: 'problem', ...problem }, { name: 'problem' })));
     this.end();
   }
 
-  #keepBeating(feed: Feed): void {
+  #startHeartbeats(watch: DirectWatch): void {
     const { cluster, grant } = this.#client;
     const timer = setInterval(() => {
       // The cursor of a quiet selection must move on too, or retention would overtake it.
-      feed.advanceTo(cluster.recentRev(this.#shared.heartbeatInterval * BEATS_PER_ADVANCE));
-      this.#beat(this.#reached && formatCursor(this.#reached));
+      watch.advanceTo(cluster.recentRev(this.#shared.heartbeatInterval * HEARTBEATS_PER_ADVANCE));
+      this.#sendHeartbeat(this.#reached && formatCursor(this.#reached));
     }, this.#shared.heartbeatInterval);
-    // A heartbeat out of turn would tell that something has turned stale, even if it is not this caller's to see.
+    // Send an extra heartbeat only for a change that this caller may see. Otherwise its timing would reveal one.
     const changes = cluster.changes.subscribe(() => {
-      if (!isDeepStrictEqual(this.#freshness(), this.#told)) this.#beat();
+      if (!isDeepStrictEqual(this.#freshness(), this.#lastFreshness)) this.#sendHeartbeat();
     });
-    // A longer delay would overflow the timer. Ending a stream early does no harm.
-    const lifetime = grant.expires && Math.min(grant.expires.getTime() - Date.now(), 2 ** 31 - 1);
-    const expiry = lifetime === undefined ? undefined : setTimeout(() => this.end(), lifetime);
+    // `after` cuts a very long delay short. Ending a stream early does no harm.
+    const cancelExpiry = after((grant.expires?.getTime() ?? Infinity) - Date.now(), () => this.end());
     this.#whenEnded(() => {
       clearInterval(timer);
-      clearTimeout(expiry);
+      cancelExpiry();
       changes.unsubscribe();
     });
   }
 
-  #beat(cursor?: string): void {
+  #sendHeartbeat(cursor?: string): void {
     const { grant, connection } = this.#client;
-    const { stallTimeout, heartbeatInterval, metrics, logger } = this.#shared;
-    if (this.#sink.stalledFor > stallTimeout) {
+    const { limits, heartbeatInterval, metrics, logger } = this.#shared;
+    if (this.#buffer.stalledFor > limits.stallTimeout) {
       metrics.stalled.inc();
       logger?.warn({ caller: grant.name }, 'disconnected a client that stopped reading');
       this.end();
       connection.outgoing?.destroy();
       return;
     }
-    this.#told = this.#freshness();
-    const heartbeat = { type: 'heartbeat', ...this.#told, interval: heartbeatInterval };
-    this.#sink.write(Buffer.from(frame(heartbeat, { name: 'heartbeat', id: cursor && withMark(cursor, grant.mark) })));
+    this.#lastFreshness = this.#freshness();
+    const heartbeat = { type: 'heartbeat', ...this.#lastFreshness, interval: heartbeatInterval };
+    this.#buffer.write(
+      Buffer.from(formatSse(heartbeat, { name: 'heartbeat', id: cursor && withMark(cursor, grant.mark) })),
+    );
   }
 
   #freshness(): Freshness {
-    return this.#client.cluster.freshness(this.#client.grant, this.#subject.touches);
+    return this.#client.cluster.freshness(this.#client.grant, this.#read.touches);
   }
 
   #whenEnded(release: () => void): void {

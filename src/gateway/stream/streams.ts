@@ -1,11 +1,9 @@
 import { AnnalsError } from '../../errors/index.ts';
-import type { Logger } from '../../store/options.ts';
-import type { Metrics } from '../metrics.ts';
-import type { GatewayLimits } from '../options.ts';
+import type { PermittedRead } from '../access/selection.ts';
 import { busy } from '../problem.ts';
+import { ChunkCache } from './chunks.ts';
 import { Flusher } from './flusher.ts';
-import { FrameCache } from './frames.ts';
-import { type Client, type Shared, type Start, Stream, type Subject } from './stream.ts';
+import { SseStream, type StreamContext, type StreamRequest, type StreamSettings, type StreamStart } from './stream.ts';
 
 const HEADERS = {
   'content-type': 'text/event-stream',
@@ -14,41 +12,26 @@ const HEADERS = {
   'x-accel-buffering': 'no',
 };
 
-interface Settings {
-  limits: GatewayLimits;
-  heartbeatInterval: number;
-  metrics: Metrics;
-  logger: Logger | undefined;
-}
-
 /** A gateway's open watch streams. */
 export class Streams {
-  readonly #open = new Set<Stream>();
-  readonly #limit: number;
-  readonly #shared: Shared;
+  readonly #open = new Set<SseStream>();
+  readonly #shared: StreamContext;
   #closed = false;
 
-  constructor({ limits, heartbeatInterval, metrics, logger }: Settings) {
-    const frames = new FrameCache((count) => metrics.serialized.inc(count));
-    this.#limit = limits.streams;
-    this.#shared = {
-      flusher: new Flusher(),
-      frames,
-      stallTimeout: limits.stallTimeout,
-      heartbeatInterval,
-      metrics,
-      logger,
-    };
+  constructor(settings: StreamSettings) {
+    const chunks = new ChunkCache((count) => settings.metrics.serialized.inc(count));
+    this.#shared = { ...settings, flusher: new Flusher(), chunks };
   }
 
   /** Resolves once the watch is in place, so that a bad selection or a dead cursor gets an HTTP status. */
-  async open(client: Client, subject: Subject, options: Start): Promise<Response> {
+  async open(client: StreamRequest, read: PermittedRead, options: StreamStart): Promise<Response> {
     if (this.#closed) throw new AnnalsError('UNAVAILABLE', 'The gateway is shutting down. Reconnect.');
-    if (this.#open.size >= this.#limit) throw busy(`The gateway has its limit of ${this.#limit} streams open.`);
-    // Nothing reads the body of an answer to HEAD, so nothing would end its stream.
+    const limit = this.#shared.limits.streams;
+    if (this.#open.size >= limit) throw busy(`The gateway has its limit of ${limit} streams open.`);
+    // The body of a response to HEAD is never read, so a stream opened for it would never end.
     if (client.request.method === 'HEAD') return new Response(null, { headers: HEADERS });
     const gauge = this.#shared.metrics.streams.labels(client.cluster.name);
-    const stream = new Stream(this.#shared, client, subject, () => {
+    const stream = new SseStream(this.#shared, client, read, () => {
       this.#open.delete(stream);
       gauge.dec();
     });

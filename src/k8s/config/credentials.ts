@@ -9,7 +9,7 @@ const EXPIRY_MARGIN = 10_000;
 const SHORTEST_LIFE = 1000;
 
 /** What one request needs to trust the server and be trusted by it. */
-export interface Credential {
+export interface ClientCredential {
   ca?: string;
   cert?: string;
   key?: string;
@@ -25,23 +25,23 @@ async function readSetting(what: string, path: string | undefined): Promise<stri
 }
 
 /** Loads credentials once for all concurrent requests, and again when they expire or are rejected. */
-export class Credentials {
+export class ClientCredentials {
   readonly #config: RestConfig;
   readonly #closed: AbortSignal;
-  #current: Credential | undefined;
-  #loading: Promise<Credential> | undefined;
+  #current: ClientCredential | undefined;
+  #loading: Promise<ClientCredential> | undefined;
 
   constructor(config: RestConfig, closed: AbortSignal) {
     this.#config = config;
     this.#closed = closed;
   }
 
-  /** The credential plugin that requests are waiting for, if they are. */
+  /** The command of the credential plugin, while requests are waiting for it. */
   get awaitedPlugin(): string | undefined {
     return this.#loading && this.#config.exec?.command;
   }
 
-  async get(): Promise<Credential> {
+  async get(): Promise<ClientCredential> {
     if (this.#current && Date.now() < this.#current.expires) return this.#current;
     this.#loading ??= this.#load()
       .then((credential) => (this.#current = credential))
@@ -50,16 +50,16 @@ export class Credentials {
   }
 
   /** Replaces a credential that the server rejected. Resolves to whether the new one differs. */
-  async renew(rejected: Credential): Promise<boolean> {
+  async renew(rejected: ClientCredential): Promise<boolean> {
     if (this.#current === rejected) this.#current = undefined;
     const { authorization, cert } = await this.get();
     return authorization !== rejected.authorization || cert !== rejected.cert;
   }
 
-  async #load(): Promise<Credential> {
+  async #load(): Promise<ClientCredential> {
     const config = this.#config;
     const token = ((await readSetting('token', config.tokenFile)) ?? config.token)?.trim();
-    const credential: Credential = {
+    const credential: ClientCredential = {
       ca: config.ca || (await readSetting('certificate authority', config.caFile)),
       cert: config.cert || (await readSetting('client certificate', config.certFile)),
       key: config.key || (await readSetting('client key', config.keyFile)),
@@ -83,7 +83,7 @@ export class Credentials {
     };
   }
 
-  /** The library knows the older providers. It stores refreshed tokens in the object that it is given. */
+  /** `@kubernetes/client-node` implements the older providers. It stores refreshed tokens in `authProvider`. */
   async #askProvider(): Promise<string | undefined> {
     const { KubeConfig } = await import('@kubernetes/client-node');
     const { server, authProvider } = this.#config;

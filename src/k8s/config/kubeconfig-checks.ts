@@ -1,11 +1,11 @@
-import type { Entry, Sections } from './kubeconfig-file.ts';
+import type { KubeconfigEntry, Sections } from './kubeconfig-file.ts';
 
-// kubectl makes these checks only of the cluster and the user that it is about to use.
+// Like kubectl, we make these checks only for the cluster and the user that are about to be used.
 
 const INTERACTIVE_MODES = ['Never', 'IfAvailable', 'Always'];
 
 function refuseBoth<S extends keyof Sections>(
-  { fields, fault }: Entry<S>,
+  { fields, fault }: KubeconfigEntry<S>,
   first: keyof Sections[S] & string,
   second: keyof Sections[S] & string,
 ): void {
@@ -13,7 +13,7 @@ function refuseBoth<S extends keyof Sections>(
 }
 
 /** Refuses a cluster whose settings contradict each other. */
-export function checkCluster(cluster: Entry<'cluster'>): void {
+export function checkCluster(cluster: KubeconfigEntry<'cluster'>): void {
   refuseBoth(cluster, 'certificate-authority', 'certificate-authority-data');
   refuseBoth(cluster, 'certificate-authority', 'insecure-skip-tls-verify');
   refuseBoth(cluster, 'certificate-authority-data', 'insecure-skip-tls-verify');
@@ -24,7 +24,7 @@ export function checkCluster(cluster: Entry<'cluster'>): void {
 }
 
 /** Refuses a user whose settings are incomplete, or leave open who is meant. */
-export function checkUser(user: Entry<'user'>): void {
+export function checkUser(user: KubeconfigEntry<'user'>): void {
   const { fields, fault } = user;
   refuseBoth(user, 'token', 'username');
   refuseBoth(user, 'token', 'password');
@@ -42,7 +42,7 @@ export function checkUser(user: Entry<'user'>): void {
   checkPlugin(user);
 }
 
-function checkPlugin({ fields: { exec }, fault }: Entry<'user'>): void {
+function checkPlugin({ fields: { exec }, fault }: KubeconfigEntry<'user'>): void {
   if (!exec) return;
   const { command, apiVersion = '', env = [], interactiveMode } = exec;
   if (!command) throw fault(['exec', 'command'], 'A credential plugin needs a command.');

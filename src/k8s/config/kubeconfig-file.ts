@@ -80,11 +80,11 @@ export interface Sections {
 }
 
 /** An entry of a kubeconfig. */
-export interface Entry<S extends keyof Sections> {
+export interface KubeconfigEntry<S extends keyof Sections> {
   fields: Sections[S];
-  /** The file that defines it. */
+  /** The file that defines the entry. */
   path: string;
-  /** An error at one of its fields. */
+  /** Makes an error that points at one of the entry's fields. */
   fault: (field: FieldPath, message: string) => InputError;
 }
 
@@ -92,7 +92,7 @@ export interface Entry<S extends keyof Sections> {
 export interface Kubeconfig {
   path: string;
   currentContext: string | undefined;
-  entries: { [S in keyof Sections]: Map<string, Entry<S>> };
+  entries: { [S in keyof Sections]: Map<string, KubeconfigEntry<S>> };
 }
 
 /** Reads the bytes of the kubeconfig at `path`. An error names line and field, and never quotes a value. */
@@ -106,8 +106,8 @@ export function parseKubeconfig(bytes: Uint8Array, path: string): Kubeconfig {
   function byName<S extends keyof Sections>(
     section: S,
     list: ({ name: string } & { [Field in S]?: Sections[S] | undefined })[] = [],
-  ): Map<string, Entry<S>> {
-    const entries = new Map<string, Entry<S>>();
+  ): Map<string, KubeconfigEntry<S>> {
+    const entries = new Map<string, KubeconfigEntry<S>>();
     for (const [index, item] of list.entries()) {
       const place = [`${section}s`, index];
       if (entries.has(item.name)) throw fault([...place, 'name'], `An earlier ${section} has this name. Remove one.`);

@@ -1,22 +1,22 @@
 import { readFile } from 'node:fs/promises';
 import { dirname, resolve } from 'node:path';
 import { AnnalsError, messageOf } from '../../errors/index.ts';
-import { isRecord } from '../objects.ts';
+import { isFields } from '../../text/index.ts';
 import { checkCluster, checkUser } from './kubeconfig-checks.ts';
-import type { Entry, Kubeconfig, Sections } from './kubeconfig-file.ts';
+import type { Kubeconfig, KubeconfigEntry, Sections } from './kubeconfig-file.ts';
 import type { RestConfig } from './rest-config.ts';
 
 /** Reads a kubeconfig file; `undefined` if there is none at `path`. */
 export async function readKubeconfig(path: string): Promise<Kubeconfig | undefined> {
   const bytes = await readFile(path).catch((cause: unknown) => {
-    if (isRecord(cause) && cause.code === 'ENOENT') return undefined;
+    if (isFields(cause) && cause.code === 'ENOENT') return undefined;
     throw new AnnalsError('INVALID', `Cannot read the kubeconfig ${path}: ${messageOf(cause)}.`, { cause });
   });
   // The parser is loaded only now, as a program in a pod never needs it.
   return bytes && (await import('./kubeconfig-file.ts')).parseKubeconfig(bytes, path);
 }
 
-function find<S extends keyof Sections>(files: Kubeconfig[], section: S, name = ''): Entry<S> {
+function find<S extends keyof Sections>(files: Kubeconfig[], section: S, name = ''): KubeconfigEntry<S> {
   for (const { entries } of files) {
     const entry = entries[section].get(name);
     if (entry) return entry;
@@ -36,7 +36,7 @@ function locate(entry: { path: string }, path: string | undefined): string | und
   return path && resolve(dirname(entry.path), path);
 }
 
-function userSettings(entry: Entry<'user'>, cluster: Sections['cluster']): Partial<RestConfig> {
+function userSettings(entry: KubeconfigEntry<'user'>, cluster: Sections['cluster']): Partial<RestConfig> {
   checkUser(entry);
   const { fields: user } = entry;
   const { exec } = user;

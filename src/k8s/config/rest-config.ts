@@ -29,7 +29,7 @@ export interface RestConfig {
   ca?: string;
   caFile?: string;
   tlsServerName?: string;
-  /** Trust any server. It is refused beside `ca` or `caFile`. */
+  /** Trust any server. This cannot be combined with `ca` or `caFile`. */
   insecureSkipTlsVerify?: boolean;
   /** An `http`, `https` or `socks5` proxy. Default: `HTTPS_PROXY`, subject to `NO_PROXY`. */
   proxyUrl?: string;
@@ -40,7 +40,7 @@ export interface RestConfig {
   key?: string;
   keyFile?: string;
   token?: string;
-  /** Read again every minute, and when the server rejects the token. */
+  /** A file with the token. It is read again every minute, and when the server rejects the token. */
   tokenFile?: string;
   username?: string;
   password?: string;

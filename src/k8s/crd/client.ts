@@ -1,19 +1,17 @@
 import { isDeepStrictEqual } from 'node:util';
-import { openScope } from '../../async/scope.ts';
-import { formatDuration, sleep } from '../../async/timing.ts';
+import { after, childOf, formatWait, sleep } from '../../async/index.ts';
 import { AnnalsError } from '../../errors/index.ts';
-import type { DynamicClient, ResourceClient } from '../dynamic/client.ts';
+import type { ClientSet } from '../client-set.ts';
+import type { ResourceClient } from '../dynamic/client.ts';
 import { discover, type RestMapping } from '../dynamic/discovery.ts';
-import type { RestMapper } from '../dynamic/rest-mapper.ts';
 import { isMissingObject, isTransient } from '../errors.ts';
 import { retryOnConflict } from '../helpers/retry.ts';
 import type { Verb } from '../helpers/update.ts';
-import type { HttpClient } from '../http/client.ts';
 import type { Stored } from '../objects.ts';
 import { readinessOf } from '../wait/readiness.ts';
 import { findCondition } from '../wait/status.ts';
 import { assertCRD, diffCRD, storedVersions, withDefaults } from './diff.ts';
-import { BreakingChangeError, findCasualties, instancesOf } from './refusal.ts';
+import { BreakingChangeError, checkStoredObjects, instancesOf } from './refusal.ts';
 import type { CrdChange, CustomResourceDefinition as Crd } from './types.ts';
 
 /** How CRDs themselves are served. */
@@ -26,23 +24,23 @@ export const CRDS: RestMapping = {
 };
 
 const OWNER = 'annals/owner';
-/** A CRD's conditions name no generation, so just after an update a name clash may be a leftover. */
+/** A CRD's conditions name no generation, so just after an update, a reported name clash may be out of date. */
 const CLASH_GRACE = 3000;
 
 /** Options of `ClientSet.crd`. */
 export interface CrdClientOptions {
-  /** Milliseconds between looks while waiting. Default 150. */
+  /** Milliseconds between checks while waiting. Default 150. */
   pollInterval?: number;
   /** The deadline of a whole call, in milliseconds. Default two minutes. */
   timeout?: number;
-  /** Marks ensured CRDs as this owner's. A marked CRD is refused to any client with another owner, or none. */
+  /** Marks ensured CRDs as this owner's. A client with another owner, or with none, may not change them. */
   owner?: string;
 }
 
 /** What the slower calls accept. */
 export interface CrdCallOptions {
   signal?: AbortSignal;
-  /** Told what the call is waiting for, whenever that changes. */
+  /** Called with what the call is waiting for, whenever that changes. */
   onProgress?: (waitingFor: string) => void;
 }
 
@@ -61,13 +59,6 @@ export interface EnsureResult {
   crd: Stored<Crd>;
 }
 
-interface Clients {
-  apiExtensionsV1(): ResourceClient<Crd>;
-  dynamic(): DynamicClient;
-  httpClient(): HttpClient;
-  restMapper(): RestMapper;
-}
-
 /** A call under its deadline. */
 interface Call {
   signal: AbortSignal;
@@ -75,7 +66,7 @@ interface Call {
   pause: (waitingFor: string) => Promise<void>;
 }
 
-/** `wanted` over `live`, keeping what others add: labels, annotations, finalizers and an injected CA bundle. */
+/** Lays `wanted` over `live`, keeping what others add: labels, annotations, finalizers and an injected CA bundle. */
 function overlay(live: Stored<Crd>, wanted: Crd): Stored<Crd> {
   const spec = withDefaults(wanted.spec);
   const webhook = spec.conversion?.webhook?.clientConfig;
@@ -88,12 +79,12 @@ function overlay(live: Stored<Crd>, wanted: Crd): Stored<Crd> {
 
 /** Installs, upgrades and removes CustomResourceDefinitions. */
 export class CrdClient {
-  readonly #clients: Clients;
+  readonly #clients: ClientSet;
   readonly #crds: ResourceClient<Crd>;
   readonly #options: CrdClientOptions;
 
   /** @internal */
-  constructor(clients: Clients, options: CrdClientOptions) {
+  constructor(clients: ClientSet, options: CrdClientOptions) {
     this.#clients = clients;
     this.#crds = clients.apiExtensionsV1();
     this.#options = options;
@@ -178,8 +169,8 @@ export class CrdClient {
     const changes = diffCRD(live, next);
     const breaking = changes.filter((change) => change.breaking);
     if (breaking.length > 0 && !options.allowBreakingChanges) {
-      const casualties = await findCasualties(this.#clients.dynamic(), { live, wanted, breaking }, signal);
-      throw new BreakingChangeError(name, breaking, casualties);
+      const check = await checkStoredObjects(this.#clients.dynamic(), { live, wanted, breaking }, signal);
+      throw new BreakingChangeError(name, breaking, check);
     }
     const stranded = storedVersions(live).find((version) => !next.spec.versions.some((each) => each.name === version));
     if (stranded) {
@@ -189,7 +180,7 @@ export class CrdClient {
         `Kubernetes cannot drop ${stranded} of ${name} while it is in status.storedVersions. ${advice}`,
       );
     }
-    // Whether to write does not rest on the classification, so even a reordering is applied.
+    // The specs are compared as well, so that a change which the diff ignores, such as a reordering, is still applied.
     if (changes.length === 0 && isDeepStrictEqual(withDefaults(live.spec), next.spec))
       return { verb: 'unchanged', changes, crd: live };
     const crd = await this.#crds.replace(next, write);
@@ -251,11 +242,10 @@ export class CrdClient {
 
   async #withDeadline<T>(name: string, options: CrdCallOptions, work: (call: Call) => Promise<T>): Promise<T> {
     const timeout = this.#options.timeout || 120_000;
-    const scope = openScope(options.signal, this.#clients.httpClient().closed);
+    const scope = childOf(options.signal, this.#clients.httpClient().closed);
     let awaited = 'the API server to answer';
-    scope.abortAfter(
-      timeout,
-      () => new AnnalsError('TIMEOUT', `CRD ${name}: waited ${formatDuration(timeout)} for ${awaited}.`),
+    const cancelDeadline = after(timeout, () =>
+      scope.abort(new AnnalsError('TIMEOUT', `CRD ${name}: waited ${formatWait(timeout)} for ${awaited}.`)),
     );
     const pause = (waitingFor: string): Promise<void> => {
       if (waitingFor !== awaited) options.onProgress?.(waitingFor);
@@ -265,7 +255,8 @@ export class CrdClient {
     try {
       return await work({ signal: scope.signal, pause });
     } finally {
-      scope.release();
+      cancelDeadline();
+      scope.abort();
     }
   }
 }

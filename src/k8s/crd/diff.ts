@@ -1,20 +1,18 @@
 import { AnnalsError } from '../../errors/index.ts';
-import { copyJson } from '../../text/index.ts';
-import { isRecord } from '../objects.ts';
-import { changedKeys, diffSchema, type Finding, missingFrom, tell, unclassified } from './schema-diff.ts';
+import { copyJson, type Fields, isFields } from '../../text/index.ts';
+import { changedKeys, describeEdit, diffSchema, type Finding, missingFrom, unclassified } from './schema-diff.ts';
 import type { CrdChange, CrdVersion, CustomResourceDefinition } from './types.ts';
 
 type Spec = CustomResourceDefinition['spec'];
-type Fields = Record<string, unknown>;
 
 function problemWith(value: unknown): string | undefined {
-  if (!isRecord(value) || value.kind !== 'CustomResourceDefinition') return 'its kind is something else';
+  if (!isFields(value) || value.kind !== 'CustomResourceDefinition') return 'its kind is something else';
   if (value.apiVersion !== 'apiextensions.k8s.io/v1') return 'its apiVersion must be apiextensions.k8s.io/v1';
   const { metadata, spec } = value as Partial<CustomResourceDefinition>;
   if (!metadata?.name) return 'it has no metadata.name';
   if (typeof spec?.names?.kind !== 'string' || !spec.names.plural) return 'spec.names needs a kind and a plural';
   if (!Array.isArray(spec.versions) || spec.versions.length === 0) return 'it has no spec.versions';
-  const bare = spec.versions.findIndex((version) => !version?.name || !isRecord(version.schema?.openAPIV3Schema));
+  const bare = spec.versions.findIndex((version) => !version?.name || !isFields(version.schema?.openAPIV3Schema));
   return bare < 0 ? undefined : `spec.versions[${bare}] needs a name and a schema.openAPIV3Schema`;
 }
 
@@ -42,7 +40,8 @@ function* diffVersion(before: CrdVersion, after: CrdVersion): Generator<CrdChang
   });
   for (const key of changedKeys(before, after) as (keyof CrdVersion)[]) {
     if (key === 'schema') {
-      yield* diffSchema(before.schema?.openAPIV3Schema ?? {}, after.schema?.openAPIV3Schema ?? {});
+      const changes = diffSchema(before.schema?.openAPIV3Schema ?? {}, after.schema?.openAPIV3Schema ?? {});
+      for (const { keyword: _, ...change } of changes) yield change;
     } else if (key === 'served') {
       yield at(key, { breaking: !after.served, reason: after.served ? 'served again' : 'no longer served' });
     } else if (key === 'subresources') {
@@ -55,9 +54,9 @@ function* diffVersion(before: CrdVersion, after: CrdVersion): Generator<CrdChang
       }
     } else if (key === 'selectableFields') {
       const breaking = missingFrom(after[key] ?? [], before[key] ?? []).length > 0;
-      yield at(key, { breaking, reason: tell(key, before[key], after[key]) });
+      yield at(key, { breaking, reason: describeEdit(key, before[key], after[key]) });
     } else if (['storage', 'deprecated', 'deprecationWarning', 'additionalPrinterColumns'].includes(key)) {
-      yield at(key, { breaking: false, reason: tell(key, before[key], after[key]) });
+      yield at(key, { breaking: false, reason: describeEdit(key, before[key], after[key]) });
     } else yield at(key, unclassified(key, before[key], after[key]));
   }
 }
@@ -112,7 +111,7 @@ function* diffMap(
     ? Object.keys({ ...from, ...to }).filter((key) => from[key] !== to[key])
     : changedKeys(from, to);
   for (const key of keys) {
-    yield { path: `${path}.${key}`, breaking: breaks(key), reason: tell(key, from[key], to[key]) };
+    yield { path: `${path}.${key}`, breaking: breaks(key), reason: describeEdit(key, from[key], to[key]) };
   }
 }
 
@@ -131,7 +130,7 @@ export function diffCRD(before: CustomResourceDefinition, after: CustomResourceD
     const path = `spec.${key}`;
     if (key === 'versions') changes.push(...diffVersions(before, to));
     else if (key === 'conversion') changes.push({ path, ...diffConversion(from[key], to[key]) });
-    else if (key !== 'names') changes.push({ path, breaking: true, reason: tell(key, from[key], to[key]) });
+    else if (key !== 'names') changes.push({ path, breaking: true, reason: describeEdit(key, from[key], to[key]) });
   }
   return changes;
 }

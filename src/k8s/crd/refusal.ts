@@ -1,5 +1,6 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { DynamicClient, ResourceClient } from '../dynamic/client.ts';
+import { diffSchema } from './schema-diff.ts';
 import { type CrdChange, type CustomResourceDefinition, describeChange } from './types.ts';
 import { findProblems } from './validate.ts';
 
@@ -14,8 +15,8 @@ export interface RejectedObject {
 }
 
 /** What a check of the stored objects found. */
-export interface Casualties {
-  /** The first hundred. */
+export interface StoredObjectsCheck {
+  /** The first hundred objects that do not fit. */
   rejected: RejectedObject[];
   rejectedCount: number;
   /** Why the check is incomplete, if it is. */
@@ -35,7 +36,7 @@ export class BreakingChangeError extends AnnalsError {
   readonly rejectedCount: number;
 
   /** @internal */
-  constructor(name: string, changes: CrdChange[], { rejected, rejectedCount, caveats }: Casualties) {
+  constructor(name: string, changes: CrdChange[], { rejected, rejectedCount, caveats }: StoredObjectsCheck) {
     const lines = [
       `The update of ${name} has breaking changes, so it was not made:`,
       ...changes.map((change) => `  ${describeChange(change)}`),
@@ -63,15 +64,18 @@ export function instancesOf(
 }
 
 /** Reads the stored objects at each version that has a breaking change, and checks them against its new schema. */
-export async function findCasualties(
+export async function checkStoredObjects(
   dynamic: DynamicClient,
   update: { live: CustomResourceDefinition; wanted: CustomResourceDefinition; breaking: CrdChange[] },
   signal: AbortSignal,
-): Promise<Casualties> {
-  const found: Casualties = { rejected: [], rejectedCount: 0, caveats: [] };
+): Promise<StoredObjectsCheck> {
+  const found: StoredObjectsCheck = { rejected: [], rejectedCount: 0, caveats: [] };
   const named = new Set<string>();
-  for (const { name: version, served } of update.live.spec.versions) {
+  let addsRules = false;
+  for (const { name: version, served, schema: old } of update.live.spec.versions) {
     const schema = update.wanted.spec.versions.find(({ name }) => name === version)?.schema?.openAPIV3Schema;
+    const changes = schema ? [...diffSchema(old?.openAPIV3Schema ?? {}, schema)] : [];
+    addsRules ||= changes.some(({ breaking, keyword }) => breaking && keyword === 'x-kubernetes-validations');
     if (!served || !schema || !update.breaking.some((change) => change.version === version)) continue;
     try {
       for await (const { items } of instancesOf(dynamic, update.live, version).pages({ signal })) {
@@ -88,8 +92,6 @@ export async function findCasualties(
       found.caveats.push(`The stored ${version} objects could not all be checked: ${error.message}`);
     }
   }
-  if (update.breaking.some(({ reason }) => reason.startsWith('validation rule'))) {
-    found.caveats.push('Stored objects were not checked against validation rules in CEL.');
-  }
+  if (addsRules) found.caveats.push('Stored objects were not checked against validation rules in CEL.');
   return found;
 }

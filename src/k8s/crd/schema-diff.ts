@@ -1,9 +1,8 @@
 import { isDeepStrictEqual } from 'node:util';
-import { printJson } from '../../text/index.ts';
-import { isRecord } from '../objects.ts';
+import { isFields, printJson } from '../../text/index.ts';
 import { childPath, type CrdChange, type CrdSchema, PRESERVE } from './types.ts';
 
-/** A change whose path is still to be said. */
+/** A change without its path, which the caller adds. */
 export type Finding = Pick<CrdChange, 'breaking' | 'reason'>;
 type Rule = (keyword: string, before: CrdSchema, after: CrdSchema) => Finding[];
 
@@ -13,14 +12,14 @@ function show(value: unknown): string {
 }
 
 /** `pattern added: "^a"`, `pattern removed` or `pattern changed from "^a" to "^b"`. */
-export function tell(subject: string, from: unknown, to: unknown, verb = 'changed'): string {
+export function describeEdit(subject: string, from: unknown, to: unknown, verb = 'changed'): string {
   if (to === undefined) return `${subject} removed`;
   return from === undefined ? `${subject} added: ${show(to)}` : `${subject} ${verb} from ${show(from)} to ${show(to)}`;
 }
 
 /** The finding for a difference that no rule covers. */
 export function unclassified(subject: string, from: unknown, to: unknown): Finding {
-  return { breaking: true, reason: `${tell(subject, from, to)}, which cannot be shown to be safe` };
+  return { breaking: true, reason: `${describeEdit(subject, from, to)}, which cannot be shown to be safe` };
 }
 
 /** The keys whose values differ. The server leaves out what is false or empty, so that is the same as none. */
@@ -41,7 +40,9 @@ export function missingFrom<T>(those: T[], these: T[]): T[] {
 
 const breaksIf =
   (test: (from: unknown, to: unknown) => boolean): Rule =>
-  (keyword, { [keyword]: from }, { [keyword]: to }) => [{ breaking: test(from, to), reason: tell(keyword, from, to) }];
+  (keyword, { [keyword]: from }, { [keyword]: to }) => [
+    { breaking: test(from, to), reason: describeEdit(keyword, from, to) },
+  ];
 
 const prose: Rule = (keyword) => [{ breaking: false, reason: `${keyword} changed` }];
 const constraint = breaksIf((_, to) => to !== undefined && to !== false);
@@ -51,7 +52,7 @@ const bound: Rule = (keyword, { [keyword]: from }, { [keyword]: to }) => {
   const raised = Number(to) > Number(from);
   const vacuous = to === undefined || (to === 0 && keyword.startsWith('min') && keyword !== 'minimum');
   const breaking = !vacuous && (from === undefined || raised === keyword.startsWith('min'));
-  return [{ breaking, reason: tell(keyword, from, to, raised ? 'raised' : 'lowered') }];
+  return [{ breaking, reason: describeEdit(keyword, from, to, raised ? 'raised' : 'lowered') }];
 };
 
 const enumeration: Rule = (keyword, before, after) => {
@@ -68,7 +69,7 @@ const enumeration: Rule = (keyword, before, after) => {
   ];
 };
 
-/** Whether a rule holds for any object that lacks a field which no stored object can have. */
+/** Whether a rule applies only when a new field is set. No stored object can have that field, so all of them pass. */
 function guardsOnlyNewField(rule: string, before: CrdSchema, after: CrdSchema): boolean {
   const field = /^\s*!has\(self\.(\w+)\)\s*\|\|[^?]*$/.exec(rule)?.[1];
   if (!field || before[PRESERVE] || before.properties?.[field]) return false;
@@ -150,17 +151,21 @@ function diffField(name: string, before: CrdSchema, after: CrdSchema): Finding[]
     : [];
 }
 
-/** Every difference between two schemas, at any depth. */
-export function* diffSchema(before: CrdSchema, after: CrdSchema, path = '.'): Generator<CrdChange> {
+/** Every difference between two schemas, at any depth. A change to a keyword names that keyword. */
+export function* diffSchema(
+  before: CrdSchema,
+  after: CrdSchema,
+  path = '.',
+): Generator<CrdChange & { keyword?: string }> {
   for (const keyword of changedKeys(before, after)) {
     const [from, to] = [before[keyword], after[keyword]];
     if (keyword === 'properties' || keyword === 'required') continue;
-    if ((keyword === 'items' || keyword === 'additionalProperties') && isRecord(from) && isRecord(to)) {
+    if ((keyword === 'items' || keyword === 'additionalProperties') && isFields(from) && isFields(to)) {
       yield* diffSchema(from, to, keyword === 'items' ? `${path}[]` : childPath(path, '*'));
       continue;
     }
     const findings = RULES[keyword]?.(keyword, before, after) ?? [unclassified(keyword, from, to)];
-    for (const finding of findings) yield { path, ...finding };
+    for (const finding of findings) yield { path, keyword, ...finding };
   }
   const names = [before, after].flatMap(({ properties, required }) => [
     ...Object.keys(properties ?? {}),
@@ -169,6 +174,6 @@ export function* diffSchema(before: CrdSchema, after: CrdSchema, path = '.'): Ge
   for (const name of new Set(names)) {
     for (const finding of diffField(name, before, after)) yield { path: childPath(path, name), ...finding };
     const [from, to] = [before.properties?.[name], after.properties?.[name]];
-    if (isRecord(from) && isRecord(to)) yield* diffSchema(from, to, childPath(path, name));
+    if (isFields(from) && isFields(to)) yield* diffSchema(from, to, childPath(path, name));
   }
 }

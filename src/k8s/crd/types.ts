@@ -76,11 +76,11 @@ export interface CustomResourceDefinition extends KubeObjectBase {
 
 /** One difference between two CRDs. */
 export interface CrdChange {
-  /** The version that it concerns, unless it concerns the whole CRD. */
+  /** The version that the change concerns. Absent if it concerns the whole CRD. */
   version?: string;
   /** A field of the custom objects, such as `spec.ports[].name`, or else of the CRD, such as `spec.scope`. */
   path: string;
-  /** Whether objects or clients that work today may stop working. What cannot be classed counts as breaking. */
+  /** Whether objects or clients that work today may stop working. A change of unknown effect counts as breaking. */
   breaking: boolean;
   reason: string;
 }

@@ -1,11 +1,10 @@
 import { isIPv4, isIPv6 } from 'node:net';
 import { isDeepStrictEqual } from 'node:util';
-import { printJson } from '../../text/index.ts';
-import { isRecord } from '../objects.ts';
+import { isFields, printJson } from '../../text/index.ts';
 import { childPath, type CrdSchema, PRESERVE } from './types.ts';
 
 const TYPES: Record<string, (value: unknown) => boolean> = {
-  object: isRecord,
+  object: isFields,
   array: Array.isArray,
   integer: (value) => typeof value === 'bigint' || Number.isInteger(value),
   number: (value) => typeof value === 'bigint' || typeof value === 'number',
@@ -20,7 +19,7 @@ const FORMATS: Record<string, (text: string) => boolean> = {
   ipv6: isIPv6,
 };
 
-/** The server's patterns are RE2. One that JavaScript would read differently is left unchecked. */
+/** The server's patterns are RE2. A pattern that JavaScript would read differently is left unchecked. */
 function compile(pattern: string): RegExp | undefined {
   if (/\[:\w+:\]|\\[AzQ]|\\x\{|\\[pP][^{]/.test(pattern)) return undefined;
   const [, flags = '', source = ''] = /^(?:\(\?([ims]+)\))?(.*)$/s.exec(pattern) ?? [];
@@ -40,7 +39,7 @@ function* checkSize(size: number, schema: CrdSchema, [low, high]: [string, strin
 function hasDuplicates(items: unknown[], schema: CrdSchema): boolean {
   const keys = schema['x-kubernetes-list-map-keys'] as string[] | undefined;
   if (!keys && schema['x-kubernetes-list-type'] !== 'set') return false;
-  const identities = items.map((item) => printJson(keys && isRecord(item) ? keys.map((key) => item[key]) : item));
+  const identities = items.map((item) => printJson(keys && isFields(item) ? keys.map((key) => item[key]) : item));
   return new Set(identities).size < items.length;
 }
 
@@ -60,7 +59,7 @@ function* checkValue(value: unknown, schema: CrdSchema): Generator<string> {
   } else if (Array.isArray(value)) {
     yield* checkSize(value.length, schema, ['minItems', 'maxItems']);
     if (hasDuplicates(value, schema)) yield 'has duplicate entries';
-  } else if (isRecord(value)) yield* checkSize(Object.keys(value).length, schema, ['minProperties', 'maxProperties']);
+  } else if (isFields(value)) yield* checkSize(Object.keys(value).length, schema, ['minProperties', 'maxProperties']);
   const fits = (branch: CrdSchema): boolean => findProblems(value, branch).next().done === true;
   if (schema.allOf && !schema.allOf.every(fits)) yield 'fails allOf';
   if (schema.anyOf && !schema.anyOf.some(fits)) yield 'fails anyOf';
@@ -79,10 +78,10 @@ function* checkFields(object: Record<string, unknown>, schema: CrdSchema, path: 
   const prunes = schema.type && !rest && !schema[PRESERVE];
   for (const [name, value] of Object.entries(object)) {
     const field = Object.hasOwn(properties, name) ? properties[name] : rest;
-    if (hasEnvelope && name === 'metadata' && isRecord(field)) {
+    if (hasEnvelope && name === 'metadata' && isFields(field)) {
       yield* findProblems(value, { ...field, type: undefined }, childPath(path, name));
     } else if (hasEnvelope && ['apiVersion', 'kind', 'metadata'].includes(name)) continue;
-    else if (isRecord(field)) yield* findProblems(value, field, childPath(path, name));
+    else if (isFields(field)) yield* findProblems(value, field, childPath(path, name));
     else if (prunes) yield `${childPath(path, name)} would be dropped`;
   }
 }
@@ -94,7 +93,7 @@ export function* findProblems(value: unknown, schema: CrdSchema, path = '.'): Ge
     return;
   }
   for (const problem of checkValue(value, schema)) yield `${path} ${problem}`;
-  if (isRecord(value)) yield* checkFields(value, schema, path);
+  if (isFields(value)) yield* checkFields(value, schema, path);
   if (!Array.isArray(value) || !schema.items) return;
   for (const [index, item] of value.entries()) yield* findProblems(item, schema.items, `${path}[${index}]`);
 }

@@ -1,31 +1,29 @@
 import { setImmediate } from 'node:timers/promises';
-import { ahead } from '../../async/promises.ts';
-import { openScope } from '../../async/scope.ts';
+import { ahead, childOf } from '../../async/index.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import { type ApiStatus, isMissingObject, KubeApiError, UnknownResourceError } from '../errors.ts';
 import { parseAnswer } from '../http/body.ts';
 import type { CallOptions, HttpClient, HttpRequest } from '../http/client.ts';
 import { apiVersionOf, type KubeObject, type KubeObjectBase, type Stored } from '../objects.ts';
 import { apiRoot, type RestMapping } from './discovery.ts';
-import { parseListLazily } from './field-sets.ts';
 import { DEFAULT_SILENCE_TIMEOUT, listWatch, type ListWatchEvent, type ListWatchOptions } from './list-watch.ts';
 import type {
-  ServerSideApplyOptions,
   DeleteOptions,
   GetOptions,
   ListOptions,
   ObjectList,
   PatchOptions,
   Selectors,
+  ServerSideApplyOptions,
   WatchEvent,
   WatchOptions,
   WriteOptions,
 } from './options.ts';
-import type { RestMapper, ResourceType } from './rest-mapper.ts';
+import type { ResourceType, RestMapper } from './rest-mapper.ts';
 import { formatSelector } from './selector.ts';
 
 /** What the clients of one client set share. */
-export interface Connection {
+export interface ClientSetContext {
   http: HttpClient;
   mapper: RestMapper;
   namespace: string;
@@ -62,26 +60,26 @@ export class ResourceClient<T extends KubeObjectBase = KubeObject> {
   readonly namespace: string | undefined;
   /** The client that this one came from. */
   readonly dynamic: DynamicClient;
-  readonly #connection: Connection;
+  readonly #context: ClientSetContext;
 
   /** @internal */
-  constructor(connection: Connection, type: ResourceType, namespace?: string) {
+  constructor(context: ClientSetContext, type: ResourceType, namespace?: string) {
     this.namespace = namespace || undefined;
-    this.dynamic = new DynamicClient(connection);
-    this.#connection = connection;
+    this.dynamic = new DynamicClient(context);
+    this.#context = context;
     this.type = type;
   }
 
-  /** The client for where `object` lives: this one, unless it has no namespace and the object has. */
+  /** The client for an object's namespace. A client that already has a namespace returns itself. */
   at({ metadata }: Pick<KubeObjectBase, 'metadata'>): ResourceClient<T> {
-    return this.namespace ? this : new ResourceClient(this.#connection, this.type, metadata.namespace);
+    return this.namespace ? this : new ResourceClient(this.#context, this.type, metadata.namespace);
   }
 
   /** How the cluster serves this type. */
   async mapping({ signal }: { signal?: AbortSignal } = {}): Promise<RestMapping> {
     const type = this.type;
     if (typeof type === 'object' && 'namespaced' in type) return type;
-    return this.#connection.mapper.resolve(type, { signal });
+    return this.#context.mapper.resolve(type, { signal });
   }
 
   /** Rejects with `NOT_FOUND` if the object is absent. */
@@ -108,7 +106,7 @@ export class ResourceClient<T extends KubeObjectBase = KubeObject> {
 
   /** A list, page by page. The next page is fetched while the consumer works on this one. */
   async *pages(options: ListOptions = {}): AsyncGenerator<ObjectList<T>> {
-    const scope = openScope(options.signal);
+    const scope = childOf(options.signal);
     const scoped = { ...options, signal: scope.signal };
     try {
       for (let coming = this.#page(scoped, undefined); ;) {
@@ -123,7 +121,6 @@ export class ResourceClient<T extends KubeObjectBase = KubeObject> {
       }
     } finally {
       scope.abort();
-      scope.release();
     }
   }
 
@@ -159,16 +156,16 @@ export class ResourceClient<T extends KubeObjectBase = KubeObject> {
     await this.#call({ name }, options, { method: 'DELETE', body });
   }
 
-  /** One watch request. It ends after two thirds of `silenceTimeout`; {@link listWatch} is the lasting kind. */
+  /** Makes one watch request, which ends after two thirds of `silenceTimeout`. {@link listWatch} goes on watching. */
   async *watch(options: WatchOptions): AsyncGenerator<WatchEvent<T>> {
     const { resourceVersion, signal, onWarning, silenceTimeout = DEFAULT_SILENCE_TIMEOUT } = options;
-    // A quiet watch has no heartbeat, so the server's ending it on time is the proof that the connection lives.
+    // A quiet watch has no heartbeat. The only proof that the connection works is that the server ends it on time.
     const { duration = silenceTimeout / 1.5 } = options;
     const timeoutSeconds = Math.min(Math.max(1, Math.floor(duration / 1000)), 3600);
     const query = { ...selectors(options), watch: true, allowWatchBookmarks: true, resourceVersion, timeoutSeconds };
     const path = this.#path(await this.mapping(options), this.namespace);
     let accepted = false;
-    for await (const lines of this.#connection.http.lines({ path, query, signal, onWarning, silenceTimeout })) {
+    for await (const lines of this.#context.http.lines({ path, query, signal, onWarning, silenceTimeout })) {
       if (!accepted) yield { type: 'watching', resourceVersion };
       accepted = true;
       for (const line of lines) yield toEvent(parseAnswer<WireEvent<Stored<T>>>(line));
@@ -181,7 +178,7 @@ export class ResourceClient<T extends KubeObjectBase = KubeObject> {
    * client throws. Nothing is buffered: a slow consumer slows the connection.
    */
   listWatch(options: ListWatchOptions = {}): AsyncGenerator<ListWatchEvent<T>> {
-    return listWatch(this, options, this.#connection.http.closed);
+    return listWatch(this, options, this.#context.http.closed);
   }
 
   /** The `resourceVersion` that a list would have now. */
@@ -195,8 +192,7 @@ export class ResourceClient<T extends KubeObjectBase = KubeObject> {
     // A continuation token carries the version itself.
     const start = list.at && !from ? { resourceVersion: list.at, resourceVersionMatch: 'Exact' } : { continue: from };
     const query = { ...selectors(list), limit: list.pageSize ?? 500, ...start };
-    const parse = list.lazyFieldSets ? parseListLazily : undefined;
-    const request = { path: this.#path(mapping, this.namespace), query, silenceTimeout: list.silenceTimeout, parse };
+    const request = { path: this.#path(mapping, this.namespace), query, silenceTimeout: list.silenceTimeout };
     const { metadata, items } = (await this.#send<WireList<Stored<T>>>(mapping, list, request)).body;
     if (!metadata || items === undefined) {
       throw new AnnalsError('UNAVAILABLE', `The answer to a list of ${mapping.resource} is not a list.`);
@@ -212,14 +208,14 @@ export class ResourceClient<T extends KubeObjectBase = KubeObject> {
   }
 
   #write(target: Target, write: WriteOptions, request: Call): Promise<{ status: number; body: Stored<T> }> {
-    const { fieldManager = this.#connection.fieldManager, fieldValidation, dryRun } = write;
+    const { fieldManager = this.#context.fieldManager, fieldValidation, dryRun } = write;
     const query = { ...request.query, fieldManager, fieldValidation, dryRun: dryRun ? 'All' : undefined };
     return this.#call(target, write, { ...request, query });
   }
 
   async #call<R>(target: Target, call: GetOptions, request: Call): Promise<{ status: number; body: R }> {
     const mapping = await this.mapping(call);
-    let path = this.#path(mapping, this.namespace ?? (target.namespace || this.#connection.namespace));
+    let path = this.#path(mapping, this.namespace ?? (target.namespace || this.#context.namespace));
     if (!target.collection) path += pathSegment('name', target.name);
     if (call.subresource) path += pathSegment('subresource', call.subresource);
     return this.#send<R>(mapping, call, { ...request, path });
@@ -228,10 +224,10 @@ export class ResourceClient<T extends KubeObjectBase = KubeObject> {
   async #send<R>(mapping: RestMapping, call: CallOptions, request: HttpRequest): Promise<{ status: number; body: R }> {
     const { signal, timeout, onWarning } = call;
     try {
-      return await this.#connection.http.request<R>({ ...request, signal, timeout, onWarning });
+      return await this.#context.http.request<R>({ ...request, signal, timeout, onWarning });
     } catch (error) {
       if (!(error instanceof KubeApiError) || error.statusCode !== 404 || isMissingObject(error)) throw error;
-      this.#connection.mapper.reset();
+      this.#context.mapper.reset();
       throw new UnknownResourceError(`${mapping.kind} at ${request.path}`);
     }
   }
@@ -264,26 +260,26 @@ function toEvent<T extends KubeObjectBase>(event: WireEvent<Stored<T>>): WatchEv
 
 /** Reads and writes objects of any type, as plain wire JSON. */
 export class DynamicClient {
-  readonly #connection: Connection;
+  readonly #context: ClientSetContext;
 
   /** @internal */
-  constructor(connection: Connection) {
-    this.#connection = connection;
+  constructor(context: ClientSetContext) {
+    this.#context = context;
   }
 
   /** The context's namespace, or `default`. */
   get defaultNamespace(): string {
-    return this.#connection.namespace;
+    return this.#context.namespace;
   }
 
   /** Aborts when the client set is closed. */
   get closed(): AbortSignal {
-    return this.#connection.http.closed;
+    return this.#context.http.closed;
   }
 
   /** A client for one type, optionally in one namespace. The type is looked up when it is first used. */
   resource<T extends KubeObjectBase = KubeObject>(type: ResourceType, namespace?: string): ResourceClient<T> {
-    return new ResourceClient(this.#connection, type, namespace);
+    return new ResourceClient(this.#context, type, namespace);
   }
 
   /** A client for the type and namespace of `object`. */

@@ -1,15 +1,20 @@
-import { openScope } from '../../async/scope.ts';
-import { backoff, sleep } from '../../async/timing.ts';
+import { backoff, childOf, sleep } from '../../async/index.ts';
 import { AnnalsError } from '../../errors/index.ts';
-import { isTransient, KubeApiError } from '../errors.ts';
+import { isTransient, KubeApiError, retryAfterOf } from '../errors.ts';
 import type { KubeObject, KubeObjectBase, Stored } from '../objects.ts';
-import type { ListOptions, ObjectList, WatchEvent, WatchOptions } from './options.ts';
+import type { ResourceClient } from './client.ts';
+import type { ListOptions, WatchEvent, WatchOptions } from './options.ts';
 import { formatSelector } from './selector.ts';
 
-/** How long a watch's connection may say nothing, by default, in milliseconds. */
+/** How long a watch's connection may be silent by default, in milliseconds. */
 export const DEFAULT_SILENCE_TIMEOUT = 30_000;
-/** A watch that ends sooner than this was cut short: the shortest that we ask for is a second. */
-const SHORTEST_WATCH = 900;
+/** A watch that ends within this many milliseconds was cut short, because we never ask for less than a second. */
+export const SHORTEST_WATCH = 900;
+
+/** The error for a watch that was cut short before it delivered anything. */
+export function watchCutShort(): AnnalsError {
+  return new AnnalsError('UNAVAILABLE', 'The Kubernetes API server ended the watch as soon as it began.');
+}
 
 /** Options of the list-then-watch loop. */
 export interface ListWatchOptions
@@ -40,11 +45,7 @@ export type ListWatchEvent<T extends KubeObjectBase = KubeObject> =
   | { type: 'interrupted'; error: AnnalsError; transient: boolean; retryIn: number };
 
 /** What the loop reads from. */
-export interface ListWatchSource<T extends KubeObjectBase> {
-  pages(options: ListOptions): AsyncIterable<ObjectList<T>>;
-  watch(options: WatchOptions): AsyncIterable<WatchEvent<T>>;
-  currentVersion(options: ListOptions): Promise<string>;
-}
+type ListWatchSource<T extends KubeObjectBase> = Pick<ResourceClient<T>, 'pages' | 'watch' | 'currentVersion'>;
 
 class Loop<T extends KubeObjectBase> {
   readonly #source: ListWatchSource<T>;
@@ -115,9 +116,7 @@ class Loop<T extends KubeObjectBase> {
       yield event;
     }
     if (performance.now() - began >= SHORTEST_WATCH) this.#noteProgress();
-    else if (this.#position === from) {
-      throw new AnnalsError('UNAVAILABLE', 'The Kubernetes API server ended the watch as soon as it began.');
-    }
+    else if (this.#position === from) throw watchCutShort();
   }
 
   #noteProgress(): void {
@@ -136,8 +135,7 @@ class Loop<T extends KubeObjectBase> {
     if (expired || error.code === 'NOT_FOUND') this.#relist('expired');
     if (routine) return;
     this.#trusted = false;
-    const asked = error instanceof KubeApiError ? (error.details?.retryAfterSeconds ?? 0) : 0;
-    const retryIn = Math.max(backoff(this.#failures++, initial, max), asked * 1000);
+    const retryIn = Math.max(backoff(this.#failures++, initial, max), retryAfterOf(error));
     yield { type: 'interrupted', error, transient: expired || isTransient(error), retryIn };
     await sleep(retryIn, signal);
   }
@@ -153,10 +151,10 @@ export async function* listWatch<T extends KubeObjectBase>(
     throw new AnnalsError('INVALID', 'silenceTimeout is in milliseconds, and must be at least 2000.');
   }
   const labelSelector = formatSelector(options.labelSelector);
-  const scope = openScope(options.signal, closed);
+  const scope = childOf(options.signal, closed);
   try {
     yield* new Loop(source, { ...options, labelSelector, signal: scope.signal }).run();
   } finally {
-    scope.release();
+    scope.abort();
   }
 }

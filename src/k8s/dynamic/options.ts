@@ -22,8 +22,6 @@ export interface ListOptions extends Selectors, CallOptions {
   at?: string;
   /** Give up when the server sends nothing for this many milliseconds. */
   silenceTimeout?: number;
-  /** @internal Parse each `fieldsV1` only when it is read. An object then keeps its whole page in memory. */
-  lazyFieldSets?: boolean;
 }
 
 /** A list, or one page of it. All pages of a list show the cluster at the same `resourceVersion`. */
@@ -71,7 +69,7 @@ export interface WatchOptions extends Selectors, Omit<CallOptions, 'timeout'> {
   resourceVersion: string;
   /** A connection that sends nothing for this many milliseconds is dead. Default 30,000; at least 2,000. */
   silenceTimeout?: number;
-  /** Have the server end the watch after this many milliseconds, rounded down to seconds. Keep it below the silence. */
+  /** Milliseconds, rounded down to seconds, until the server ends the watch. Keep it below `silenceTimeout`. */
   duration?: number;
 }
 

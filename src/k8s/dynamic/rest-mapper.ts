@@ -1,4 +1,4 @@
-import { abortable } from '../../async/abort.ts';
+import { abortable } from '../../async/index.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import { UnknownResourceError } from '../errors.ts';
 import type { HttpClient } from '../http/client.ts';

@@ -9,7 +9,7 @@ export interface SelectorSpec {
 /** Labels to select by: kubectl's syntax (`app=web,tier in (a,b)`), a map of labels, or a workload's selector. */
 export type LabelSelector = string | Record<string, string> | SelectorSpec;
 
-/** Keeps a key or value from being read as more of the selector's syntax. */
+/** Refuses a key or a value that would be read as part of the selector's syntax. */
 function word(text: string): string {
   if (/^[\w./-]*$/.test(text)) return text;
   throw new AnnalsError('INVALID', `${JSON.stringify(text)} cannot be a label's key or value.`);
@@ -22,7 +22,7 @@ function formatExpression(expression: NonNullable<SelectorSpec['matchExpressions
   return `${word(key)} ${word(operator).toLowerCase()} (${values.map(word).join(',')})`;
 }
 
-/** The selector in kubectl's syntax. It is empty if it selects everything. */
+/** Prints a selector in kubectl's syntax. A selector that matches everything gives the empty string. */
 export function formatSelector(selector: LabelSelector = ''): string {
   if (typeof selector === 'string') return selector.trim();
   const isSpec = typeof selector.matchLabels === 'object' || typeof selector.matchExpressions === 'object';

@@ -17,7 +17,7 @@ export async function clusterUID(dynamic: DynamicClient, options: CallOptions = 
   return (await dynamic.resource(NAMESPACES).get('kube-system', options)).metadata.uid;
 }
 
-/** Whether the object exists, if only until its finalizers finish. A type that is not served is an error. */
+/** Whether the object exists, even if it is being deleted. A type that is not served is an error. */
 export async function resourceExists(
   resource: ResourceClient<KubeObjectBase>,
   name: string,

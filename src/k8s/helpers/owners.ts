@@ -12,7 +12,7 @@ const CONCURRENCY = 8;
 /** An owner: a reference to it, or the object itself. */
 export type Owner = OwnerReference | KubeObjectBase;
 
-/** Some objects could not be changed; the others were. Its code is the first failure's. */
+/** Some objects could not be changed; the others were. The error's code is that of the first failure. */
 export class PartialFailureError extends AnnalsError {
   readonly failures: { name: string; error: unknown }[];
 
@@ -65,7 +65,7 @@ function adding(resource: ResourceClient<KubeObjectBase>, owner: Owner, options:
     const rival = reference.controller && references.find(({ controller, uid }) => controller && uid !== reference.uid);
     if (rival) throw new AnnalsError('CONFLICT', `It is already controlled by ${rival.kind} ${rival.name}.`);
     const index = references.findIndex(({ uid }) => uid === reference.uid);
-    // An owner given as an object says nothing of the flags, so those of an existing reference stay.
+    // An owner that is given as an object has no flags, so an existing reference keeps its own.
     if (index >= 0 && 'metadata' in owner) return;
     metadata.ownerReferences = index < 0 ? [...references, reference] : references.with(index, reference);
   };

@@ -6,7 +6,7 @@ import { createWaiter } from '../wait/waiter.ts';
 
 /** Options of a wait on one object. */
 export interface UntilOptions {
-  /** Milliseconds. Without a positive one there is no limit. */
+  /** Milliseconds to wait. If it is absent or not positive, there is no limit. */
   timeout?: number;
   signal?: AbortSignal;
 }
@@ -27,7 +27,7 @@ async function until(
   return result?.object?.metadata;
 }
 
-/** Watches until the object has the label, with `value` if given, and resolves with its value. It may not exist yet. */
+/** Waits for the object to exist and have the label, with `value` if given. Resolves with the label's value. */
 export async function untilHasLabel(
   resource: ResourceClient<KubeObjectBase>,
   name: string,
@@ -47,7 +47,7 @@ export async function untilHasAnnotation(
   return (await until(resource, name, annotationWait(key, options.value), options))?.annotations?.[key] ?? '';
 }
 
-/** Watches until the object is gone or replaced: the one with `uid`, else the first seen. It deletes nothing. */
+/** Watches until the object with `uid`, or else the first one seen, is gone or replaced. It deletes nothing. */
 export async function waitUntilDeleted(
   resource: ResourceClient<KubeObjectBase>,
   name: string,

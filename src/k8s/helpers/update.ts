@@ -17,24 +17,24 @@ export interface WriteResult<T extends KubeObjectBase> {
   verb: Verb;
 }
 
-/** Changes a copy of an object, in place or by returning another. After a lost race it runs again, on a fresh copy. */
+/** Changes a copy of an object, in place or by returning another. After a conflict it runs again, on a fresh copy. */
 export type Transform<T> = (object: T) => T | void | Promise<T | void>;
 
 async function transformed<T extends KubeObjectBase>(object: T, transform: Transform<T>): Promise<T> {
   const copy = structuredClone(object);
   const returned = (await transform(copy)) ?? copy;
-  // An arrow function without braces returns what it assigned, and the patch to that would empty the object.
+  // An arrow function without braces returns the value that it assigned. Patching to that would empty the object.
   if (returned.kind !== object.kind) {
     const what = describeObject(object.kind, object.metadata);
     throw new AnnalsError('INVALID', `The transform of ${what} must return a whole ${object.kind}, or nothing.`);
   }
   const result = copyJson(returned);
-  // A transform that builds its own metadata must not shed the version check, nor write to another object.
+  // A transform that builds its own metadata must not drop the version check, or write to another object.
   const { name, namespace = result.metadata?.namespace, uid, resourceVersion } = object.metadata;
   return copyJson({ ...result, metadata: { ...result.metadata, name, namespace, uid, resourceVersion } });
 }
 
-/** The latest version of `known`. A namesake that replaced it is a conflict that no retry mends. */
+/** Reads the latest version of `known`. If another object has taken its name, the conflict is not retried. */
 async function refetch<T extends KubeObjectBase>(
   resource: ResourceClient<T>,
   known: T,
@@ -47,15 +47,15 @@ async function refetch<T extends KubeObjectBase>(
   throw new AnnalsError('CONFLICT', `${what} was deleted and created again. Read it afresh.`);
 }
 
-/** Writes from `known`, and after each lost race from the latest version. */
+/** Calls `write` with `known`, and after each conflict, with the latest version. */
 function fromLatest<T extends KubeObjectBase, R>(
   resource: ResourceClient<T>,
   known: T,
   options: WriteOptions,
   write: (base: Stored<T>) => Promise<R>,
 ): Promise<R> {
-  return retryOnConflict(options, async (retry) => {
-    const usable = !retry && known.metadata.resourceVersion;
+  return retryOnConflict(options, async (failures) => {
+    const usable = failures === 0 && known.metadata.resourceVersion;
     return write(usable ? (copyJson(known) as Stored<T>) : await refetch(resource, known, options));
   });
 }
@@ -83,7 +83,7 @@ async function patchOnce<T extends KubeObjectBase>(
   return sendPatch(resource, base, mergePatchBetween(base, await transformed<T>(base, transform)), options);
 }
 
-/** Sends what `transform` changes in `current` as a merge patch. No difference, no request. No update is lost. */
+/** Sends what `transform` changes in `current` as a merge patch, if anything. No concurrent update is lost. */
 export function patch<T extends KubeObjectBase>(
   resource: ResourceClient<T>,
   current: NoInfer<T>,
@@ -110,7 +110,7 @@ export function patchObject<T extends KubeObjectBase>(
   });
 }
 
-/** Patches the object, or creates it from a stub with its kind and all of `metadata`. Safe to race. */
+/** Patches the object, or creates it from a stub with its kind and all of `metadata`. Concurrent calls are safe. */
 export function createOrPatch<T extends KubeObjectBase>(
   resource: ResourceClient<T>,
   metadata: ObjectMeta & { name: string },
@@ -132,7 +132,7 @@ export function createOrPatch<T extends KubeObjectBase>(
   });
 }
 
-/** Gets, transforms and replaces an object, again after each lost race. */
+/** Gets, transforms and replaces an object, and starts again after each conflict. */
 export function tryUpdate<T extends KubeObjectBase>(
   resource: ResourceClient<T>,
   metadata: { name: string; namespace?: string },
@@ -146,7 +146,7 @@ export function tryUpdate<T extends KubeObjectBase>(
   });
 }
 
-/** Transforms `object` and replaces its status, from the latest version after each lost race. */
+/** Transforms `object` and replaces its status. After each conflict it starts again from the latest version. */
 export function updateStatus<T extends KubeObjectBase>(
   resource: ResourceClient<T>,
   object: NoInfer<T>,

@@ -10,7 +10,7 @@ export function hostOf(url: URL): string {
 }
 
 /** Whether `url` names this machine. */
-export function isLoopback(url: URL): boolean {
+export function isLoopbackUrl(url: URL): boolean {
   return /^(localhost|127(\.\d+){3}|::1)$/.test(hostOf(url));
 }
 
@@ -37,7 +37,7 @@ function isExempt(server: URL, rule: string): boolean {
 export function proxyFromEnvironment(server: URL, env: NodeJS.ProcessEnv): string | undefined {
   const read = (name: string): string | undefined => env[name] || env[name.toLowerCase()] || undefined;
   const rules = (read('NO_PROXY') ?? '').toLowerCase().match(/[^\s,]+/g) ?? [];
-  if (isLoopback(server) || rules.some((rule) => isExempt(server, rule))) return undefined;
+  if (isLoopbackUrl(server) || rules.some((rule) => isExempt(server, rule))) return undefined;
   return read(server.protocol === 'https:' ? 'HTTPS_PROXY' : 'HTTP_PROXY');
 }
 
@@ -56,15 +56,15 @@ export async function createAgent(
   }
   if (url.startsWith('socks')) {
     const { SocksProxyAgent } = await import('socks-proxy-agent');
-    // This agent would time out connections that are in use, and check an IP address's certificate as "localhost".
-    const mended = {
+    // Left alone, this agent times out busy connections, and checks an IP address's certificate against "localhost".
+    const socksOptions = {
       ...options,
       timeout: undefined,
       checkServerIdentity: (_: string, cert: PeerCertificate) =>
         checkServerIdentity(tlsServerName || hostOf(server), cert),
     };
     // As with kubectl, the proxy resolves the name.
-    return new SocksProxyAgent(url.replace('socks5:', 'socks5h:'), mended);
+    return new SocksProxyAgent(url.replace('socks5:', 'socks5h:'), socksOptions);
   }
   const { HttpProxyAgent, HttpsProxyAgent } = await import('hpagent');
   return new (secure ? HttpsProxyAgent : HttpProxyAgent)({ ...options, proxy: url });

@@ -12,7 +12,7 @@ function tooLarge(limit: number): AnnalsError {
 }
 
 /** A whole response body. */
-export async function readText(chunks: AsyncIterable<Buffer>): Promise<string> {
+export async function readResponseText(chunks: AsyncIterable<Buffer>): Promise<string> {
   const decoder = new StringDecoder();
   let [text, size] = ['', 0];
   for await (const chunk of chunks) {

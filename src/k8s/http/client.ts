@@ -1,16 +1,14 @@
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from 'node:http';
-import { abortable } from '../../async/abort.ts';
-import { openScope, type Scope } from '../../async/scope.ts';
-import { formatDuration, sleep } from '../../async/timing.ts';
+import { abortable, after, childOf, formatWait, parseRetryAfter, sleep } from '../../async/index.ts';
 import { AnnalsError } from '../../errors/index.ts';
-import { Credentials } from '../config/credentials.ts';
+import { ClientCredentials } from '../config/credentials.ts';
 import type { RestConfig } from '../config/rest-config.ts';
 import { type ApiStatus, KubeApiError } from '../errors.ts';
-import { parseAnswer, readLines, readText } from './body.ts';
-import { impersonationHeaders, parseRetryAfter, parseWarnings } from './headers.ts';
+import { parseAnswer, readLines, readResponseText } from './body.ts';
+import { impersonationHeaders, parseWarnings } from './headers.ts';
 import { RateLimiter } from './rate-limiter.ts';
 import { encodeBody } from './request-body.ts';
-import { type Reply, Transport } from './transport.ts';
+import { ApiServerTransport, type OpenResponse } from './transport.ts';
 
 const DEFAULT_TIMEOUT = 30_000;
 const MAX_RETRIES = 10;
@@ -34,8 +32,6 @@ export interface HttpRequest extends CallOptions {
   body?: unknown;
   /** Give up when the server sends nothing for this many milliseconds. */
   silenceTimeout?: number;
-  /** @internal Reads a successful answer, in place of the usual parser. */
-  parse?: ((text: string) => unknown) | undefined;
 }
 
 /** A complete answer. */
@@ -58,19 +54,20 @@ function failureOf({ status: code, headers, text }: HttpResponse): KubeApiError 
   try {
     status = JSON.parse(text) as Partial<ApiStatus>;
   } catch {
-    // Not from the API machinery: an unknown path, or a proxy's error page.
+    // The answer is not a Status object. It may be for an unknown path, or be a proxy's error page.
     const excerpt = text.replaceAll(/[\s\p{Cc}]+/gu, ' ').slice(0, 200);
     status = { message: `The Kubernetes API server answered with status ${code}: ${excerpt}`.trim() };
   }
-  const retryAfterSeconds = parseRetryAfter(headers['retry-after']);
+  const wait = parseRetryAfter(headers['retry-after']);
+  const retryAfterSeconds = wait && wait / 1000;
   return new KubeApiError({ ...status, code, details: { retryAfterSeconds, ...status?.details } });
 }
 
 /** Authenticated, rate-limited requests to one API server, over connections that are kept alive. */
 export class HttpClient {
-  readonly #closer: Scope;
-  readonly #transport: Transport;
-  readonly #credentials: Credentials;
+  readonly #closer: AbortController;
+  readonly #transport: ApiServerTransport;
+  readonly #credentials: ClientCredentials;
   readonly #limiter: RateLimiter;
   readonly #headers: OutgoingHttpHeaders;
   readonly #timeout: number;
@@ -83,9 +80,9 @@ export class HttpClient {
       'user-agent': 'annals',
       ...(config.impersonate && impersonationHeaders(config.impersonate)),
     };
-    this.#closer = openScope(parent?.closed);
-    this.#transport = parent ? parent.#transport : new Transport(config);
-    this.#credentials = parent ? parent.#credentials : new Credentials(config, this.closed);
+    this.#closer = childOf(parent?.closed);
+    this.#transport = parent ? parent.#transport : new ApiServerTransport(config);
+    this.#credentials = parent ? parent.#credentials : new ClientCredentials(config, this.closed);
     this.#limiter = parent ? parent.#limiter : new RateLimiter(config.qps ?? Infinity, config.burst);
     this.#timeout = config.timeout || DEFAULT_TIMEOUT;
     this.#onWarning = onWarning;
@@ -100,21 +97,22 @@ export class HttpClient {
   /** Resolves with the answer, whatever its status. `Retry-After` is honoured as far as the deadline allows. */
   async send(request: HttpRequest): Promise<HttpResponse> {
     const timeout = request.timeout || this.#timeout;
-    const scope = openScope(request.signal, this.closed);
-    scope.abortAfter(timeout, () => {
+    const scope = childOf(request.signal, this.closed);
+    const cancelDeadline = after(timeout, () => {
       void this.#transport.dropIdle();
       const call = `${request.method ?? 'GET'} ${this.#transport.origin}${request.path}`;
       const plugin = this.#credentials.awaitedPlugin;
       const advice = plugin
         ? `The credential plugin "${plugin}" has not answered. If it needs a login, run a kubectl command first.`
         : 'Check the cluster.';
-      return new AnnalsError('TIMEOUT', `${call} did not finish in ${formatDuration(timeout)}. ${advice}`);
+      scope.abort(new AnnalsError('TIMEOUT', `${call} did not finish in ${formatWait(timeout)}. ${advice}`));
     });
     try {
       const { status, headers, chunks } = await this.#exchange(request, scope.signal, timeout);
-      return { status, headers, text: await readText(chunks) };
+      return { status, headers, text: await readResponseText(chunks) };
     } finally {
-      scope.release();
+      cancelDeadline();
+      scope.abort();
     }
   }
 
@@ -122,33 +120,31 @@ export class HttpClient {
   async request<T = unknown>(request: HttpRequest): Promise<{ status: number; body: T }> {
     const response = await this.send(request);
     if (response.status >= 300) throw failureOf(response);
-    return { status: response.status, body: (request.parse ?? parseAnswer)(response.text) as T };
+    return { status: response.status, body: parseAnswer<T>(response.text) };
   }
 
   /** The lines of an open-ended answer, in batches. The first batch is empty, and means that the server accepted. */
   async *lines(request: Omit<HttpRequest, 'timeout'>): AsyncGenerator<string[]> {
-    const scope = openScope(request.signal, this.closed);
+    const scope = childOf(request.signal, this.closed);
     try {
       const { status, headers, chunks } = await this.#exchange(request, scope.signal, 'stream');
-      if (status >= 300) throw failureOf({ status, headers, text: await readText(chunks) });
+      if (status >= 300) throw failureOf({ status, headers, text: await readResponseText(chunks) });
       yield [];
       yield* readLines(chunks);
     } finally {
       scope.abort();
-      scope.release();
     }
   }
 
   /** Ends every request and watch, with the code `CLOSED`. */
   close(): void {
     this.#closer.abort(new AnnalsError('CLOSED', 'The Kubernetes client set is closed. Create a new one.'));
-    this.#closer.release();
   }
 
-  async #exchange(request: HttpRequest, signal: AbortSignal, timeout: number | 'stream'): Promise<Reply> {
+  async #exchange(request: HttpRequest, signal: AbortSignal, timeout: number | 'stream'): Promise<OpenResponse> {
     const { method = 'GET', body, silenceTimeout = Infinity, onWarning = this.#onWarning } = request;
     const stream = timeout === 'stream';
-    // A blocked eviction is also a 429, and the caller wants to hear of it.
+    // A blocked eviction is also a 429, but the caller needs to see it, so it is not retried.
     const retryUntil = stream || request.path.endsWith('/eviction') ? 0 : performance.now() + timeout;
     const bytes = body === undefined || Buffer.isBuffer(body) ? body : encodeBody(body);
     const headers = { ...this.#headers, ...(bytes && { 'content-type': 'application/json' }), ...request.headers };
@@ -159,12 +155,12 @@ export class HttpClient {
       const credential = await abortable(this.#credentials.get(), signal);
       const reply = await this.#transport.send({ ...attempt, credential });
       const busy = reply.status === 429 || reply.status >= 500;
-      const delay = 1000 * ((busy ? parseRetryAfter(reply.headers['retry-after']) : undefined) ?? Infinity);
+      const delay = (busy ? parseRetryAfter(reply.headers['retry-after']) : undefined) ?? Infinity;
       if (reply.status === 401 && !renewed && (await abortable(this.#credentials.renew(credential), signal))) {
         renewed = true;
-        await readText(reply.chunks);
+        await readResponseText(reply.chunks);
       } else if (retries < MAX_RETRIES && performance.now() + delay < retryUntil) {
-        await readText(reply.chunks);
+        await readResponseText(reply.chunks);
         await sleep(delay, signal);
       } else {
         if (onWarning) parseWarnings(reply.headers.warning).forEach((warning) => onWarning(warning));

@@ -31,10 +31,3 @@ export function parseWarnings(header: string | undefined): string[] {
     .matchAll(/299 \S+ "((?:[^"\\]|\\.)*)"/g);
   return Array.from(quoted, ([, text = '']) => text.replaceAll(/\\(.)/g, '$1'));
 }
-
-/** The seconds that a `Retry-After` header asks for. */
-export function parseRetryAfter(header: string | undefined): number | undefined {
-  if (!header) return undefined;
-  const seconds = /^\d+$/.test(header) ? Number(header) : (Date.parse(header) - Date.now()) / 1000;
-  return Number.isNaN(seconds) ? undefined : Math.max(0, seconds);
-}

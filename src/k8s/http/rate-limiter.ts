@@ -1,4 +1,4 @@
-import { sleep } from '../../async/timing.ts';
+import { sleep } from '../../async/index.ts';
 import { AnnalsError } from '../../errors/index.ts';
 
 /** A token bucket. Callers are served in order of arrival. */

@@ -3,10 +3,10 @@ import { type FieldPath, formatPath, printJson } from '../../text/index.ts';
 
 /** JSON allows these characters as they are. To YAML they are line breaks, or not allowed at all. */
 const NOT_FOR_YAML = /[\u007F-\u009F\u2028\u2029\uFEFF\uFFFE\uFFFF]/g;
-/** How half of a surrogate pair is printed, and how a long integer is. Only a body with either needs a closer look. */
+/** Matches the JSON for half of a surrogate pair, or for a long integer. Only such a body needs a closer look. */
 const SUSPECT = /\\ud[89a-f]|\d{19}/;
 
-/** The API server would store something else for these, without a word. */
+/** Refuses values that the API server would silently store as something else. */
 function refuseChanged(value: unknown, path: FieldPath): void {
   const refuse = (why: string): never => {
     throw new AnnalsError('INVALID', `Kubernetes cannot store ${formatPath(path) || 'this value'} as it is: ${why}.`);
@@ -23,7 +23,7 @@ function refuseChanged(value: unknown, path: FieldPath): void {
   }
 }
 
-/** A value as JSON that means the same to a YAML parser, which is what the API server gives a server-side apply to. */
+/** Prints JSON that means the same to a YAML parser, because the API server parses a server-side apply as YAML. */
 export function encodeBody(body: unknown): Buffer {
   const json = printJson(body);
   if (SUSPECT.test(json)) refuseChanged(body, []);

@@ -3,32 +3,31 @@ import https from 'node:https';
 import { pipeline, type Readable } from 'node:stream';
 import { createSecureContext, type SecureContext } from 'node:tls';
 import { createGunzip } from 'node:zlib';
-import { abortable } from '../../async/abort.ts';
-import { after, formatDuration } from '../../async/timing.ts';
+import { abortable, after, formatWait, onAbort } from '../../async/index.ts';
 import { AnnalsError, messageOf } from '../../errors/index.ts';
-import type { Credential } from '../config/credentials.ts';
+import { isFields } from '../../text/index.ts';
+import type { ClientCredential } from '../config/credentials.ts';
 import type { RestConfig } from '../config/rest-config.ts';
-import { isRecord } from '../objects.ts';
-import { createAgent, hostOf, isLoopback, proxyFromEnvironment } from './agents.ts';
+import { createAgent, hostOf, isLoopbackUrl, proxyFromEnvironment } from './agents.ts';
 
 const MAX_CONNECTIONS = 64;
 
-const contexts = new WeakMap<Credential, SecureContext>();
+const contexts = new WeakMap<ClientCredential, SecureContext>();
 
 /** Node would parse the certificates and the key again for each connection, and every watch has its own. */
-function contextOf(credential: Credential): SecureContext {
+function contextOf(credential: ClientCredential): SecureContext {
   const { ca, cert, key } = credential;
   if (!contexts.has(credential)) contexts.set(credential, createSecureContext({ ca, cert, key }));
   return contexts.get(credential)!;
 }
 
 /** One attempt at a request. */
-export interface Attempt {
+export interface RequestAttempt {
   method: string;
   path: string;
   headers: http.OutgoingHttpHeaders;
   body: Buffer | undefined;
-  credential: Credential;
+  credential: ClientCredential;
   /** Streams have their own, unbounded pool, so that open watches never starve requests. */
   stream: boolean;
   silenceTimeout: number;
@@ -36,7 +35,7 @@ export interface Attempt {
 }
 
 /** An answer whose body is still to be read. */
-export interface Reply {
+export interface OpenResponse {
   status: number;
   headers: http.IncomingHttpHeaders;
   chunks: AsyncIterable<Buffer>;
@@ -48,7 +47,7 @@ function parseServer(server: string): URL {
   throw new AnnalsError('INVALID', `The Kubernetes server "${server}" is not an http or https address.`);
 }
 
-/** A setting that leaves it in doubt whether the server is verified is refused, whatever it was meant to say. */
+/** Refuses settings that leave it unclear whether the server's certificate is verified. */
 function checkVerification({ insecureSkipTlsVerify: skips, ca, caFile }: RestConfig): void {
   if (typeof (skips ?? false) !== 'boolean') {
     throw new AnnalsError('INVALID', `insecureSkipTlsVerify must be true or false, not a ${typeof skips}.`);
@@ -58,8 +57,8 @@ function checkVerification({ insecureSkipTlsVerify: skips, ca, caFile }: RestCon
   }
 }
 
-/** Kept-alive connections to one API server. It moves bytes; what they mean is the HTTP client's business. */
-export class Transport {
+/** Kept-alive connections to one API server. This class only moves bytes, and `HttpClient` interprets them. */
+export class ApiServerTransport {
   readonly origin: string;
   readonly #config: RestConfig;
   readonly #url: URL;
@@ -72,7 +71,7 @@ export class Transport {
     this.origin = this.#url.origin;
   }
 
-  async send(attempt: Attempt): Promise<Reply> {
+  async send(attempt: RequestAttempt): Promise<OpenResponse> {
     const agent = (await this.#pools())[attempt.stream ? 1 : 0];
     for (;;) {
       attempt.signal.throwIfAborted();
@@ -82,7 +81,7 @@ export class Transport {
         return await this.#receive(request, attempt);
       } catch (error) {
         // The server may close an idle connection just as it is reused. Only a read is safe to send again.
-        const closedIdle = request?.reusedSocket && isRecord(error) && error.code === 'ECONNRESET';
+        const closedIdle = request?.reusedSocket && isFields(error) && error.code === 'ECONNRESET';
         if (!closedIdle || attempt.method !== 'GET') throw this.#explain(error, attempt.signal);
       }
     }
@@ -112,9 +111,9 @@ export class Transport {
     return (this.#agents = Promise.all([pool(MAX_CONNECTIONS), pool(Infinity)]));
   }
 
-  #start({ method, path, headers, body, credential }: Attempt, agent: http.Agent): http.ClientRequest {
+  #start({ method, path, headers, body, credential }: RequestAttempt, agent: http.Agent): http.ClientRequest {
     const url = this.#url;
-    const { compression = !isLoopback(url), tlsServerName, insecureSkipTlsVerify } = this.#config;
+    const { compression = !isLoopbackUrl(url), tlsServerName, insecureSkipTlsVerify } = this.#config;
     const { ca, cert, key, authorization } = credential;
     const secure = url.protocol === 'https:';
     const request = (secure ? https : http).request({
@@ -142,10 +141,9 @@ export class Transport {
     return request.end(body);
   }
 
-  async #receive(request: http.ClientRequest, attempt: Attempt): Promise<Reply> {
+  async #receive(request: http.ClientRequest, attempt: RequestAttempt): Promise<OpenResponse> {
     const abort = (): void => void request.destroy();
-    attempt.signal.addEventListener('abort', abort);
-    request.once('close', () => attempt.signal.removeEventListener('abort', abort));
+    request.once('close', onAbort(attempt.signal, abort));
     const answered = new Promise<http.IncomingMessage>((resolve, reject) => {
       request.on('response', resolve).on('error', reject);
     });
@@ -156,7 +154,7 @@ export class Transport {
     return { status: response.statusCode ?? 0, headers: response.headers, chunks: this.#read(body, attempt) };
   }
 
-  async *#read(body: Readable, attempt: Attempt): AsyncGenerator<Buffer> {
+  async *#read(body: Readable, attempt: RequestAttempt): AsyncGenerator<Buffer> {
     const chunks: AsyncIterator<Buffer> = body[Symbol.asyncIterator]();
     try {
       for (;;) {
@@ -172,12 +170,12 @@ export class Transport {
   }
 
   /** The clock runs only while we wait for the server, so a slow consumer is never taken for a dead connection. */
-  #unlessSilent<T>(arrival: Promise<T>, { silenceTimeout }: Attempt, hangUp: () => void): Promise<T> {
+  #unlessSilent<T>(arrival: Promise<T>, { silenceTimeout }: RequestAttempt, hangUp: () => void): Promise<T> {
     if (silenceTimeout === Infinity) return arrival;
     return new Promise((resolve, reject) => {
       let verdict: NodeJS.Immediate | undefined;
       const giveUp = (): void => {
-        const silence = `sent nothing for ${formatDuration(silenceTimeout)}`;
+        const silence = `sent nothing for ${formatWait(silenceTimeout)}`;
         reject(new AnnalsError('UNAVAILABLE', `The Kubernetes API server at ${this.origin} ${silence}.`));
         hangUp();
         void this.dropIdle();
@@ -194,7 +192,7 @@ export class Transport {
   #explain(cause: unknown, signal: AbortSignal): unknown {
     if (signal.aborted) return signal.reason;
     if (cause instanceof AnnalsError) return cause;
-    const code = isRecord(cause) ? String(cause.code) : '';
+    const code = isFields(cause) ? String(cause.code) : '';
     const problem = `the Kubernetes API server at ${this.origin}: ${messageOf(cause) || code}`;
     if (/CERT|SIGNATURE|ERR_OSSL|ERR_INVALID_CHAR|ERR_HTTP_INVALID|ERR_UNESCAPED/.test(code)) {
       const advice = 'Check the certificates and credentials in the kubeconfig.';

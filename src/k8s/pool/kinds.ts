@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { type CustomResource, defineCustomResource } from '../typed/define.ts';
 
-/** A group needs a dot. Like the prefixes of our labels and annotations, it is no domain that anyone could own. */
+/** An API group needs a dot. Like the prefixes of our labels, this name is not a domain that anyone could own. */
 const GROUP = 'pool.annals';
 
 const resourceSpec = z.object({ type: z.string().min(1) });
@@ -24,7 +24,7 @@ export const Resource: CustomResource<typeof resourceSpec, typeof resourceStatus
   names: { plural: 'resources' },
   spec: resourceSpec,
   status: resourceStatus,
-  // So that a resource can be created dirty in one write, and is never free in between.
+  // Without the subresource, one write can create a dirty resource, which is never seen as free in between.
   statusSubresource: false,
   printerColumns: [
     { name: 'Type', type: 'string', jsonPath: '.spec.type' },
@@ -34,7 +34,7 @@ export const Resource: CustomResource<typeof resourceSpec, typeof resourceStatus
   ],
 });
 
-/** The recipe for the type of resource that it is named after: a builder, its input, and what one build consumes. */
+/** How to build the resource type of the same name: a builder, its input, and what one build consumes. */
 export const ResourcesConfig: CustomResource<typeof configSpec, z.ZodNever> = defineCustomResource({
   group: GROUP,
   kind: 'ResourcesConfig',

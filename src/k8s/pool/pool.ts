@@ -21,7 +21,7 @@ export interface PoolResource {
   userData: Record<string, string>;
 }
 
-/** Proof of holding a resource; what `acquire` returned will do. `token` and `state` are checked if given. */
+/** Proof of holding a resource, such as the result of `acquire`. `token` and `state` are checked if given. */
 export type Holding = Pick<PoolResource, 'name' | 'owner'> & Partial<Pick<PoolResource, 'token' | 'state'>>;
 
 /** Who takes resources, from which state (default `free`) and into which (default `busy`). */
@@ -91,15 +91,15 @@ export class ResourcePool {
     const { type, state = 'free', requestId } = options;
     const { dynamic, namespace } = this.resources.resource;
     const queue = new RequestQueue(dynamic, namespace, { type, state });
-    const taken = await retryOnConflict(options, async (raced) => {
+    const taken = await retryOnConflict(options, async (failures) => {
       const ofType = await this.#ofType(type, options);
       if (ofType.length === 0) throw new AnnalsError('NOT_FOUND', `The pool has no resources of type ${type}.`);
       const offered = ofType
         .filter((object) => isOffered(object, state))
         .toSorted((a, b) => updatedAt(a) - updatedAt(b));
       const open = offered.slice(await queue.rank(requestId, options));
-      // Racers that all went for the oldest again would win one at a time.
-      const choice = open[raced && !requestId ? randomInt(open.length || 1) : 0];
+      // After a conflict the choice is random. If every caller chose the oldest again, only one would win each round.
+      const choice = open[failures > 0 && !requestId ? randomInt(open.length || 1) : 0];
       if (!choice) throw new NoResourceAvailableError(`No ${state} resource of type ${type} is available`);
       return this.resources.update(take(choice, options), options);
     });
@@ -117,7 +117,7 @@ export class ResourcePool {
       throw new NoResourceAvailableError(`${object.metadata.name} is owned, or not ${state}`);
     };
     try {
-      // One order for everyone, so that two callers who want the same resources do not defeat each other.
+      // All callers take resources in the same order, so two that want the same resources do not both fail.
       for (const name of [...new Set(options.names)].toSorted())
         taken.push(view(await this.resources.modify(name, takeIfOffered, options)));
       return taken;
@@ -157,7 +157,7 @@ export class ResourcePool {
     const formerOwners: Record<string, string> = {};
     for (const listed of await this.#ofType(type, options)) {
       let owner = '';
-      // Judged again after a lost race, so that a heartbeat which gets in first keeps the resource.
+      // This runs again after a conflict, so an owner whose heartbeat arrives first keeps the resource.
       const evict = (object: ResourceObject): ResourceObject => {
         const stale = view(object).state === state && Date.now() - updatedAt(object) >= expiry;
         owner = stale ? view(object).owner : '';
@@ -173,7 +173,7 @@ export class ResourcePool {
     return formerOwners;
   }
 
-  /** What keeps the pool's configs from being built; with `config`, once that one is added or replaced. */
+  /** What keeps the pool's configs from being built. With `config`, checks as if that config had been stored. */
   async checkNeeds(config?: ResourcesConfigObject, options: CallOptions = {}): Promise<NeedsProblem[]> {
     const [configs, resources] = await Promise.all([this.configs.list(options), this.resources.list(options)]);
     return findNeedsProblems(config ? [...configs.items, config] : configs.items, resources.items);

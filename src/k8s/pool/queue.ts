@@ -18,7 +18,7 @@ const microTime = (): string => new Date().toISOString().replace('Z', '000Z');
 const hasLapsed = ({ spec }: Ticket): boolean =>
   !spec || Date.now() - Date.parse(spec.renewTime) > LAPSE_SECONDS * 1000;
 
-/** The line for one type and state. Each place is a Lease, so the line is shared and outlives any process. */
+/** The queue for one type and state. Each place is a Lease, so the queue is shared and outlives any process. */
 export class RequestQueue {
   readonly #tickets: ResourceClient<Ticket>;
   readonly #id: string;
@@ -28,7 +28,7 @@ export class RequestQueue {
     this.#id = digest(type, state);
   }
 
-  /** How many requests are ahead of this one, which takes or renews its place. One without an ID comes last. */
+  /** Takes or renews a place, and returns how many requests are ahead. A request without an ID comes last. */
   async rank(requestId: string | undefined, options: CallOptions): Promise<number> {
     const labels = { [LABEL]: this.#id };
     if (requestId) {
@@ -49,7 +49,7 @@ export class RequestQueue {
     return place < 0 ? line.length : place;
   }
 
-  /** Gives up a place. If that fails the place lapses, so it must not fail the acquisition that came before. */
+  /** Gives up a place. A failure is ignored: the place lapses anyway, and the resource is already acquired. */
   async leave(requestId: string, options: CallOptions): Promise<void> {
     await this.#remove(this.#nameOf(requestId), options).catch(() => {});
   }

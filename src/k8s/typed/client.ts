@@ -6,7 +6,7 @@ import type { DeleteOptions, ListOptions, WriteOptions } from '../dynamic/option
 import { patch, type Transform, tryUpdate, updateStatus } from '../helpers/update.ts';
 import type { CallOptions } from '../http/client.ts';
 import type { Stored } from '../objects.ts';
-import { type CustomCollection, CustomModel, type ObjectOf, type Shape } from './model.ts';
+import { type CustomCollection, CustomModel, type KindSchemas, type ObjectOf } from './model.ts';
 
 /**
  * A typed client for one custom kind. Writes are checked with zod first, refinements included, and then sent as they
@@ -17,7 +17,7 @@ export class CustomResourceClient<Spec extends z.ZodType, Status extends z.ZodTy
   readonly resource: ResourceClient<ObjectOf<Spec, Status>>;
 
   /** @internal */
-  constructor(shape: Shape<Spec, Status>, dynamic: DynamicClient, namespace: string | undefined) {
+  constructor(shape: KindSchemas<Spec, Status>, dynamic: DynamicClient, namespace: string | undefined) {
     super(shape);
     this.resource = dynamic.resource(shape.mapping, namespace);
   }
@@ -51,7 +51,7 @@ export class CustomResourceClient<Spec extends z.ZodType, Status extends z.ZodTy
     throw new AnnalsError('INVALID', `Cannot update ${name} without its resourceVersion. Get it first, or use modify.`);
   }
 
-  /** Gets, transforms and replaces an object, again after each lost race. */
+  /** Gets, transforms and replaces an object, and starts again after each conflict. */
   modify(
     name: string,
     transform: Transform<ObjectOf<Spec, Status>>,
@@ -60,7 +60,7 @@ export class CustomResourceClient<Spec extends z.ZodType, Status extends z.ZodTy
     return tryUpdate(this.resource, { name }, async (copy) => this.#checked((await transform(copy)) ?? copy), options);
   }
 
-  /** Sets the status to what `next` makes of the object, which after a lost race is the latest version. */
+  /** Sets the status to what `next` returns. After a conflict, `next` is called again with the latest version. */
   async updateStatus(
     object: ObjectOf<Spec, Status>,
     next: (current: ObjectOf<Spec, Status>) => z.input<Status>,

@@ -28,8 +28,8 @@ export interface CustomCollection<T> {
 /** The object that a pair of schemas describes. */
 export type ObjectOf<Spec extends z.ZodType, Status extends z.ZodType> = CustomObject<z.output<Spec>, z.output<Status>>;
 
-/** What it takes to describe a kind's objects. */
-export interface Shape<Spec extends z.ZodType, Status extends z.ZodType> {
+/** The mapping and the schemas of one custom kind. */
+export interface KindSchemas<Spec extends z.ZodType, Status extends z.ZodType> {
   mapping: RestMapping;
   listKind: string;
   spec: Spec;
@@ -39,10 +39,10 @@ export interface Shape<Spec extends z.ZodType, Status extends z.ZodType> {
 /** Builds and checks the objects of one custom kind. Nothing that it returns shares state with what it was given. */
 export class CustomModel<Spec extends z.ZodType, Status extends z.ZodType> {
   /** @internal */
-  protected readonly shape: Shape<Spec, Status>;
+  protected readonly shape: KindSchemas<Spec, Status>;
 
   /** @internal */
-  constructor(shape: Shape<Spec, Status>) {
+  constructor(shape: KindSchemas<Spec, Status>) {
     this.shape = shape;
   }
 
@@ -71,7 +71,7 @@ export class CustomModel<Spec extends z.ZodType, Status extends z.ZodType> {
     return structuredClone({ name: metadata.name ?? '', spec, ...(status !== undefined && { status }) });
   }
 
-  /** The object for an item. With `base`, it keeps that object's other metadata, so that it can update it. */
+  /** Builds the object for an item. With `base`, the result keeps that object's metadata, and so can replace it. */
   fromItem(item: CustomItem<z.input<Spec>, z.input<Status>>, base?: ObjectOf<Spec, Status>): ObjectOf<Spec, Status> {
     return this.newObject({ ...(base && this.ofThisKind(base).metadata), name: item.name }, item.spec, item.status);
   }

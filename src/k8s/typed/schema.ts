@@ -1,9 +1,9 @@
 import * as z from 'zod';
 import { AnnalsError } from '../../errors/index.ts';
+import { isFields } from '../../text/index.ts';
 import { type CrdSchema, PRESERVE } from '../crd/types.ts';
-import { isRecord } from '../objects.ts';
 
-/** Carries an objection from the zod schema, which knows the construct, to the walk, which knows the field. */
+/** Marks a zod construct that a CRD cannot express, so that `toStructural` can refuse it and name its field. */
 const OBJECTION = 'x-objection';
 
 const EXPRESSIBLE = new Set(
@@ -71,7 +71,7 @@ function childrenOf({ type, items, properties, additionalProperties: rest }: Crd
   const fields = Object.entries(properties ?? {}).map(([name, each]) => [name, toStructural(each, `${field}.${name}`)]);
   const named = fields.length > 0 ? { properties: Object.fromEntries(fields) as CrdSchema['properties'] } : {};
   if (!rest) return named;
-  const values = isRecord(rest) ? toStructural(rest, `${field}.*`) : { [PRESERVE]: true };
+  const values = isFields(rest) ? toStructural(rest, `${field}.*`) : { [PRESERVE]: true };
   if (!values.type && values[PRESERVE]) return { ...named, [PRESERVE]: true };
   if (fields.length > 0) refuse(field, 'an object with a typed catchall. Put the open-ended part in a record');
   return { additionalProperties: values };

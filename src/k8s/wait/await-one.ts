@@ -1,6 +1,4 @@
-import { abortable } from '../../async/abort.ts';
-import { openScope } from '../../async/scope.ts';
-import { after } from '../../async/timing.ts';
+import { abortable, after, childOf } from '../../async/index.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import { deletionWait } from './conditions.ts';
 import { StatusFailedError, WaitSkippedError, WaitTimeoutError } from './errors.ts';
@@ -11,15 +9,15 @@ const DEFAULT_TIMEOUT = 2 * 3_600_000;
 const EXPIRED = Symbol('expired');
 
 /** What the waits of one request share. */
-export interface Run {
+export interface WaitRun {
   request: WaitRequest;
   began: number;
   signal: AbortSignal;
   report(result: WaitResult): void;
 }
 
-/** The options for one object: its own, else the request's, else the defaults, each by itself. */
-export function optionsFor({ options, resourceOptions }: WaitRequest, uid?: string): Required<WaitOptions> {
+/** The options for one object. Each comes from the object's own options, else the request's, else the defaults. */
+export function waitOptionsFor({ options, resourceOptions }: WaitRequest, uid?: string): Required<WaitOptions> {
   const own = uid === undefined ? undefined : resourceOptions?.[uid];
   const timeout = own?.timeout ?? options?.timeout ?? DEFAULT_TIMEOUT;
   if (!(timeout >= 0)) throw new AnnalsError('INVALID', `A timeout must be 0 or more milliseconds, not ${timeout}.`);
@@ -38,27 +36,27 @@ function settle(result: WaitResult): WaitResult {
 }
 
 /** Follows one object until its condition is decided or its time is up. It rejects only for other errors. */
-export async function awaitOne(run: Run, observer: Observer, target: AwaitedResource): Promise<WaitResult> {
+export async function awaitOne(run: WaitRun, observer: Observer, target: AwaitedResource): Promise<WaitResult> {
   const { condition = deletionWait() } = run.request;
-  const scope = openScope(run.signal);
+  const scope = childOf(run.signal);
   const { signal } = scope;
-  let options = optionsFor(run.request, target.uid);
+  let options = waitOptionsFor(run.request, target.uid);
   let last: WaitResult = { resource: target, state: 'pending', detail: 'nothing yet' };
   let outage: AnnalsError | undefined;
   const startClock = (): (() => void) =>
     after(Math.max(0, run.began + (options.timeout || Infinity) - performance.now()), () => scope.abort(EXPIRED));
   let stopClock = startClock();
   try {
-    for await (const sighting of observer.follow(target.name, signal)) {
-      outage = 'outage' in sighting ? sighting.outage : undefined;
+    for await (const observation of observer.follow(target.name, signal)) {
+      outage = 'outage' in observation ? observation.outage : undefined;
       if (outage && options.timeout === 0) throw outage;
-      if ('outage' in sighting) continue;
-      const { object } = sighting;
+      if ('outage' in observation) continue;
+      const { object } = observation;
       let { resource } = last;
       if (object && resource.uid === undefined) {
         // The first object seen under the name is the awaited one.
         resource = { ...resource, uid: object.metadata.uid };
-        options = optionsFor(run.request, resource.uid);
+        options = waitOptionsFor(run.request, resource.uid);
         stopClock();
         stopClock = startClock();
       }
@@ -75,7 +73,7 @@ export async function awaitOne(run: Run, observer: Observer, target: AwaitedReso
     if (error !== EXPIRED) throw error;
   } finally {
     stopClock();
-    scope.release();
+    scope.abort();
   }
   return { ...last, state: 'timeout', error: new WaitTimeoutError(last, options.timeout, outage) };
 }

@@ -1,4 +1,4 @@
-import { formatDuration } from '../../async/timing.ts';
+import { formatWait } from '../../async/index.ts';
 import { AnnalsError, type ErrorCode } from '../../errors/index.ts';
 import { describeObject, type Stored } from '../objects.ts';
 import type { AwaitedResource } from './types.ts';
@@ -32,7 +32,7 @@ export class WaitError extends AnnalsError {
 export class WaitTimeoutError extends WaitError {
   constructor(seen: LastSeen, timeout: number, cause?: Error) {
     const outage = cause ? ` Since then: ${cause.message}` : '';
-    const message = `Timed out after ${formatDuration(timeout)} waiting for ${nameOf(seen)}.`;
+    const message = `Timed out after ${formatWait(timeout)} waiting for ${nameOf(seen)}.`;
     super('TIMEOUT', `${message} Last seen: ${seen.detail}.${outage}`, seen, cause && { cause });
   }
 }
@@ -44,7 +44,7 @@ export class StatusFailedError extends WaitError {
   }
 }
 
-/** The condition does not apply to the object's kind. It appears in results and progress; a wait never throws it. */
+/** The condition does not apply to the object's kind. This error appears in results, but a wait never throws it. */
 export class WaitSkippedError extends WaitError {
   constructor(seen: LastSeen) {
     super('INVALID', `Skipped waiting for ${nameOf(seen)}: ${seen.detail}.`, seen);

@@ -1,10 +1,10 @@
 import { parseApiVersion } from '../objects.ts';
 import type { AwaitedResource, Waiter, WaitRequest, WaitResult, WaitTarget } from './types.ts';
-import { locate } from './waiter.ts';
+import { toLocation } from './waiter.ts';
 
 /** Without a cluster to ask, the parts of the type that the target does not spell out stay empty. */
 function identify(target: WaitTarget): AwaitedResource {
-  const { type, ...location } = locate(target);
+  const { type, ...location } = toLocation(target);
   const blank = { group: '', version: '', kind: '', resource: '', ...location };
   if (typeof type === 'string') return { ...blank, resource: type };
   return 'apiVersion' in type

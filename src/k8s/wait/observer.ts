@@ -1,4 +1,4 @@
-import { abortable } from '../../async/abort.ts';
+import { abortable, Wakeup } from '../../async/index.ts';
 import type { AnnalsError } from '../../errors/index.ts';
 import type { ResourceClient } from '../dynamic/client.ts';
 import type { ListWatchOptions } from '../dynamic/list-watch.ts';
@@ -11,8 +11,8 @@ const OWN_WATCHES = 8;
 /** A condition that falls further behind than this skips the oldest states. */
 const MAX_BACKLOG = 100;
 
-/** An object or its absence at some version, or a passing failure to look. */
-type Sighting = { object: Stored | undefined; resourceVersion: string } | { outage: AnnalsError };
+/** An object or its absence at some version, or a temporary failure to read it. */
+type Observation = { object: Stored | undefined; resourceVersion: string } | { outage: AnnalsError };
 
 /** A 404 may also come from a proxy, or for one version that is served no longer, so discovery has to agree. */
 async function isKindRemoved(client: ResourceClient, signal: AbortSignal | undefined): Promise<boolean> {
@@ -25,12 +25,12 @@ async function isKindRemoved(client: ResourceClient, signal: AbortSignal | undef
   );
 }
 
-/** The sightings of the objects called `names`, a collection that may change meanwhile. */
-async function* sightings(
+/** Yields each state of the objects in `names`. The caller may add names while this runs. */
+async function* observations(
   resource: ResourceClient,
   names: Pick<Set<string>, 'has'> & { keys(): Iterable<string> },
   options: ListWatchOptions,
-): AsyncGenerator<[name: string, sighting: Sighting]> {
+): AsyncGenerator<[name: string, observation: Observation]> {
   const listed = new Map<string, Stored>();
   for await (const event of resource.listWatch({ ...options, backoff: { max: 2000 } })) {
     if (event.type === 'listing') listed.clear();
@@ -44,8 +44,8 @@ async function* sightings(
       if (!event.transient && !unserved) throw event.error;
       // When a kind is removed, its objects go with it.
       const removed = unserved && (await isKindRemoved(resource, options.signal));
-      const sighting = removed ? { object: undefined, resourceVersion: '' } : { outage: event.error };
-      for (const name of names.keys()) yield [name, sighting];
+      const observation = removed ? { object: undefined, resourceVersion: '' } : { outage: event.error };
+      for (const name of names.keys()) yield [name, observation];
     } else if ('object' in event) {
       const { type, object, resourceVersion } = event;
       yield [object.metadata.name, { object: type === 'deleted' ? undefined : object, resourceVersion }];
@@ -58,8 +58,8 @@ function isNewer(version: string, than: string): boolean {
 }
 
 interface Inbox {
-  backlog: Sighting[];
-  wake?: () => void;
+  backlog: Observation[];
+  wakeup: Wakeup;
 }
 
 /** Follows named objects of one type and namespace, over a bounded number of connections. */
@@ -77,27 +77,27 @@ export class Observer {
   }
 
   /** The object's state now, then each later one. */
-  async *follow(name: string, signal: AbortSignal): AsyncGenerator<Sighting> {
+  async *follow(name: string, signal: AbortSignal): AsyncGenerator<Observation> {
     const inbox = ++this.#followed > OWN_WATCHES ? this.#join(name) : undefined;
     let since = '';
-    const own = sightings(this.#resource, new Set([name]), { fieldSelector: selectName(name), signal });
-    for await (const [, sighting] of own) {
-      yield sighting;
-      if ('outage' in sighting) continue;
-      since = sighting.resourceVersion;
+    const own = observations(this.#resource, new Set([name]), { fieldSelector: selectName(name), signal });
+    for await (const [, observation] of own) {
+      yield observation;
+      if ('outage' in observation) continue;
+      since = observation.resourceVersion;
       if (inbox) break;
     }
     while (inbox) {
-      const sighting = inbox.backlog.shift();
-      if (!sighting && this.#failure) throw this.#failure;
-      if (!sighting) await abortable(new Promise<void>((resolve) => (inbox.wake = resolve)), signal);
-      // The shared watch may be behind this object's own first look, and an older state must not answer the wait.
-      else if ('outage' in sighting || isNewer(sighting.resourceVersion, since)) yield sighting;
+      const observation = inbox.backlog.shift();
+      if (!observation && this.#failure) throw this.#failure;
+      if (!observation) await abortable(inbox.wakeup.wait(), signal);
+      // The shared watch may lag behind this object's first read, and an older state must not end the wait.
+      else if ('outage' in observation || isNewer(observation.resourceVersion, since)) yield observation;
     }
   }
 
   #join(name: string): Inbox {
-    const inbox: Inbox = { backlog: [] };
+    const inbox: Inbox = { backlog: [], wakeup: new Wakeup() };
     this.#inboxes.set(name, [...(this.#inboxes.get(name) ?? []), inbox]);
     if (!this.#sharing) void this.#share();
     this.#sharing = true;
@@ -106,15 +106,15 @@ export class Observer {
 
   async #share(): Promise<void> {
     try {
-      for await (const [name, sighting] of sightings(this.#resource, this.#inboxes, { signal: this.#signal })) {
+      for await (const [name, observation] of observations(this.#resource, this.#inboxes, { signal: this.#signal })) {
         for (const inbox of this.#inboxes.get(name) ?? []) {
-          if (inbox.backlog.push(sighting) > MAX_BACKLOG) inbox.backlog.shift();
-          inbox.wake?.();
+          if (inbox.backlog.push(observation) > MAX_BACKLOG) inbox.backlog.shift();
+          inbox.wakeup.wake();
         }
       }
     } catch (error) {
       this.#failure = error;
-      for (const inbox of [...this.#inboxes.values()].flat()) inbox.wake?.();
+      for (const inbox of [...this.#inboxes.values()].flat()) inbox.wakeup.wake();
     }
   }
 }

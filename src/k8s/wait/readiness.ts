@@ -1,5 +1,6 @@
+import { fieldAt } from '../../text/index.ts';
 import { groupKind, type KubeObjectBase, type StatusCondition } from '../objects.ts';
-import { describeCondition, failed, fieldAt, findCondition, jobStatus, met, outdated, pending } from './status.ts';
+import { describeCondition, failed, findCondition, jobStatus, met, outdated, pending } from './status.ts';
 import type { Verdict } from './types.ts';
 
 const READY = met('ready');
@@ -27,8 +28,8 @@ function unobserved(object: KubeObjectBase): Verdict | undefined {
 }
 
 /**
- * After a rollback, the controller keeps the failure of the rollout before it, beside the new generation, until a
- * replica moves. Only their times tell that the failure is not this spec's.
+ * After a rollback, the controller reports the previous rollout's failure with the new generation until a replica
+ * changes. Only the timestamps show that the failure belongs to an earlier spec.
  */
 function predatesSpec({ metadata }: KubeObjectBase, { lastUpdateTime = '' }: StatusCondition): boolean {
   const { generation = 1, managedFields = [] } = metadata;

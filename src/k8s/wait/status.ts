@@ -1,4 +1,5 @@
-import { isRecord, type KubeObjectBase, type StatusCondition } from '../objects.ts';
+import { fieldAt } from '../../text/index.ts';
+import type { KubeObjectBase, StatusCondition } from '../objects.ts';
 import type { Verdict } from './types.ts';
 
 /** The wait is over. */
@@ -7,11 +8,6 @@ export const met = (detail: string): Verdict => ({ state: 'met', detail });
 export const pending = (detail: string): Verdict => ({ state: 'pending', detail });
 /** Waiting longer is pointless. */
 export const failed = (detail: string): Verdict => ({ state: 'failed', detail });
-
-/** The value at a dotted path, if there is one. */
-export function fieldAt(object: unknown, path: string): unknown {
-  return path.split('.').reduce((value, name) => (isRecord(value) ? value[name] : undefined), object);
-}
 
 const sameWord = (value: unknown, word: string): boolean => String(value).toLowerCase() === word.toLowerCase();
 

@@ -8,7 +8,7 @@ export interface ObjectLocation {
   name: string;
   /** Default: the context's. */
   namespace?: string;
-  /** This very object, rather than whichever first has the name. */
+  /** Wait for the object with this UID, rather than for the first object seen with the name. */
   uid?: string;
 }
 
@@ -70,12 +70,12 @@ export interface WaitProgress extends WaitResult {
 
 /** Resources to await together. */
 export interface WaitRequest {
-  /** Each is awaited from the moment that it is yielded. */
+  /** The objects to wait for. The wait for each begins as soon as it is yielded. */
   resources: Iterable<WaitTarget> | AsyncIterable<WaitTarget>;
   /** Default: deletion. */
   condition?: ConditionFn;
   options?: WaitOptions;
-  /** By UID. What an entry leaves unset comes from `options`. */
+  /** Options for single objects, by UID. What an entry leaves unset comes from `options`. */
   resourceOptions?: Record<string, WaitOptions>;
   onProgress?: (progress: WaitProgress) => void;
   signal?: AbortSignal;

@@ -1,22 +1,20 @@
-import { abortable } from '../../async/abort.ts';
-import { openScope } from '../../async/scope.ts';
-import { formatDuration } from '../../async/timing.ts';
+import { abortable, after, childOf, formatWait } from '../../async/index.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import { type DynamicClient, pathSegment } from '../dynamic/client.ts';
-import { awaitOne, optionsFor, type Run } from './await-one.ts';
+import { awaitOne, waitOptionsFor, type WaitRun } from './await-one.ts';
 import { Observer } from './observer.ts';
 import type { ObjectLocation, Waiter, WaitRequest, WaitResult, WaitTarget } from './types.ts';
 
-/** The one form of a target. */
-export function locate(target: WaitTarget): ObjectLocation {
+/** Converts a target to a location, if it is an object or a manifest. */
+export function toLocation(target: WaitTarget): ObjectLocation {
   if (!('metadata' in target)) return target;
   const { name = '', namespace, uid } = target.metadata;
   return { type: { apiVersion: target.apiVersion, kind: target.kind }, name, namespace, uid };
 }
 
 async function wait(dynamic: DynamicClient, request: WaitRequest): Promise<WaitResult[]> {
-  const { timeout } = optionsFor(request);
-  const scope = openScope(request.signal, dynamic.closed);
+  const { timeout } = waitOptionsFor(request);
+  const scope = childOf(request.signal, dynamic.closed);
   const { signal } = scope;
   const observers = new Map<string, Observer>();
   const waits: Promise<WaitResult>[] = [];
@@ -24,7 +22,7 @@ async function wait(dynamic: DynamicClient, request: WaitRequest): Promise<WaitR
   const report = (result: WaitResult): void => {
     if (!signal.aborted) request.onProgress?.({ ...result, done, total: waits.length });
   };
-  const run: Run = { request, began: performance.now(), signal, report };
+  const run: WaitRun = { request, began: performance.now(), signal, report };
 
   async function awaitTarget({ type, name, uid, ...location }: ObjectLocation): Promise<WaitResult> {
     pathSegment('name', name);
@@ -37,7 +35,7 @@ async function wait(dynamic: DynamicClient, request: WaitRequest): Promise<WaitR
     const result = await awaitOne(run, observer, { group, version, kind, resource, namespace, name, uid });
     done++;
     report(result);
-    const fatal = result.state !== 'skipped' && !optionsFor(request, result.resource.uid).allowFailure;
+    const fatal = result.state !== 'skipped' && !waitOptionsFor(request, result.resource.uid).allowFailure;
     if (result.error && fatal) throw result.error;
     return result;
   }
@@ -45,29 +43,28 @@ async function wait(dynamic: DynamicClient, request: WaitRequest): Promise<WaitR
   async function awaitAll(): Promise<void> {
     for await (const target of request.resources) {
       startup.signal.throwIfAborted();
-      const result = awaitTarget(locate(target));
+      const result = awaitTarget(toLocation(target));
       result.catch((error: unknown) => scope.abort(error));
       waits.push(result);
     }
   }
 
   // The deadline also covers a source of resources, or a discovery, that never finishes.
-  const startup = openScope(signal);
-  startup.abortAfter(timeout || Infinity, () => {
-    const message = `Timed out after ${formatDuration(timeout)}, before all the resources to wait for were known.`;
-    return new AnnalsError('TIMEOUT', message);
+  const startup = childOf(signal);
+  const cancelDeadline = after(timeout || Infinity, () => {
+    const message = `Timed out after ${formatWait(timeout)}, before all the resources to wait for were known.`;
+    startup.abort(new AnnalsError('TIMEOUT', message));
   });
   try {
     await abortable(awaitAll(), startup.signal);
     return await abortable(Promise.all(waits), signal);
   } finally {
     scope.abort();
-    startup.release();
-    scope.release();
+    cancelDeadline();
   }
 }
 
-/** A waiter that follows all of a request's resources at once, by watch. It takes a client set or its dynamic client. */
+/** A waiter that watches all of a request's resources at once. It takes a client set or its dynamic client. */
 export function createWaiter(clients: DynamicClient | { dynamic(): DynamicClient }): Waiter {
   const dynamic = 'dynamic' in clients ? clients.dynamic() : clients;
   return { wait: (request) => wait(dynamic, request) };

@@ -1,3 +1,4 @@
+import type { Fields } from '../../text/index.ts';
 import { escaped, findCredentials } from './find.ts';
 import type { CredentialRule } from './names.ts';
 import { hasPlaceholder, isPlaceholder, WITHHELD, withheld } from './placeholders.ts';
@@ -7,9 +8,7 @@ import { BLANK, sectionsIn } from './sections.ts';
 /** How the API server begins a diff: in unified form, or as a Go structure. */
 const DIFF = /\n(?:@@ |\s*&?\w+\.\w+\{|[-+]\s)/;
 
-type Fields = Record<string | number, unknown>;
-
-/** The items under each name, in their order. */
+/** Groups items by name, keeping their order. */
 function groupBy<T>(items: readonly T[], nameOf: (item: T) => string): Map<string, T[]> {
   const groups = new Map<string, T[]>();
   for (const item of items) if (!groups.get(nameOf(item))?.push(item)) groups.set(nameOf(item), [item]);
@@ -26,7 +25,7 @@ export function byId(credentials: readonly Credential[]): Map<string, Credential
   return new Map(groups.flatMap(([place, group]) => group.map((one, index) => [`${place} ${index}`, one] as const)));
 }
 
-/** A copy of the object with other text in place of its credentials. It shares the parts that hold none. */
+/** A copy of the object with other text in place of its credentials. Parts without credentials are not copied. */
 export function replaceCredentials<T>(
   object: T,
   credentials: readonly Credential[],
@@ -46,13 +45,13 @@ export function replaceCredentials<T>(
   return credentials.length === 0 ? object : (rewrite(object, credentials, 0) as T);
 }
 
-/** The object with its credentials withheld. Placeholders that it has stay as they are. */
+/** The object with its credentials withheld. Existing placeholders stay as they are. */
 export function mask<T>(object: T, rule: CredentialRule): T {
   const found = findCredentials(object, rule);
   return replaceCredentials(object, found, ({ value }) => (isPlaceholder(value) ? value : withheld(1)));
 }
 
-/** Two versions of an object with their credentials withheld, so that a credential differs just where it did. */
+/** Withholds the credentials in two versions of an object. A placeholder differs only if its credential did. */
 export function maskPair<T>(before: T, after: T, rule: CredentialRule): [before: T, after: T] {
   const [old, current] = [findCredentials(before, rule), findCredentials(after, rule)];
   const earlier = byId(old);
@@ -65,8 +64,8 @@ export function maskPair<T>(before: T, after: T, rule: CredentialRule): [before:
 }
 
 /**
- * A message about an object, such as an API server's refusal, without the object's credentials. A diff in it is left
- * out, since that may quote a value in pieces.
+ * Removes an object's credentials from a message about it, such as an API server's refusal. A diff in the message is
+ * dropped, because a diff may quote a value in pieces.
  */
 export function scrub(message: string, object: unknown, rule: CredentialRule): string {
   const values = findCredentials(object, rule).flatMap(({ value }) => [value, escaped(value)]);
@@ -90,7 +89,7 @@ export interface Completed<T> {
   object: T;
   /** The fields that took a credential from the live object. */
   kept: string[];
-  /** The fields for which it has none. Unless this is empty, `object` must not be sent to a cluster. */
+  /** The fields for which the live object has no credential. Unless this is empty, never send `object` to a cluster. */
   missing: string[];
 }
 
@@ -107,7 +106,7 @@ export function keepLive<T>(stored: T, live: unknown, rule: CredentialRule): Com
   for (const [place, group] of bySection(wanted, storedRest)) {
     const candidates = offers.get(place) ?? [];
     if (candidates.length !== group.length) continue;
-    // Several of one name in one place are told apart only by the text around them.
+    // Credentials with the same name and place can be told apart only by the text around them.
     const isAlike = ({ path }: Credential, at: number): boolean =>
       valueAt(storedRest, path) === valueAt(liveRest, candidates[at]!.path);
     if (group.length === 1 || group.every(isAlike)) group.forEach((one, at) => values.set(one, candidates[at]!.value));

@@ -9,31 +9,31 @@ export interface CredentialOptions {
 }
 
 /** What a name says of its value. */
-export type Verdict =
-  /** A user said so. */
+export type NameVerdict =
+  /** A user listed the name in `add` or in `exempt`. */
   | 'added'
   | 'exempt'
   /** A credential, even if it is all digits. */
   | 'password'
   | 'credential'
-  /** A credential as a setting. As an object's field, only if it does not read as words. */
+  /** A credential in a setting. In an object's field, a credential only if the value does not read as words. */
   | 'key'
   /** A credential only if it looks random. */
   | 'possible'
   | 'harmless';
 
-/** Judges names. */
+/** Decides from a name whether its value is a credential. */
 export interface CredentialRule {
   /** Whether a user has exempted any name. */
   readonly exempts: boolean;
-  verdictOn(name: string): Verdict;
-  /** False if no name in the text can be a credential's, which spares most texts a closer look. */
+  verdictOn(name: string): NameVerdict;
+  /** A quick test that spares most texts a full search. False if no name in the text can be a credential's. */
   mayBeNamedIn(text: string): boolean;
 }
 
 const oneOf = (words: string): RegExp => new RegExp(`^(${words.trim().replaceAll(/\s+/g, '|')})$`);
 
-/** Each word that counts below holds one of these. */
+/** Every word below that marks a credential contains one of these. */
 const HINT = /pass|pw|secret|token|key|cred|auth/i;
 const PASSWORD = oneOf(
   '.*passwords? .*passwd .*passphrase passcode (db|require|root|admin|user|store|key|ssh)?(pass|pwd?)',
@@ -43,16 +43,16 @@ const KEY_PURPOSES = `api access secret private priv encryption encrypt signing 
   shared app application client hmac jwt ssh tls ssl gpg`;
 const KEY_PURPOSE = oneOf(KEY_PURPOSES);
 const JOINED_KEY = oneOf(KEY_PURPOSES.replaceAll(/\w+/g, '.*$&key'));
-/** Before `key`: a key that sorts, routes or names something, or one that is public. */
+/** Words that come before `key` when the key is public, or sorts, routes or names something. */
 const OTHER_KEY = oneOf(`topology label annotation taint toleration selector match partition sort hash range primary
   foreign routing shard cache idempotency group field tag map configmap config data object s3 row index lookup message
   log time level name id public pub publishable site password pass token username user host port url ca cert
   certificate source target lock metric project space issue`);
-/** Before `secret`: the name of a Secret. */
+/** Words that come before `secret` when the value is the name of a Secret. */
 const SECRET_NAME = oneOf('pull tls ssl ca cert certificate credentials? creds password');
-/** As a name's first word: a switch, or the name of something that exists elsewhere. */
+/** First words of a name whose value is a switch, or the name of something that exists elsewhere. */
 const NOT_A_VALUE = oneOf('existing use enable disable allow require skip has is automount');
-/** After a credential's word: something about the credential, and not the credential. */
+/** Words that follow a credential's word when the value only describes the credential. */
 const ABOUT = oneOf(`names? namespace refs? files? filename paths? dir directory mount volume url uri endpoint host port
   ids? uid arn type kind mode method provider source from store backend engine manager env var header field param
   parameter attribute claim prefix suffix selector label annotation format encoding encoder algorithm algo policy
@@ -70,8 +70,8 @@ function wordsOf(name: string): string[] {
     .filter((word) => /[a-z]/.test(word));
 }
 
-/** The verdict on a name that ends in `word`. Undefined if that is not a credential's word. */
-function verdictOnEnding(word: string, before = '', isAnnotation = false): Verdict | undefined {
+/** The verdict on a name that ends in `word`. Undefined if `word` does not suggest a credential. */
+function verdictOnEnding(word: string, before = '', isAnnotation = false): NameVerdict | undefined {
   if (word === 'pass' && /^(proxy|fastcgi|uwsgi|grpc)$/.test(before)) return 'harmless';
   if (PASSWORD.test(word)) return word === 'pwd' && !before ? 'key' : 'password';
   if (word === 'secret' && (SECRET_NAME.test(before) || (isAnnotation && before === 'auth'))) return 'possible';
@@ -85,8 +85,8 @@ function verdictOnEnding(word: string, before = '', isAnnotation = false): Verdi
   return before ? 'key' : 'possible';
 }
 
-/** The last of a credential's words decides, as in `DB_PASSWORD_PROD`, unless a later word is about it. */
-function builtInVerdict(name: string): Verdict {
+/** The last word that suggests a credential decides, as in `DB_PASSWORD_PROD`, unless a later word is in `ABOUT`. */
+function builtInVerdict(name: string): NameVerdict {
   if (!HINT.test(name)) return 'harmless';
   const words = wordsOf(name);
   if (NOT_A_VALUE.test(words[0] ?? '') && words.length > 1) return 'harmless';
@@ -104,7 +104,7 @@ function builtInVerdict(name: string): Verdict {
 const LONGEST_NAME = 317;
 const MOST_REMEMBERED = 10_000;
 
-/** Each pattern as the texts between its stars. */
+/** Checks a user's name patterns, and splits each at its stars. */
 function patternsOf(names: readonly string[] | undefined, option: string): string[][] {
   if (names === undefined) return [];
   if (!Array.isArray(names)) throw new AnnalsError('INVALID', `credentials.${option} must be a list of names.`);
@@ -132,7 +132,7 @@ export function credentialRule({ add, exempt }: CredentialOptions = {}): Credent
   const added = patternsOf(add, 'add');
   const [isAdded, mentionsAdded] = [matcherOf(added, true), matcherOf(added, false)];
   const isExempt = matcherOf(patternsOf(exempt, 'exempt'), true);
-  const known = new Map<string, Verdict>();
+  const known = new Map<string, NameVerdict>();
   return {
     exempts: Boolean(exempt?.length),
     verdictOn(name) {

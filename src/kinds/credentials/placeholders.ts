@@ -1,7 +1,7 @@
 /** Stands for a Secret's value. It is not base64, so a cluster refuses it if a mirrored Secret is applied back. */
 export const WITHHELD = '<withheld>';
 
-/** Finds what stands in for a credential. The tag after the colon changes whenever the credential does. */
+/** Matches the placeholder of a credential. The tag after the colon changes whenever the credential does. */
 export const PLACEHOLDER: RegExp = /<(?:withheld|encrypted):[\da-f]{1,16}\??>/g;
 
 const WHOLE = new RegExp(`^${PLACEHOLDER.source}$`);
@@ -10,12 +10,15 @@ export function isPlaceholder(text: string): boolean {
   return WHOLE.test(text);
 }
 
-/** Stands for a credential that is not stored. It is the `count`th value in its place, or with `unsure`, may be. */
+/**
+ * The placeholder of a credential that is not stored. The credential is the `count`th value that its place has held.
+ * `unsure` marks the count as a guess.
+ */
 export function withheld(count: number, unsure = false): string {
   return `<withheld:${count}${unsure ? '?' : ''}>`;
 }
 
-/** The count of a {@link withheld} placeholder. For any other text, 0. */
+/** The count in a {@link withheld} placeholder, or 0 for any other text. */
 export function countOf(placeholder: string): number {
   return Number(/^<withheld:(\d+)/.exec(placeholder)?.[1] ?? 0);
 }

@@ -6,8 +6,8 @@ const HEADING = /^\[[^\]]*\]+$/;
 const TOKEN = /(?<![\w.-])([\w.-]+)["']?[ \t]?[:=]?[ \t]?\{|[{}\0]/g;
 
 /**
- * For each {@link BLANK} of a text, the section of the file that it lies in: the last `[heading]`, the lines above it
- * that are indented less, and the braces that are open on its own line. So `db`'s password is told from `smtp`'s.
+ * The section of the file in which each {@link BLANK} lies. A section is made of the last `[heading]`, the lines above
+ * that are indented less, and the braces that are open on the same line. This tells `db`'s password from `smtp`'s.
  */
 export function sectionsIn(text: string): string[] {
   const sections: string[] = [];

@@ -1,6 +1,6 @@
-import type { CredentialRule, Verdict } from './names.ts';
+import type { CredentialRule, NameVerdict } from './names.ts';
 import { PLACEHOLDER } from './placeholders.ts';
-import type { Span } from './places.ts';
+import type { TextRange } from './places.ts';
 import { isCredential, isReference } from './values.ts';
 
 // Finds credentials inside a text: a command line, a URL, a file in a ConfigMap. Texts may be a megabyte long and are
@@ -10,7 +10,7 @@ const ACCESS_TOKEN = /gh[pousr]_|github_pat_|glpat-|xox[abprs]-|[sr]k_live_|hvs\
 
 /** Credentials that are known by their form, under any name: a quick test, and a pattern whose group is the secret. */
 const FORMS: [hint: RegExp, form: RegExp][] = [
-  // In a URL, a password may hold a bare `@` or `/`. A port is no password: `host:80/@me`.
+  // In a URL, a password may hold a bare `@` or `/`. A port, as in `host:80/@me`, is not a password.
   [/@/, /:\/\/[^\s:/"'?#]{0,200}:(?!\d{1,5}[/?,;])((?:(?!:\/\/)[^\s"]){1,2000})@(?=[\w[$({/])/dg],
   // The form of Go's MySQL driver.
   [/@(?:tcp|unix)\(/, /(?<![^\s"'=])[\w.-]{1,64}:(?!\/\/)([^\s"]{1,200})@(?:tcp|unix)\(/dg],
@@ -25,7 +25,7 @@ const FORMS: [hint: RegExp, form: RegExp][] = [
     /\b(?:(?:USER|ROLE) [^\n;]{1,200}?\bPASSWORD|IDENTIFIED (?:WITH \w{1,64} )?BY) '((?:[^'\n]|''){1,200})'/dgi,
   ],
   [/PRIVATE KEY/, /(-----BEGIN [A-Z\d ]{0,20}PRIVATE KEY(?: BLOCK)?-----[^]*?(?:-----END [A-Z\d ]{1,40}-----|$))/dg],
-  // A word, as in "Basic authentication", is none.
+  // An Authorization header. A plain word, as in "Basic authentication", is not a credential.
   [/Bearer |Basic /, /\b(?:Bearer|Basic) (?![A-Za-z][a-z]*\b(?![\w=.-]))([\w.+/~-]{8,}=*)/dg],
   // A JSON Web Token.
   [/eyJ/, /(?<![\w-])(eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,})/dg],
@@ -37,11 +37,11 @@ const FORMS: [hint: RegExp, form: RegExp][] = [
 /** A PEM file in base64. */
 const ENCODED_PEM = /(?<![\w+/])LS0tLS1CRUdJTi[A-Za-z\d+/]{40,}=*/g;
 const FORM_HINT = new RegExp([...FORMS.map(([hint]) => hint.source), 'LS0tLS1CRUdJTi'].join('|'));
-/** Most strings of an object are short words and times. One shorter than a token holds a credential only with these. */
+/** Most strings are short words and times. A text shorter than a token needs one of these to hold a credential. */
 const SEPARATOR = /[=> \t"']|\D:|:\D|@/;
 const SHORTEST_TOKEN = 20;
 
-/** A name, and what parts it from a value: `=`, `:`, `=>`, the end of an XML tag, a call's comma, or spaces. */
+/** A name and the separator before its value: `=`, `:`, `=>`, the end of an XML tag, a call's comma, or spaces. */
 const NAME =
   /(?<![\w.-])(-{0,2})([A-Za-z_][\w.-]*)(\\?["']\]?|)([ \t]{0,40}(?:=>|:=|[=:])[ \t]*|>|,[ \t]?(?=["'])|[ \t]+)/g;
 /** What follows `name: DB_PASSWORD` in YAML, JSON or XML that lists variables. */
@@ -63,8 +63,8 @@ function matchAt(pattern: RegExp, text: string, at: number): RegExpExecArray | n
   return pattern.exec(text);
 }
 
-/** The value that begins at `at`: what is inside its quotes, or else as far as `rest` goes. */
-function valueAt(text: string, at: number, rest: RegExp): Span {
+/** The value that begins at `at`: the text inside its quotes, or else the text that `rest` matches. */
+function valueRangeAt(text: string, at: number, rest: RegExp): TextRange {
   const quoted = matchAt(QUOTED, text, at)?.indices;
   if (quoted) return (quoted[1] ?? quoted[2] ?? quoted[3] ?? quoted[4])!;
   const start = at + matchAt(/["']?(?:(?:Bearer|Basic|token) )?/y, text, at)![0].length;
@@ -72,7 +72,7 @@ function valueAt(text: string, at: number, rest: RegExp): Span {
 }
 
 /** The lines of a YAML block, which are those that are indented further than the line of its name. */
-function blockAfter(text: string, at: number, indent: number): Span {
+function blockAfter(text: string, at: number, indent: number): TextRange {
   const line = /\r?\n([ \t]*)([^\r\n]*)/y;
   let [start, end] = [0, 0];
   for (let match; (match = matchAt(line, text, at)) && (match[1]!.length > indent || !match[2]); at = line.lastIndex) {
@@ -81,8 +81,8 @@ function blockAfter(text: string, at: number, indent: number): Span {
   return [start, end];
 }
 
-/** A YAML value or list on the lines after its name. A mapping there says more of it, and is searched on its own. */
-function plainBlockAfter(text: string, at: number, indent: number, verdict: Verdict): Span | undefined {
+/** A YAML value or list on the lines after its name. A mapping there is skipped, since its own keys are searched. */
+function plainBlockAfter(text: string, at: number, indent: number, verdict: NameVerdict): TextRange | undefined {
   if (verdict === 'possible' || verdict === 'key') return undefined;
   const next = matchAt(/\r?\n([ \t]*)([^\r\n]*)/y, text, at)!;
   if (/:(\s|$)|^#/.test(next[2]!)) return undefined;
@@ -92,42 +92,43 @@ function plainBlockAfter(text: string, at: number, indent: number, verdict: Verd
 }
 
 /** The value after a match of {@link NAME}. Undefined where the name is only a word in a sentence. */
-function valueAfter(text: string, match: RegExpExecArray, verdict: Verdict): Span | undefined {
+function valueAfter(text: string, match: RegExpExecArray, verdict: NameVerdict): TextRange | undefined {
   const [whole, dashes, , quote, separator = ''] = match;
   const at = match.index + whole.length;
   const lead = text.slice(Math.max(0, match.index - 80), match.index);
   const indent = /(?:^\uFEFF?|\n)([ \t]*(?:(?:-|#|export|ENV)[ \t]+)?["']?)$/.exec(lead)?.[1];
   const sign = separator.trim();
-  if (sign === '>') return lead.endsWith('<') ? valueAt(text, at, REST.element) : undefined;
-  if (sign === ',') return /\([ \t]?["']$/.test(lead) ? valueAt(text, at, REST.item) : undefined;
+  if (sign === '>') return lead.endsWith('<') ? valueRangeAt(text, at, REST.element) : undefined;
+  if (sign === ',') return /\([ \t]?["']$/.test(lead) ? valueRangeAt(text, at, REST.item) : undefined;
   if (sign === '') {
-    if (dashes) return text[at] === '-' ? undefined : valueAt(text, at, REST.word);
-    // A line of two words, as in redis.conf. A short text of two words is more likely a phrase.
-    const [start, end] = valueAt(text, at, REST.word);
+    if (dashes) return text[at] === '-' ? undefined : valueRangeAt(text, at, REST.word);
+    // A line of two words is a setting, as in redis.conf. A whole text of two words is more likely a phrase.
+    const [start, end] = valueRangeAt(text, at, REST.word);
     const isLine = indent !== undefined && matchAt(/["']?;?[ \t]*(\r?\n|$|[ \t]#)/y, text, end);
     return isLine && (/^(requirepass|masterauth)/.test(whole) || (!indent.includes('#') && text.includes('\n')))
       ? [start, end]
       : undefined;
   }
   if (text[at] === '=' || (text[at] === '[' && !quote) || matchAt(/[{[]\s*["\r\n}\]]/y, text, at)) return undefined;
-  if (quote) return valueAt(text, at, REST.item);
+  if (quote) return valueRangeAt(text, at, REST.item);
   if (indent !== undefined && !dashes && (sign !== ':' || separator !== ':' || text.includes('\n'))) {
     const header = sign === ':' && matchAt(/[|>][+-]?[ \t]*(?=\r?\n)/y, text, at);
     if (sign === ':' && matchAt(/\r?\n/y, text, at)) return plainBlockAfter(text, at, indent.length, verdict);
-    if (!header) return valueAt(text, at, REST.line);
+    if (!header) return valueRangeAt(text, at, REST.line);
     return verdict === 'possible' ? undefined : blockAfter(text, at + header[0].length, indent.length);
   }
-  if (sign === ':') return /[{,]\s*$|["']$/.test(lead) && separator !== ':' ? valueAt(text, at, REST.item) : undefined;
-  return valueAt(text, at, /[?&]$/.test(lead) ? REST.parameter : /; ?$/.test(lead) ? REST.clause : REST.word);
+  if (sign === ':')
+    return /[{,]\s*$|["']$/.test(lead) && separator !== ':' ? valueRangeAt(text, at, REST.item) : undefined;
+  return valueRangeAt(text, at, /[?&]$/.test(lead) ? REST.parameter : /; ?$/.test(lead) ? REST.clause : REST.word);
 }
 
-function addNamed(text: string, rule: CredentialRule, spans: Span[]): void {
-  const isSuspect = (verdict: Verdict): boolean => verdict !== 'harmless' && verdict !== 'exempt';
-  /** Returns where the search goes on. */
-  const take = (verdict: Verdict, span: Span | undefined, isSetting: boolean, at: number): number => {
-    if (!span || !isCredential(verdict, text.slice(...span), isSetting)) return at;
-    spans.push(span);
-    return Math.max(at, span[1]);
+function addNamed(text: string, rule: CredentialRule, ranges: TextRange[]): void {
+  const isSuspect = (verdict: NameVerdict): boolean => verdict !== 'harmless' && verdict !== 'exempt';
+  /** Adds the range if it holds a credential, and returns the offset at which the search continues. */
+  const take = (verdict: NameVerdict, range: TextRange | undefined, isSetting: boolean, at: number): number => {
+    if (!range || !isCredential(verdict, text.slice(...range), isSetting)) return at;
+    ranges.push(range);
+    return Math.max(at, range[1]);
   };
   for (let at = 0, match; (match = matchAt(NAME, text, at));) {
     const verdict = rule.verdictOn(match[2]!);
@@ -139,32 +140,35 @@ function addNamed(text: string, rule: CredentialRule, spans: Span[]): void {
     const verdict = rule.verdictOn(match[1]!);
     at = match.index + match[0].length;
     const link = isSuspect(verdict) && matchAt(THEN_VALUE, text, at);
-    if (link) at = take(verdict, valueAt(text, at + link[0].length, REST.line), true, at);
+    if (link) at = take(verdict, valueRangeAt(text, at + link[0].length, REST.line), true, at);
   }
 }
 
-function addKnownForms(text: string, spans: Span[]): void {
+function addKnownForms(text: string, ranges: TextRange[]): void {
   for (const [hint, form] of FORMS) {
     for (const match of hint.test(text) ? text.matchAll(form) : []) {
-      if (!isReference(match[1]!)) spans.push(match.indices![1]!);
+      if (!isReference(match[1]!)) ranges.push(match.indices![1]!);
     }
   }
   for (const { 0: encoded, index } of text.matchAll(ENCODED_PEM)) {
     const digits = encoded.replace(/=+$/, '');
     const decoded = atob(digits.slice(0, digits.length - (digits.length % 4)));
-    if (decoded.includes('PRIVATE KEY')) spans.push([index, index + encoded.length]);
+    if (decoded.includes('PRIVATE KEY')) ranges.push([index, index + encoded.length]);
   }
 }
 
-/** The credentials in a text, in no order. They may overlap. No shell reads an argument, so its spaces part nothing. */
-export function spansIn(text: string, rule: CredentialRule, isArgument: boolean): Span[] {
-  const spans: Span[] = [];
-  if (text.length < SHORTEST_TOKEN && !SEPARATOR.test(text)) return spans;
-  if (rule.mayBeNamedIn(text)) addNamed(text, rule, spans);
+/**
+ * The credentials in a text, in no order and possibly overlapping. With `isArgument` the text is one argument of a
+ * command, which no shell splits, so the value of a flag may hold spaces.
+ */
+export function rangesIn(text: string, rule: CredentialRule, isArgument: boolean): TextRange[] {
+  const ranges: TextRange[] = [];
+  if (text.length < SHORTEST_TOKEN && !SEPARATOR.test(text)) return ranges;
+  if (rule.mayBeNamedIn(text)) addNamed(text, rule, ranges);
   const flag = isArgument && /^--?([\w.-]+)=/.exec(text);
   if (flag && isCredential(rule.verdictOn(flag[1]!), text.slice(flag[0].length), true)) {
-    spans.push([flag[0].length, text.length]);
+    ranges.push([flag[0].length, text.length]);
   }
-  if (FORM_HINT.test(text)) addKnownForms(text, spans);
-  return spans;
+  if (FORM_HINT.test(text)) addKnownForms(text, ranges);
+  return ranges;
 }

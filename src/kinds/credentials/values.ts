@@ -1,4 +1,4 @@
-import type { Verdict } from './names.ts';
+import type { NameVerdict } from './names.ts';
 import { isPlaceholder, WITHHELD } from './placeholders.ts';
 
 const SWITCH = /^(true|false|yes|no|on|off|none|null|nil|~|enabled?|disabled?|required|optional|auto)$/i;
@@ -15,7 +15,7 @@ const WORDS = /^[A-Za-z][a-z]*([A-Z][a-z]{2,})*([ ._/-][A-Za-z][a-z]*)*$/;
 
 const LONGEST_HARMLESS = 1024;
 
-/** Whether a value only says where the real one is. */
+/** Whether a value only refers to a credential that is kept elsewhere. */
 export function isReference(value: string): boolean {
   return REFERENCE.test(value);
 }
@@ -35,7 +35,7 @@ function looksRandom(value: string): boolean {
 }
 
 /** Whether a value is a credential, given the verdict on its name. A setting is a variable, an argument or an entry. */
-export function isCredential(verdict: Verdict, text: string, isSetting: boolean): boolean {
+export function isCredential(verdict: NameVerdict, text: string, isSetting: boolean): boolean {
   if (verdict === 'harmless' || verdict === 'exempt') return false;
   const value = text.trim();
   // No path or reference is this long.

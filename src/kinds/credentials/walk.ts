@@ -1,20 +1,18 @@
-import { isFields } from '../../text/index.ts';
-import type { CredentialRule, Verdict } from './names.ts';
-import { nameInPair, type Step } from './places.ts';
+import { type Fields, isFields } from '../../text/index.ts';
+import type { CredentialRule, NameVerdict } from './names.ts';
+import { nameInPair, type PathStep } from './places.ts';
 
-type Fields = Record<string, unknown>;
+/** Receives a string, its name, and whether it is a setting: a variable, an argument or an entry. */
+type Visit = (text: string, name: string, verdict: NameVerdict, isSetting: boolean) => void;
 
-/** Told of a string, the name that it goes by, and whether it is a setting: a variable, an argument or an entry. */
-type Visit = (text: string, name: string, verdict: Verdict, isSetting: boolean) => void;
-
-/** Well within the call stack, and past what a record may have. */
+/** A depth that is well within the call stack, and more than a record may have. */
 const DEEPEST = 500;
 /** Fields that identify things. Keys and relations are made of them. */
 const IDENTIFIERS = new Set(['apiVersion', 'kind', 'name', 'namespace', 'uid', 'image', 'imageID', 'resourceVersion']);
 /** Maps whose entries are settings, named by their users. */
 const SETTINGS = new Set(['data', 'binaryData', 'stringData', 'env']);
 
-/** A `key` beside these fields, or in a field named `…Ref`, selects something, however it reads. */
+/** Whether a field such as `key` selects an entry, as in a `secretKeyRef` or a toleration, and so holds no secret. */
 function isSelecting(fields: Fields, field: string, parent: string): boolean {
   if (field === 'secretKey') return 'remoteRef' in fields;
   if (field !== 'key') return false;
@@ -32,7 +30,7 @@ function flagBefore(items: unknown[], index: number): string | undefined {
 /** Visits every string of an object that is neither an identifier nor exempt. */
 export class Walk {
   /** Where the string that is being visited lies. */
-  readonly path: Step[] = [];
+  readonly path: PathStep[] = [];
   readonly #rule: CredentialRule;
   readonly #visit: Visit;
 
@@ -41,7 +39,7 @@ export class Walk {
     this.#visit = visit;
   }
 
-  over(value: unknown, name = '', isSetting = false, verdict: Verdict = this.#rule.verdictOn(name)): void {
+  over(value: unknown, name = '', isSetting = false, verdict: NameVerdict = this.#rule.verdictOn(name)): void {
     if (verdict === 'exempt') return;
     if (this.path.length > DEEPEST) throw new RangeError('The object is nested too deeply.');
     if (typeof value === 'string') this.#visit(value, name, verdict, isSetting);
@@ -49,7 +47,7 @@ export class Walk {
     else if (isFields(value)) this.#fields(value, name, verdict);
   }
 
-  #items(items: unknown[], name: string, isSetting: boolean, verdict: Verdict): void {
+  #items(items: unknown[], name: string, isSetting: boolean, verdict: NameVerdict): void {
     for (let index = 0; index < items.length; index++) {
       const item = items[index];
       const flag = typeof item === 'string' ? flagBefore(items, index) : undefined;
@@ -60,9 +58,9 @@ export class Walk {
     }
   }
 
-  #fields(fields: Fields, name: string, verdict: Verdict): void {
+  #fields(fields: Fields, name: string, verdict: NameVerdict): void {
     const areSettings = SETTINGS.has(name) && this.path.at(-1) === name;
-    // Under `passwords`, each field is somebody's. Under `password`, the fields say where to find it.
+    // Under `passwords`, every field holds a password. Under `password`, the fields only say where to find it.
     const isInherited = verdict === 'added' || (verdict === 'password' && name.endsWith('s'));
     for (const field in fields) {
       const value = fields[field];

@@ -8,6 +8,7 @@ const PACKAGES: Record<Program, string> = {
   'kube-apiserver': 'kubernetes-server',
   'kube-controller-manager': 'kubernetes-server',
   kubectl: 'kubernetes-client',
+  weed: 'seaweedfs',
 };
 
 /** Installs the conda-forge package that holds `program` under `scratch`. Returns the directories with its programs. */
@@ -16,7 +17,7 @@ export async function installFromConda(
   { micromamba, scratch, signal }: { micromamba: string; scratch: string; signal?: AbortSignal },
 ): Promise<string[]> {
   const prefix = join(scratch, 'env');
-  // A root of its own keeps the user's environments and package cache as they were.
+  // A separate root prefix leaves the user's environments and package cache untouched.
   const place = ['--root-prefix', join(scratch, 'root'), '--prefix', prefix];
   const source = ['--override-channels', '--channel', 'conda-forge', PACKAGES[program]];
   await run(micromamba, ['create', '--yes', '--quiet', ...place, ...source], { signal });

@@ -3,8 +3,8 @@ import { chmod, open } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { AnnalsError, messageOf } from '../../errors/index.ts';
 import { run } from '../system/run.ts';
-import { type Output, Progress } from './progress.ts';
-import type { Release } from './releases.ts';
+import { DownloadProgress, type Output } from './progress.ts';
+import type { ProgramRelease } from './releases.ts';
 
 const SILENCE_MS = 30_000;
 const MAX_CHECKSUM_BYTES = 1024 * 1024;
@@ -17,7 +17,7 @@ interface DownloadOptions {
 }
 
 /** Downloads a release into `scratch`, checks it, and only then unpacks it. Returns the directory with its programs. */
-export async function installRelease(release: Release, options: DownloadOptions): Promise<string> {
+export async function installRelease(release: ProgramRelease, options: DownloadOptions): Promise<string> {
   const { scratch, signal } = options;
   const name = posix.basename(release.url);
   const path = join(scratch, name);
@@ -33,13 +33,13 @@ export async function installRelease(release: Release, options: DownloadOptions)
     await chmod(path, 0o755);
     return scratch;
   }
-  // The tar of macOS and of Windows also reads the zip files released for them. Git's, often first on PATH, does not.
+  // The system tar of macOS and Windows also reads zip files. Git's tar, which is often first on PATH, does not.
   const tar = process.platform === 'win32' ? join(process.env.SystemRoot ?? '', 'System32', 'tar.exe') : 'tar';
   await run(tar, ['-x', '--no-same-owner', '-f', path, '-C', scratch], { signal });
   return join(scratch, release.archiveDirectory);
 }
 
-async function publishedDigest({ checksumUrl }: Release, name: string, signal?: AbortSignal): Promise<string> {
+async function publishedDigest({ checksumUrl }: ProgramRelease, name: string, signal?: AbortSignal): Promise<string> {
   const chunks: Uint8Array[] = [];
   for await (const { chunk } of fetchChunks(checksumUrl, MAX_CHECKSUM_BYTES, signal)) chunks.push(chunk);
   for (const line of Buffer.concat(chunks).toString().split('\n')) {
@@ -50,15 +50,19 @@ async function publishedDigest({ checksumUrl }: Release, name: string, signal?: 
 }
 
 /** Returns the digest of what was written. */
-async function save({ url, algorithm }: Release, path: string, { output, signal }: DownloadOptions): Promise<string> {
+async function save(
+  { url, algorithm }: ProgramRelease,
+  path: string,
+  { output, signal }: DownloadOptions,
+): Promise<string> {
   const hash = createHash(algorithm);
   const file = await open(path, 'w');
-  let progress: Progress | undefined;
+  let progress: DownloadProgress | undefined;
   try {
     for await (const { chunk, total } of fetchChunks(url, MAX_RELEASE_BYTES, signal)) {
       hash.update(chunk);
       await file.appendFile(chunk);
-      (progress ??= new Progress(output, total)).advance(chunk.length);
+      (progress ??= new DownloadProgress(output, total)).advance(chunk.length);
     }
   } finally {
     progress?.end();

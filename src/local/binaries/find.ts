@@ -18,8 +18,8 @@ export interface FindOptions {
 }
 
 /**
- * The path of a program: the one that its setting names, else the first in ANNALS_BIN_DIR, on PATH or in the cache,
- * else one newly installed into the cache. Rejects with `NOT_FOUND`, saying what was tried, if it cannot be had.
+ * Finds a program's path. Its own environment variable comes first, then ANNALS_BIN_DIR, PATH and the cache. A missing
+ * program is installed into the cache. If that fails, the call rejects with `NOT_FOUND`, saying what was tried.
  */
 export async function findProgram(program: Program, options: FindOptions = {}): Promise<string> {
   const { signal, env = process.env, output = process.stderr, machine = process } = options;

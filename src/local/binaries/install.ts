@@ -21,9 +21,9 @@ interface InstallOptions {
 }
 
 /** Fetches a program into `scratch`, and returns the directories in which to look for it. */
-type Source = (program: Program, scratch: string, options: InstallOptions) => Promise<string[]>;
+type Installer = (program: Program, scratch: string, options: InstallOptions) => Promise<string[]>;
 
-const SOURCES: Record<string, Source> = {
+const INSTALLERS: Record<string, Installer> = {
   async 'conda-forge'(program, scratch, { env, output, signal }) {
     const micromamba = await searchIn(pathDirectories(env), 'micromamba');
     if (!micromamba) throw new Error('micromamba is not on PATH');
@@ -32,6 +32,7 @@ const SOURCES: Record<string, Source> = {
   },
 
   async 'official release'(program, scratch, { env, output, machine, signal }) {
+    if (program === 'weed') throw new Error('Annals does not download SeaweedFS, the package that has weed');
     const official = officialRelease(program, machine);
     if (!official) throw new Error(`there is none for ${machine.platform} on ${machine.arch}`);
     const release = env.ANNALS_DOWNLOAD_MIRROR ? onMirror(official, env.ANNALS_DOWNLOAD_MIRROR) : official;
@@ -58,7 +59,7 @@ export async function install(program: Program, options: InstallOptions): Promis
 
 async function installFromAnySource(program: Program, options: InstallOptions): Promise<string> {
   const failures: string[] = [];
-  for (const [name, source] of Object.entries(SOURCES)) {
+  for (const [name, source] of Object.entries(INSTALLERS)) {
     const scratch = await temporaryDirectory(join(options.cache, 'install-'));
     try {
       const directories = await source(program, scratch.path, options);

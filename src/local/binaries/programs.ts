@@ -1,15 +1,15 @@
-/** The programs that Annals can find or install. */
-export const PROGRAMS = ['etcd', 'etcdctl', 'kube-apiserver', 'kube-controller-manager', 'kubectl'] as const;
+/** The programs that Annals can find or install. `weed` is SeaweedFS, the S3 server for tests. */
+export const PROGRAMS = ['etcd', 'etcdctl', 'kube-apiserver', 'kube-controller-manager', 'kubectl', 'weed'] as const;
 
 export type Program = (typeof PROGRAMS)[number];
 
 /** The programs that are installed together with `program`, so that their versions agree. */
 export function familyOf(program: Program): Program[] {
-  if (program === 'kubectl') return [program];
+  if (program === 'kubectl' || program === 'weed') return [program];
   return program.startsWith('etcd') ? ['etcd', 'etcdctl'] : ['kube-apiserver', 'kube-controller-manager'];
 }
 
-/** The environment variable that names `program` outright, such as ANNALS_KUBE_APISERVER. */
+/** The environment variable that gives the path of `program`, such as ANNALS_KUBE_APISERVER. */
 export function settingFor(program: Program): string {
   return `ANNALS_${program.toUpperCase().replaceAll('-', '_')}`;
 }

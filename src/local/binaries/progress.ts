@@ -9,7 +9,7 @@ export interface Output {
 }
 
 /** The progress of one download: a bar on a terminal, and a line for every quarter elsewhere. */
-export class Progress {
+export class DownloadProgress {
   readonly #output: Output;
   readonly #total: number | undefined;
   #done = 0;

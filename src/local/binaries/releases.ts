@@ -4,7 +4,7 @@ const ETCD_VERSION = 'v3.5.21';
 const KUBERNETES_VERSION = 'v1.34.1';
 
 /** A file that a program's makers publish. */
-export interface Release {
+export interface ProgramRelease {
   url: string;
   /** A file with the digest alone, or with lines of `DIGEST  NAME`. */
   checksumUrl: string;
@@ -27,7 +27,9 @@ const ARCHITECTURES: Partial<Record<NodeJS.Platform, Record<string, string>>> = 
 };
 
 /** The official release of `program` for a machine, if there is one. */
-export function officialRelease(program: Program, { platform, arch }: Machine): Release | undefined {
+export function officialRelease(program: Program, { platform, arch }: Machine): ProgramRelease | undefined {
+  // SeaweedFS is installed only from conda-forge.
+  if (program === 'weed') return undefined;
   const goArch = ARCHITECTURES[platform]?.[arch];
   if (goArch === undefined) return undefined;
   const os = platform === 'win32' ? 'windows' : platform;
@@ -52,7 +54,7 @@ export function officialRelease(program: Program, { platform, arch }: Machine): 
 }
 
 /** The same release on a mirror, where `https://HOST/PATH` is found at `MIRROR/HOST/PATH`. */
-export function onMirror(release: Release, mirror: string): Release {
+export function onMirror(release: ProgramRelease, mirror: string): ProgramRelease {
   const move = (url: string): string => `${mirror.replace(/\/+$/, '')}/${url.slice('https://'.length)}`;
   return { ...release, url: move(release.url), checksumUrl: move(release.checksumUrl) };
 }

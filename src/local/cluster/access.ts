@@ -7,7 +7,7 @@ import type { Teardown } from '../system/teardown.ts';
 import { type Account, type Accounts, writeKubeconfig } from './credentials.ts';
 import type { ControlPlane, UserAccess } from './types.ts';
 
-/** The ways in to an API server. */
+/** The address of an API server, and the credentials for it. */
 export type Access = Pick<ControlPlane, 'server' | 'ca' | 'kubeconfig' | 'token' | 'users' | 'kubectl'>;
 
 /** Writes a kubeconfig for each account into `directory`. */
@@ -37,7 +37,7 @@ export async function grantAccess(
 
 /** The administrator's clients, whose writes are recorded under the name `fieldManager`. */
 export async function adminClients({ server, ca, token }: Access, fieldManager: string): Promise<ClientSet> {
-  // Loaded late, for the sake of tests that need only etcd.
+  // The import is late, so that tests which need only etcd do not load the Kubernetes client.
   const { createClientSet } = await import('../../k8s/index.ts');
   return createClientSet({ restConfig: { server, ca, token }, fieldManager });
 }

@@ -40,9 +40,9 @@ export class ApiServer {
     return `https://${LOOPBACK}:${this.#port}`;
   }
 
-  /** The first start: writes the credentials and picks a port. */
+  /** Starts the server for the first time, after writing the credentials and picking a port. */
   async launch(signal?: AbortSignal): Promise<void> {
-    // The certificate lasts a year, which kept data may outlive.
+    // The certificate expires after a year, and a data directory may be older, so each launch makes a new one.
     await rm(this.#certificates, { recursive: true, force: true });
     await writeTokenFile(this.#tokenFile, this.#settings.accounts);
     await ensureSigningKey(this.signingKeyFile);
@@ -69,7 +69,7 @@ export class ApiServer {
     await this.kill();
   }
 
-  /** There is no gentler stop: after SIGTERM the server waits a minute for open watches, and it keeps no data. */
+  /** The server keeps no data, so it is safe to kill. After SIGTERM it would wait a minute for open watches. */
   async kill(): Promise<void> {
     await this.#process?.kill();
   }

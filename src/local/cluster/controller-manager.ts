@@ -4,11 +4,9 @@ import { ServerProcess } from '../system/server-process.ts';
 import type { ApiServer } from './api-server.ts';
 import type { ControlPlaneOptions } from './types.ts';
 
-/** The program to run, or undefined if it is not wanted, or cannot be had and was not insisted on. */
-export async function findControllerManager({
-  controllerManager,
-  signal,
-}: ControlPlaneOptions): Promise<string | undefined> {
+/** The program's path. Undefined if it is turned off, or if it is optional and cannot be installed. */
+export async function findControllerManager(options: ControlPlaneOptions): Promise<string | undefined> {
+  const { controllerManager, signal } = options;
   if (controllerManager === false) return undefined;
   try {
     return await findProgram('kube-controller-manager', { signal });
@@ -32,9 +30,4 @@ export function spawnControllerManager(program: string, apiServer: ApiServer, ku
     '--kube-api-qps=500',
     '--kube-api-burst=1000',
   ]);
-}
-
-/** Whether the controllers have begun their work, of which the default service account is the first sign. */
-export function controllersAreWorking(apiServer: ApiServer): Promise<boolean> {
-  return apiServer.has('/api/v1/namespaces/default/serviceaccounts/default');
 }

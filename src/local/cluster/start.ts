@@ -6,7 +6,7 @@ import { workDirectory } from '../system/directory.ts';
 import { Teardown } from '../system/teardown.ts';
 import { attachKubeletStandIn, grantAccess } from './access.ts';
 import { ApiServer } from './api-server.ts';
-import { controllersAreWorking, findControllerManager, spawnControllerManager } from './controller-manager.ts';
+import { findControllerManager, spawnControllerManager } from './controller-manager.ts';
 import { createAccounts } from './credentials.ts';
 import type { ControlPlane, ControlPlaneOptions } from './types.ts';
 
@@ -36,7 +36,8 @@ export function startControlPlane(options: ControlPlaneOptions = {}): Promise<Co
     if (managerProgram) {
       const manager = spawnControllerManager(managerProgram, apiServer, access.kubeconfig);
       teardown.add(() => manager.kill());
-      await manager.waitUntil(() => controllersAreWorking(apiServer), signal);
+      // The first sign that the controllers have started is that the default service account exists.
+      await manager.waitUntil(() => apiServer.has('/api/v1/namespaces/default/serviceaccounts/default'), signal);
       manager.onCrash(onCrash);
     }
     if (options.kubeletStandIn !== false) await attachKubeletStandIn(access, teardown);

@@ -32,7 +32,7 @@ export interface ControlPlaneOptions {
   apiServerArgs?: readonly string[];
   /** Called if one of the servers ends without having been told to. */
   onCrash?: (error: AnnalsError) => void;
-  /** Abandons the start. Once started, the control plane runs until `stop`. */
+  /** Aborts the start. Once started, the control plane runs until `stop`. */
   signal?: AbortSignal;
 }
 

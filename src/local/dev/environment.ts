@@ -21,15 +21,15 @@ const UPKEEP_INTERVAL_MS = 60_000;
 
 /** Options of {@link startDevEnvironment}. */
 export interface DevOptions {
-  /** With either of these, the user's own cluster is meant, and no control plane is started. */
+  /** If `context` or `kubeconfig` is given, the user's own cluster is used, and no control plane is started. */
   context?: string;
   kubeconfig?: string;
   /** Default: ANNALS_HOME, else `~/.annals`. */
   home?: string;
-  /** Told of each step as it begins. */
+  /** Called as each step begins. */
   onStep?: (step: string) => void;
   onWarning?: (warning: string) => void;
-  /** Called if a server ends by itself. The environment is of no more use, and should be stopped. */
+  /** Called if a server ends by itself. The environment is then unusable, and should be stopped. */
   onCrash?: (error: AnnalsError) => void;
   /** Abandons the start. */
   signal?: AbortSignal;
@@ -54,7 +54,7 @@ export interface DevEnvironment extends DevCluster, AsyncDisposable {
   dataDir: string;
   /** The file that holds the registry's keyring, which is made at the first start. */
   keyringFile: string;
-  /** Lets other commands find this environment. Call it once the registry is fit to be queried. */
+  /** Lets other commands find this environment. Call it once the registry is ready for queries. */
   announce(details?: Pick<RunningDev, 'url' | 'prefix'>): Promise<void>;
   /** Ends every server. The data stays. */
   stop(): Promise<void>;
@@ -74,14 +74,8 @@ export function startDevEnvironment(options: DevOptions = {}): Promise<DevEnviro
     const cluster = own ?? (await startLocalCluster(join(dataDir, 'cluster'), options, teardown));
     teardown.add(() => withdrawAnnouncement(dataDir));
     const { kubeconfig, context } = cluster;
-    const running = {
-      pid: process.pid,
-      startedAt: new Date().toISOString(),
-      endpoints,
-      kubeconfig,
-      context,
-      keyringFile,
-    };
+    const startedAt = new Date().toISOString();
+    const running = { pid: process.pid, startedAt, endpoints, kubeconfig, context, keyringFile };
     return {
       ...cluster,
       endpoints,
@@ -103,7 +97,7 @@ async function ownCluster({ context, kubeconfig }: DevOptions): Promise<DevClust
   return { context: config.context ?? config.server, kubeconfig: absolute || undefined };
 }
 
-/** Context names may hold slashes and colons, and differ only in those or in case. */
+/** The hash keeps apart context names that differ only in case, or in characters such as slashes and colons. */
 function directoryNameOf(context: string): string {
   const readable = context.replaceAll(/[^\w.-]+/g, '-').slice(-40);
   return `context-${readable}-${createHash('sha256').update(context).digest('hex').slice(0, 8)}`;

@@ -5,7 +5,7 @@ import { join } from 'node:path';
 
 // Nearly every command loads this module, so it imports nothing heavy.
 
-/** The file of a dev environment's keyring, made if there is none. The caller must hold the lock on `dataDir`. */
+/** Returns the path of the keyring file, and creates it if need be. The caller must hold the lock on `dataDir`. */
 export async function ensureKeyring(dataDir: string): Promise<string> {
   const file = join(dataDir, 'keyring');
   if (existsSync(file)) return file;
@@ -14,7 +14,7 @@ export async function ensureKeyring(dataDir: string): Promise<string> {
   return file;
 }
 
-/** The keys in a dev environment's file. Undefined if the environment names a keyring, which then applies. */
+/** Reads a dev keyring. Returns undefined if an environment variable names a keyring, which takes precedence. */
 export async function readDevKeyring(file: string | undefined): Promise<string | undefined> {
   const isNamed = process.env.ANNALS_KEYRING || process.env.ANNALS_KEYRING_FILE;
   return isNamed || file === undefined ? undefined : readFile(file, 'utf8');

@@ -13,7 +13,7 @@ export interface RunningDev {
   startedAt: string;
   /** The registry's etcd. */
   endpoints: string[];
-  /** The registry's prefix, if the one who announced it gave one. */
+  /** The registry's prefix, if `annals dev` was given one. */
   prefix?: string;
   /** The mirrored cluster's kubeconfig, in the form of KUBECONFIG. Absent if it is the user's default one. */
   kubeconfig?: string;
@@ -47,7 +47,7 @@ export async function findRunningDev(
     .sort((a, b) => Date.parse(b.startedAt) - Date.parse(a.startedAt))[0];
 }
 
-/** The keyring of the running `annals dev` whose etcd is at these comma-separated endpoints, however they were named. */
+/** The keyring of the running `annals dev` whose etcd is at these comma-separated endpoints, in any spelling. */
 export async function findDevKeyring(endpoints: string): Promise<string | undefined> {
   const addressOf = (endpoint: string): string =>
     endpoint
@@ -78,13 +78,12 @@ export async function withdrawAnnouncement(dataDir: string): Promise<void> {
   await rm(announcementOf(dataDir), { force: true });
 }
 
-/** A crash leaves the file behind, so it counts only while its author holds the lock. */
+/** A crash leaves the file behind, so the file counts only while the process that wrote it holds the lock. */
 async function readAnnouncement(dataDir: string): Promise<RunningDev | undefined> {
   try {
     const dev = JSON.parse(await readFile(announcementOf(dataDir), 'utf8')) as RunningDev;
-    return Array.isArray(dev.endpoints) && dev.pid > 0 && dev.pid === (await lockHolder(lockOf(dataDir)))
-      ? dev
-      : undefined;
+    const isRunning = Array.isArray(dev.endpoints) && dev.pid > 0 && dev.pid === (await lockHolder(lockOf(dataDir)));
+    return isRunning ? dev : undefined;
   } catch {
     return undefined;
   }

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { hasCode } from '../../errors/index.ts';
 import type { DynamicClient, KubeObject } from '../../k8s/index.ts';
-import { DEPLOYMENT, type Workload } from '../stand-in/objects.ts';
+import { DEPLOYMENT, type StandInWorkload } from '../stand-in/objects.ts';
 
 const NAMESPACE = 'shop';
 const FRONT = 'web';
@@ -13,7 +13,7 @@ export interface Sample {
   namespace: string;
   /** A Deployment, and the Service that selects its pods. */
   deployment: string;
-  /** How many pods it asks for now, which an earlier run may have changed. */
+  /** How many pods the Deployment asks for now. The user may have scaled it during an earlier run. */
   replicas: number;
 }
 
@@ -76,7 +76,7 @@ export async function installSample(dynamic: DynamicClient, signal?: AbortSignal
       if (!hasCode(error, 'ALREADY_EXISTS')) throw error;
     }
   }
-  const deployments = dynamic.resource<Workload>(DEPLOYMENT, NAMESPACE);
+  const deployments = dynamic.resource<StandInWorkload>(DEPLOYMENT, NAMESPACE);
   for (const deadline = Date.now() + SETTLE_MS; Date.now() < deadline; await delay(POLL_INTERVAL_MS)) {
     const { items } = await deployments.list({ signal });
     if (items.every(({ spec, status }) => Number(status?.readyReplicas ?? 0) >= spec.replicas)) break;

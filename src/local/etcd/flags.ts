@@ -25,6 +25,6 @@ export function clientTlsFlags({ tls }: EtcdOptions): string[] {
 /** Our environment without the user's own etcd settings: etcd and etcdctl refuse a variable that repeats a flag. */
 export function etcdEnvironment(): NodeJS.ProcessEnv {
   const env = Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^ETCD(CTL)?_/.test(name)));
-  // etcd 3.4 runs on Arm only when told that this is meant.
+  // etcd 3.4 refuses to run on Arm without this variable.
   return process.arch === 'arm64' ? { ...env, ETCD_UNSUPPORTED_ARCH: 'arm64' } : env;
 }

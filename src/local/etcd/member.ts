@@ -3,13 +3,13 @@ import { ServerProcess } from '../system/server-process.ts';
 import { etcdEnvironment, serverTlsFlags, tuningFlags } from './flags.ts';
 import type { EtcdMember, EtcdOptions } from './types.ts';
 
-// Unlike /health, this needs no credentials, appears under a quota alarm, and cannot come from another server.
+// Unlike /health, this log line needs no credentials, appears under a quota alarm, and cannot be another server's.
 const READY_LINE = 'ready to serve client requests';
 
 export type MemberAddress = Pick<EtcdMember, 'name' | 'endpoint' | 'peerUrl' | 'dataDir'>;
 
 /** An etcd member as a child process. */
-export class Member implements EtcdMember {
+export class EtcdProcess implements EtcdMember {
   readonly name: string;
   readonly endpoint: string;
   readonly peerUrl: string;

@@ -7,7 +7,7 @@ import { freePorts, isFree, LOOPBACK, retryOnPortClash } from '../system/ports.t
 import { run } from '../system/run.ts';
 import { Teardown } from '../system/teardown.ts';
 import { clientTlsFlags, etcdEnvironment } from './flags.ts';
-import { Member, type MemberAddress } from './member.ts';
+import { EtcdProcess, type MemberAddress } from './member.ts';
 import type { EtcdOptions, LocalEtcd } from './types.ts';
 
 /**
@@ -20,7 +20,7 @@ export async function startEtcd(options: EtcdOptions = {}): Promise<LocalEtcd> {
     const directory = await workDirectory(options.dataDir, 'etcd');
     teardown.add(() => directory.release());
     const addresses = await chooseAddresses(directory.path, options);
-    const members = addresses.map((address) => new Member(program, address, addresses, options));
+    const members = addresses.map((address) => new EtcdProcess(program, address, addresses, options));
     teardown.add(() => Promise.all(members.map((member) => member.stop({ gently: options.dataDir !== undefined }))));
     await Promise.all(members.map((member) => member.start(options.signal)));
     return {
@@ -34,7 +34,7 @@ export async function startEtcd(options: EtcdOptions = {}): Promise<LocalEtcd> {
 }
 
 function controlsOf(
-  members: Member[],
+  members: EtcdProcess[],
   options: EtcdOptions,
 ): Pick<LocalEtcd, 'endpoints' | 'members' | 'etcdctl' | 'restart'> {
   return {
@@ -65,7 +65,7 @@ async function chooseAddresses(directory: string, { members = 1, tls }: EtcdOpti
   }));
 }
 
-/** Kept data gets the ports that it had: clients find it again, and members know each other by their peer ports. */
+/** Existing data gets its earlier ports, so that clients find it again and members recognise their peers. */
 async function choosePorts(directory: string, members: number): Promise<number[]> {
   const file = join(directory, 'ports');
   const previous = (await readFile(file, 'utf8').catch(() => '')).match(/\d+/g)?.map(Number);

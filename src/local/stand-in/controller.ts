@@ -6,21 +6,21 @@ const CONCURRENT_REQUESTS = 8;
 const RETRY_MS = 500;
 
 /** One request that brings the cluster closer to how it should be. */
-export type Step = () => Promise<unknown>;
+export type ControllerAction = () => Promise<unknown>;
 
 /**
- * Keeps copies of some kinds of object, and after every change runs the steps that `plan` derives from them.
- * A step that fails is simply planned again. It all ends when the client set is closed.
+ * Keeps copies of some kinds of object, and after every change runs the actions that `plan` derives from them. An
+ * action that fails is planned again. The controller stops when the client set is closed.
  */
 export class Controller {
   readonly #clients: ClientSet;
-  readonly #plan: () => Iterable<Step>;
+  readonly #plan: () => Iterable<ControllerAction>;
   #unlisted = 0;
   #dirty = false;
   #working = false;
   #retry: NodeJS.Timeout | undefined;
 
-  constructor(clients: ClientSet, plan: () => Iterable<Step>) {
+  constructor(clients: ClientSet, plan: () => Iterable<ControllerAction>) {
     this.#clients = clients;
     this.#plan = plan;
   }
@@ -53,9 +53,10 @@ export class Controller {
       } else if (event.type === 'listed') {
         listed = true;
         this.#unlisted--;
-      } else if (event.type === 'page') for (const item of event.items) objects.set(idOf(item), item);
-      else if (event.type === 'added' || event.type === 'modified') objects.set(idOf(event.object), event.object);
-      else if (event.type === 'deleted') objects.delete(idOf(event.object));
+      } else if (event.type === 'page') for (const item of event.items) objects.set(namespacedName(item), item);
+      else if (event.type === 'added' || event.type === 'modified')
+        objects.set(namespacedName(event.object), event.object);
+      else if (event.type === 'deleted') objects.delete(namespacedName(event.object));
       else continue;
       this.#wake();
     }
@@ -70,19 +71,21 @@ export class Controller {
     this.#working = true;
     while (this.#dirty && this.#unlisted === 0 && !this.#closed) {
       this.#dirty = false;
-      await pLimit(CONCURRENT_REQUESTS).map([...this.#plan()], (step) => step().catch((error) => this.#failed(error)));
+      await pLimit(CONCURRENT_REQUESTS).map([...this.#plan()], (action) =>
+        action().catch((error) => this.#failed(error)),
+      );
     }
     this.#working = false;
   }
 
   #failed(error: unknown): void {
-    // These mean that our copy is behind, and the change that it lacks will wake us.
+    // These errors mean that our copy is behind. The missing change will arrive and start another round.
     if (hasCode(error, 'CONFLICT', 'ALREADY_EXISTS')) return;
     clearTimeout(this.#retry);
     this.#retry = setTimeout(() => this.#wake(), RETRY_MS).unref();
   }
 }
 
-export function idOf({ metadata }: KubeObjectBase): string {
+export function namespacedName({ metadata }: KubeObjectBase): string {
   return `${metadata.namespace}/${metadata.name}`;
 }

@@ -1,28 +1,28 @@
 import { createHash } from 'node:crypto';
 import type { ClientSet, DynamicClient, KubeObjectBase, OwnerReference, Stored } from '../../k8s/index.ts';
 import { printJson } from '../../text/index.ts';
-import { Controller, idOf, type Step } from './controller.ts';
-import { DEPLOYMENT, POD, type Pod, REPLICA_SET, type Workload } from './objects.ts';
+import { Controller, type ControllerAction, namespacedName } from './controller.ts';
+import { DEPLOYMENT, POD, REPLICA_SET, type StandInPod, type StandInWorkload } from './objects.ts';
 
 const MAX_PODS_PER_DEPLOYMENT = 500;
 
 /**
- * Stands in for a missing controller manager until `clients` is closed, for Deployments only: each gets a ReplicaSet
- * and as many pods as it asks for. A changed template replaces them all at once. Names are derived and never random,
- * so that acting twice on a stale copy makes nothing twice.
+ * Stands in for a missing controller manager until `clients` is closed. Each Deployment gets a ReplicaSet and as many
+ * pods as it asks for, and a changed template replaces all the pods at once. Names are never random, so acting twice on
+ * a stale copy creates no duplicates.
  */
 export function startDeploymentStandIn(clients: ClientSet): void {
   const dynamic = clients.dynamic();
   const controller = new Controller(clients, plan);
-  const deployments = controller.follow<Workload>(DEPLOYMENT);
-  const replicaSets = controller.follow<Workload>(REPLICA_SET);
-  const pods = controller.follow<Pod>(POD);
+  const deployments = controller.follow<StandInWorkload>(DEPLOYMENT);
+  const replicaSets = controller.follow<StandInWorkload>(REPLICA_SET);
+  const pods = controller.follow<StandInPod>(POD);
 
-  function* plan(): Iterable<Step> {
+  function* plan(): Iterable<ControllerAction> {
     const wanted = new Set<KubeObjectBase | undefined>();
     for (const deployment of deployments.values()) {
       const desired = replicaSetOf(deployment);
-      const replicaSet = replicaSets.get(idOf(desired));
+      const replicaSet = replicaSets.get(namespacedName(desired));
       wanted.add(replicaSet);
       if (replicaSet?.spec.replicas !== desired.spec.replicas) {
         yield () => dynamic.resourceOf(desired).apply(desired, { force: true });
@@ -30,7 +30,7 @@ export function startDeploymentStandIn(clients: ClientSet): void {
       if (!replicaSet) continue;
       let ready = 0;
       for (const pod of podsOf(replicaSet)) {
-        const existing = pods.get(idOf(pod));
+        const existing = pods.get(namespacedName(pod));
         wanted.add(existing);
         if (!existing) yield () => dynamic.resourceOf(pod).create(pod);
         else if (existing.status?.phase === 'Running') ready++;
@@ -42,7 +42,7 @@ export function startDeploymentStandIn(clients: ClientSet): void {
   }
 }
 
-function replicaSetOf(deployment: Stored<Workload>): Workload {
+function replicaSetOf(deployment: Stored<StandInWorkload>): StandInWorkload {
   const { name, namespace, uid } = deployment.metadata;
   const { replicas, selector, template } = deployment.spec;
   const hashLabel = { 'pod-template-hash': digest([uid, template], 10) };
@@ -58,7 +58,7 @@ function replicaSetOf(deployment: Stored<Workload>): Workload {
   };
 }
 
-function podsOf(replicaSet: Stored<Workload>): Pod[] {
+function podsOf(replicaSet: Stored<StandInWorkload>): StandInPod[] {
   const { name, namespace } = replicaSet.metadata;
   const { replicas, template } = replicaSet.spec;
   return Array.from({ length: Math.min(replicas, MAX_PODS_PER_DEPLOYMENT) }, (_, index) => ({
@@ -68,7 +68,11 @@ function podsOf(replicaSet: Stored<Workload>): Pod[] {
   }));
 }
 
-function* reportStatus(dynamic: DynamicClient, deployment: Stored<Workload>, ready: number): Iterable<Step> {
+function* reportStatus(
+  dynamic: DynamicClient,
+  deployment: Stored<StandInWorkload>,
+  ready: number,
+): Iterable<ControllerAction> {
   const { replicas } = deployment.spec;
   const counts = {
     observedGeneration: deployment.metadata.generation,
@@ -87,7 +91,7 @@ function* removeUnwanted(
   objects: Iterable<Stored<KubeObjectBase>>,
   ownerKind: string,
   wanted: ReadonlySet<unknown>,
-): Iterable<Step> {
+): Iterable<ControllerAction> {
   for (const object of objects) {
     const { name, uid, deletionTimestamp, ownerReferences } = object.metadata;
     if (wanted.has(object) || deletionTimestamp || !ownerReferences?.some(({ kind }) => kind === ownerKind)) continue;
@@ -95,7 +99,7 @@ function* removeUnwanted(
   }
 }
 
-function ownedBy({ apiVersion, kind, metadata }: Stored<Workload>): { ownerReferences: OwnerReference[] } {
+function ownedBy({ apiVersion, kind, metadata }: Stored<StandInWorkload>): { ownerReferences: OwnerReference[] } {
   return { ownerReferences: [{ apiVersion, kind, name: metadata.name, uid: metadata.uid, controller: true }] };
 }
 

@@ -1,6 +1,6 @@
 import type { ClientSet, DynamicClient, Stored } from '../../k8s/index.ts';
-import { Controller, type Step } from './controller.ts';
-import { POD, type Pod } from './objects.ts';
+import { Controller, type ControllerAction } from './controller.ts';
+import { POD, type StandInPod } from './objects.ts';
 
 const NODE_NAME = 'stand-in';
 const NODE_ADDRESS = '192.0.2.1';
@@ -28,7 +28,7 @@ export async function startKubeletStandIn(clients: ClientSet): Promise<void> {
     }
   }
 
-  function* plan(): Iterable<Step> {
+  function* plan(): Iterable<ControllerAction> {
     const inUse = new Set([...pods.values()].map((pod) => pod.status?.podIP));
     for (const pod of pods.values()) {
       if (pod.metadata.deletionTimestamp) {
@@ -39,10 +39,10 @@ export async function startKubeletStandIn(clients: ClientSet): Promise<void> {
     }
   }
 
-  const pods = new Controller(clients, plan).follow<Pod>(POD);
+  const pods = new Controller(clients, plan).follow<StandInPod>(POD);
 }
 
-function wantsToStart({ metadata, spec, status }: Pod): boolean {
+function wantsToStart({ metadata, spec, status }: StandInPod): boolean {
   const held = metadata.annotations?.[HOLD_ANNOTATION] === 'pending' || Boolean(spec.schedulingGates?.length);
   return status?.phase === 'Pending' && !held;
 }
@@ -62,7 +62,7 @@ async function registerNode(dynamic: DynamicClient): Promise<void> {
   await nodes.patch(NODE_NAME, { spec: { taints: null } });
 }
 
-function bind(dynamic: DynamicClient, pod: Stored<Pod>): Promise<unknown> {
+function bind(dynamic: DynamicClient, pod: Stored<StandInPod>): Promise<unknown> {
   const { name, namespace, uid } = pod.metadata;
   // This is how a DaemonSet names each pod's node.
   const affinity = pod.spec.affinity?.nodeAffinity?.requiredDuringSchedulingIgnoredDuringExecution;
@@ -72,7 +72,7 @@ function bind(dynamic: DynamicClient, pod: Stored<Pod>): Promise<unknown> {
   return dynamic.resource(POD, namespace).create(binding, { subresource: 'binding' });
 }
 
-function reportRunning(dynamic: DynamicClient, pod: Stored<Pod>, ip: string): Promise<unknown> {
+function reportRunning(dynamic: DynamicClient, pod: Stored<StandInPod>, ip: string): Promise<unknown> {
   const now = new Date().toISOString();
   const conditions = ['PodScheduled', 'Initialized', 'ContainersReady', 'Ready'];
   const status = {
@@ -95,7 +95,7 @@ function reportRunning(dynamic: DynamicClient, pod: Stored<Pod>, ip: string): Pr
   return dynamic.resourceOf(pod).patch(name, { metadata: { resourceVersion }, status }, { subresource: 'status' });
 }
 
-function finishDeletion(dynamic: DynamicClient, pod: Stored<Pod>): Promise<void> {
+function finishDeletion(dynamic: DynamicClient, pod: Stored<StandInPod>): Promise<void> {
   const { name, uid } = pod.metadata;
   return dynamic.resourceOf(pod).delete(name, { gracePeriodSeconds: 0, preconditions: { uid } });
 }

@@ -6,7 +6,7 @@ export const POD = { apiVersion: 'v1', kind: 'Pod' };
 export const REPLICA_SET = { apiVersion: 'apps/v1', kind: 'ReplicaSet' };
 export const DEPLOYMENT = { apiVersion: 'apps/v1', kind: 'Deployment' };
 
-export interface Pod extends KubeObjectBase {
+export interface StandInPod extends KubeObjectBase {
   metadata: ObjectMeta & { deletionGracePeriodSeconds?: number };
   spec: {
     nodeName?: string;
@@ -24,11 +24,11 @@ export interface Pod extends KubeObjectBase {
 }
 
 /** A Deployment or a ReplicaSet. */
-export interface Workload extends KubeObjectBase {
+export interface StandInWorkload extends KubeObjectBase {
   spec: {
     replicas: number;
     selector: { matchLabels?: Record<string, string> };
-    template: { metadata: ObjectMeta; spec: Pod['spec'] };
+    template: { metadata: ObjectMeta; spec: StandInPod['spec'] };
   };
   status?: Record<string, unknown>;
 }

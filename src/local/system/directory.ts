@@ -12,7 +12,7 @@ export interface Directory {
   release(): Promise<void>;
 }
 
-/** The directory `kept`, created if need be and locked until released; without one, a temporary directory. */
+/** Creates the directory `kept` if need be, and locks it until released. Without `kept`, makes a temporary one. */
 export async function workDirectory(kept: string | undefined, label: string): Promise<Directory> {
   if (kept === undefined) return temporaryDirectory(join(tmpdir(), `annals-${label}-`));
   await makeDirectory(kept);
@@ -22,7 +22,7 @@ export async function workDirectory(kept: string | undefined, label: string): Pr
   return { path: resolve(kept), release: () => lock.release() };
 }
 
-/** A new directory whose path starts with `prefix`. It goes when released, or when this process dies. */
+/** A new directory whose path starts with `prefix`. It is removed when released, or when this process dies. */
 export async function temporaryDirectory(prefix: string): Promise<Directory> {
   const path = await mkdtemp(prefix);
   const dismiss = removeWhenOrphaned(path);

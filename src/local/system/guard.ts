@@ -4,7 +4,7 @@ import type { Socket } from 'node:net';
 /** Tells a guard that its clean-up is no longer needed. */
 export type Dismiss = () => void;
 
-/** Kills process `pid` if this one dies first, however it dies. */
+/** Kills process `pid` if this process dies first, for any reason. */
 export function killWhenOrphaned(pid: number): Dismiss {
   return guard('kill -9 "$1"', String(pid));
 }
@@ -16,7 +16,7 @@ export function removeWhenOrphaned(directory: string): Dismiss {
 
 /**
  * Exit handlers do not run after SIGKILL or a crash, but the kernel always closes a dead process's pipes. So a shell
- * waits on one: a line dismisses it, and the end of the input means that we are gone.
+ * reads from a pipe. A line dismisses the shell, and the end of the input makes it run the clean-up.
  */
 function guard(cleanUp: string, argument: string): Dismiss {
   // On Windows, Node puts its children in a job that ends with it.

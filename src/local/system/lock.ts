@@ -19,7 +19,7 @@ export interface Lock {
   release(): Promise<void>;
 }
 
-/** Takes the lock, however long it is held by another. */
+/** Waits for as long as another process holds the lock, and then takes it. */
 export async function waitForLock(directory: string, signal?: AbortSignal): Promise<Lock> {
   for (;;) {
     signal?.throwIfAborted();

@@ -1,10 +1,11 @@
 import { randomInt } from 'node:crypto';
 import { connect, createServer } from 'node:net';
-import { AnnalsError, messageOf } from '../../errors/index.ts';
+import { retry } from '../../async/index.ts';
+import { AnnalsError } from '../../errors/index.ts';
 
 export const LOOPBACK = '127.0.0.1';
 
-// Below the range that systems give to outgoing connections, so a stopped server finds its port still free.
+// These ports are below the range for outgoing connections, so a restarted server finds its port still free.
 const FIRST_PORT = 12_000;
 const LAST_PORT = 29_999;
 const PICK_ATTEMPTS = 200;
@@ -43,13 +44,10 @@ export function isListening(port: number): Promise<boolean> {
   });
 }
 
+/** A server did not start, because another program was listening on one of its ports. */
+export class PortInUseError extends AnnalsError {}
+
 /** Runs `start` again if another program took one of its ports between the choice and the bind. */
-export async function retryOnPortClash<T>(start: () => Promise<T>): Promise<T> {
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return await start();
-    } catch (error) {
-      if (attempt === START_ATTEMPTS || !messageOf(error).includes('address already in use')) throw error;
-    }
-  }
+export function retryOnPortClash<T>(start: () => Promise<T>): Promise<T> {
+  return retry(start, { when: (error, failures) => error instanceof PortInUseError && failures < START_ATTEMPTS });
 }

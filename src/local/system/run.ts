@@ -5,18 +5,11 @@ import { killWhenOrphaned } from './guard.ts';
 
 const MAX_OUTPUT_BYTES = 256 * 1024 * 1024;
 
-/** How to run a command-line tool. */
-export interface RunOptions {
-  /** Written to its standard input. */
-  input?: string;
-  signal?: AbortSignal;
-}
-
 /** Runs a program to its end and returns its standard output. Fails with its standard error unless it exits with 0. */
 export function run(
   program: string,
   args: readonly string[],
-  { input, signal, env }: RunOptions & { env?: NodeJS.ProcessEnv } = {},
+  { input, signal, env }: { input?: string; signal?: AbortSignal; env?: NodeJS.ProcessEnv } = {},
 ): Promise<string> {
   return new Promise((resolve, reject) => {
     const child = execFile(program, args, { env, signal, maxBuffer: MAX_OUTPUT_BYTES }, (error, stdout, stderr) => {
@@ -26,7 +19,7 @@ export function run(
       reject(new AnnalsError('FAILED', `${basename(program)} failed: ${said}`, { cause: error }));
     });
     if (child.pid !== undefined) child.once('exit', killWhenOrphaned(child.pid));
-    // A program may end without reading its input; its exit status tells the story.
+    // A program may end without reading its input. Its exit status says whether that was a failure.
     child.stdin?.on('error', () => {}).end(input);
   });
 }

@@ -3,6 +3,7 @@ import { basename } from 'node:path';
 import { setTimeout as delay } from 'node:timers/promises';
 import { AnnalsError } from '../../errors/index.ts';
 import { killWhenOrphaned } from './guard.ts';
+import { PortInUseError } from './ports.ts';
 
 const KEPT_OUTPUT_CHARACTERS = 256 * 1024;
 const QUOTED_LINES = 8;
@@ -56,7 +57,7 @@ export class ServerProcess {
     return this.#output;
   }
 
-  /** Polls `isReady`. Fails, quoting the program's last words, if it ends or takes too long. */
+  /** Polls `isReady`. Fails, quoting the program's last output, if the program ends or takes too long. */
   async waitUntil(isReady: () => boolean | Promise<boolean>, signal?: AbortSignal): Promise<void> {
     const deadline = Date.now() + READY_TIMEOUT_MS;
     for (;;) {
@@ -102,6 +103,7 @@ export class ServerProcess {
     const quoted = (telling.length > 0 ? telling : lines)
       .slice(-QUOTED_LINES)
       .map((line) => `\n  ${line.slice(0, QUOTED_LINE_LENGTH)}`);
-    return new AnnalsError('FAILED', `${this.#name} ${what}.${quoted.length > 0 ? ' It said:' : ''}${quoted.join('')}`);
+    const Failure = this.#output.includes('address already in use') ? PortInUseError : AnnalsError;
+    return new Failure('FAILED', `${this.#name} ${what}.${quoted.length > 0 ? ' It said:' : ''}${quoted.join('')}`);
   }
 }

@@ -1,28 +1,46 @@
-import { hasCode } from '../../errors/index.ts';
-import { type OffClock, offClocks } from '../clock/off-clocks.ts';
-import { type ConsumerStatus, consumerStatuses } from '../consume/status.ts';
-import type { Context } from '../context.ts';
-import type { Engine } from '../engine.ts';
-import { type Alarm, Maintenance, type MemberStatus } from '../etcd/maintenance.ts';
-import { getRange, under } from '../etcd/types.ts';
+import { childOf, formatWait } from '../../async/index.ts';
+import { hasCode, messageOf } from '../../errors/index.ts';
+import { type OffClock, offClocks } from '../core/clock/off-clocks.ts';
+import { type Alarm, EtcdAdmin, type MemberStatus } from '../core/etcd/admin.ts';
+import { getRange, under } from '../core/etcd/types.ts';
+import type { CallOptions } from '../core/options.ts';
+import { type MirrorState, sourceStates } from '../core/sources.ts';
 import type { JournalStatus } from '../journal/journal.ts';
-import type { CallOptions } from '../options.ts';
-import { type MirrorState, mirrorStates } from '../read/freshness.ts';
+import { type ConsumerStatus, consumerStatuses } from '../live/consume/status.ts';
+import type { RecordParts } from '../records/parts.ts';
 import { warningsOf } from './warnings.ts';
 
+type Needs = Pick<
+  RecordParts,
+  | 'settings'
+  | 'etcd'
+  | 'layout'
+  | 'catalog'
+  | 'clock'
+  | 'gauge'
+  | 'background'
+  | 'journalStore'
+  | 'journal'
+  | 'history'
+  | 'transact'
+  | 'notes'
+  | 'upkeep'
+>;
+
 const DAY_MS = 86_400_000;
+const ARCHIVE_PATIENCE_MS = 3000;
 
 /** The etcd cluster under a registry. */
 export interface EtcdStatus {
   members: MemberStatus[];
   alarms: Alarm[];
-  /** Of the fullest member. `quotaUse` is from 0 to 1. Absent where etcd does not tell. */
+  /** The sizes of the fullest member, where etcd reports them. `quotaUse` is from 0 to 1. */
   dbBytes?: number;
   quotaBytes?: number;
   quotaUse?: number;
   /**
-   * `automatic`: its command line says so. `keeper`: the keeper compacts it as it grows. `seen`: something has compacted
-   * it, and it holds no history that the journal knows to be over a day old. `none`: none of these.
+   * What compacts etcd. `automatic`: etcd itself, by its command line. `keeper`: the keeper, as etcd grows. `seen`:
+   * something else, since etcd holds no history that is known to be over a day old. `none`: nothing.
    */
   compaction: 'automatic' | 'keeper' | 'seen' | 'none';
   /** Why the keeper does not compact it, if it does not. */
@@ -36,7 +54,7 @@ export interface RegistryStatus {
   etcd: EtcdStatus;
   journal: JournalStatus;
   mirror: (MirrorState & { collection: string })[];
-  /** Those that hold anything. Aliases count as records. */
+  /** The collections that hold anything. Aliases count as records. */
   collections: { collection: string; records: number }[];
   consumers: ConsumerStatus[];
   /** This process, and the writers of the last day, if their clocks differ from etcd's. */
@@ -53,18 +71,18 @@ export function fullest(members: readonly MemberStatus[]): Pick<EtcdStatus, 'dbB
   return sizes.sort((a, b) => (b.quotaUse ?? 0) - (a.quotaUse ?? 0) || b.dbBytes - a.dbBytes)[0] ?? {};
 }
 
-export async function status(engine: Engine, { signal }: CallOptions): Promise<RegistryStatus> {
-  const { context, care } = engine;
-  const [etcd, journal, mirror, collections, consumers, clocks] = await Promise.all([
-    etcdStatus(engine, signal),
-    care.status({ signal }),
-    mirrorStates(context, { signal }),
-    countRecords(context, signal),
-    consumerStatuses(engine, { signal }),
-    offClocks(context, signal),
+export async function status(parts: Needs, { signal }: CallOptions): Promise<RegistryStatus> {
+  const [etcd, journal, mirror, collections, consumers, clocks, archiveFault] = await Promise.all([
+    etcdStatus(parts, signal),
+    parts.journal.status({ signal }),
+    sourceStates(parts, { signal }),
+    countRecords(parts, signal),
+    consumerStatuses(parts, { signal }),
+    offClocks(parts, signal),
+    faultOfArchive(parts, signal),
   ]);
   const facts = {
-    prefix: context.layout.prefix,
+    prefix: parts.layout.prefix,
     rev: journal.rev,
     etcd,
     journal,
@@ -73,42 +91,56 @@ export async function status(engine: Engine, { signal }: CallOptions): Promise<R
     consumers,
     offClocks: clocks,
   };
-  return { ...facts, warnings: warningsOf(facts, context.clock) };
+  return { ...facts, warnings: warningsOf({ ...facts, archiveFault }, parts.clock) };
 }
 
-async function etcdStatus(engine: Engine, signal?: AbortSignal): Promise<EtcdStatus> {
-  const maintenance = new Maintenance(engine.context, signal);
+/** Why this process cannot read the archive, if it cannot. A slow archive must not hold up the whole status. */
+async function faultOfArchive({ journalStore, upkeep }: Needs, signal?: AbortSignal): Promise<string | undefined> {
+  const { archive } = await journalStore.view(signal);
+  if (!archive) return undefined;
+  const loaded = await upkeep();
+  const scope = childOf(signal, AbortSignal.timeout(ARCHIVE_PATIENCE_MS));
+  try {
+    await loaded.check(archive, scope.signal);
+    return undefined;
+  } catch (error) {
+    signal?.throwIfAborted();
+    if (!scope.signal.aborted) return messageOf(error);
+    return `The archive at ${archive.location} did not answer within ${formatWait(ARCHIVE_PATIENCE_MS)}.`;
+  } finally {
+    scope.abort();
+  }
+}
+
+async function etcdStatus(parts: Needs, signal?: AbortSignal): Promise<EtcdStatus> {
+  const admin = new EtcdAdmin(parts, signal);
   // A user whose role covers only the prefix may not be allowed to ask.
   const unlessForbidden = (error: unknown): never[] => {
     if (hasCode(error, 'FORBIDDEN')) return [];
     throw error;
   };
   const [members, alarms] = await Promise.all([
-    maintenance.members().catch(unlessForbidden),
-    maintenance.alarms().catch(unlessForbidden),
+    admin.members().catch(unlessForbidden),
+    admin.alarms().catch(unlessForbidden),
   ]);
   const reachable = members.filter(({ error }) => error === undefined);
   const asked = reachable.find(({ leader }) => leader) ?? reachable[0];
-  const automatic = asked && (await maintenance.compactsItself(asked));
-  const keeperBarred = await engine.context.gauge.obstacle(signal);
-  const otherwise = keeperBarred ? await observedCompaction(engine, maintenance, signal) : 'keeper';
+  const automatic = asked && (await admin.compactsItself(asked));
+  const keeperBarred = await parts.gauge.obstacle(signal);
+  const otherwise = keeperBarred ? await observedCompaction(parts, admin, signal) : 'keeper';
   const compaction = automatic ? 'automatic' : otherwise;
   return { members, alarms, ...fullest(members), compaction, ...(keeperBarred && { keeperBarred }) };
 }
 
-async function observedCompaction(
-  { context, journal }: Engine,
-  maintenance: Maintenance,
-  signal?: AbortSignal,
-): Promise<'seen' | 'none'> {
-  const { segments, state } = await journal.log.view(signal);
-  // Revision 0 is asked for as etcd's first, which it holds until it is first compacted.
-  const old = segments.findLast(({ lastClock }) => lastClock < context.clock.now() - DAY_MS)?.through ?? 0;
-  return (await maintenance.holds(context.layout.format, old <= state.floor ? 0 : old - 1)) ? 'none' : 'seen';
+async function observedCompaction(parts: Needs, admin: EtcdAdmin, signal?: AbortSignal): Promise<'seen' | 'none'> {
+  const { index, state } = await parts.journalStore.view(signal);
+  // Revision 0 stands for etcd's first revision, which etcd holds until it is first compacted.
+  const old = index.lastThrough(index.firstPast(parts.clock.now() - DAY_MS)?.after ?? Infinity)?.through ?? 0;
+  return (await admin.holds(parts.layout.format, old <= state.floor ? 0 : old - 1)) ? 'none' : 'seen';
 }
 
-async function countRecords(context: Context, signal?: AbortSignal): Promise<RegistryStatus['collections']> {
-  const { etcd, layout, catalog } = context;
+async function countRecords(parts: Needs, signal?: AbortSignal): Promise<RegistryStatus['collections']> {
+  const { etcd, layout, catalog } = parts;
   await catalog.refresh();
   const roots = catalog.definitions.map(({ root }) => root).sort();
   const counts = roots.map(async (collection) => {

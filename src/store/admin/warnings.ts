@@ -1,15 +1,17 @@
-import type { Clock } from '../clock/clock.ts';
-import type { OffClock } from '../clock/off-clocks.ts';
-import type { ConsumerStatus } from '../consume/status.ts';
-import type { Alarm, MemberStatus } from '../etcd/maintenance.ts';
-import { isInFuture } from '../journal/dating.ts';
+import { formatDuration } from '../../query/index.ts';
+import type { Clock } from '../core/clock/clock.ts';
+import type { OffClock } from '../core/clock/off-clocks.ts';
+import type { Alarm, MemberStatus } from '../core/etcd/admin.ts';
 import type { JournalStatus } from '../journal/journal.ts';
-import { formatDuration } from '../query/time.ts';
+import { isInFuture } from '../journal/read/dating.ts';
+import type { ConsumerStatus } from '../live/consume/status.ts';
 
-/** Unsealed batches, past which the lack of a keeper is worth a warning. */
+/** With this many unsealed batches, the lack of a keeper is worth a warning. */
 const BACKLOG = 1000;
+/** A change should be in the archive within this many seconds. */
+const LATE_SECONDS = 300;
 /** The share of its quota from which etcd counts as short of room. */
-export const CRAMPED = 0.8;
+export const SHORT_OF_ROOM = 0.8;
 
 /** The parts of a registry's status that can call for a warning. */
 interface Facts {
@@ -25,6 +27,8 @@ interface Facts {
   mirror: { collection: string; state: string }[];
   consumers: ConsumerStatus[];
   offClocks: OffClock[];
+  /** Why this process cannot read the archive. */
+  archiveFault: string | undefined;
 }
 
 type Warning = string | false | undefined;
@@ -35,6 +39,7 @@ export function warningsOf(facts: Facts, clock: Clock): string[] {
   return [
     ...ofEtcd(facts),
     ...ofJournal(facts),
+    ...ofArchive(facts),
     ...ofClocks(facts, clock),
     stale.length > 0 && `The mirror is stale for ${stale.join(', ')}. Check \`annals mirror\`.`,
     ...facts.consumers.map(({ kind, name, failure }) => failure && `The ${kind} ${name} is stuck: ${failure.message}`),
@@ -46,7 +51,7 @@ function ofEtcd({ etcd: { members, alarms, quotaUse = 0, compaction, keeperBarre
   return [
     full && 'etcd is full and refuses writes. Run `annals compact`.',
     !full &&
-      quotaUse >= CRAMPED &&
+      quotaUse >= SHORT_OF_ROOM &&
       `etcd has used ${Math.round(quotaUse * 100)}% of its quota. Run \`annals compact\`.`,
     ...alarms
       .filter(({ alarm }) => alarm !== 'NOSPACE')
@@ -68,6 +73,21 @@ function ofJournal({ journal, etcd: { quotaBytes = Infinity } }: Facts): Warning
     !keeper &&
       unsealed >= BACKLOG &&
       `No keeper is running, and ${unsealed} batches wait to be sealed. Keep a writing process running.`,
+  ];
+}
+
+function ofArchive({ journal: { archive }, archiveFault }: Facts): Warning[] {
+  if (!archive) return [];
+  const { location, backlog, shipper, failure } = archive;
+  const remedy = shipper
+    ? `The shipper, ${shipper.actor}, is behind.`
+    : 'No shipper is running. Keep a writing process running that can reach it, or run `annals archive flush`.';
+  return [
+    archiveFault,
+    failure && failure.message !== archiveFault && `Shipping has failed since ${failure.since}. ${failure.message}`,
+    backlog.seconds > LATE_SECONDS &&
+      `The archive at ${location} lacks the last ${formatDuration(backlog.seconds * 1000)} of history, which etcd ` +
+        `must keep meanwhile. ${remedy}`,
   ];
 }
 

@@ -1,12 +1,13 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { ClientSet } from '../../k8s/index.ts';
+import { NAMESPACE_NAME } from '../../k8s/objects.ts';
 import type { Registry } from '../../store/index.ts';
 import { copyJson } from '../../text/index.ts';
 import { bindCluster } from '../cluster-binding.ts';
 import { Manifest, toManifests } from '../manifests/manifest.ts';
 import { publish } from './publish.ts';
 import { readRelease } from './releases.ts';
-import { checkSetName, inTurn } from './run.ts';
+import { checkSetName, withSetLock } from './run.ts';
 import { toTargets } from './targets.ts';
 import type { ApplyOptions, ApplyResult } from './types.ts';
 
@@ -22,21 +23,21 @@ function manifestsOf({ manifests, set, prune, allowEmpty }: ApplyOptions): Manif
 /**
  * Stores `manifests` as the next release of a set, and applies them server-side.
  *
- * It rejects, with nothing written, for faulty input or the wrong cluster. An object that the cluster refuses does not
- * make it reject: the others are applied, and the result's `ok` is false. Only an abort or a failure of the registry
+ * Faulty input or the wrong cluster makes the call reject before anything is written. If the cluster refuses an object,
+ * the other objects are still applied, and the result's `ok` is false. Only an abort or a failure of the registry
  * rejects midway, and applying again then completes the release. Applies of one set take turns.
  */
 export async function apply(registry: Registry, clients: ClientSet, options: ApplyOptions): Promise<ApplyResult> {
   const { set, dryRun, signal } = options;
   checkSetName(set);
-  if (options.namespace !== undefined && !/^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/.test(options.namespace)) {
+  if (options.namespace !== undefined && !NAMESPACE_NAME.test(options.namespace)) {
     throw new AnnalsError('INVALID', `${JSON.stringify(options.namespace)} cannot be the name of a namespace.`);
   }
   const manifests = manifestsOf(options);
   await bindCluster(registry, clients, { checkOnly: dryRun, signal });
-  return inTurn(registry, clients, options, async (run) => {
+  return withSetLock(registry, clients, options, async (run) => {
     const previous = await readRelease(registry, set, { signal });
-    // Forgetting the namespace once must not move the whole set, and prune it from where it was.
+    // If the user leaves out the namespace once, the set must not move to another and be pruned from the old one.
     const namespace = options.namespace ?? previous?.namespace ?? clients.dynamic().defaultNamespace;
     const targets = await toTargets(run, manifests, namespace);
     const spare = (): string | undefined => (options.prune ? undefined : 'it has left the set; --prune deletes it');

@@ -1,19 +1,26 @@
 import type { ManagedFieldsEntry, ObjectMeta } from '../../k8s/index.ts';
-import { isRecord } from '../../k8s/objects.ts';
 import type { Registry } from '../../store/index.ts';
+import { isFields } from '../../text/index.ts';
 
-// A set writes under a field manager of its own, and stamps each object that it changes with the release's number.
-// The stamp travels in the same request as the change, and an object that needs no change keeps its old one.
+// A set writes under a field manager of its own, and stamps each object that it changes: an annotation gives the
+// release's number. The stamp is sent in the same request as the change. An unchanged object keeps its old stamp.
 
 const MANAGER_PREFIX = 'annals/';
 
-/** The start of every stamp's annotation. The set's name follows, so that two sets never contest one. */
+/** The start of a stamp's annotation name. The set's name follows, so two sets never write the same annotation. */
 export const STAMP_PREFIX = 'release.annals/';
 
 type Described = { metadata: Pick<ObjectMeta, 'uid' | 'annotations' | 'managedFields'> };
 
-/** The field manager under which a set is applied. */
-export function managerOf(set: string): string {
+/** Where client-side apply repeats a whole manifest, a Secret's values included. */
+const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+
+/** An object's annotations, without the stamps and kubectl's copy of the manifest. */
+export function ownAnnotations({ annotations }: ObjectMeta): [name: string, value: string][] {
+  return Object.entries(annotations ?? {}).filter(([name]) => name !== LAST_APPLIED && !name.startsWith(STAMP_PREFIX));
+}
+
+export function managerOfSet(set: string): string {
   return MANAGER_PREFIX + set;
 }
 
@@ -22,22 +29,23 @@ export function setOfManager(manager = ''): string | undefined {
   return manager.startsWith(MANAGER_PREFIX) ? manager.slice(MANAGER_PREFIX.length) : undefined;
 }
 
-/** `SET#NUMBER`. */
 export function releaseName(set: string, release: number | string): string {
   return `${set}#${release}`;
 }
 
-/** The fields that a set has applied to an object, and not lost since. */
-export function claimOf(set: string, { metadata }: Described): ManagedFieldsEntry | undefined {
-  return metadata.managedFields?.find(({ manager, operation }) => manager === managerOf(set) && operation === 'Apply');
+/** The set's entry in `managedFields`, which lists the fields that the set has applied and still owns. */
+export function ownedFieldsOf(set: string, { metadata }: Described): ManagedFieldsEntry | undefined {
+  return metadata.managedFields?.find(
+    ({ manager, operation }) => manager === managerOfSet(set) && operation === 'Apply',
+  );
 }
 
-/** The set's stamp, if the set itself wrote it. People and controllers copy annotations; they cannot copy a claim. */
-export function stampOf(set: string, object: Described): string | undefined {
-  const metadata = claimOf(set, object)?.fieldsV1?.['f:metadata'];
-  const annotations = isRecord(metadata) ? metadata['f:annotations'] : undefined;
-  const claimed = isRecord(annotations) && `f:${STAMP_PREFIX}${set}` in annotations;
-  return claimed ? object.metadata.annotations?.[STAMP_PREFIX + set] : undefined;
+/** The set's stamp, if the set's field manager owns it. Anyone can copy an annotation, but not its ownership. */
+export function releaseStampOf(set: string, object: Described): string | undefined {
+  const metadata = ownedFieldsOf(set, object)?.fieldsV1?.['f:metadata'];
+  const annotations = isFields(metadata) ? metadata['f:annotations'] : undefined;
+  const owned = isFields(annotations) && `f:${STAMP_PREFIX}${set}` in annotations;
+  return owned ? object.metadata.annotations?.[STAMP_PREFIX + set] : undefined;
 }
 
 function stampingSets({ metadata }: Described): string[] {
@@ -52,23 +60,18 @@ function stampingSets({ metadata }: Described): string[] {
  */
 export function releaseOf(object: Described, previous: Described | undefined): string | undefined {
   for (const set of stampingSets(object)) {
-    const stamp = stampOf(set, object);
+    const stamp = releaseStampOf(set, object);
     if (stamp && stamp !== previous?.metadata.annotations?.[STAMP_PREFIX + set]) return releaseName(set, stamp);
   }
   return undefined;
 }
 
-/** The note in which a set announces its deletions before it makes them: releases by UID. */
+/** The note in which a set lists the objects that it is about to delete. It maps their UIDs to release numbers. */
 export function prunedNote(set: string): string {
   return `apply/pruned/${set}`;
 }
 
-/** Whether a set may have pruned this object. If not, {@link prunedBy} need not be asked. */
-export function isStamped(object: Described): boolean {
-  return stampingSets(object).length > 0;
-}
-
-/** The release that deleted this object, if one did. It reads one note for a stamped object, and none for any other. */
+/** The release that deleted this object, if any did. One note is read for each stamp on the object. */
 export async function prunedBy(registry: Registry, object: Described): Promise<string | undefined> {
   for (const set of stampingSets(object)) {
     const releases = await registry.notes.get<Record<string, number>>(prunedNote(set));

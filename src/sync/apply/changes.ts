@@ -1,21 +1,14 @@
 import type { KubeObject } from '../../k8s/index.ts';
-import { type CredentialRule, maskPair } from '../../kinds/index.ts';
-import { differences } from '../manifests/differences.ts';
-import { isSecret } from '../manifests/validate.ts';
-import { STAMP_PREFIX } from './attribution.ts';
-import { LAST_APPLIED, masked } from './secrets.ts';
+import { type CredentialRule, differences, maskPair } from '../../kinds/index.ts';
+import { looksLikeSecret } from '../manifests/validate.ts';
+import { ownAnnotations } from './attribution.ts';
+import { masked } from './secrets.ts';
 import type { FieldChange } from './types.ts';
 
 function content({ metadata, status, ...rest }: KubeObject, withStatus: boolean): object {
   const { managedFields: _fields, resourceVersion: _version, generation: _generation, ...described } = metadata;
-  const annotations = Object.entries(metadata.annotations ?? {}).filter(
-    ([name]) => name !== LAST_APPLIED && !name.startsWith(STAMP_PREFIX),
-  );
-  return {
-    ...rest,
-    metadata: { ...described, annotations: Object.fromEntries(annotations) },
-    ...(withStatus && { status }),
-  };
+  const annotations = Object.fromEntries(ownAnnotations(metadata));
+  return { ...rest, metadata: { ...described, annotations }, ...(withStatus && { status }) };
 }
 
 /** The fields in which two states of an object differ, leaving out the server's bookkeeping and our own. */
@@ -27,6 +20,6 @@ export function changesBetween(
 ): FieldChange[] {
   const [old, current] = [content(before, withStatus), content(after, withStatus)];
   const changes = differences(old, current);
-  if (isSecret(after) || changes.length === 0) return changes.map(masked);
+  if (looksLikeSecret(after) || changes.length === 0) return changes.map(masked);
   return differences(...maskPair(old, current, rule));
 }

@@ -2,12 +2,12 @@ import { AnnalsError, hasCode } from '../../errors/index.ts';
 import { KubeApiError, UnknownResourceError } from '../../k8s/index.ts';
 import { formatProblem } from '../../text/index.ts';
 import { setOfManager } from './attribution.ts';
-import { describe } from './identity.ts';
-import { follow, isSchemaFault, schemaProblems } from './schema-faults.ts';
+import { describeObjectId } from './identity.ts';
+import { isSchemaFault, pathOfField, schemaProblems } from './schema-faults.ts';
 import type { Target } from './targets.ts';
 import type { FieldConflict, ObjectFailure } from './types.ts';
 
-/** The contested fields of a refused apply. */
+/** The fields for which the server refused an apply, because other managers own them. */
 function conflictsOf(error: unknown): FieldConflict[] {
   const causes = error instanceof KubeApiError ? error.causes : [];
   return causes
@@ -43,7 +43,7 @@ function explain({ namespace }: Target, error: AnnalsError): string {
   return `${fields} cannot be changed. Delete the object and apply again, or give it another name.`;
 }
 
-/** An error that belongs in the report. What ends the whole run, such as an abort, is thrown on. */
+/** Returns the error if it belongs in the report. An error that ends the whole run, such as an abort, is thrown. */
 export function reportable(error: unknown, signal: AbortSignal | undefined): AnnalsError {
   signal?.throwIfAborted();
   if (!(error instanceof AnnalsError) || hasCode(error as unknown, 'CLOSED')) throw error;
@@ -59,14 +59,14 @@ export function failureOf(target: Target, cause: unknown, signal: AbortSignal | 
   }
   const conflicts = conflictsOf(error);
   const field = error instanceof KubeApiError ? error.causes[0]?.field : undefined;
-  const path = error instanceof UnknownResourceError ? ['apiVersion'] : follow(object, field ?? '');
+  const path = error instanceof UnknownResourceError ? ['apiVersion'] : pathOfField(object, field ?? '');
   const { file, line } = source?.problem(path, '') ?? {};
   const text = conflicts.length > 0 ? explainConflicts(conflicts) : explain(target, error);
   const message = file && line ? formatProblem({ file, line, message: text }) : text;
   return { code: error.code, message, ...(conflicts.length > 0 && { conflicts }) };
 }
 
-/** The object cannot be configured, because it is on its way out. */
+/** The error for an object that cannot be applied because it is being deleted. */
 export function beingDeleted(target: Target): AnnalsError {
-  return new AnnalsError('CONFLICT', `${describe(target)} is being deleted. Apply again when it is gone.`);
+  return new AnnalsError('CONFLICT', `${describeObjectId(target)} is being deleted. Apply again when it is gone.`);
 }

@@ -4,18 +4,18 @@ import type { ObjectId } from './types.ts';
 
 type Typed = Pick<ObjectId, 'apiVersion' | 'kind'>;
 
-/** Equal for two ids exactly when they name the same object. */
+/** A string that is equal for two ids exactly when they name the same object. */
 export function identityOf(id: ObjectId): string {
   return `${groupKind(id)}/${id.namespace ?? ''}/${id.name}`;
 }
 
-/** Only the fields that name the object. */
-export function idOf({ apiVersion, kind, namespace, name }: ObjectId): ObjectId {
+/** Copies only the fields that name the object. */
+export function objectIdOf({ apiVersion, kind, namespace, name }: ObjectId): ObjectId {
   return { apiVersion, kind, ...(namespace && { namespace }), name };
 }
 
-/** `Deployment shop/web`. */
-export function describe(id: ObjectId): string {
+/** Names an object in a message, as in `Deployment shop/web`. */
+export function describeObjectId(id: ObjectId): string {
   return describeObject(id.kind, id);
 }
 
@@ -24,10 +24,8 @@ export function recordKey(set: string, id: ObjectId): Key {
   return collection.manifest.object.key(set, groupKind(id), id.namespace ?? NONE, id.name);
 }
 
-/** Whether this names a Namespace. */
 export const isNamespace = (id: Typed): boolean => groupKind(id) === 'Namespace';
 
-/** Whether this names a CustomResourceDefinition. */
 export const isCrd = (id: Typed): boolean => groupKind(id) === 'CustomResourceDefinition.apiextensions.k8s.io';
 
 /** The kind that a CRD defines, as {@link groupKind} spells it. */

@@ -5,7 +5,7 @@ import type { ObjectId } from './types.ts';
 
 const CONCURRENCY = 16;
 
-/** What admission looks up, or a pod needs as it starts. */
+/** Kinds that admission control looks up, or that a pod needs when it starts. */
 const PREREQUISITES = new Set([
   'ClusterRole',
   'ConfigMap',
@@ -28,19 +28,19 @@ function rankOf(id: ObjectId): number {
   if (isCrd(id)) return 1;
   // A webhook whose server is not up yet would refuse everything after it.
   if (group === 'admissionregistration.k8s.io') return 5;
-  // Deleting goes backwards, so a custom resource goes while its operator can still remove its finalizers.
+  // Deletion runs in reverse order, so a custom resource goes while its operator can still remove its finalizers.
   if (group.includes('.') && !group.endsWith('.k8s.io')) return 4;
   return PREREQUISITES.has(id.kind) ? 2 : 3;
 }
 
-/** Groups objects in the order of applying. Those of one stage do not depend on each other. */
+/** Groups objects into stages, in the order of applying. The objects of one stage do not depend on each other. */
 export function inStages<T extends ObjectId>(objects: readonly T[]): T[][] {
   const stages: T[][] = [];
   for (const object of objects) (stages[rankOf(object)] ??= []).push(object);
   return stages.filter(Boolean);
 }
 
-/** Maps with a bounded number of calls in flight. If one rejects, no more begin, and those in flight finish first. */
+/** Maps with a bounded number of calls in flight. After a failure, running calls finish but no more begin. */
 export async function mapConcurrently<T, R>(items: readonly T[], work: (item: T) => Promise<R>): Promise<R[]> {
   const errors: unknown[] = [];
   const results = await pLimit(CONCURRENCY).map(items, async (item) =>

@@ -1,8 +1,7 @@
 import type { ManagedFieldsEntry, Stored } from '../../k8s/index.ts';
-import { isRecord } from '../../k8s/objects.ts';
-import { formatStep, parseJson } from '../../text/index.ts';
-import { claimOf, setOfManager, STAMP_PREFIX, stampOf } from './attribution.ts';
-import type { Member } from './releases.ts';
+import { formatStep, isFields, parseJson } from '../../text/index.ts';
+import { ownedFieldsOf, releaseStampOf, setOfManager, STAMP_PREFIX } from './attribution.ts';
+import type { SetMember } from './releases.ts';
 import type { FieldConflict } from './types.ts';
 
 /** Tools that manage whole objects without server-side apply. */
@@ -18,12 +17,12 @@ function spell(step: string): string {
 }
 
 function leaves(fields: unknown, path: string): string[] {
-  const children = Object.entries(isRecord(fields) ? fields : {});
+  const children = Object.entries(isFields(fields) ? fields : {});
   if (children.length === 0) return [path.replace(/^\./, '')];
   return children.flatMap(([step, child]) => leaves(child, path + spell(step)));
 }
 
-/** What a manager owns, spelt as in a diff, without any stamp. */
+/** The fields that a manager owns, written as in a diff. Stamps are left out. */
 function fieldsOf(entry: ManagedFieldsEntry | undefined): string[] {
   return leaves(entry?.fieldsV1, '').filter((field) => field && !field.includes(STAMP_PREFIX));
 }
@@ -36,7 +35,7 @@ function isApplier({ operation, manager = '' }: ManagedFieldsEntry): boolean {
   return operation === 'Apply' || CLIENT_SIDE_APPLIERS.has(manager);
 }
 
-/** Those who write the object itself, rather than its status or scale, and are not sets. */
+/** The managers, other than sets, that write the object itself rather than its status or scale. */
 function outsiders({ metadata }: Stored): ManagedFieldsEntry[] {
   return (metadata.managedFields ?? []).filter(({ manager, subresource }) => !subresource && !setOfManager(manager));
 }
@@ -47,12 +46,12 @@ export function otherSetOf(set: string, { metadata }: Stored): string | undefine
   return sets.find((other) => other !== undefined && other !== set);
 }
 
-/** The fields that the set gives up in going from `live` to `next`, and that stay because an outsider owns them too. */
+/** The fields that the set gives up between `live` and `next`, but that stay because another manager owns them. */
 export function lingeringFields(set: string, live: Stored, next: Stored): FieldConflict[] {
-  const retained = new Set(fieldsOf(claimOf(set, next)));
+  const retained = new Set(fieldsOf(ownedFieldsOf(set, next)));
   const isRetained = (field: string): boolean =>
     retained.has(field) || [...retained].some((inner) => contains(field, inner));
-  const dropped = new Set(fieldsOf(claimOf(set, live)).filter((field) => !isRetained(field)));
+  const dropped = new Set(fieldsOf(ownedFieldsOf(set, live)).filter((field) => !isRetained(field)));
   if (dropped.size === 0) return [];
   return outsiders(next).flatMap((entry) => {
     const shared = fieldsOf(entry).filter((field) => dropped.has(field));
@@ -61,27 +60,27 @@ export function lingeringFields(set: string, live: Stored, next: Stored): FieldC
   });
 }
 
-/** Why a live object is no longer the set's to delete, or nothing if it still is. */
-export function whyNotOwned(set: string, member: Member, live: Stored): string | undefined {
+/** Why the set may no longer delete a live object, or undefined if it may. */
+export function whyNotOwned(set: string, member: SetMember, live: Stored): string | undefined {
   const { uid, ownerReferences = [] } = live.metadata;
-  // A member lacks a UID if its apply died before recording one. The claim, which cannot be copied, then decides alone.
+  // A member has no UID if its apply died before recording one. Ownership of the stamp then decides alone.
   if (member.uid && member.uid !== uid) return 'it is another object of the same name';
-  if (!stampOf(set, live)) return member.uid ? 'it was replaced by something else' : 'this set never applied it';
+  if (!releaseStampOf(set, live)) return member.uid ? 'it was replaced by something else' : 'this set never applied it';
 
-  const ours = fieldsOf(claimOf(set, live));
+  const ours = fieldsOf(ownedFieldsOf(set, live));
   const controller = ownerReferences.find(
     (owner) => owner.controller && !ours.some((field) => field.includes(owner.uid)),
   );
   if (controller) return `${controller.kind} ${controller.name} now controls it`;
 
-  // An autoscaler or an injector sets fields beside ours. A tool that has the same fields, or all of them, has adopted it.
+  // An autoscaler or injector only adds fields. A tool that applies our fields, or has taken them all, owns the object.
   const rival = outsiders(live)
     .filter(isApplier)
     .find((entry) => ours.length === 0 || fieldsOf(entry).some((field) => ours.includes(field)));
   if (rival) return `${JSON.stringify(rival.manager)} also applies it`;
   if (member.uid && !member.adopted) return undefined;
 
-  // The set may have added no more than a label or a key to what is somebody else's.
+  // The object existed before the set applied it, so the set may only have added a label to someone else's object.
   const isBeyondOurs = (field: string): boolean =>
     !contains('metadata', field) && !contains('status', field) && !ours.some((own) => contains(field, own));
   const maker = outsiders(live).find((entry) => isApplier(entry) || fieldsOf(entry).some(isBeyondOurs));

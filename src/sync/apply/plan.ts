@@ -3,21 +3,21 @@ import { AnnalsError } from '../../errors/index.ts';
 import { KubeApiError, type KubeObject, type ResourceClient, type Stored } from '../../k8s/index.ts';
 import { keepLive, scrub, withheldFields } from '../../kinds/index.ts';
 import type { NamedObject } from '../manifests/manifest.ts';
-import { claimOf, managerOf, STAMP_PREFIX, stampOf } from './attribution.ts';
+import { managerOfSet, ownedFieldsOf, releaseStampOf, STAMP_PREFIX } from './attribution.ts';
 import { changesBetween } from './changes.ts';
 import { beingDeleted } from './failures.ts';
-import { describe } from './identity.ts';
-import type { Run } from './run.ts';
+import { describeObjectId } from './identity.ts';
+import type { ApplyRun } from './run.ts';
 import type { Target } from './targets.ts';
 import type { FieldChange } from './types.ts';
 
 const MOST_READS = 8;
 
-/** A target whose manifest is at hand. */
+/** A target whose manifest could be read. */
 export type Applicable = Target & { object: NamedObject };
 
 /** What applying one object would do. */
-export interface Plan {
+export interface ObjectPlan {
   action: 'created' | 'configured' | 'unchanged';
   live?: Stored;
   /** The object as the server would store it. */
@@ -25,7 +25,7 @@ export interface Plan {
   changes: FieldChange[];
   /** The manifest with the stamp that it should carry. */
   body: NamedObject;
-  /** The fields whose credentials the manifest lacks, and that keep the value which the cluster has. */
+  /** The fields whose credentials are missing from the manifest, and which keep the cluster's value. */
   kept: string[];
 }
 
@@ -34,23 +34,23 @@ function stamped(object: NamedObject, set: string, stamp: string): NamedObject {
   return { ...object, metadata: { ...object.metadata, annotations } };
 }
 
-/** The client for a target's type and namespace. */
-export function clientFor({ clients }: Run, { apiVersion, kind, namespace }: Target): ResourceClient<KubeObject> {
+export function clientFor({ clients }: ApplyRun, { apiVersion, kind, namespace }: Target): ResourceClient<KubeObject> {
   return clients.dynamic().resource({ apiVersion, kind }, namespace);
 }
 
-/** Applies `body` for the set. What the server says of it may quote its credentials or the live ones, so those are taken out. */
+/** Applies `body` for the set. Credentials are removed from the server's warnings and errors, which may quote them. */
 export async function send(
-  run: Run,
+  run: ApplyRun,
   target: Target,
-  { body, live }: Pick<Plan, 'body' | 'live'>,
+  { body, live }: Pick<ObjectPlan, 'body' | 'live'>,
   dryRun = false,
 ): Promise<{ object: Stored; created: boolean }> {
   const { set, rule, forceConflicts: force, signal, onProgress } = run;
   const onWarning = (warning: string): void =>
-    onProgress?.({ type: 'warning', message: `${describe(target)}: ${scrub(warning, [body, live], rule)}` });
+    onProgress?.({ type: 'warning', message: `${describeObjectId(target)}: ${scrub(warning, [body, live], rule)}` });
   try {
-    return await clientFor(run, target).apply(body, { fieldManager: managerOf(set), force, dryRun, signal, onWarning });
+    const options = { fieldManager: managerOfSet(set), force, dryRun, signal, onWarning };
+    return await clientFor(run, target).apply(body, options);
   } catch (error) {
     if (error instanceof KubeApiError) error.message = scrub(error.message, [body, live], rule);
     throw error;
@@ -58,8 +58,8 @@ export async function send(
 }
 
 /** The manifest with the cluster's value in place of each credential that is withheld. No placeholder is ever sent. */
-function completed(
-  { rule }: Run,
+function withLiveCredentials(
+  { rule }: ApplyRun,
   target: Applicable,
   live: Stored | undefined,
 ): { object: NamedObject; kept: string[] } {
@@ -69,7 +69,7 @@ function completed(
   throw new WithheldError(missing, live !== undefined);
 }
 
-/** A manifest has a placeholder, and the cluster no value to put in its place. */
+/** A manifest has a placeholder, and the cluster has no value to put in its place. */
 export class WithheldError extends AnnalsError {
   /** Whether the object is in the cluster. */
   readonly exists: boolean;
@@ -88,25 +88,25 @@ export class WithheldError extends AnnalsError {
  * Asks the server, in a dry run, what applying would change. Only the server knows its defaults, its admission rules
  * and who owns each field. Rejects as the real apply would.
  */
-export async function planObject(run: Run, target: Applicable, release: number): Promise<Plan> {
+export async function planObject(run: ApplyRun, target: Applicable, release: number): Promise<ObjectPlan> {
   const { set, rule, signal } = run;
   const client = clientFor(run, target);
   for (let reads = 1; ; reads++) {
     const live = await client.find(target.name, { signal });
     if (live?.metadata.deletionTimestamp) throw beingDeleted(target);
-    const stamp = live && stampOf(set, live);
-    const { object, kept } = completed(run, target, live);
+    const stamp = live && releaseStampOf(set, live);
+    const { object, kept } = withLiveCredentials(run, target, live);
     const fresh = stamped(object, set, String(release));
     const body = stamp ? stamped(object, set, stamp) : fresh;
     const { object: preview, created } = await send(run, target, { body, live }, true);
     if (created) return { action: 'created', preview, changes: [], body: fresh, kept };
     const changes = live ? changesBetween(live, preview, 'status' in object, rule) : [];
-    // A write between the two requests would pass for a change of ours.
+    // Someone else's write between the two requests would look like a change of ours.
     const raced = !live || (changes.length > 0 && live.metadata.resourceVersion !== preview.metadata.resourceVersion);
     if (raced && reads < MOST_READS) continue;
     if (!live || changes.length > 0) return { action: 'configured', live, preview, changes, body: fresh, kept };
-    const sameClaim = isDeepStrictEqual(claimOf(set, live)?.fieldsV1, claimOf(set, preview)?.fieldsV1);
-    return { action: stamp && sameClaim ? 'unchanged' : 'configured', live, preview, changes, body, kept };
+    const sameOwnership = isDeepStrictEqual(ownedFieldsOf(set, live)?.fieldsV1, ownedFieldsOf(set, preview)?.fieldsV1);
+    return { action: stamp && sameOwnership ? 'unchanged' : 'configured', live, preview, changes, body, kept };
   }
 }
 
@@ -115,6 +115,6 @@ function someOf(fields: readonly string[]): string {
 }
 
 /** Tells the user of the credentials that a plan leaves as the cluster has them. */
-export function keptNote({ kept }: Plan, outcome: string): string | undefined {
+export function keptNote({ kept }: ObjectPlan, outcome: string): string | undefined {
   return kept.length > 0 ? `the credentials in ${someOf(kept)} are withheld, so they ${outcome}` : undefined;
 }

@@ -1,18 +1,18 @@
 import type { Stored } from '../../k8s/index.ts';
 import { groupKind } from '../../k8s/objects.ts';
-import { describe, isNamespace } from './identity.ts';
-import type { Run } from './run.ts';
+import { describeObjectId, isNamespace } from './identity.ts';
+import type { ApplyRun } from './run.ts';
 
 const CLAIM = { apiVersion: 'v1', kind: 'PersistentVolumeClaim' };
 
 /**
- * The marks that keep an object from being pruned, each with the values that do so. They are matched more loosely
- * than their own tools match them, because a mark that is misread must not cost an object.
+ * The annotations that keep an object from being pruned, with the values that do so. The patterns are looser than those
+ * of the tools that define them, because missing a mark would delete an object.
  */
 const MARKS: Readonly<Record<string, RegExp>> = {
   'annals/keep': /^(?!\s*false\s*$)/i,
   'helm.sh/resource-policy': /^\s*keep\s*$/i,
-  // Argo CD's Delete is for the removal of a whole application, which here is a pruning too.
+  // Argo CD's Delete option is about removing a whole application, which Annals also does by pruning.
   'argocd.argoproj.io/sync-options': /(?:^|,)\s*(?:Prune|Delete)\s*=\s*(?:false|confirm)\s*(?:,|$)/i,
   'kustomize.toolkit.fluxcd.io/prune': /^\s*disabled\s*$/i,
   'kustomize.toolkit.fluxcd.io/reconcile': /^\s*disabled\s*$/i,
@@ -37,22 +37,23 @@ function dataLossOf(live: Stored): string | undefined {
   return takesClaims ? 'this StatefulSet deletes its claims when it goes' : undefined;
 }
 
-/** Why an object must not be pruned, for a mark that it carries or the data that it holds. */
-export function whyProtected({ pruneVolumes }: Run, live: Stored): string | undefined {
+/** Why an object's marks or stored data keep it from being pruned, if they do. */
+export function whyProtected({ pruneVolumes }: ApplyRun, live: Stored): string | undefined {
   const mark = markOf(live);
   if (mark) return `it is marked ${mark}`;
   const loss = pruneVolumes ? undefined : dataLossOf(live);
   return loss && `${loss}, and takes --prune-volumes`;
 }
 
-/** Why a Namespace must not be pruned, for a claim in it. A StatefulSet's claims belong to no set. */
-export async function whyClaimsProtect(run: Run, live: Stored): Promise<string | undefined> {
+/** Why a volume claim keeps its Namespace from being pruned, if one does. A StatefulSet's claims are in no set. */
+export async function whyClaimsProtect(run: ApplyRun, live: Stored): Promise<string | undefined> {
   if (!isNamespace(live)) return undefined;
   const namespace = live.metadata.name;
   const { items } = await run.clients.dynamic().resource(CLAIM, namespace).list({ signal: run.signal });
   for (const claim of items) {
     const reason = whyProtected(run, claim);
-    if (reason) return `${describe({ ...CLAIM, namespace, name: claim.metadata.name })} would go with it: ${reason}`;
+    if (reason)
+      return `${describeObjectId({ ...CLAIM, namespace, name: claim.metadata.name })} would go with it: ${reason}`;
   }
   return undefined;
 }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { sleep } from '../../async/timing.ts';
+import { sleep } from '../../async/index.ts';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
 import { type ClientSet, isTransient } from '../../k8s/index.ts';
 import { groupKind } from '../../k8s/objects.ts';
@@ -7,19 +7,19 @@ import type { Registry } from '../../store/index.ts';
 import { bindCluster } from '../cluster-binding.ts';
 import { Convergence } from './converge.ts';
 import { failureOf } from './failures.ts';
-import { identityOf, idOf } from './identity.ts';
+import { identityOf, objectIdOf } from './identity.ts';
 import { mapConcurrently } from './order.ts';
 import { keptNote, planObject, WithheldError } from './plan.ts';
 import { withOutcomes } from './publish.ts';
 import { noSuchSet, readRelease, readSets } from './releases.ts';
 import { ruleFor } from './rule.ts';
-import { checkSetName, inTurn, type Run } from './run.ts';
+import { type ApplyRun, checkSetName, withSetLock } from './run.ts';
 import { LEFT_ALONE } from './secrets.ts';
 import { loadTargets, saveRelease } from './storage.ts';
 import type { Target } from './targets.ts';
 import type { FieldChange, ObjectFailure, ObjectId, ReleaseOptions } from './types.ts';
 
-/** What `reconcile` takes. */
+/** Options of `reconcile`. */
 export interface ReconcileOptions extends Pick<ReleaseOptions, 'timeout' | 'reason' | 'actor' | 'signal'> {
   /** Default: every stored set. */
   sets?: readonly string[];
@@ -29,7 +29,7 @@ export interface ReconcileOptions extends Pick<ReleaseOptions, 'timeout' | 'reas
 
 /** How one object compares with its stored manifest. */
 export interface ObjectDrift extends ObjectId {
-  /** `unknown`: it could not be compared, and `error` says why. `skipped`: a Secret whose values are not at hand. */
+  /** With `unknown`, `error` says why the comparison failed. `skipped` is a Secret whose values are unavailable. */
   state: 'in-sync' | 'drifted' | 'missing' | 'skipped' | 'unknown';
   /** `before` is what the cluster has, `after` what the set wants. */
   changes?: FieldChange[];
@@ -60,15 +60,15 @@ const NEVER_APPLIED: ObjectFailure = {
   message: 'The set has never applied this object, so it is left as it is. Apply the set again to see why.',
 };
 
-/** A Job that the cluster deletes once it has finished. To create it anew would run it a second time. */
+/** Whether this is a Job that the cluster deletes once it has finished. Creating it again would run it twice. */
 function removesItself(target: Target): boolean {
   const spec = target.object?.spec as { ttlSecondsAfterFinished?: number } | undefined;
   return groupKind(target) === 'Job.batch' && spec?.ttlSecondsAfterFinished !== undefined;
 }
 
-async function compare(run: Run, target: Target, release: number, wasApplied: boolean): Promise<ObjectDrift> {
+async function compare(run: ApplyRun, target: Target, release: number, wasApplied: boolean): Promise<ObjectDrift> {
   const { object } = target;
-  const id = idOf(target);
+  const id = objectIdOf(target);
   if (!object) return { ...id, state: 'skipped', note: LEFT_ALONE };
   try {
     const plan = await planObject(run, { ...target, object }, release);
@@ -83,7 +83,7 @@ async function compare(run: Run, target: Target, release: number, wasApplied: bo
   } catch (error) {
     if (error instanceof WithheldError)
       return { ...id, state: error.exists ? 'drifted' : 'missing', note: error.message };
-    // Its namespace or its CRD has gone too.
+    // The object's namespace or CRD is gone too.
     if (hasCode(error, 'NOT_FOUND')) return { ...id, state: 'missing', note: error.message };
     return { ...id, state: 'unknown', error: failureOf(target, error, run.signal) };
   }
@@ -93,13 +93,13 @@ function hasDrifted({ state }: ObjectDrift): boolean {
   return state === 'drifted' || state === 'missing';
 }
 
-/** Resolves with nothing if there is no such set. */
-async function reconcileSet(turn: Run): Promise<SetDrift | undefined> {
-  const { registry, set, signal } = turn;
+/** Resolves with undefined if there is no such set. */
+async function reconcileSet(baseRun: ApplyRun): Promise<SetDrift | undefined> {
+  const { registry, set, signal } = baseRun;
   const current = await readRelease(registry, set, { signal });
   if (!current) return undefined;
   const { release } = current;
-  const run = { ...turn, rule: await ruleFor(turn, current.credentials) };
+  const run = { ...baseRun, rule: await ruleFor(baseRun, current.credentials) };
   let targets: Target[];
   try {
     targets = await loadTargets(run, current);
@@ -114,14 +114,14 @@ async function reconcileSet(turn: Run): Promise<SetDrift | undefined> {
   }));
   if (run.dryRun) return { set, release, objects: found.map(({ drift }) => drift) };
 
-  // Fixing takes fields by force, which must not win an object that apply was refused.
+  // A fix takes fields by force, so it must skip an object that the cluster never let this set apply.
   const isForeign = (drift: ObjectDrift): boolean => drift.state === 'drifted' && !applied.has(identityOf(drift));
   const drifted = found.filter(({ drift }) => hasDrifted(drift) && !isForeign(drift)).map(({ target }) => target);
   const convergence = new Convergence(run, drifted, release);
   await convergence.plan();
   await convergence.apply();
   const updated = withOutcomes(current, convergence.results.values());
-  // Pruning goes by UID, and what was created anew has another.
+  // Pruning identifies objects by UID, and an object that was created again has a new UID.
   if (!isDeepStrictEqual(updated, current)) await saveRelease(run, updated);
   const objects = found.map(({ target, drift }): ObjectDrift => {
     const result = convergence.results.get(target);
@@ -134,8 +134,9 @@ async function reconcileSet(turn: Run): Promise<SetDrift | undefined> {
 }
 
 /**
- * Compares the cluster with the stored sets. Drift is a missing object, or a field of a manifest that has another
- * value; fields that others have added are none. It writes nothing without `fix`, and never deletes or makes a release.
+ * Compares the cluster with the stored sets. Drift is a missing object, or a manifest's field that has another value.
+ * Fields that others have added are not drift. Nothing is written without `fix`, and even a fix never deletes an object
+ * or makes a release.
  */
 export async function reconcile(
   registry: Registry,
@@ -148,11 +149,11 @@ export async function reconcile(
   const sets: SetDrift[] = [];
   for (const set of options.sets ?? (await readSets(registry, signal)).keys()) {
     const settings = { ...options, set, forceConflicts: true };
-    const seen = await inTurn(registry, clients, { ...settings, dryRun: true }, reconcileSet);
-    // It looks again in its own turn, so that it never undoes an apply that is under way.
+    const seen = await withSetLock(registry, clients, { ...settings, dryRun: true }, reconcileSet);
+    // The fix compares again while it holds the set's lock, so that it never undoes an apply that is under way.
     const outcome =
-      fix && seen?.objects.some(hasDrifted) ? await inTurn(registry, clients, settings, reconcileSet) : seen;
-    // One that nobody named may have been deleted since the sets were listed.
+      fix && seen?.objects.some(hasDrifted) ? await withSetLock(registry, clients, settings, reconcileSet) : seen;
+    // A set that the caller did not name may have been deleted since the sets were listed.
     if (outcome) sets.push(outcome);
     else if (options.sets) throw noSuchSet(set);
   }
@@ -162,7 +163,7 @@ export async function reconcile(
 
 /**
  * Reconciles again and again, `interval` milliseconds apart (default 30,000), until the signal aborts or the consumer
- * stops. A round that fails for want of etcd or the cluster is yielded as its error, and the next one is tried.
+ * stops. If etcd or the cluster is unavailable, the round's error is yielded and the rounds go on.
  */
 export async function* reconcileContinuously(
   registry: Registry,

@@ -3,9 +3,8 @@ import { AnnalsError } from '../../errors/index.ts';
 import { collection } from '../../keys/index.ts';
 import type { ReadOptions, Registry } from '../../store/index.ts';
 
-// A set is one record that lists its members, and a record for each member's manifest. The manifests are written
-// first and always read as of the revision that the set's record names, so a set that was only half stored is never
-// seen.
+// A set is one record that lists its members, plus one record for each member's manifest. The manifests are written
+// first, and are always read as of the revision that the set's record names. So a half-stored set is never seen.
 
 const memberSchema = z.object({
   apiVersion: z.string(),
@@ -21,14 +20,14 @@ const memberSchema = z.object({
 
 const releaseSchema = z.object({
   release: z.int(),
-  /** `applying` stays if the process died. */
+  /** The status stays `applying` if the process died during the release. */
   status: z.enum(['applying', 'applied', 'failed']),
-  /** The first of the unbroken run of releases with these same manifests. */
+  /** The number of the release since which the manifests have not changed. */
   since: z.int(),
   rollbackTo: z.int().optional(),
-  /** The revision as of which the manifests' records are this release's. */
+  /** The revision at which to read this release's manifests. */
   storedAt: z.int(),
-  /** Where objects that name no namespace went. */
+  /** The namespace for objects that name none. */
   namespace: z.string(),
   /** The set's own changes to the rule that finds credentials. */
   credentials: z.object({ add: z.array(z.string()), exempt: z.array(z.string()) }).optional(),
@@ -38,14 +37,14 @@ const releaseSchema = z.object({
 });
 
 /** An object of a set. */
-export type Member = z.output<typeof memberSchema>;
+export type SetMember = z.output<typeof memberSchema>;
 /** The value of `manifest/set/NAME`. */
 export type Release = z.output<typeof releaseSchema>;
 
 /** The record of each set. */
 export const sets = collection.manifest.set.withSchema(releaseSchema);
 
-/** The set's current release, or that of an earlier point. */
+/** The set's current release, or its release at an earlier point. */
 export async function readRelease(registry: Registry, set: string, at: ReadOptions): Promise<Release | undefined> {
   return (await registry.get(sets.key(set), at))?.value;
 }
@@ -60,7 +59,6 @@ export async function readSets(registry: Registry, signal?: AbortSignal): Promis
   return new Map(items.map((entry) => [sets.parse(entry.key).name, entry.value]));
 }
 
-/** No set has this name. */
 export function noSuchSet(set: string): AnnalsError {
   return new AnnalsError('NOT_FOUND', `There is no set named ${set}. \`annals list manifest/set\` shows the sets.`);
 }

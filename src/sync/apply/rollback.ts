@@ -5,25 +5,25 @@ import { bindCluster } from '../cluster-binding.ts';
 import { pastReleases } from './history.ts';
 import { identityOf } from './identity.ts';
 import { publish } from './publish.ts';
-import { type Member, noSuchSet, readRelease, type Release } from './releases.ts';
-import { checkSetName, inTurn, type Run } from './run.ts';
+import { noSuchSet, readRelease, type Release, type SetMember, sets } from './releases.ts';
+import { type ApplyRun, checkSetName, withSetLock } from './run.ts';
 import { LEFT_ALONE } from './secrets.ts';
 import { loadTargets } from './storage.ts';
 import type { ApplyResult, ReleaseOptions } from './types.ts';
 
-/** What `rollback` takes. */
+/** Options of `rollback`. */
 export interface RollbackOptions extends ReleaseOptions {
   /**
-   * A release by its number, or the one that was current at a revision or a time. A bare number is whichever of the
-   * first two it can be, and is refused if it can be both. Default: the latest release with other manifests than now,
-   * which is refused if it did not succeed while an earlier one did.
+   * The release to return to: by its number, or the one that was current at a revision or a time. A bare number may be
+   * a release or a revision, and is refused if it could be both. The default is the latest release whose manifests
+   * differ from the current ones. That default is refused if the release failed and an earlier one succeeded.
    */
   to?: number | { release: number } | { rev: number } | { at: Date };
   /** Delete what the set has gained since then. Default true. */
   prune?: boolean;
 }
 
-async function byNumber({ registry, set, signal }: Run, wanted: number, current: Release): Promise<Release> {
+async function byNumber({ registry, set, signal }: ApplyRun, wanted: number, current: Release): Promise<Release> {
   if (!Number.isInteger(wanted) || wanted < 1 || wanted > current.release) {
     throw new AnnalsError('NOT_FOUND', `The set ${set} has no release ${wanted}. Its latest is ${current.release}.`);
   }
@@ -33,8 +33,8 @@ async function byNumber({ registry, set, signal }: Run, wanted: number, current:
   throw new AnnalsError('HISTORY_GONE', `Release ${wanted} of ${set} is past retention. Apply its manifests anew.`);
 }
 
-/** The release that was current at a point beyond retention, if it is one of those that are kept. */
-async function keptAt({ registry, set, signal }: Run, { rev, at }: ReadOptions): Promise<Release | undefined> {
+/** The release that was current at a point that history cannot answer for, if that release has a saved copy. */
+async function savedAt({ registry, set, signal }: ApplyRun, { rev, at }: ReadOptions): Promise<Release | undefined> {
   let later: number | undefined;
   for await (const state of pastReleases(registry, set, signal)) {
     if (later !== undefined && state.value.release !== later - 1) return undefined;
@@ -44,21 +44,27 @@ async function keptAt({ registry, set, signal }: Run, { rev, at }: ReadOptions):
   return undefined;
 }
 
-async function byPoint(run: Run, point: ReadOptions): Promise<Release> {
+async function byPoint(run: ApplyRun, point: ReadOptions): Promise<Release> {
   const { registry, set, signal } = run;
   const found = await readRelease(registry, set, { ...point, signal }).catch(
-    async (error: unknown) => (hasCode(error, 'HISTORY_GONE') && (await keptAt(run, point))) || Promise.reject(error),
+    async (error: unknown) =>
+      (hasCode(error, 'HISTORY_GONE', 'ARCHIVE_UNAVAILABLE') && (await savedAt(run, point))) || Promise.reject(error),
   );
   if (found) return found;
   const when = point.at?.toISOString() ?? `revision ${point.rev}`;
   throw new AnnalsError('NOT_FOUND', `The set ${set} had no release at ${when}.`);
 }
 
-async function byEither(run: Run, number: number, current: Release): Promise<Release> {
+async function byEither(run: ApplyRun, number: number, current: Release): Promise<Release> {
   if (number > current.release) return byPoint(run, { rev: number });
-  const then = await byPoint(run, { rev: number }).catch((error: unknown) =>
-    hasCode(error, 'NOT_FOUND', 'HISTORY_GONE', 'INVALID') ? undefined : Promise.reject(error),
-  );
+  const then = await byPoint(run, { rev: number }).catch(async (error: unknown) => {
+    if (hasCode(error, 'NOT_FOUND', 'HISTORY_GONE', 'INVALID')) return undefined;
+    if (!hasCode(error, 'ARCHIVE_UNAVAILABLE')) throw error;
+    // The archive is not needed to tell that the set had no release before it was created.
+    const record = await run.registry.get(sets.key(run.set), { signal: run.signal });
+    if (record && number < record.createRev) return undefined;
+    throw error;
+  });
   if (!then || then.release === number) return byNumber(run, number, current);
   throw new AnnalsError(
     'INVALID',
@@ -68,7 +74,7 @@ async function byEither(run: Run, number: number, current: Release): Promise<Rel
 }
 
 /** A failed release may have been broken, or merely slow to be ready. Only the user knows whether to pass over it. */
-async function byDefault(run: Run, current: Release): Promise<Release> {
+async function byDefault(run: ApplyRun, current: Release): Promise<Release> {
   const { registry, set, signal } = run;
   if (current.since === 1) {
     throw new AnnalsError('NOT_FOUND', `The set ${set} has no earlier release with other manifests to return to.`);
@@ -86,7 +92,7 @@ async function byDefault(run: Run, current: Release): Promise<Release> {
   return found;
 }
 
-function findRelease(run: Run, to: RollbackOptions['to'], current: Release): Promise<Release> {
+function findRelease(run: ApplyRun, to: RollbackOptions['to'], current: Release): Promise<Release> {
   if (typeof to === 'number') return byEither(run, to, current);
   if (to) return 'release' in to ? byNumber(run, to.release, current) : byPoint(run, to);
   return byDefault(run, current);
@@ -97,15 +103,15 @@ export async function rollback(registry: Registry, clients: ClientSet, options: 
   const { set, signal, prune = true } = options;
   checkSetName(set);
   await bindCluster(registry, clients, { checkOnly: true, signal });
-  return inTurn(registry, clients, options, async (run) => {
+  return withSetLock(registry, clients, options, async (run) => {
     const previous = await readRelease(registry, set, { signal });
     if (!previous) throw noSuchSet(set);
     const found = await findRelease(run, options.to, previous);
     const { release, namespace, leftovers } = found;
     const targets = await loadTargets(run, found);
     const leftThen = new Set(leftovers.map(identityOf));
-    const spare = (member: Member): string | undefined => {
-      // Rolling forward again could not bring it back.
+    const spare = (member: SetMember): string | undefined => {
+      // The Secret's values are not stored, so a later rollback could not create it again.
       if (member.withheld) return LEFT_ALONE;
       if (leftThen.has(identityOf(member))) return `release ${release} had left it in place`;
       return prune ? undefined : `release ${release} does not hold it`;

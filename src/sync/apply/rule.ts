@@ -1,9 +1,9 @@
 import { type CredentialOptions, credentialRule, type CredentialRule } from '../../kinds/index.ts';
 import { notes, type SavedScope } from '../mirror/notes.ts';
 import type { Release } from './releases.ts';
-import type { Run } from './run.ts';
+import type { ApplyRun } from './run.ts';
 
-/** A set's own changes to the rule that finds credentials: those given now, laid over those of its last release. */
+/** A set's changes to the rule that finds credentials. The names given now override those of its last release. */
 export function namesAfter(previous: Release | undefined, given: CredentialOptions = {}): Release['credentials'] {
   const { add = [], exempt = [] } = given;
   const over = (earlier: string[] = [], now: readonly string[], others: readonly string[]): string[] => [
@@ -16,8 +16,8 @@ export function namesAfter(previous: Release | undefined, given: CredentialOptio
   return names.add.length + names.exempt.length > 0 ? names : undefined;
 }
 
-/** The rule for a set. What the registry's mirror was told to take for a credential is one in a manifest too. */
-export async function ruleFor({ registry, signal }: Run, names: Release['credentials']): Promise<CredentialRule> {
+/** The rule that finds credentials in a set. It includes the names that were added to the mirror's rule. */
+export async function ruleFor({ registry, signal }: ApplyRun, names: Release['credentials']): Promise<CredentialRule> {
   const mirrored = (await registry.notes.get<SavedScope>(notes.scope, { signal }))?.credentials?.add ?? [];
   return credentialRule({ add: [...mirrored, ...(names?.add ?? [])], exempt: names?.exempt });
 }

@@ -1,26 +1,26 @@
-import { openScope } from '../../async/scope.ts';
-import { after, formatDuration } from '../../async/timing.ts';
+import { after, childOf, formatWait } from '../../async/index.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import type { ClientSet } from '../../k8s/index.ts';
 import { builtInRule, type CredentialRule } from '../../kinds/index.ts';
 import type { Fence, Registry } from '../../store/index.ts';
+import { campaignWithin } from '../campaign.ts';
 import type { ReleaseOptions } from './types.ts';
 
 const DEFAULT_TIMEOUT = 300_000;
 const NOTICEABLE_WAIT = 2000;
 
 /** What every step of one apply, rollback or reconciliation works with. */
-export interface Run extends ReleaseOptions {
+export interface ApplyRun extends ReleaseOptions {
   registry: Registry;
   clients: ClientSet;
   timeout: number;
   /** Finds the credentials in the set's objects. It is the built-in rule until the set's record has been read. */
   rule: CredentialRule;
-  /** Present while the run holds the set's turn. */
+  /** Present while the run holds the set's lock. */
   fence?: Fence;
 }
 
-/** The name goes into an annotation's key, whose rules these are. */
+/** A set's name becomes part of an annotation's name, so it must follow the rules of Kubernetes for those. */
 export function checkSetName(set: string): void {
   if (typeof set === 'string' && /^[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?$/.test(set)) return;
   throw new AnnalsError(
@@ -31,41 +31,31 @@ export function checkSetName(set: string): void {
 }
 
 /**
- * Runs `work` as the only writer of a set; a dry run needs no turn. If the turn is lost, the run's signal aborts and
- * its writes to the registry are fenced off.
+ * Runs `work` while holding the set's lock. A dry run takes no lock. If the lock is lost, the run's signal aborts and
+ * its writes to the registry are fenced off. An aborted run keeps the lock until it has recorded its outcome.
  */
-export async function inTurn<T>(
+export async function withSetLock<T>(
   registry: Registry,
   clients: ClientSet,
   options: ReleaseOptions,
-  work: (run: Run) => Promise<T>,
+  work: (run: ApplyRun) => Promise<T>,
 ): Promise<T> {
   const { set, signal, timeout = DEFAULT_TIMEOUT } = options;
   const run = { ...options, registry, clients, timeout, rule: builtInRule };
   if (options.dryRun) return work(run);
 
-  const queue = openScope();
-  const giveUp = (): void => {
-    const waited = formatDuration(timeout);
-    queue.abort(new AnnalsError('TIMEOUT', `Another apply has held the set ${set} for ${waited}. Try again later.`));
-  };
-  const leave = (): void => queue.abort(signal?.reason);
-  const timers = [
-    after(NOTICEABLE_WAIT, () => options.onProgress?.({ type: 'queued', set })),
-    after(Math.max(timeout, NOTICEABLE_WAIT * 5), giveUp),
-  ];
-  // The caller's signal must end the queueing but not the turn, under which an aborted run still records its outcome.
-  signal?.throwIfAborted();
-  signal?.addEventListener('abort', leave);
-  const turn = await registry.notes.campaign(`apply/turn/${set}`, { signal: queue.signal }).finally(() => {
-    timers.forEach((cancel) => cancel());
-    signal?.removeEventListener('abort', leave);
-  });
-  const scope = openScope(signal, turn.signal);
+  const waited = formatWait(timeout);
+  const cancelNotice = after(NOTICEABLE_WAIT, () => options.onProgress?.({ type: 'queued', set }));
+  const lock = await campaignWithin(registry, `apply/turn/${set}`, {
+    timeout: Math.max(timeout, NOTICEABLE_WAIT * 5),
+    busy: new AnnalsError('TIMEOUT', `Another apply has held the set ${set} for ${waited}. Try again later.`),
+    signal,
+  }).finally(cancelNotice);
+  const scope = childOf(signal, lock.signal);
   try {
-    return await work({ ...run, signal: scope.signal, fence: turn.fence });
+    return await work({ ...run, signal: scope.signal, fence: lock.fence });
   } finally {
-    scope.release();
-    await turn.resign();
+    scope.abort();
+    await lock.resign();
   }
 }

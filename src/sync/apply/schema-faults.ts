@@ -1,9 +1,8 @@
 import { KubeApiError } from '../../k8s/index.ts';
-import { isRecord } from '../../k8s/objects.ts';
-import { type FieldPath, type InputProblem } from '../../text/index.ts';
+import { type FieldPath, type InputProblem, isFields } from '../../text/index.ts';
 import type { Target } from './targets.ts';
 
-// The server reports a manifest that does not fit its kind only as prose. This finds the fields that it means.
+// When a manifest does not fit its kind, the API server says so only in prose. This module finds the fields meant.
 
 const SCHEMA_FAULT = /^failed to create typed patch object \(.*?\): (?:errors:\n)?/;
 /** The type is right, but the value cannot be read as what the field holds. The server does not say which field. */
@@ -18,23 +17,23 @@ function indexIn(list: unknown[], selector: string): number {
   // The server fills in defaults, such as a port's protocol, that the manifest may lack.
   const fits = (item: Record<string, unknown>): boolean =>
     keys.every(([, name = '', , text]) => !(name in item) || String(item[name]) === text);
-  return list.findIndex((item) => isRecord(item) && fits(item));
+  return list.findIndex((item) => isFields(item) && fits(item));
 }
 
-/** Follows a field as the server spells it, such as `.spec.containers[name="web"].image`, as far as `value` has it. */
-export function follow(value: unknown, field: string): FieldPath {
+/** The path to a field such as `.spec.containers[name="web"].image`, cut short where `value` lacks a step. */
+export function pathOfField(value: unknown, field: string): FieldPath {
   const [bracket = '', inside = ''] = /^\[(.*?)\]/.exec(field) ?? [];
   if (Array.isArray(value) && bracket) {
     const index = indexIn(value, inside);
-    return index in value ? [index, ...follow(value[index], field.slice(bracket.length))] : [];
+    return index in value ? [index, ...pathOfField(value[index], field.slice(bracket.length))] : [];
   }
-  if (!isRecord(value)) return [];
+  if (!isFields(value)) return [];
   // A key may itself hold dots.
   const spelled = bracket ? `${inside}${field.slice(bracket.length)}` : field.replace(/^\./, '');
   const [name] = Object.keys(value)
     .filter((key) => spelled.startsWith(key) && /^(?:[.[]|$)/.test(spelled.slice(key.length)))
     .sort((a, b) => b.length - a.length);
-  return name === undefined ? [] : [name, ...follow(value[name], spelled.slice(name.length))];
+  return name === undefined ? [] : [name, ...pathOfField(value[name], spelled.slice(name.length))];
 }
 
 function* badQuantities(value: unknown, path: FieldPath = []): Generator<FieldPath> {
@@ -42,7 +41,7 @@ function* badQuantities(value: unknown, path: FieldPath = []): Generator<FieldPa
     if (QUANTITY_FIELD.test(path.join('\0')) && !QUANTITY.test(value)) yield path;
     return;
   }
-  const parts = Array.isArray(value) ? value.entries() : Object.entries(isRecord(value) ? value : {});
+  const parts = Array.isArray(value) ? value.entries() : Object.entries(isFields(value) ? value : {});
   for (const [step, part] of parts) yield* badQuantities(part, [...path, step]);
 }
 
@@ -53,7 +52,7 @@ function valueFaults(object: unknown, fault: string): [FieldPath, string][] {
   return paths.map((path) => [path, 'This is not a quantity. Write it as 500m, 2, 512Mi or 1G.']);
 }
 
-function plainly(fault: string, kind: string): string {
+function explainFault(fault: string, kind: string): string {
   if (fault === 'field not declared in schema') return `${kind} has no such field. Check its spelling and indentation.`;
   const expected = /^expected (string|numeric|boolean|list|map)/.exec(fault)?.[1];
   if (expected === 'string') return 'This must be text. If it looks like a number or a boolean, put it in quotes.';
@@ -68,7 +67,7 @@ export function isSchemaFault(error: unknown): error is KubeApiError {
   return error instanceof KubeApiError && (SCHEMA_FAULT.test(error.message) || VALUE_FAULT.test(error.message));
 }
 
-/** A schema fault, field by field, as faults of the input. */
+/** Turns the server's error into one problem of the input for each field. */
 export function schemaProblems({ source, object, kind }: Target, error: KubeApiError): InputProblem[] {
   if (VALUE_FAULT.test(error.message)) {
     const faults = valueFaults(object, error.message.replace(VALUE_FAULT, ''));
@@ -79,6 +78,6 @@ export function schemaProblems({ source, object, kind }: Target, error: KubeApiE
     .split('\n')
     .flatMap((line) => {
       const [, field = '', fault = line] = /^\s*(\.\S*): (.*)$/.exec(line) ?? [];
-      return source?.problem(follow(object, field), plainly(fault, kind)) ?? [];
+      return source?.problem(pathOfField(object, field), explainFault(fault, kind)) ?? [];
     });
 }

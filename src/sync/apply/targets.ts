@@ -3,18 +3,18 @@ import type { ClientSet, RestMapping } from '../../k8s/index.ts';
 import { apiVersionOf, groupKind } from '../../k8s/objects.ts';
 import { InputError, type InputProblem } from '../../text/index.ts';
 import type { Manifest, NamedObject } from '../manifests/manifest.ts';
-import { isSecret } from '../manifests/validate.ts';
-import { STAMP_PREFIX } from './attribution.ts';
-import { describe, identityOf, idOf, isCrd, kindDefinedBy } from './identity.ts';
-import type { Run } from './run.ts';
-import { foldStringData, LAST_APPLIED } from './secrets.ts';
+import { looksLikeSecret } from '../manifests/validate.ts';
+import { ownAnnotations } from './attribution.ts';
+import { describeObjectId, identityOf, isCrd, kindDefinedBy, objectIdOf } from './identity.ts';
+import type { ApplyRun } from './run.ts';
+import { foldStringData } from './secrets.ts';
 import type { ObjectId } from './types.ts';
 
 /** An object as a set wants it. */
 export interface Target extends ObjectId {
   /** Absent for a Secret whose values were not stored, or cannot be decrypted. */
   object?: NamedObject;
-  /** Where it was written, if it comes from the input rather than the registry. */
+  /** The object's file and lines, if it comes from the input rather than the registry. */
   source?: Manifest;
 }
 
@@ -32,10 +32,8 @@ const SET_BY_SERVER = new Set([
 ]);
 
 function normalize(written: NamedObject, namespace: string | undefined): NamedObject {
-  const { annotations, ...rest } = written.metadata;
-  const kept = Object.entries(annotations ?? {}).filter(
-    ([name]) => name !== LAST_APPLIED && !name.startsWith(STAMP_PREFIX),
-  );
+  const { annotations: _all, ...rest } = written.metadata;
+  const kept = ownAnnotations(written.metadata);
   const metadata = {
     ...Object.fromEntries(Object.entries(rest).filter(([field]) => !SET_BY_SERVER.has(field))),
     name: rest.name,
@@ -43,7 +41,7 @@ function normalize(written: NamedObject, namespace: string | undefined): NamedOb
     ...(kept.length > 0 && { annotations: Object.fromEntries(kept) }),
   };
   const object = { ...written, metadata };
-  return isSecret(object) ? foldStringData(object) : object;
+  return looksLikeSecret(object) ? foldStringData(object) : object;
 }
 
 /** How the cluster serves each kind now, at its preferred version. */
@@ -54,7 +52,7 @@ export async function servedKinds(clients: ClientSet, signal?: AbortSignal): Pro
 }
 
 /** Gives each manifest its namespace and its stored form. An object that is given twice must be the same both times. */
-export async function toTargets(run: Run, manifests: readonly Manifest[], namespace: string): Promise<Target[]> {
+export async function toTargets(run: ApplyRun, manifests: readonly Manifest[], namespace: string): Promise<Target[]> {
   const served = await servedKinds(run.clients, run.signal);
   const crds = manifests.map(({ object }) => object).filter(isCrd);
   const defined = new Map(crds.map((crd) => [kindDefinedBy(crd), (crd.spec as { scope?: string } | undefined)?.scope]));
@@ -64,7 +62,7 @@ export async function toTargets(run: Run, manifests: readonly Manifest[], namesp
     const { apiVersion, kind, metadata } = source.object;
     const type = groupKind(source.object);
     const namespaced = served.get(type)?.namespaced ?? defined.get(type) !== 'Cluster';
-    const id = idOf({
+    const id = objectIdOf({
       apiVersion,
       kind,
       name: metadata.name,
@@ -75,7 +73,7 @@ export async function toTargets(run: Run, manifests: readonly Manifest[], namesp
     if (!earlier) targets.set(identityOf(id), { ...id, object, source });
     else if (!isDeepStrictEqual(earlier.object, object)) {
       const { file, line } = earlier.source.problem([], '');
-      const message = `${describe(id)} is also defined, differently, at ${file}${line ? `:${line}` : ''}. Keep one.`;
+      const message = `${describeObjectId(id)} is also defined, differently, at ${file}${line ? `:${line}` : ''}. Keep one.`;
       problems.push(source.problem(['metadata', 'name'], message));
     }
   }

@@ -37,7 +37,7 @@ export interface ObjectFailure {
 }
 
 /**
- * What became of an object, or in a dry run what would. `skipped` is a Secret whose values are not at hand. `kept` is
+ * What became of an object, or in a dry run what would. `skipped` is a Secret whose values are unavailable. `kept` is
  * an object that has left the set and was not deleted.
  */
 export type ObjectAction = 'created' | 'configured' | 'unchanged' | 'skipped' | 'pruned' | 'kept' | 'failed';
@@ -46,11 +46,11 @@ export type ObjectAction = 'created' | 'configured' | 'unchanged' | 'skipped' | 
 export interface ObjectResult extends ObjectId {
   action: ObjectAction;
   uid?: string;
-  /** For `configured`. */
+  /** The fields that changed, if the action is `configured`. */
   changes?: FieldChange[];
-  /** Why it was skipped or kept, or what else the reader should know. */
+  /** Why the object was skipped or kept, or anything else that the user should know. */
   note?: string;
-  /** With `wait`: whether it became ready. If it did not, and is the cause, `error` says why. */
+  /** With `wait`, whether the object became ready. If this object ended the wait, `error` says why. */
   ready?: boolean;
   error?: ObjectFailure;
 }
@@ -77,7 +77,7 @@ export type ApplyProgress =
   | { type: 'waiting'; for: 'ready' | 'deleted'; object: ObjectId; met: boolean; message: string }
   | { type: 'warning'; message: string };
 
-/** What `apply` and `rollback` share. */
+/** The options that `apply` and `rollback` share. */
 export interface ReleaseOptions {
   /** The set's name: up to 63 letters, digits, `.`, `_` and `-`. */
   set: string;
@@ -85,7 +85,7 @@ export interface ReleaseOptions {
   dryRun?: boolean;
   /** Wait until every object is ready, and stop at the first that fails. */
   wait?: boolean;
-  /** Milliseconds for each wait: for the set's turn, for a CRD, for readiness, for deletions. Default 300,000. */
+  /** Milliseconds for each wait: for another apply of the set, a CRD, readiness or deletions. Default 300,000. */
   timeout?: number;
   /** Take fields that other managers own. */
   forceConflicts?: boolean;
@@ -103,11 +103,11 @@ export interface ReleaseOptions {
   signal?: AbortSignal;
 }
 
-/** What `apply` takes. */
+/** Options of `apply`. */
 export interface ApplyOptions extends ReleaseOptions {
   /** From `readManifests` or `parseManifests`, or plain objects. */
   manifests: readonly (Manifest | KubeObject)[];
-  /** For objects that name none. Default: what the set used last, else the context's. */
+  /** The namespace for objects that name none. Default: the one that the set used last, else the context's. */
   namespace?: string;
   /** Delete what the set applied earlier, still owns, and no longer holds. */
   prune?: boolean;

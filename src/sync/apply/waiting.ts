@@ -1,8 +1,8 @@
 import { type AwaitedResource, createWaiter, deletionWait, readinessWait, type WaitResult } from '../../k8s/index.ts';
 import { apiVersionOf } from '../../k8s/objects.ts';
 import { reportable } from './failures.ts';
-import { describe, identityOf, idOf } from './identity.ts';
-import type { Run } from './run.ts';
+import { describeObjectId, identityOf, objectIdOf } from './identity.ts';
+import type { ApplyRun } from './run.ts';
 import type { ObjectFailure, ObjectResult } from './types.ts';
 
 type Goal = 'ready' | 'deleted';
@@ -12,12 +12,15 @@ function identityOfAwaited(resource: AwaitedResource): string {
 }
 
 function unwatched(result: ObjectResult, goal: Goal, { code, message }: ObjectFailure): ObjectFailure {
-  const done = goal === 'ready' ? `${describe(result)} was applied` : `The deletion of ${describe(result)} has begun`;
+  const done =
+    goal === 'ready'
+      ? `${describeObjectId(result)} was applied`
+      : `The deletion of ${describeObjectId(result)} has begun`;
   return { code, message: `${done}, but could not be awaited: ${message}` };
 }
 
 /** Waits on the objects together, and notes on each result how its wait ended. */
-async function awaitAll(run: Run, results: ObjectResult[], goal: Goal, timeout: number): Promise<void> {
+async function awaitAll(run: ApplyRun, results: ObjectResult[], goal: Goal, timeout: number): Promise<void> {
   const byIdentity = new Map(results.map((result) => [identityOf(result), result]));
   const latest = new Map<ObjectResult, WaitResult>();
   let broken: ObjectFailure | undefined;
@@ -25,7 +28,7 @@ async function awaitAll(run: Run, results: ObjectResult[], goal: Goal, timeout: 
     await createWaiter(run.clients).wait({
       resources: results.map(({ apiVersion, kind, ...location }) => ({ type: { apiVersion, kind }, ...location })),
       condition: goal === 'ready' ? readinessWait() : deletionWait(),
-      // Every deletion that hangs must be known, so that the set remembers it.
+      // The wait goes on after a failure, because the set must remember every object whose deletion hangs.
       options: { timeout, allowFailure: goal === 'deleted' },
       signal: run.signal,
       onProgress: (progress) => {
@@ -33,7 +36,7 @@ async function awaitAll(run: Run, results: ObjectResult[], goal: Goal, timeout: 
         if (!result) return;
         latest.set(result, progress);
         const met = progress.state === 'met';
-        run.onProgress?.({ type: 'waiting', for: goal, object: idOf(result), met, message: progress.detail });
+        run.onProgress?.({ type: 'waiting', for: goal, object: objectIdOf(result), met, message: progress.detail });
       },
     });
   } catch (error) {
@@ -51,12 +54,12 @@ async function awaitAll(run: Run, results: ObjectResult[], goal: Goal, timeout: 
 }
 
 /** Waits until all are ready or one fails, and sets `ready` and `error` on the results. */
-export function awaitReady(run: Run, results: ObjectResult[]): Promise<void> {
+export function awaitReady(run: ApplyRun, results: ObjectResult[]): Promise<void> {
   const applied = results.filter(({ action }) => action !== 'skipped');
   return awaitAll(run, applied, 'ready', run.timeout);
 }
 
 /** Waits until all are gone, and turns the result of any that stays into a failure. */
-export function awaitDeleted(run: Run, results: ObjectResult[], timeout: number): Promise<void> {
+export function awaitDeleted(run: ApplyRun, results: ObjectResult[], timeout: number): Promise<void> {
   return awaitAll(run, results, 'deleted', timeout);
 }

@@ -1,5 +1,5 @@
-import { isRecord, type KubeObject } from '../../k8s/objects.ts';
-import { type FieldPath, formatPath, InputError, type InputProblem } from '../../text/index.ts';
+import type { KubeObject } from '../../k8s/objects.ts';
+import { type FieldPath, formatPath, InputError, type InputProblem, isFields } from '../../text/index.ts';
 import { type Document, parseDocuments } from '../../text/yaml/index.ts';
 import { faultsOf } from './validate.ts';
 
@@ -25,18 +25,18 @@ export class Manifest {
   }
 }
 
-/** With this many faults, a file is not one of manifests, and looking further would only take memory. */
+/** A file with this many faults does not hold manifests, and checking the rest would only use up memory. */
 const MOST_PROBLEMS = 10_000;
 
-type Source = Pick<Document, 'value'> & Partial<Document>;
+type SourceDocument = Pick<Document, 'value'> & Partial<Document>;
 
-/** The objects in a value: itself, or the items of a `List` or an array. */
+/** Yields the value itself, or its items if it is a `List` or an array. */
 function* unwrap(value: unknown, path: FieldPath = []): Generator<[value: unknown, path: FieldPath]> {
   if (Array.isArray(value)) {
     for (const [index, item] of value.entries()) yield* unwrap(item, [...path, index]);
     return;
   }
-  const { kind, apiVersion, items } = isRecord(value) ? value : ({} as Record<string, unknown>);
+  const { kind, apiVersion, items } = isFields(value) ? value : ({} as Record<string, unknown>);
   if (typeof kind !== 'string' || !kind.endsWith('List') || !(Array.isArray(items) || items === null)) {
     if (value !== null) yield [value, path];
     return;
@@ -44,12 +44,12 @@ function* unwrap(value: unknown, path: FieldPath = []): Generator<[value: unknow
   // The API server leaves kind and version out of the items of a typed list, such as a PodList.
   const type = kind === 'List' ? {} : { apiVersion, kind: kind.slice(0, -'List'.length) };
   for (const [index, item] of (items ?? []).entries()) {
-    yield* unwrap(isRecord(item) ? { ...type, ...item } : item, [...path, 'items', index]);
+    yield* unwrap(isFields(item) ? { ...type, ...item } : item, [...path, 'items', index]);
   }
 }
 
 /** Checks documents and returns their objects. The error lists their faults. */
-export function toManifests(documents: readonly Source[], file: string): Manifest[] {
+export function toManifests(documents: readonly SourceDocument[], file: string): Manifest[] {
   const manifests: Manifest[] = [];
   const problems: InputProblem[] = [];
   for (const { value, lineOf } of documents) {
@@ -64,7 +64,7 @@ export function toManifests(documents: readonly Source[], file: string): Manifes
   return manifests;
 }
 
-/** The objects in YAML or JSON text. `name` stands for it in messages. */
+/** The objects in YAML or JSON text. Messages refer to the text as `name`. */
 export function parseManifests(text: string, name = 'input'): Manifest[] {
   return toManifests(parseDocuments(text, name), name);
 }

@@ -10,9 +10,9 @@ const MANIFEST_FILE = /\.(?:ya?ml|json)$/i;
 export interface ReadManifestsOptions {
   /** Also read the folders within a folder. */
   recursive?: boolean;
-  /** Told of each folder that was passed over for lack of `recursive`. */
+  /** Called for each folder that was skipped because `recursive` is not set. */
   onWarning?: (warning: string) => void;
-  /** Told of each of the given paths that holds no object, as when the command that was to fill it failed. */
+  /** Called for each given path that holds no object, such as the output of a command that failed. */
   onEmpty?: (path: string) => void;
   signal?: AbortSignal;
 }

@@ -1,4 +1,5 @@
 import { createReadStream } from 'node:fs';
+import { onAbort } from '../../async/index.ts';
 import { messageOf } from '../../errors/index.ts';
 import { decodeText } from '../../text/bytes.ts';
 import { InputError } from '../../text/index.ts';
@@ -27,9 +28,8 @@ export async function readText(
   const stream = path === '-' ? process.stdin : createReadStream(path);
   const chunks: Buffer[] = [];
   let size = 0;
-  const stop = (): void => void stream.destroy();
   signal?.throwIfAborted();
-  signal?.addEventListener('abort', stop);
+  const stopListening = onAbort(signal, () => stream.destroy());
   try {
     for await (const chunk of stream as AsyncIterable<Buffer>) {
       if ((size += chunk.length) > maxBytes) break;
@@ -39,7 +39,7 @@ export async function readText(
     signal?.throwIfAborted();
     throw unreadable(name, error);
   } finally {
-    signal?.removeEventListener('abort', stop);
+    stopListening();
   }
   if (size > maxBytes) {
     const message = `A file may have ${maxBytes / 2 ** 20} MiB, and this has more. Split it.`;

@@ -1,5 +1,4 @@
-import { isRecord } from '../../k8s/objects.ts';
-import type { FieldPath } from '../../text/index.ts';
+import { type FieldPath, isFields } from '../../text/index.ts';
 
 type Fault = [path: FieldPath, message: string];
 
@@ -8,12 +7,12 @@ const UNADDRESSABLE = /^\.\.?$|[/%\p{Cc}\p{Cs}]/u;
 const LONGEST_NAME = 512;
 
 /** Whether this is a Secret, or was meant to be one: a mistyped kind or version must not expose its values. */
-export function isSecret({ apiVersion, kind }: { apiVersion: unknown; kind: unknown }): boolean {
+export function looksLikeSecret({ apiVersion, kind }: { apiVersion: unknown; kind: unknown }): boolean {
   const isCustom = typeof apiVersion === 'string' && /\..*\//.test(apiVersion);
   return !isCustom && typeof kind === 'string' && /^secrets?$/i.test(kind);
 }
 
-/** Never quotes the value, which may be secret. */
+/** The message never quotes the value, which may be secret. */
 function notText(value: unknown): string {
   if (typeof value === 'object') return `This must be text, not a ${Array.isArray(value) ? 'list' : 'mapping'}.`;
   return `This must be text, but it reads as a ${typeof value === 'bigint' ? 'number' : typeof value}. Put it in quotes.`;
@@ -29,26 +28,26 @@ function* nameFaults(value: unknown, path: FieldPath, ifMissing?: string): Gener
 
 function* textMapFaults(map: unknown, path: FieldPath): Generator<Fault> {
   if (map === undefined || map === null) return;
-  if (!isRecord(map)) return yield [path, 'This must be a mapping of names to text.'];
+  if (!isFields(map)) return yield [path, 'This must be a mapping of names to text.'];
   for (const [name, value] of Object.entries(map)) {
     if (typeof value !== 'string' && value !== null) yield [[...path, name], notText(value)];
   }
 }
 
-/** The API server would quote these values in its refusal. */
+/** These faults must be caught here, because the API server's refusal would quote the Secret's values. */
 function* secretFaults({ data, stringData }: Record<string, unknown>): Generator<Fault> {
   yield* textMapFaults(stringData, ['stringData']);
   yield* textMapFaults(data, ['data']);
-  for (const [name, value] of Object.entries(isRecord(data) ? data : {})) {
+  for (const [name, value] of Object.entries(isFields(data) ? data : {})) {
     const packed = typeof value === 'string' ? value.replaceAll(/[\r\n]/g, '') : '';
     if (packed.length % 4 === 0 && BASE64.test(packed)) continue;
     yield [['data', name], 'This is not base64. Encode it, or move it to stringData.'];
   }
 }
 
-/** What can be found wrong with a manifest without asking a cluster. */
+/** The faults of a manifest that can be found without asking a cluster. */
 export function* faultsOf(object: unknown): Generator<Fault> {
-  if (!isRecord(object)) return yield [[], 'This is not a Kubernetes object, which has apiVersion, kind and metadata.'];
+  if (!isFields(object)) return yield [[], 'This is not a Kubernetes object, which has apiVersion, kind and metadata.'];
   const { apiVersion, kind } = object;
   if (typeof apiVersion !== 'string' || !/^([\w.-]+\/)?[\w.-]+$/.test(apiVersion)) {
     yield [['apiVersion'], 'Every object needs an API version, such as v1 or apps/v1.'];
@@ -57,11 +56,11 @@ export function* faultsOf(object: unknown): Generator<Fault> {
   if (kind === 'Kustomization' && `${apiVersion as string}`.startsWith('kustomize.config.k8s.io/')) {
     return yield [['kind'], 'This is input for kustomize. Pipe in the output of `kubectl kustomize` instead.'];
   }
-  const metadata = isRecord(object.metadata) ? object.metadata : {};
+  const metadata = isFields(object.metadata) ? object.metadata : {};
   const why = metadata.generateName ? ' A generated one could not be found again by the next apply.' : '';
   yield* nameFaults(metadata.name, ['metadata', 'name'], `Every object needs a name.${why}`);
   yield* nameFaults(metadata.namespace, ['metadata', 'namespace']);
   yield* textMapFaults(metadata.labels, ['metadata', 'labels']);
   yield* textMapFaults(metadata.annotations, ['metadata', 'annotations']);
-  if (isSecret({ apiVersion, kind })) yield* secretFaults(object);
+  if (looksLikeSecret({ apiVersion, kind })) yield* secretFaults(object);
 }

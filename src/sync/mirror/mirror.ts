@@ -1,30 +1,37 @@
-import { childOf, onAbort } from '../../async/abort.ts';
-import { deferred } from '../../async/promises.ts';
-import { backoff, pause } from '../../async/timing.ts';
-import { AnnalsError, type ErrorCode, hasCode, messageOf } from '../../errors/index.ts';
+import { abortable, childOf, deferred, keepRunning } from '../../async/index.ts';
+import { AnnalsError, checkWhole, type ErrorCode, hasCode, messageOf } from '../../errors/index.ts';
 import type { ClientSet } from '../../k8s/index.ts';
-import { checkWhole } from '../../store/errors.ts';
 import type { Leadership, Registry } from '../../store/index.ts';
+import { campaignWithin } from '../campaign.ts';
 import { identify } from './cluster/identity.ts';
+import { tellHistoryLength } from './history-notice.ts';
+import { MirrorLeader } from './leader.ts';
 import { notes } from './notes.ts';
-import { scopeOf } from './scope.ts';
-import { type Replica, Term } from './term.ts';
-import type { Mirror, MirrorOptions, MirrorReport } from './types.ts';
+import { resolveScope } from './scope.ts';
+import type { Mirror, MirrorOptions, MirrorReport, MirrorSetup } from './types.ts';
 
 /**
  * Keeps the registry a copy of the cluster until it is stopped. Any number of replicas may run: one leads, and its
- * writes are fenced. It outlasts outages of either side, though both must answer at the start.
+ * writes are fenced. The mirror survives outages of etcd and of the cluster, but both must answer at the start.
  */
 export function startMirror(registry: Registry, clients: ClientSet, options: MirrorOptions = {}): Mirror {
-  const scope = scopeOf(options);
+  const scope = resolveScope(options);
   checkOptions(options);
   const stop = childOf(options.signal);
   const synced = deferred<MirrorReport>();
+  const { logger, once } = options;
+  const telling = abortable(synced.promise, stop.signal).then(
+    () => (logger && !once ? tellHistoryLength(registry, logger, stop.signal) : undefined),
+    () => {},
+  );
   const done = serve({ registry, clients, scope, options, signal: stop.signal, onSynced: synced.resolve })
     .catch((error: unknown) => {
       if (!stop.signal.aborted) throw error;
     })
-    .finally(() => stop.abort());
+    .finally(() => {
+      stop.abort();
+      return telling;
+    });
   const over = done.then(
     () => synced.reject(new AnnalsError('CLOSED', 'The mirror was stopped before it had synced.')),
     synced.reject,
@@ -59,8 +66,8 @@ function checkOptions(options: MirrorOptions): void {
   if (!(verifyInterval >= 1000)) refuse('--verify-interval must be at least 1s (verifyInterval in the library: 1000).');
 }
 
-/** What a later term may get past. */
-const PASSING: ErrorCode[] = [
+/** The failures after which the mirror gives up leadership and starts again. Any other failure stops it. */
+const RECOVERABLE: ErrorCode[] = [
   'FENCED',
   'UNAVAILABLE',
   'TIMEOUT',
@@ -72,48 +79,37 @@ const PASSING: ErrorCode[] = [
   'TIMELINE_ENDED',
 ];
 
-async function serve(replica: Replica): Promise<void> {
-  const { registry, clients, scope, options, signal } = replica;
-  if (scope.secrets === 'encrypt' && registry.engine.context.codec.keyring.isEmpty) {
+async function serve(setup: MirrorSetup): Promise<void> {
+  const { registry, clients, scope, options, signal } = setup;
+  if (scope.secrets === 'encrypt' && registry.internals.codec.keyring.isEmpty) {
     throw new AnnalsError(
       'NO_KEY',
       'Encrypting Secrets takes a key. Run `annals keygen`, and put it in ANNALS_KEYRING.',
     );
   }
-  // A standby that is pointed at the wrong cluster should say so now, not when it is needed.
+  // A standby that points at the wrong cluster should fail now, not when it has to take over.
   await identify(registry, clients, scope, { signal });
-  for (let failures = 0; ; failures++) {
-    const onSynced = (report: MirrorReport): void => {
-      failures = 0;
-      replica.onSynced(report);
-    };
-    try {
-      await using leadership = await lead(replica);
-      return await new Term({ ...replica, onSynced }, leadership).run();
-    } catch (error) {
-      if (signal.aborted || options.once || !hasCode(error, ...PASSING)) throw error;
-      options.logger?.warn({}, `The mirror will start afresh. ${messageOf(error)}`);
-      await pause(backoff(failures, 250, 15_000), signal);
-    }
-  }
+  const leadOnce = async (): Promise<void> => {
+    await using leadership = await lead(setup);
+    await new MirrorLeader(setup, leadership).run();
+  };
+  if (options.once) return leadOnce();
+  const onFailure = (error: unknown): void => {
+    if (!hasCode(error, ...RECOVERABLE)) throw error;
+    options.logger?.warn({}, `The mirror will start afresh. ${messageOf(error)}`);
+  };
+  await keepRunning(leadOnce, { signal, onFailure, delays: [250, 15_000] });
 }
 
-/** Stopping withdraws a candidate. A leader resigns only after its last write, so the leadership has its own signal. */
-async function lead({ registry, options, signal }: Replica): Promise<Leadership> {
+async function lead({ registry, options, signal }: MirrorSetup): Promise<Leadership> {
   const { ttl = 10, once, logger } = options;
   const leader = await registry.notes.get<{ actor: string }>(notes.lead, { signal });
   if (leader) logger?.info({ leader: leader.actor }, `Standing by: the mirror of ${leader.actor} leads`);
-  const candidacy = new AbortController();
-  const release = onAbort(signal, () => candidacy.abort(signal.reason));
-  // A single sync waits for as long as the lease of a dead leader could last.
-  const busy = 'Another mirror is keeping this prefix current. Stop it first, or compare with --check.';
-  const patience = once && setTimeout(() => candidacy.abort(new AnnalsError('REFUSED', busy)), (ttl + 3) * 1000);
-  try {
-    const leadership = await registry.notes.campaign(notes.lead, { ttl, signal: candidacy.signal });
-    if (leader) logger?.info({}, 'Taking over as the mirror that leads');
-    return leadership;
-  } finally {
-    release();
-    if (patience) clearTimeout(patience);
-  }
+  // With `once`, the mirror waits only as long as the lease of a dead leader could last.
+  const timeout = once ? (ttl + 3) * 1000 : Infinity;
+  const message = 'Another mirror is keeping this prefix current. Stop it first, or compare with --check.';
+  const busy = new AnnalsError('REFUSED', message);
+  const leadership = await campaignWithin(registry, notes.lead, { ttl, timeout, busy, signal });
+  if (leader) logger?.info({}, 'Taking over as the mirror that leads');
+  return leadership;
 }

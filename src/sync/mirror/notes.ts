@@ -1,14 +1,15 @@
 import type { RestMapping } from '../../k8s/index.ts';
-import { mirrorNotes } from '../../store/read/freshness.ts';
+import { mirrorSource } from '../../keys/mirror-source.ts';
+import { notesOfSource } from '../../store/internal.ts';
 
-/** The names of the mirror's bookkeeping. Every list reads all of `mirror/`, so what it has no use for lies elsewhere. */
+/** The names of the mirror's notes. Every list reads all of `mirror/`, so other notes go under `mirroring/`. */
 export const notes = {
-  ...mirrorNotes,
+  ...notesOfSource(mirrorSource),
   /** A {@link SavedScope}. */
-  scope: 'mirroring/scope',
+  scope: mirrorSource.settingsNote,
   /** The current problems. */
   problems: 'mirroring/problems',
-  /** Followed by a source's name: a {@link Position}. */
+  /** The start of the name of a {@link WatchPosition}. The target's name follows. */
   position: 'mirroring/position/',
 } as const;
 
@@ -25,20 +26,20 @@ export interface ResolvedScope {
 
 /** The scope of the last mirror that led. */
 export interface SavedScope extends Omit<ResolvedScope, 'credentials'> {
-  /** Release 0.1.0 saved none. */
+  /** Absent if release 0.1.0 saved the scope. */
   credentials?: ResolvedScope['credentials'];
-  /** How each of `resources` was last served, which finds its records after its CRD is gone. */
+  /** How the cluster last served each of `resources`. This finds a kind's records after its CRD is gone. */
   served: Record<string, RestMapping>;
-  /** Records were kept that `labels` does not admit. */
+  /** True if the registry still has records that `labels` does not match. */
   keptUnselected?: boolean;
 }
 
-/** How far one source has been stored. */
-export interface Position {
+/** How far the changes of one watch target have been stored. */
+export interface WatchPosition {
   /** Absent while a list is replacing the records. */
   resourceVersion?: string | undefined;
   /** Nothing that happened before this time has been missed. */
   time: string;
-  /** Changes made since `time` have been replayed, and the gap that says so is yet to be recorded. */
+  /** True if changes made since `time` were stored late, and the gap that says so is not recorded yet. */
   late?: true | undefined;
 }

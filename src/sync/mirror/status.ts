@@ -1,9 +1,8 @@
-import type { CallOptions, Registry } from '../../store/index.ts';
-import { type MirrorState, mirrorStates } from '../../store/read/freshness.ts';
-import { notes, type SavedScope, type ResolvedScope } from './notes.ts';
+import type { CallOptions, MirrorState, Registry } from '../../store/index.ts';
+import { notes, type ResolvedScope, type SavedScope } from './notes.ts';
 import type { MirrorProblem } from './types.ts';
 
-/** How the mirror of a prefix is doing, as any reader can tell. */
+/** The state of a prefix's mirror. Any reader of the prefix can get it. */
 export interface MirrorStatus {
   /** The actor of the replica that leads. Absent while none runs. */
   leader?: string | undefined;
@@ -14,14 +13,14 @@ export interface MirrorStatus {
   problems: MirrorProblem[];
 }
 
-/** Undefined if no mirror has ever run on this prefix. */
+/** Reads the mirror's status. Returns undefined if no mirror has ever run on this prefix. */
 export async function mirrorStatus(registry: Registry, options: CallOptions = {}): Promise<MirrorStatus | undefined> {
   const [saved, lead, alive, problems = [], states] = await Promise.all([
     registry.notes.get<SavedScope>(notes.scope, options),
     registry.notes.get<{ actor: string }>(notes.lead, options),
     registry.notes.get<{ time: string }>(notes.alive, options),
     registry.notes.get<MirrorProblem[]>(notes.problems, options),
-    mirrorStates(registry.engine.context, options),
+    registry.internals.sourceStates(options),
   ]);
   if (!saved) return undefined;
   const { served: _served, keptUnselected: _kept, credentials = { add: [], exempt: [] }, ...rest } = saved;

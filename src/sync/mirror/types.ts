@@ -1,32 +1,33 @@
-import type { KubeObject, LabelSelector } from '../../k8s/index.ts';
+import type { ClientSet, KubeObject, LabelSelector } from '../../k8s/index.ts';
 import type { CredentialOptions } from '../../kinds/index.ts';
-import type { Logger, Staleness } from '../../store/index.ts';
+import type { Logger, Registry, Staleness } from '../../store/index.ts';
+import type { ResolvedScope } from './notes.ts';
 
 /** Which part of the cluster is mirrored. */
 export interface MirrorScope {
   /** Only these namespaces and their Namespace objects. Other cluster-wide kinds must then be named in `resources`. */
   namespaces?: readonly string[];
-  /** Only objects with these labels. Every Service still counts for placement. */
+  /** Only objects with these labels. Every Service still affects the paths of the pods that it selects. */
   labels?: LabelSelector;
-  /** Further kinds, as kubectl users type them. One that is not served yet is mirrored once it is. */
+  /** Further kinds, as kubectl users type them. A kind that the cluster does not serve yet is mirrored once it does. */
   resources?: readonly string[];
   /** Built-in kinds to leave out, such as `secrets`. */
   exclude?: readonly string[];
 }
 
-/** What a mirror and a check of it must agree on. */
+/** The options that decide what is stored. A mirror and a check of that mirror must agree on them. */
 export interface MirrorContentOptions extends MirrorScope {
   /** `encrypt` keeps the values of Secrets, under the registry's keyring. Default `withhold`. */
   secrets?: 'withhold' | 'encrypt';
   /**
    * Names to add to the rule that finds credentials outside Secrets, and names to exempt from it. A name that an
-   * earlier mirror added stays added until one exempts it.
+   * earlier mirror added stays added until a later mirror exempts it.
    */
   credentials?: CredentialOptions;
   /**
-   * Maps each object to what is stored, or to `undefined` to leave it out. It may change its argument, and must give
-   * the same result for the same object. Keys and placement follow the object as the cluster has it. It is given
-   * credentials as they are, and the rule applies to its result.
+   * Maps each object to what is stored, or to `undefined` to leave the object out. The function may change its
+   * argument, and must give the same result for the same object. Keys are made from the original object. The function
+   * sees real credentials, which are concealed in its result.
    */
   transform?: (object: KubeObject) => KubeObject | undefined;
   /** The last segment of the cluster's own record. Default `default`. */
@@ -34,17 +35,17 @@ export interface MirrorContentOptions extends MirrorScope {
   signal?: AbortSignal;
 }
 
-/** What {@link startMirror} takes. */
+/** Options of {@link startMirror}. */
 export interface MirrorOptions extends MirrorContentOptions {
-  /** For mirrored records that the scope no longer covers. With `keep` they read as stale. Default `refuse`. */
+  /** What to do with records that the scope no longer covers. With `keep` they read as stale. Default `refuse`. */
   outOfScope?: 'refuse' | 'delete' | 'keep';
   /** Stop once synced, as {@link mirrorOnce} does. */
   once?: boolean;
   /** Seconds after this replica's death until another takes over, and until its data reads as stale. Default 10. */
   ttl?: number;
-  /** A connection to the cluster that says nothing for this many milliseconds is dead. Default 30,000; at least 2,000. */
+  /** Milliseconds of silence after which a connection to the cluster counts as dead. Default 30,000; at least 2,000. */
   silenceTimeout?: number;
-  /** Objects to a page of a list. Larger pages spare the API server requests, and take more memory. Default 100. */
+  /** Objects in each page of a list. Larger pages mean fewer requests, but take more memory. Default 100. */
   pageSize?: number;
   /** Each kind is listed and compared again at about this interval, in milliseconds. Default one hour. */
   verifyInterval?: number;
@@ -53,7 +54,7 @@ export interface MirrorOptions extends MirrorContentOptions {
   onProgress?: (progress: MirrorProgress) => void;
 }
 
-/** How far the first sync is. */
+/** The progress of the first sync. */
 export interface MirrorProgress {
   /** Objects read from the cluster. */
   objects: number;
@@ -73,19 +74,30 @@ export interface MirrorProblem {
 export interface MirrorReport extends Omit<MirrorProgress, 'pending'> {
   /** The collections that are not current, such as those of a forbidden kind. */
   stale: Staleness[];
-  /** At most a hundred. */
+  /** The first hundred records that cannot be kept current. */
   problems: MirrorProblem[];
 }
 
 /** A running replica of the mirror. */
 export interface Mirror extends AsyncDisposable {
   /**
-   * Resolves once this replica leads and every kind has caught up or been refused. A standby's stays pending. Rejects
-   * as `done` does, or with `CLOSED` if the mirror is stopped first.
+   * Resolves once this replica leads and every kind has caught up or been refused. It stays pending on a standby. It
+   * rejects as `done` does, or with `CLOSED` if the mirror is stopped first.
    */
   readonly synced: Promise<MirrorReport>;
-  /** Resolves when the mirror has stopped. Rejects on what no retry can mend, such as the wrong cluster. */
+  /** Resolves when the mirror has stopped. Rejects if retrying cannot help, as when the cluster is the wrong one. */
   readonly done: Promise<void>;
   /** Finishes the write in progress and hands over leadership. Call it before closing the registry or the clients. */
   stop(): Promise<void>;
+}
+
+/** What a running mirror was started with. It stays the same from one period of leadership to the next. */
+export interface MirrorSetup {
+  registry: Registry;
+  clients: ClientSet;
+  scope: ResolvedScope;
+  options: MirrorOptions;
+  /** Aborts when the work is to stop. */
+  signal: AbortSignal;
+  onSynced(report: MirrorReport): void;
 }

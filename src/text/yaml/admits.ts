@@ -17,7 +17,7 @@ function childOf(schema: JsonSchema, step: string | number): unknown {
   return isFields(properties) && Object.hasOwn(properties, step) ? properties[step] : additionalProperties;
 }
 
-/** Whether a schema takes a scalar in some place, going by its types and its lists of allowed values alone. */
+/** Whether a schema allows a scalar at `path`, judged only by types and by lists of allowed values. */
 export function admits(root: JsonSchema, path: FieldPath, scalar: unknown): boolean {
   function fits(schema: unknown, at: number, references = 0): boolean {
     if (!isFields(schema)) return schema !== false;

@@ -9,11 +9,11 @@ import { SCHEMAS } from './scalars.ts';
 
 /** One YAML or JSON document. */
 export interface Document {
-  /** Plain JSON. */
+  /** The document as plain JSON. */
   value: unknown;
-  /** Where its content begins, from 1. */
+  /** The line on which the content begins, from 1. */
   line: number;
-  /** The line of a field, or of the nearest one around it. Slow: for errors only. */
+  /** The line of a field, or of its nearest parent that exists. This is slow, so use it only for errors. */
   lineOf: (path: FieldPath) => number;
 }
 
@@ -29,7 +29,7 @@ const DOCUMENT_COST = 16;
 /** A line with more than a comment, a directive or a bare document marker. */
 const CONTENT = /^(?!%|(?:---|\.\.\.)?[ \t]*(?:#|$))/m;
 
-/** The parser's faults have no codes. These only put some of its reasons into other words. */
+/** Better messages for some of the parser's errors. They are matched by their text, because they have no codes. */
 const ADVICE: [reason: RegExp, message: string][] = [
   [/^duplicated mapping key/, 'This key is repeated. Remove one, or put --- between two documents.'],
   // These reasons quote the input, which may be a password.
@@ -37,7 +37,7 @@ const ADVICE: [reason: RegExp, message: string][] = [
   [/\btag\b/, 'This tag is unknown, or does not fit its value. If it is text, put it in quotes.'],
 ];
 
-/** Where each of a stream of JSON objects begins, as `jq` prints them. Any other text is one piece. */
+/** The offset of each object in a stream of JSON objects, as `jq` prints them. Any other text is one piece. */
 function jsonStarts(text: string): number[] {
   const starts = [0];
   if (!/^\s*\{\s*["}]/.test(text)) return starts;
@@ -83,7 +83,7 @@ function load(text: string, file: string, firstLine: number, options: LoadOption
     if (!(error instanceof YAMLException)) throw error;
     const { reason, mark } = error;
     const message = ADVICE.find(([pattern]) => pattern.test(reason))?.[1] ?? `This is not YAML or JSON: ${reason}.`;
-    // A text that ends too soon is faulted on the line after its last.
+    // For a text that ends too soon, the parser reports the line after the last one.
     const line = Math.min(mark.line, countLines(text.trimEnd()));
     const field = /^[\s-]*"?([\w./-]+)"?:(?:\s|$)/.exec(text.split('\n', line + 1)[line] ?? '')?.[1];
     throw new InputError([{ file, line: firstLine + line, field, message }]);

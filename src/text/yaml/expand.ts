@@ -1,20 +1,20 @@
 import { type FieldPath, isFields } from '../field-path.ts';
 import { MERGE_KEY, Unquoted } from './scalars.ts';
 
-/** As deep as a record's value may be. */
+/** The deepest nesting that a record's value may have. */
 export const MAX_DEPTH = 128;
 /** What a value costs beyond its text, so that many small ones count as well. */
 const VALUE_COST = 16;
 
-/** Ends the expansion with a fault at a field. */
+/** Throws an error about a field. */
 export type Refuse = (path: FieldPath, message: string, code?: 'TOO_LARGE') => never;
 
 /** Decides what a scalar that is neither a string nor a null means in its place. `path` is valid only for the call. */
 export type Interpret = (scalar: Unquoted | boolean | number | bigint, path: FieldPath, refuse: Refuse) => unknown;
 
 /**
- * Turns parsed YAML into plain JSON: aliases become copies, and merge keys are merged. Every value is paid for out of
- * `budget.left`, which stops an alias bomb early.
+ * Turns parsed YAML into plain JSON: aliases become copies, and merge keys are merged. Each value's size is subtracted
+ * from `budget.left`, which stops an alias bomb early.
  */
 export function expand(root: unknown, budget: { left: number }, interpret: Interpret, refuse: Refuse): unknown {
   const path: (string | number)[] = [];
@@ -63,7 +63,7 @@ export function expand(root: unknown, budget: { left: number }, interpret: Inter
   return copy(root);
 }
 
-/** What a text may expand to: all that it could spell out, and 8 MiB more. */
+/** The size that a text may expand to: the most that it could hold without aliases, plus 8 MiB. */
 export function budgetFor(text: string): { left: number } {
   return { left: text.length * VALUE_COST + 8 * 2 ** 20 };
 }

@@ -2,12 +2,12 @@ import { type LoadOptions, loadAll } from 'js-yaml';
 import type { FieldPath } from '../field-path.ts';
 import { Unquoted } from './scalars.ts';
 
-/** In a longer document, finding a field would take more memory than its line is worth. */
+/** In a document longer than this, finding a field's line would take too much memory. */
 const LONGEST_LOCATED = 8 * 2 ** 20;
 const COLON = /[ \t]*:/y;
 
 interface Node {
-  /** From 1. */
+  /** The node's first line, from 1. */
   line: number;
   value?: unknown;
   isKey?: boolean;
@@ -30,7 +30,7 @@ function locate(text: string, options: LoadOptions): Lines {
     const value: unknown = result;
     COLON.lastIndex = position;
     open.at(-1)?.children.push({ line: first, value, isKey: COLON.test(input), children: [] });
-    // An alias ends with a value that has been seen before.
+    // An alias closes with a value that has been seen before, whose lines are already known.
     if (typeof value !== 'object' || value === null || within.has(value)) return;
     const steps = Array.isArray(value)
       ? children.map((item, index) => [index, item.line] as const)
@@ -47,8 +47,8 @@ function stepOf(key: unknown): string {
 }
 
 /**
- * Gives the line of a field in a document's text, from 1, or of as much of its path as is there. The first call parses
- * the text again, so this is for errors only.
+ * Returns a function that finds the line of a field, from 1, or else of its nearest parent that exists. The first call
+ * parses the text again, so use it only for errors.
  */
 export function lineFinder(text: string, options: LoadOptions): (path: FieldPath) => number | undefined {
   let lines: Lines | undefined;

@@ -2,11 +2,11 @@ import type { FieldPath } from '../field-path.ts';
 import { INEXACT } from '../numbers.ts';
 import { admits, type JsonSchema } from './admits.ts';
 import type { Interpret, Refuse } from './expand.ts';
-import { type Keys, Unquoted } from './scalars.ts';
+import { type KeyStyle, Unquoted } from './scalars.ts';
 
 /** How the unquoted keys and values of a file are read. */
 export interface Meaning {
-  keys: Keys;
+  keys: KeyStyle;
   interpret: Interpret;
   /** Whether the last of several equal keys wins, as it does for kubectl. By default a repeated key is refused. */
   allowsRepeatedKeys?: boolean;
@@ -23,14 +23,14 @@ function isSchemaBound(path: FieldPath): boolean {
   return (path.at(-1) === 'minimum' || path.at(-1) === 'maximum') && path.includes('openAPIV3Schema');
 }
 
-/** For kubectl's own settings, of which nothing is stored. Whatever kubectl accepts is accepted. */
+/** How a kubeconfig is read. Nothing of it is stored, so whatever kubectl accepts is accepted. */
 export const AS_KUBECONFIG: Meaning = {
   keys: 'as-kubectl',
   interpret: (scalar) => (scalar instanceof Unquoted ? scalar.value : scalar),
   allowsRepeatedKeys: true,
 };
 
-/** For manifests. They mean what they mean to kubectl, except that a number which it would round is refused. */
+/** How manifests are read: as kubectl reads them, except that a number which kubectl would round is refused. */
 export const AS_MANIFEST: Meaning = {
   keys: 'as-kubectl',
   interpret(scalar, path, refuse) {
@@ -44,14 +44,14 @@ export const AS_MANIFEST: Meaning = {
   },
 };
 
-/** What YAML 1.1 and 1.2 both read as the same boolean or number. A zero in front may as well begin a postcode. */
+/** Text that YAML 1.1 and 1.2 read as the same boolean or number. A leading zero is out: it may be a postcode. */
 const UNAMBIGUOUS = /^(?:true|false|[-+]?(?:0x[\da-f]+|0o[0-7]+|(?!0\d)[\d.]+(?:e[-+]?\d+)?|\.inf)|\.nan)$/i;
 /** Digits that are one number in base 8, as YAML 1.1 reads them, and another in base 10. */
 const OCTAL = /^[-+]?0[0_]*[1-7]_*[0-7][0-7_]*$/;
 
 /**
- * For users' own records. A key is the text typed. A value such as `NO` or `01234` is text if the schema takes only
- * text in its place, and a boolean or number if it takes only that. Otherwise it is refused.
+ * How users' own records are read. A key stays as it was typed. A value such as `NO` or `01234` is text if the schema
+ * allows only text there, and a boolean or a number if the schema allows only that. Otherwise the value is refused.
  */
 export function asRecord(schema: JsonSchema): Meaning {
   const interpret: Interpret = (scalar, path, refuse) => {

@@ -25,7 +25,7 @@ const schema = FAILSAFE_SCHEMA.extend({
   ],
 });
 
-/** A YAML document that kubectl, and readers of YAML 1.1 and 1.2, all read as the value's JSON. Long lines stay whole. */
+/** Prints YAML that kubectl and readers of YAML 1.1 and 1.2 all read as the value's JSON. Lines are never folded. */
 export function printYaml(value: unknown): string {
   if (value === undefined) return '';
   // Readers disagree on how far a block of text is indented when it is the whole document and begins with a space.

@@ -10,7 +10,7 @@ const NOT_FINITE = /^(?:[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))$/;
 const INTEGER = /^([-+]?)(0x[\da-f]+|0b[01]+|0o?[0-7]+|0|[1-9]\d*)$/i;
 const DECIMAL = /^[-+]?(?:\.\d+|\d+(?:\.\d*)?)(?:e[-+]?\d+)?$/i;
 
-/** What an unquoted `<<` becomes, followed by a number that keeps several of them in one mapping apart. */
+/** An unquoted `<<` becomes this key plus a serial number, so that one mapping can hold several merges. */
 export const MERGE_KEY = '\0merge';
 
 type Scalar = null | boolean | number | bigint;
@@ -18,13 +18,13 @@ type Scalar = null | boolean | number | bigint;
 /** Unquoted text such as `no`, `0644` or `1.10`, which kubectl reads as a value that is printed differently. */
 export class Unquoted {
   readonly text: string;
-  /** What kubectl reads. NaN stands for the infinities too. */
+  /** The value that kubectl reads. NaN stands for the infinities too. */
   readonly value: Scalar;
   /** False if `value` is only the nearest number. */
   readonly isExact: boolean;
   readonly #asKey: string;
 
-  constructor(text: string, value: Scalar, isExact: boolean, keys: Keys) {
+  constructor(text: string, value: Scalar, isExact: boolean, keys: KeyStyle) {
     this.text = text;
     this.value = value;
     this.isExact = isExact;
@@ -42,11 +42,11 @@ export class Unquoted {
 }
 
 /** Whether the key `on` is `on`, or `true` as it is to kubectl. */
-export type Keys = 'as-typed' | 'as-kubectl';
+export type KeyStyle = 'as-typed' | 'as-kubectl';
 
-type Reading = [value: Scalar, isExact: boolean] | undefined;
+type Parsed = [value: Scalar, isExact: boolean] | undefined;
 
-function readNumber(text: string): Reading {
+function readNumber(text: string): Parsed {
   if (!/^[-+.\d]/.test(text) || text.length > LONGEST_NUMBER) return undefined;
   if (NOT_FINITE.test(text)) return [NaN, false];
   const plain = text.startsWith('.') ? text.replaceAll(/(?<=\d)_(?=\d)/g, '') : text.replaceAll('_', '');
@@ -57,11 +57,11 @@ function readNumber(text: string): Reading {
   return [exact ?? Number(plain), exact !== undefined];
 }
 
-const readNull = (text: string): Reading => (NULL.test(text) ? [null, true] : undefined);
-const readBoolean = (text: string): Reading =>
+const readNull = (text: string): Parsed => (NULL.test(text) ? [null, true] : undefined);
+const readBoolean = (text: string): Parsed =>
   TRUE.test(text) || FALSE.test(text) ? [TRUE.test(text), true] : undefined;
 
-/** JSON has no bytes, so these must be text in UTF-8. */
+/** Decodes a `!!binary` value. JSON has no type for bytes, so the bytes must be UTF-8 text. */
 function readBinary(base64: string): string | undefined {
   try {
     const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
@@ -81,21 +81,21 @@ function scalar(tag: string, read: (text: string) => unknown): Type {
 
 let merges = 0;
 
-function schemaFor(keys: Keys): Schema {
+function schemaFor(keys: KeyStyle): Schema {
   const unquoted = (text: string): unknown => {
-    const reading = readNumber(text) ?? readBoolean(text) ?? readNull(text);
-    return reading && (String(reading[0]) === text ? reading[0] : new Unquoted(text, ...reading, keys));
+    const parsed = readNumber(text) ?? readBoolean(text) ?? readNull(text);
+    return parsed && (String(parsed[0]) === text ? parsed[0] : new Unquoted(text, ...parsed, keys));
   };
   // A tag, as in `!!bool yes`, leaves no doubt about what is meant.
-  const tagged = (tag: string, read: (text: string) => Reading): Type =>
+  const tagged = (tag: string, read: (text: string) => Parsed): Type =>
     scalar(tag, (text) => {
-      const reading = read(text);
-      return reading?.[1] ? reading[0] : undefined;
+      const parsed = read(text);
+      return parsed?.[1] ? parsed[0] : undefined;
     });
   return FAILSAFE_SCHEMA.extend({
     implicit: [
       scalar('unquoted', unquoted),
-      // Not the library's own tag, whose merging ranks keys in another order than kubectl's.
+      // The library's own merge tag is not used, because it ranks keys in another order than kubectl does.
       scalar('kubectl-merge', (text) => (text === '<<' ? MERGE_KEY + merges++ : undefined)),
     ],
     explicit: [
@@ -109,7 +109,7 @@ function schemaFor(keys: Keys): Schema {
   });
 }
 
-export const SCHEMAS: Record<Keys, Schema> = {
+export const SCHEMAS: Record<KeyStyle, Schema> = {
   'as-typed': schemaFor('as-typed'),
   'as-kubectl': schemaFor('as-kubectl'),
 };

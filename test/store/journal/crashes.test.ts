@@ -1,13 +1,13 @@
 import type { Registry } from 'annals';
 import { expect } from 'vitest';
-import { Overtaken } from '../../../src/store/journal/log.ts';
-import { Sealer } from '../../../src/store/journal/sealer.ts';
+import { JournalChanged } from '../../../src/store/journal/read/journal-store.ts';
+import { Sealer } from '../../../src/store/journal/seal/sealer.ts';
 import { test } from '../../support/registry.ts';
 import { expectFoldToEqualState, history, noise, raw, stateOf } from './support.ts';
 
 /** Lets a connection change etcd `steps` times, and ends it for good when it tries again, as a kill there would. */
 function killAfter(registry: Registry, steps: number) {
-  const { etcd } = registry.engine.context;
+  const { etcd } = registry.engine;
   const txn = etcd.txn.bind(etcd);
   let left = steps;
   etcd.txn = (request, budget) => {
@@ -104,23 +104,20 @@ test('a keeper that has lost its seat changes nothing', async ({ registry }) => 
   const { fence } = seat;
   await seat.resign();
   const before = await raw(registry).now();
-  const keeping = registry.journal.keep(
-    { key: fence.key, is: 'lease', value: fence.lease },
-    new AbortController().signal,
-  );
+  const keeping = registry.journal.keep({ fence: { key: fence.key, is: 'lease', value: fence.lease } });
   await expect(keeping).rejects.toMatchObject({ code: 'FENCED' });
   expect(await raw(registry).now()).toBe(before);
 });
 
 test('what a keeper saw before etcd was restored is not sealed into the new history', async ({ registry }) => {
   await registry.put('test/a', 1);
-  const { context, journal } = registry.engine;
-  const view = await journal.log.view();
+  const { engine } = registry;
+  const view = await engine.journalStore.view();
   const changes = [{ path: 'test/undone', record: undefined, previous: undefined }];
   for (const rev of [view.now.rev, view.now.rev + 1000]) {
-    const sealer = new Sealer(context, journal.log, view);
+    const sealer = new Sealer(engine, view);
     await sealer.add([{ rev, batch: 'lost-1', own: true, time: '', clock: 0, changes }]);
-    await expect(sealer.seal()).rejects.toBeInstanceOf(Overtaken);
+    await expect(sealer.seal()).rejects.toBeInstanceOf(JournalChanged);
   }
   expect(await registry.journal.status()).toMatchObject({ segments: 0 });
 });
@@ -133,7 +130,11 @@ test('a purge killed at any step can be run again', async ({ open, prefix: base 
       await registry.put('test/a', value).then(() => registry.journal.flush());
     await using purger = await open({ prefix });
     killAfter(purger, steps);
-    if (await purger.purge('test/a').catch(() => undefined)) return expect(steps).toBeGreaterThan(3);
+    const survived = await purger.purge('test/a').then(
+      () => true,
+      (error) => (expect(error).toMatchObject({ code: 'CLOSED' }), false),
+    );
+    if (survived) return expect(steps).toBeGreaterThan(3);
     await registry.purge('test/a');
     const events = await history(registry);
     expect(events.map(({ type }) => type)).toEqual(['invalid', 'invalid', 'update', 'gap']);

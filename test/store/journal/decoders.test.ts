@@ -1,10 +1,10 @@
 import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { compressQuickly, frame } from '../../../src/store/journal/frame.ts';
-import { decodeOutbox, encodeOutbox } from '../../../src/store/journal/outbox.ts';
-import { encodeSegment, Segment } from '../../../src/store/journal/segment.ts';
-import { decodeSummary, encodeSummary, interestIn } from '../../../src/store/journal/summary.ts';
+import { compressQuickly, frame } from '../../../src/store/journal/format/frame.ts';
+import { decodeOutbox, encodeOutbox } from '../../../src/store/journal/format/outbox.ts';
+import { packSegment, Segment } from '../../../src/store/journal/format/segment.ts';
+import { decodeSummary, encodeSummary, mayHold } from '../../../src/store/journal/format/summary.ts';
 
 const settings = { seed: 4, numRuns: 300 };
 const span = { after: 0, through: 100, batch: 'lane-1' };
@@ -58,12 +58,12 @@ describe('a segment', () => {
   test('gives back its revisions, whole or for some paths, and its index finds each path', () =>
     fc.assert(
       fc.asyncProperty(revisions, async (given) => {
-        const { bytes, summary } = await encodeSegment(span, given);
+        const { bytes, summary } = await packSegment(span, given);
         const segment = new Segment(bytes, summary);
         expect(await segment.revisions()).toEqual(given);
         const only = given.map((one) => ({ ...one, changes: one.changes.filter(({ path }) => path === 'test/b') }));
         expect(await segment.revisions((path) => path === 'test/b')).toEqual(only);
-        for (const { path } of given.flatMap(({ changes }) => changes)) expect(interestIn([path])(summary)).toBe(true);
+        for (const { path } of given.flatMap(({ changes }) => changes)) expect(mayHold([path])(summary)).toBe(true);
       }),
       settings,
     ));
@@ -71,7 +71,7 @@ describe('a segment', () => {
   test('that is altered never crashes its reader', () =>
     fc.assert(
       fc.asyncProperty(revisions, mutation, async (given, mutate) => {
-        const { bytes, summary } = await encodeSegment(span, given);
+        const { bytes, summary } = await packSegment(span, given);
         await expectResultOrCorrupt(() => read(mutate(bytes), summary.rawBytes), '0000000000000100');
       }),
       settings,
@@ -101,7 +101,7 @@ describe('a summary', () => {
   test('comes back whole, and is refused after any alteration', () =>
     fc.assert(
       fc.asyncProperty(revisions, mutation, async (given, mutate) => {
-        const { summary } = await encodeSegment(span, given);
+        const { summary } = await packSegment(span, given);
         expect(decodeSummary(encodeSummary(summary))).toEqual(summary);
         expect(decodeSummary(mutate(encodeSummary(summary)))).toBeUndefined();
       }),

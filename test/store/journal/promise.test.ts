@@ -125,7 +125,7 @@ test('a keeper that closes seals what it saw, so that it need not be inferred', 
   const keeper = await open({ keeper: true });
   await registry.put('test/a', 1);
   await expect.poll(() => registry.journal.status()).toMatchObject({ changes: 1 });
-  const taken = vi.spyOn(keeper.engine.context.ownCommits, 'isAloneAt');
+  const taken = vi.spyOn(keeper.engine.ownCommits, 'isAloneAt');
   await raw(registry).put('test/fleeting', '1');
   const last = await raw(registry).delete('test/fleeting');
   await expect.poll(() => taken.mock.lastCall?.[0]).toBeGreaterThanOrEqual(last);
@@ -143,7 +143,7 @@ test('a keeper that seals its own writes from memory misses nothing that comes b
   const other = await open();
   await expect.poll(() => other.notes.get('keeper')).toBeDefined();
   const watched = await record(other.watch('test'));
-  const { ownCommits } = keeper.engine.context;
+  const { ownCommits } = keeper.engine;
   const fromMemory = vi.spyOn(ownCommits, 'after');
   let count = 0;
   const interruptions = [
@@ -345,7 +345,7 @@ test('a backlog is sealed into adjoining segments of a bounded size, several at 
   }
   await registry.journal.flush();
   await raw(registry).compact();
-  const { segments } = await registry.engine.journal.log.view();
+  const segments = [...(await registry.engine.journalStore.view()).index.find({})];
   expect(segments.length).toBeGreaterThanOrEqual(6);
   expect(Math.max(...segments.map(({ rawBytes }) => rawBytes))).toBeLessThan(2.2 * 2 ** 20);
   expect(segments.slice(1).map(({ after }) => after)).toEqual(segments.slice(0, -1).map(({ through }) => through));

@@ -1,5 +1,5 @@
 import { describe, expect } from 'vitest';
-import { stageChunks } from '../../../src/store/codec/chunks.ts';
+import { stageChunks } from '../../../src/store/core/codec/chunks.ts';
 import { brief, record, test } from '../../support/registry.ts';
 import { datedAt, expectFoldToEqualState, history, HOUR, noise, raw, stateOf, withClock } from './support.ts';
 
@@ -153,8 +153,7 @@ describe('retention', () => {
 describe('the sweep', () => {
   const maintainAfter = (registry, hours: number) =>
     withClock(Date.now() + hours * HOUR, () => registry.journal.maintain());
-  const stage = async ({ engine: { context } }) =>
-    (await stageChunks(context.etcd, context.layout, Buffer.from('{}'))).id;
+  const stage = async ({ engine }) => (await stageChunks(engine.etcd, engine.layout, Buffer.from('{}'))).id;
 
   test('collects idle lanes and unused chunks and pieces, and nothing in use', async ({ registry, open }) => {
     const etcd = raw(registry);
@@ -185,7 +184,7 @@ describe('the sweep', () => {
     const { value } = await registry.put('test/large', noise(300_000));
     const { signal } = new AbortController();
     for (const hours of [0, 1.1, 2.2, 3.3]) {
-      await withClock(Date.now() + hours * HOUR, () => registry.journal.keep(undefined, signal));
+      await withClock(Date.now() + hours * HOUR, () => registry.journal.keep({ signal }));
     }
     expect((await registry.get('test/large'))?.value).toBe(value);
   });
@@ -201,10 +200,10 @@ describe('the sweep', () => {
 describe('purge', () => {
   /** All that etcd now holds under the prefix, segments unpacked. */
   async function everythingStored(registry) {
-    const { log } = registry.engine.journal;
+    const { journalStore } = registry.engine;
     const texts = (await raw(registry).under(`${registry.prefix}/`)).map(({ value }) => value.toString());
-    for (const summary of (await log.view()).segments) {
-      const segment = await log.open(summary);
+    for (const summary of (await journalStore.view()).index.find({})) {
+      const segment = await journalStore.open(summary);
       for (const { changes } of await segment.revisions()) {
         texts.push(
           ...changes.map(({ record, previous }) => `${record?.bytes.toString()}${previous?.bytes.toString()}`),

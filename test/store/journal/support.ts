@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import type { Registry } from 'annals';
 import { expect, vi } from 'vitest';
-import { under } from '../../../src/store/etcd/types.ts';
-import { foldRevisions } from '../../../src/store/journal/fold.ts';
+import { under } from '../../../src/store/core/etcd/types.ts';
+import { foldRevisions } from '../../../src/store/journal/read/fold.ts';
 import { collect } from '../../support/registry.ts';
 
 export const MINUTE = 60_000;
@@ -23,7 +23,7 @@ export async function stateOf(registry: Registry, options = {}) {
 
 /** etcd itself, as etcdctl would use it but without a process for each call. Keys are relative to the prefix. */
 export function raw(registry: Registry) {
-  const { etcd, layout } = registry.engine.context;
+  const { etcd, layout } = registry.engine;
   const keyOf = (path: string) => (path.startsWith('/') ? path : layout.keyOf(path));
   const now = async () => (await etcd.range({ get: 'any' })).rev;
   return {
@@ -51,9 +51,11 @@ export function raw(registry: Registry) {
 /** Seals, and checks that the journal folds to exactly the records that etcd holds. */
 export async function expectFoldToEqualState(registry: Registry) {
   await registry.journal.flush();
-  const { log } = registry.engine.journal;
+  const { engine } = registry;
   const { items } = await registry.list('');
-  expect(await foldRevisions(log, await log.view())).toEqual(new Map(items.map(({ key, rev }) => [key, rev])));
+  expect(await foldRevisions(engine, await engine.journalStore.view())).toEqual(
+    new Map(items.map(({ key, rev }) => [key, rev])),
+  );
 }
 
 /** Runs `work` with this process's clock stopped at `time`. */
@@ -68,6 +70,6 @@ export async function withClock<T>(time: number, work: () => Promise<T>) {
 
 /** Runs `work` with the registry's writes dated `time`, as by a writer that cannot check its clock against etcd's. */
 export async function datedAt<T>(registry: Registry, time: number, work: () => Promise<T>) {
-  const stamp = vi.spyOn(registry.engine.context.clock, 'iso').mockReturnValue(new Date(time).toISOString());
+  const stamp = vi.spyOn(registry.engine.clock, 'iso').mockReturnValue(new Date(time).toISOString());
   return work().finally(() => stamp.mockRestore());
 }

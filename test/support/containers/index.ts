@@ -7,6 +7,9 @@ import { startEtcdContainer } from './etcd.ts';
 import { startK3sContainer } from './k3s.ts';
 import { currentTest, skipForWantOf } from './processes-only.ts';
 
+// The S3 server is a local process even when the other servers are containers.
+export { startS3 } from '../../../src/local/s3/start.ts';
+
 export function startEtcd(options: EtcdOptions = {}) {
   if (options.members !== 3 && !options.dataDir && !options.tls) return startEtcdContainer(options);
   return beyondContainers('An etcd with several members, TLS or kept data', () => startEtcdProcesses(options));

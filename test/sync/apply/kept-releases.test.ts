@@ -95,7 +95,9 @@ test('releases that 0.1.0 made are kept too, without their passwords', async ({ 
   await send([configMap('a', { n: '3', DB_PASSWORD: 'hunter-3' })]);
   await trimAll(registry);
   const { saved } = registry.engine;
-  for (const ref of await saved.list('')) expect((await saved.read(ref))!.bytes.toString()).not.toContain('hunter');
+  const refs = await saved.list('');
+  expect(refs).not.toEqual([]);
+  for (const ref of refs) expect((await saved.read(ref))!.bytes.toString()).not.toContain('hunter');
   expect(await back({ to: { release: 1 } })).toMatchObject({ ok: true });
   expect((await api('cm').get('a')).data).toEqual({ n: '1', DB_PASSWORD: 'hunter-3' });
   expect((await old.run(['verify'], { env })).code).toBe(0);

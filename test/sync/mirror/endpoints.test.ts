@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { columnsOf } from '../../../src/cli/records/columns.ts';
+import { cellsOf } from '../../../src/kinds/index.ts';
 import { mergeSlices } from '../../../src/sync/mirror/model/merges.ts';
 
 const slice = (address: string, port: number, ready = true) => ({
@@ -19,7 +19,7 @@ test('each endpoint has the ports of its own slices, and the record has them all
   );
   expect(record.endpoints.map(numbers)).toEqual([[8080], [9090, 9091], [8080]]);
   expect(numbers(record)).toEqual([8080, 9090, 9091]);
-  expect(columnsOf('endpoint/shop/web', record)!.ADDRESSES).toBe(
+  expect(cellsOf('endpoint/shop/web', record)!.ADDRESSES).toBe(
     '10.0.0.1:8080,10.0.0.2:9090,10.0.0.2:9091,[fd00::1]:8080',
   );
 });

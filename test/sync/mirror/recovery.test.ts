@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import { describe } from 'vitest';
+import { bindCluster } from '../../../src/sync/cluster-binding.ts';
 import { checkMirror, mirrorStatus } from '../../../src/sync/index.ts';
 import { startScript } from '../../support/cli.ts';
 import { startProxy } from '../../support/proxy.ts';
@@ -186,6 +187,8 @@ describe.concurrent('while running', () => {
     const proxy = await startProxy(servers.etcd.endpoints[0]!);
     place.defer(() => proxy.close());
     const registry = await place.connect({ endpoints: proxy.endpoint, timeout: 3000, keeper: false });
+    // A mirror does not retry its very first write, which binds the cluster. A busy disk can outlast the short timeout.
+    await bindCluster(place.registry, servers.clients);
     await place.mirror({ ...PODS, ttl: 4 }, servers.clients, registry);
     proxy.dropReplies();
     await place.create(pod('a'), pod('b'));

@@ -17,7 +17,7 @@ interface Options extends ReleaseFlags, CredentialFlags {
   allowEmpty?: boolean;
 }
 
-/** Where part of the input may have been lost on the way, pruning would delete the objects of that part. */
+/** Reads the manifests. Refuses `--prune` if part of the input may be missing, as its objects would be deleted. */
 async function readInput(cli: Invocation, { filename, recursive, prune, allowEmpty }: Options): Promise<Manifest[]> {
   const unread: string[] = [];
   const empty: string[] = [];
@@ -28,13 +28,13 @@ async function readInput(cli: Invocation, { filename, recursive, prune, allowEmp
     signal: cli.signal,
   });
   // Apply itself refuses an input that is empty altogether.
-  const hollow = allowEmpty || manifests.length === 0 ? [] : empty;
+  const emptyParts = allowEmpty || manifests.length === 0 ? [] : empty;
   const refuse = (fault: string): never => {
     throw new AnnalsError('REFUSED', `${fault} Otherwise --prune would delete what came from there.`);
   };
   if (prune && unread[0]) refuse(`${unread[0]} Or name the files.`);
-  if (prune && hollow[0]) refuse(`${hollow[0]} Fill it, leave it out, or pass --allow-empty.`);
-  for (const warning of [...unread, ...hollow]) warn(warning);
+  if (prune && emptyParts[0]) refuse(`${emptyParts[0]} Fill it, leave it out, or pass --allow-empty.`);
+  for (const warning of [...unread, ...emptyParts]) warn(warning);
   return manifests;
 }
 

@@ -56,7 +56,7 @@ export async function reconcile(cli: Invocation, options: Options, sets: string[
   let last: string | undefined;
   for await (const round of reconcileContinuously(registry, clients, settings)) {
     const seen = round instanceof Error ? round.message : printJson(round);
-    // The same fix twice running is news: something keeps undoing it.
+    // A fix is printed even if it repeats the last round's, because something then keeps undoing it.
     const fixed = !(round instanceof Error) && round.sets.some(({ objects }) => objects.some((each) => each.fixed));
     if (seen === last && !fixed) continue;
     last = seen;

@@ -1,12 +1,12 @@
 import { AnnalsError } from '../../../errors/index.ts';
 import type { ClientSet } from '../../../k8s/index.ts';
 import type { Registry } from '../../../store/index.ts';
-import { describe } from '../../../sync/apply/identity.ts';
+import { describeObjectId } from '../../../sync/apply/identity.ts';
 import type { ApplyProgress, ApplyResult, ReleaseOptions } from '../../../sync/apply/types.ts';
 import { Exit, exitCodeOf } from '../../exit.ts';
 import type { Invocation } from '../../invocation.ts';
 import { printItems } from '../../terminal/items.ts';
-import { complain, note, warn } from '../../terminal/output.ts';
+import { note, printError, warn } from '../../terminal/output.ts';
 import { Progress } from '../../terminal/progress.ts';
 import { safe } from '../../terminal/text.ts';
 import { connectCluster, nameCluster } from '../cluster-clients.ts';
@@ -17,7 +17,7 @@ export interface ReleaseFlags extends Omit<ReleaseOptions, 'set' | 'allowBreakin
   allowBreaking?: boolean;
 }
 
-/** The registry and the cluster, both named on standard error if they are about to be changed. */
+/** Connects to the registry and the cluster. With `writes`, it names both on standard error. */
 export async function connectBoth(cli: Invocation, writes: boolean): Promise<[Registry, ClientSet]> {
   const registry = await cli.connect({ readOnly: !writes });
   const clients = await connectCluster(cli);
@@ -58,7 +58,7 @@ export async function runRelease(
     if (event.type === 'warning') warn(event.message);
     else if (event.type === 'queued') note(`Waiting for another apply of ${event.set} to finish.`);
     else if (event.type === 'planned') progress.update('Checking', event.done / (counts.total = event.total));
-    else if (event.type === 'waiting') note(safe(`${describe(event.object)}: ${event.message}`));
+    else if (event.type === 'waiting') note(safe(`${describeObjectId(event.object)}: ${event.message}`));
     else {
       const { result } = event;
       progress.update(++counts.settled < counts.total ? 'Applying' : '', counts.settled / counts.total);
@@ -74,7 +74,7 @@ export async function runRelease(
   if (format !== 'table') await printItems(format, result.objects, result);
   // A table has shown what failed to apply, but not what failed afterwards.
   for (const { error, action } of result.objects) {
-    if (error && (format !== 'table' || action !== 'failed')) complain(error.message);
+    if (error && (format !== 'table' || action !== 'failed')) printError(error.message);
   }
   note(summary(result));
   return exitCodeFor(result);

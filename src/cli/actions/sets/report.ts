@@ -1,5 +1,5 @@
-import { describe } from '../../../sync/apply/identity.ts';
-import type { FieldChange, ObjectFailure, ObjectId } from '../../../sync/apply/types.ts';
+import { describeObjectId } from '../../../sync/apply/identity.ts';
+import type { FieldChange, ObjectId, ObjectResult } from '../../../sync/apply/types.ts';
 import { printJson } from '../../../text/index.ts';
 import { print } from '../../terminal/output.ts';
 import { paint, type Style } from '../../terminal/paint.ts';
@@ -19,12 +19,8 @@ const STYLES: Readonly<Record<string, Style>> = {
   unknown: 'red',
 };
 
-/** What is said of one object. */
-interface Finding extends ObjectId {
-  note?: string;
-  changes?: FieldChange[];
-  error?: ObjectFailure;
-}
+/** What a report says about one object. */
+type Finding = ObjectId & Pick<ObjectResult, 'note' | 'changes' | 'error'>;
 
 function printLines(sign: string, style: Style, lines: string[]): void {
   for (const line of lines.slice(0, MOST_LINES))
@@ -32,7 +28,7 @@ function printLines(sign: string, style: Style, lines: string[]): void {
   if (lines.length > MOST_LINES) print(`      ${sign} … and ${lines.length - MOST_LINES} more lines`);
 }
 
-/** Of a file in a ConfigMap, only the stretch from the first line that differs to the last. */
+/** Prints a change to a text of several lines, from the first line that differs to the last. */
 function printTextChange(field: string, before: string[], after: string[]): void {
   const shortest = Math.min(before.length, after.length);
   let [head, tail] = [0, 0];
@@ -55,12 +51,12 @@ function printChange({ field, before, after }: FieldChange): void {
 /** Prints an object's line, and under it the changed fields and the error. */
 export function printFinding(word: string, finding: Finding): void {
   const { note, changes = [], error } = finding;
-  print(`${safe(describe(finding))} ${paint(STYLES[word], word)}${note ? safe(` (${note})`) : ''}`);
+  print(`${safe(describeObjectId(finding))} ${paint(STYLES[word], word)}${note ? safe(` (${note})`) : ''}`);
   changes.forEach(printChange);
   for (const line of error?.message.split('\n') ?? []) print(`  ${safe(line)}`);
 }
 
-/** `2 created, 1 unchanged`. */
+/** Counts equal words, as in `2 created, 1 unchanged`. */
 export function tally(words: readonly string[]): string {
   const counted = [...new Set(words)].map((word) => `${words.filter((other) => other === word).length} ${word}`);
   return counted.join(', ') || 'no objects';

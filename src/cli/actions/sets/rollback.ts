@@ -1,4 +1,4 @@
-import type { Point } from '../../../store/query/time.ts';
+import type { Point } from '../../../query/index.ts';
 import { listReleases } from '../../../sync/apply/history.ts';
 import { noSuchSet } from '../../../sync/apply/releases.ts';
 import { rollback as rollbackSet, type RollbackOptions } from '../../../sync/apply/rollback.ts';

@@ -1,35 +1,37 @@
 import { AnnalsError, hasCode } from '../../../errors/index.ts';
-import type { ClientSet, ObjectList, ResourceClient, WatchEvent } from '../../../k8s/index.ts';
-import { nameOf } from '../model/kinds.ts';
-import { discover, type Source } from '../scope.ts';
+import { DEFAULT_SILENCE_TIMEOUT } from '../../../k8s/dynamic/list-watch.ts';
+import { KubeApiError } from '../../../k8s/errors.ts';
+import type { ClientSet, ListOptions, ObjectList, ResourceClient, WatchEvent } from '../../../k8s/index.ts';
+import { resourceNameOf } from '../model/kinds.ts';
+import { findMapping, type WatchTarget } from '../scope.ts';
 
-/** A page this small is done with before the garbage collector would move it to the old generation. */
+/** Small pages are freed by Node's quick garbage collections. With 500, a first sync takes a fifth more memory. */
 const PAGE_SIZE = 100;
 
-/** What every request of a reader carries. */
-export interface ReaderOptions {
-  labels: string;
-  silenceTimeout: number;
-  pageSize?: number | undefined;
-  signal: AbortSignal | undefined;
+type ClusterReaderOptions = Pick<ListOptions, 'silenceTimeout' | 'pageSize' | 'signal'> & { labels: string };
+
+/** Whether the error comes from the cluster or the connection to it, so that trying again may help. */
+export function isClusterError(error: unknown): error is AnnalsError {
+  return error instanceof KubeApiError || hasCode(error, 'UNAVAILABLE', 'TIMEOUT', 'FORBIDDEN', 'NOT_FOUND', 'FAILED');
 }
 
-/** The requests for one source. */
-export class Reader {
+/** Makes the list and watch requests for one target. */
+export class ClusterReader {
   readonly #clients: ClientSet;
-  readonly #source: Source;
-  readonly #options: Omit<ReaderOptions, 'labels'> & { labelSelector: string; fieldSelector: string | undefined };
+  readonly #target: WatchTarget;
+  readonly #options: ListOptions;
   #client: ResourceClient;
 
-  constructor(clients: ClientSet, source: Source, { labels, ...options }: ReaderOptions) {
-    const { kind, namespace } = source;
+  constructor(clients: ClientSet, target: WatchTarget, { labels, ...options }: ClusterReaderOptions) {
+    const { kind, namespace } = target;
     this.#clients = clients;
-    this.#source = source;
+    this.#target = target;
     this.#client = clients.dynamic().resource(kind.mapping, namespace);
     this.#options = {
       ...options,
-      // A Service places pods whether or not it is mirrored itself.
-      labelSelector: nameOf(kind) === 'services' ? '' : labels,
+      silenceTimeout: options.silenceTimeout ?? DEFAULT_SILENCE_TIMEOUT,
+      // Every Service affects the paths of pods, even a Service that the label selector leaves out.
+      labelSelector: resourceNameOf(kind) === 'services' ? '' : labels,
       fieldSelector: namespace && !kind.mapping.namespaced ? `metadata.name=${namespace}` : undefined,
     };
   }
@@ -38,10 +40,10 @@ export class Reader {
     return this.#client.currentVersion(this.#options);
   }
 
-  /** The objects now, or as they were `at` a version. */
+  /** Lists the objects as they are now, or as they were at the `resourceVersion` in `at`. */
   async *pages(at?: string): AsyncGenerator<ObjectList> {
-    const pageSize = Math.min(this.#options.pageSize ?? PAGE_SIZE, this.#source.kind.largestPage ?? Infinity);
-    const options = { ...this.#options, at, pageSize, timeout: Infinity, lazyFieldSets: true };
+    const pageSize = Math.min(this.#options.pageSize ?? PAGE_SIZE, this.#target.kind.largestPage ?? Infinity);
+    const options = { ...this.#options, at, pageSize, timeout: Infinity };
     for await (const page of this.#client.pages(options)) {
       if (at && page.resourceVersion !== at) throw new AnnalsError('HISTORY_GONE', 'This API lists only the present.');
       yield page;
@@ -53,14 +55,14 @@ export class Reader {
   }
 
   /**
-   * Whether a failure means that the kind, and so each of its objects, is gone. That takes both a 404 and discovery's
-   * word: a kind may only have passed to another version, which is then read instead.
+   * Whether the error means that the kind is gone, and its objects with it. A 404 is not proof, so discovery must
+   * agree. If the kind has only moved to another API version, the reader switches to that version.
    */
   async isGone(error: unknown): Promise<boolean> {
     if (!hasCode(error, 'NOT_FOUND')) return false;
-    const { kind, namespace } = this.#source;
+    const { kind, namespace } = this.#target;
     this.#clients.restMapper().reset();
-    const mapping = await discover(this.#clients, nameOf(kind), this.#options.signal);
+    const mapping = await findMapping(this.#clients, resourceNameOf(kind), this.#options.signal);
     if (mapping?.group !== kind.mapping.group) return true;
     this.#client = this.#clients.dynamic().resource(mapping, namespace);
     return false;

@@ -10,53 +10,53 @@ import {
   replaceCredentials,
   withheld,
 } from '../../../kinds/index.ts';
-import type { Keyring } from '../../../store/codec/keyring.ts';
+import type { Keyring } from '../../../store/internal.ts';
 import { encryptedPlaceholder, hasExemptValue } from '../../credentials.ts';
 
-// Without a key there is no digest that would be safe to store. A withheld credential gets a number instead, which
-// rises when the mirror sees the value change. So the mirror remembers the values, and only in memory.
+// Without a key, no digest of a credential is safe to store. A withheld credential gets a number instead, which rises
+// when the mirror sees the value change. To see that, the mirror remembers the values, but only in memory.
 
 /** What is remembered of one object's credentials. */
-export interface Memory {
-  /** By id. A record from before this run tells no values. */
+export interface CredentialMemory {
+  /** The credentials by id. The value is unknown for a record that an earlier leader stored. */
   known: Map<string, { placeholder: string; value?: string }>;
   /** The highest number that a placeholder of the object has had. */
   count: number;
-  /** The version of the object that such a record is of. */
+  /** For a record that an earlier leader stored, the version of the object in it. */
   stored?: Pick<KubeObject['metadata'], 'resourceVersion' | 'generation'>;
 }
 
-/** An object that is to be stored with placeholders. */
+/** An object with placeholders in place of its credentials. */
 export interface Concealed {
   shown: KubeObject;
-  /** With a keyring, the object as it is. */
+  /** The object with its real credentials, if there is a keyring to encrypt them with. */
   whole: KubeObject | undefined;
-  memory: Memory;
+  memory: CredentialMemory;
 }
 
-/** Whether a credential is sure to be as it was in a stored version of its object. */
-function isUnchanged({ kind, metadata }: KubeObject, { stored }: Memory, { path }: Credential): boolean {
+/** Whether a credential is certain to be the same as in the stored version of its object. */
+function isUnchanged({ kind, metadata }: KubeObject, { stored }: CredentialMemory, { path }: Credential): boolean {
   const isSameGeneration = stored?.generation === metadata.generation;
   if (isSameGeneration && stored?.resourceVersion === metadata.resourceVersion) return true;
   return path[0] === 'spec' && (kind === 'Pod' || (isSameGeneration && metadata.generation !== undefined));
 }
 
-/** Puts placeholders in the place of objects' credentials. */
+/** Replaces the credentials in objects with placeholders. */
 export class Concealer {
   readonly rule: CredentialRule;
   readonly #keyring: Keyring;
   readonly #isChecking: boolean;
-  /** By UID, until the object is first seen. */
-  readonly #inherited = new Map<string, Memory>();
+  /** What earlier leaders stored, by UID. An entry is removed when its object is first seen. */
+  readonly #inherited = new Map<string, CredentialMemory>();
 
-  /** A check may have another keyring than the mirror, or none, so it keeps the placeholders that are stored. */
+  /** `checkMirror` may lack the mirror's keyring, so with `isChecking` the stored placeholders are reused. */
   constructor(rule: CredentialRule, keyring: Keyring, isChecking: boolean) {
     this.rule = rule;
     this.#keyring = keyring;
     this.#isChecking = isChecking;
   }
 
-  /** Takes note of the placeholders in a record from before this run. */
+  /** Remembers the placeholders in a record that an earlier leader stored. */
   inherit(shown: Partial<KubeObject>): void {
     const { uid, resourceVersion, generation } = shown.metadata ?? {};
     if (uid === undefined) return;
@@ -66,14 +66,14 @@ export class Concealer {
     this.#inherited.set(uid, { known, count, stored: { resourceVersion, generation } });
   }
 
-  /** Undefined if the object can be stored as it is. `earlier` is from its last version, if that was seen. */
-  conceal(object: KubeObject, earlier: Memory | undefined): Concealed | undefined {
+  /** Returns undefined if the object can be stored as it is. `earlier` describes its previous version, if known. */
+  conceal(object: KubeObject, earlier: CredentialMemory | undefined): Concealed | undefined {
     const found = findCredentials(object, this.rule);
     const { uid = '' } = object.metadata;
     earlier ??= this.#inherited.get(uid);
     this.#inherited.delete(uid);
     if (found.length === 0 && !hasExemptValue(object, this.rule)) return undefined;
-    const memory: Memory = { known: new Map(), count: earlier?.count ?? 0 };
+    const memory: CredentialMemory = { known: new Map(), count: earlier?.count ?? 0 };
     const placeholders = new Map<Credential, string>();
     for (const [id, credential] of byId(found)) {
       const placeholder = this.#placeholderFor(object, id, credential, earlier);
@@ -85,7 +85,12 @@ export class Concealer {
     return { shown, whole: this.#keyring.isEmpty ? undefined : object, memory };
   }
 
-  #placeholderFor(object: KubeObject, id: string, credential: Credential, earlier: Memory | undefined): string {
+  #placeholderFor(
+    object: KubeObject,
+    id: string,
+    credential: Credential,
+    earlier: CredentialMemory | undefined,
+  ): string {
     const old = earlier?.known.get(id);
     if (isPlaceholder(credential.value)) return credential.value;
     if (old && this.#isChecking) return old.placeholder;

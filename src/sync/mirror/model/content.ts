@@ -4,14 +4,14 @@ import { COPIES, type CredentialRule, findCredentials, SHORTEST_RECOGNISED, WITH
 import { copyJson } from '../../../text/index.ts';
 import type { MirrorContentOptions } from '../types.ts';
 
-/** A value may be a whole file, which has shorter words in common with anything. */
+/** A Secret's value may be a whole file, in which a shorter annotation could appear by chance. */
 const SHORTEST_PART = 16;
 
-export function isSecret({ apiVersion, kind }: KubeObject): boolean {
+export function isCoreSecret({ apiVersion, kind }: KubeObject): boolean {
   return kind === 'Secret' && apiVersion === 'v1';
 }
 
-/** Keeps a Secret's keys, and drops its values and each annotation that repeats one, or a part of one. */
+/** Keeps a Secret's keys, but drops its values and every annotation that repeats all or part of a value. */
 function withhold(secret: KubeObject): KubeObject {
   const data = Object.entries((secret.data ?? {}) as Record<string, string | null>);
   const spellings = data.flatMap(([, base64]) => {
@@ -31,7 +31,7 @@ function withhold(secret: KubeObject): KubeObject {
   };
 }
 
-/** What is stored of an object, before its credentials are concealed. Its fields come in one order, whether a list or a watch gave it. */
+/** What is stored of an object, before credentials are concealed. A list and a watch give the same field order. */
 export function contentOf(
   object: Stored,
   { secrets, transform }: MirrorContentOptions,
@@ -40,7 +40,7 @@ export function contentOf(
   const { apiVersion, kind, metadata: whole, ...body } = object;
   const { managedFields: _, ...metadata } = whole;
   const bare = { apiVersion, kind, metadata, ...body };
-  const value = isSecret(bare) && secrets !== 'encrypt' ? withhold(bare) : bare;
+  const value = isCoreSecret(bare) && secrets !== 'encrypt' ? withhold(bare) : bare;
   if (!transform) return value;
   try {
     return transformed(value, transform);

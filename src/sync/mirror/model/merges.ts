@@ -1,8 +1,8 @@
 import type { KubeObject } from '../../../k8s/index.ts';
 import { printJson } from '../../../text/index.ts';
 
-/** Makes one record of what several objects contribute, given in order of their names. Undefined for no record. */
-export type Merge = (parts: readonly unknown[]) => object | undefined;
+/** Makes one record from the shares of several objects, sorted by object name. Undefined means no record. */
+export type Merge = (shares: readonly unknown[]) => object | undefined;
 
 /** The label by which an EndpointSlice names its Service. */
 export const SERVICE_NAME = 'kubernetes.io/service-name';
@@ -21,15 +21,15 @@ function isReady({ conditions }: Endpoint): boolean {
   return conditions?.ready !== false;
 }
 
-/** Each item once, in order of its JSON. */
+/** Removes duplicates, and sorts the items by their JSON. */
 function distinct<T>(items: T[]): T[] {
   const byJson = new Map(items.map((item) => [printJson(item), item]));
   return [...byJson.keys()].sort().map((json) => byJson.get(json)!);
 }
 
 /**
- * Each address once, with the ports of the slices that list it. An endpoint that is passing between slices is ready if
- * it is in one of them, and then has only the ports on which it is ready.
+ * Lists each address once, with the ports of the slices that have it. An endpoint that is moving between slices counts
+ * as ready if any slice says so, and then has only the ports on which it is ready.
  */
 function endpointsOf(slices: readonly Slice[]): object[] {
   const byAddress = new Map<string, Endpoint & { ports: object[] }>();
@@ -45,10 +45,10 @@ function endpointsOf(slices: readonly Slice[]): object[] {
   return [...byAddress.keys()].sort().map((address) => byAddress.get(address)!);
 }
 
-/** A Service's EndpointSlices as one record. Its own `ports` are those that any of its slices has. */
+/** Merges a Service's EndpointSlices into one record, whose `ports` are the ports of all the slices. */
 export function mergeSlices(service: string): Merge {
-  return (parts) => {
-    const slices = parts as Slice[];
+  return (shares) => {
+    const slices = shares as Slice[];
     const { namespace, labels } = slices[0]!.metadata;
     return {
       metadata: { name: service, namespace, labels },
@@ -59,9 +59,9 @@ export function mergeSlices(service: string): Merge {
   };
 }
 
-/** What an IngressClass contributes to its status: that there is one. Its Ingresses contribute their addresses. */
+/** An IngressClass's share of its status record says only that the class exists. Ingresses add the addresses. */
 export const CLASS_EXISTS = 'exists';
 
 /** The addresses at which the Ingresses of one class are reached. */
-export const mergeAddresses: Merge = (parts) =>
-  parts.includes(CLASS_EXISTS) ? { addresses: distinct(parts.filter(Array.isArray).flat()) } : undefined;
+export const mergeAddresses: Merge = (shares) =>
+  shares.includes(CLASS_EXISTS) ? { addresses: distinct(shares.filter(Array.isArray).flat()) } : undefined;

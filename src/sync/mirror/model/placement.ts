@@ -1,101 +1,101 @@
 import { encodeSegment, NONE } from '../../../keys/index.ts';
 
-export type Labels = Readonly<Record<string, string>>;
+export type LabelMap = Readonly<Record<string, string>>;
 
-/** A pod or a workload: what Services select. */
-export interface Member {
+/** A pod or a workload, whose path depends on which Services select it. */
+export interface Selectable {
   root: 'pod' | 'deployment';
   namespace: string;
-  /** A workload's are those of its pod template. */
-  labels: Labels;
-  /** The escaped segments after the Service's. */
+  /** For a workload, the labels of its pod template. */
+  labels: LabelMap;
+  /** The escaped path segments that follow the Service's segment. */
   tail: string;
-  /** The workload's name. A Service of that name is the home. */
+  /** The workload's name. A Service with the same name is preferred for the record's home. */
   workload: string | undefined;
 }
 
-/** Sets of names, each filed under a label of a namespace. */
+/** Sets of names, indexed by a namespace and one label. */
 class LabelIndex {
   readonly #sets = new Map<string, Set<string>>();
 
-  get(term: string): ReadonlySet<string> | undefined {
-    return this.#sets.get(term);
+  get(label: string): ReadonlySet<string> | undefined {
+    return this.#sets.get(label);
   }
 
-  add(term: string, name: string): void {
-    if (!this.#sets.get(term)?.add(name)) this.#sets.set(term, new Set([name]));
+  add(label: string, name: string): void {
+    if (!this.#sets.get(label)?.add(name)) this.#sets.set(label, new Set([name]));
   }
 
-  remove(term: string, name: string): void {
-    const names = this.#sets.get(term);
-    if (names?.delete(name) && names.size === 0) this.#sets.delete(term);
+  remove(label: string, name: string): void {
+    const names = this.#sets.get(label);
+    if (names?.delete(name) && names.size === 0) this.#sets.delete(label);
   }
 
-  /** The term with the fewest names. */
-  rarest(terms: string[]): string {
-    const size = (term: string): number => this.#sets.get(term)?.size ?? 0;
-    return terms.reduce((best, term) => (size(term) < size(best) ? term : best));
+  /** The label with the fewest names. */
+  rarest(keys: string[]): string {
+    const size = (label: string): number => this.#sets.get(label)?.size ?? 0;
+    return keys.reduce((best, label) => (size(label) < size(best) ? label : best));
   }
 }
 
-function termsOf(namespace: string, labels: Labels): string[] {
+function indexKeysOf(namespace: string, labels: LabelMap): string[] {
   return Object.keys(labels).map((name) => `${namespace} ${name}=${labels[name]}`);
 }
 
-function selects(selector: Labels, labels: Labels): boolean {
+function selects(selector: LabelMap, labels: LabelMap): boolean {
   return Object.keys(selector).every((name) => labels[name] === selector[name]);
 }
 
-/** Which Services select which members. Neither direction looks at more than the candidates that share a label. */
+/** Tracks which Services select which pods and workloads. A lookup visits only candidates that share a label. */
 export class Placement {
-  readonly #services = new Map<string, { selector: Labels; term: string }>();
-  /** Each Service under one label of its selector: a member that it selects has that one too. */
+  readonly #services = new Map<string, { selector: LabelMap; label: string }>();
+  /** Each Service is indexed by just one label of its selector, since everything that it selects has that label. */
   readonly #servicesByLabel = new LabelIndex();
-  readonly #members = new Map<string, Member>();
-  readonly #membersByLabel = new LabelIndex();
+  readonly #selectables = new Map<string, Selectable>();
+  readonly #selectablesByLabel = new LabelIndex();
 
-  /** Adds, replaces or removes a member. Returns what {@link pathsOf} now would. */
-  setMember(id: string, member: Member | undefined): string[] {
-    const old = this.#members.get(id);
-    if (old) for (const term of termsOf(old.namespace, old.labels)) this.#membersByLabel.remove(term, id);
-    if (!member) {
-      this.#members.delete(id);
+  /** Adds, replaces or removes a pod or workload. Returns its new paths, as {@link pathsOf} does. */
+  setSelectable(id: string, selectable: Selectable | undefined): string[] {
+    const old = this.#selectables.get(id);
+    if (old) for (const label of indexKeysOf(old.namespace, old.labels)) this.#selectablesByLabel.remove(label, id);
+    if (!selectable) {
+      this.#selectables.delete(id);
       return [id];
     }
-    this.#members.set(id, member);
-    const terms = termsOf(member.namespace, member.labels);
-    for (const term of terms) this.#membersByLabel.add(term, id);
-    return this.#place(member, terms);
+    this.#selectables.set(id, selectable);
+    const keys = indexKeysOf(selectable.namespace, selectable.labels);
+    for (const label of keys) this.#selectablesByLabel.add(label, id);
+    return this.#place(selectable, keys);
   }
 
-  /** Sets a Service's selector, of which an empty one selects nothing. Returns the members that it gains or loses. */
-  setService(namespace: string, name: string, selector: Labels = {}): string[] {
-    const key = `${namespace}/${name}`;
-    const old = this.#services.get(key);
+  /** Sets a Service's selector. An empty selector selects nothing. Returns the ids that the Service gains or loses. */
+  setService(namespace: string, name: string, selector: LabelMap = {}): string[] {
+    const service = `${namespace}/${name}`;
+    const old = this.#services.get(service);
     if (JSON.stringify(old?.selector ?? {}) === JSON.stringify(selector)) return [];
-    if (old) this.#servicesByLabel.remove(old.term, name);
-    this.#services.delete(key);
-    const terms = termsOf(namespace, selector);
-    if (terms.length > 0) {
-      const term = this.#servicesByLabel.rarest(terms);
-      this.#services.set(key, { selector, term });
-      this.#servicesByLabel.add(term, name);
+    if (old) this.#servicesByLabel.remove(old.label, name);
+    this.#services.delete(service);
+    const keys = indexKeysOf(namespace, selector);
+    if (keys.length > 0) {
+      const label = this.#servicesByLabel.rarest(keys);
+      this.#services.set(service, { selector, label });
+      this.#servicesByLabel.add(label, name);
     }
     const changed = new Set(this.#selectedBy(namespace, old?.selector ?? {}));
     for (const id of this.#selectedBy(namespace, selector)) if (!changed.delete(id)) changed.add(id);
     return [...changed];
   }
 
-  /** A member's home, then its aliases. Any other record has one path, which is its id. */
+  /** The home path of a pod or workload, then its aliases. Any other record has one path, which is its id. */
   pathsOf(id: string): string[] {
-    const member = this.#members.get(id);
-    return member ? this.#place(member, termsOf(member.namespace, member.labels)) : [id];
+    const selectable = this.#selectables.get(id);
+    return selectable ? this.#place(selectable, indexKeysOf(selectable.namespace, selectable.labels)) : [id];
   }
 
-  #place({ root, namespace, labels, tail, workload }: Member, terms: string[]): string[] {
+  #place({ root, namespace, labels, tail, workload }: Selectable, keys: string[]): string[] {
     const services: string[] = [];
-    for (const term of terms) {
-      for (const name of this.#servicesByLabel.get(term) ?? []) {
+    for (const label of keys) {
+      for (const name of this.#servicesByLabel.get(label) ?? []) {
         if (selects(this.#services.get(`${namespace}/${name}`)!.selector, labels)) services.push(name);
       }
     }
@@ -104,9 +104,10 @@ export class Placement {
     return services.map((service) => [root, encodeSegment(namespace), encodeSegment(service), tail].join('/'));
   }
 
-  #selectedBy(namespace: string, selector: Labels): string[] {
-    const terms = termsOf(namespace, selector);
-    const candidates = terms.length > 0 ? this.#membersByLabel.get(this.#membersByLabel.rarest(terms)) : undefined;
-    return [...(candidates ?? [])].filter((id) => selects(selector, this.#members.get(id)!.labels));
+  #selectedBy(namespace: string, selector: LabelMap): string[] {
+    const keys = indexKeysOf(namespace, selector);
+    const candidates =
+      keys.length > 0 ? this.#selectablesByLabel.get(this.#selectablesByLabel.rarest(keys)) : undefined;
+    return [...(candidates ?? [])].filter((id) => selects(selector, this.#selectables.get(id)!.labels));
   }
 }

@@ -4,36 +4,36 @@ import type { Origin } from '../../../store/index.ts';
 /** The owner of every mirrored record. */
 export const OWNER = 'mirror';
 
-/** What is enough to tell whether two values are the same, and of the same object. */
+/** Enough of a value to tell whether another value is equal, and whether both belong to the same object. */
 export interface Fingerprint {
   digest: string;
   uid: string | undefined;
   encrypted: boolean;
-  /** The value has placeholders, and the digest is of that form. */
+  /** The value has placeholders, and the digest covers the form with the placeholders. */
   concealed: boolean;
 }
 
 /** What the registry should hold for one id. */
-export interface Wanted extends Fingerprint {
-  /** Kept off the heap, which the garbage collector lets grow to several times what it holds. */
+export interface WantedRecord extends Fingerprint {
+  /** A Buffer lies outside the heap, which the garbage collector lets grow to several times its live size. */
   json: Buffer;
-  /** The value with its credentials in place of the placeholders, if those are to be stored. */
+  /** The value with its real credentials, if they are to be stored. */
   whole: Buffer | undefined;
-  /** The home, then the aliases. */
+  /** The home path, then the aliases. */
   paths: readonly string[];
 }
 
-/** What the registry holds at one path. A record changed outside Annals counts as the mirror's, with no fingerprint. */
-export interface Held extends Partial<Fingerprint> {
+/** What the registry has at one path. A record written straight to etcd is the mirror's, but has no fingerprint. */
+export interface ExistingRecord extends Partial<Fingerprint> {
   path: string;
   rev: number;
   aliasOf?: string | undefined;
-  /** Set for a user's record, which is never touched. */
+  /** The actor that wrote the record, if it is a user's. The mirror never changes such a record. */
   writtenBy?: string;
 }
 
-/** A put, or with `remove` a delete, on condition that the path is still at `rev`. */
-export interface Write extends Pick<Origin, 'cause' | 'aliasOf' | 'movedFrom' | 'movedTo'> {
+/** A put, or with `remove` a delete. The write succeeds only if the path is still at `rev`. */
+export interface PlannedWrite extends Pick<Origin, 'cause' | 'aliasOf' | 'movedFrom' | 'movedTo'> {
   path: string;
   rev: number;
   remove?: true;
@@ -53,41 +53,41 @@ export function isSame(a: Partial<Fingerprint>, b: Fingerprint): boolean {
   return a.digest === b.digest && a.encrypted === b.encrypted && a.concealed === b.concealed;
 }
 
-/** The users' records on paths that are wanted. */
-export function inTheWay(wanted: Wanted | undefined, held: readonly Held[]): Held[] {
-  return held.filter(({ path, writtenBy }) => writtenBy !== undefined && wanted?.paths.includes(path));
+/** The users' records that occupy a path which the mirror wants. */
+export function inTheWay(wanted: WantedRecord | undefined, existing: readonly ExistingRecord[]): ExistingRecord[] {
+  return existing.filter(({ path, writtenBy }) => writtenBy !== undefined && wanted?.paths.includes(path));
 }
 
 /**
- * The next revision on the way from what is held to what is wanted; empty once there. An object that took another's
- * name needs two, as its predecessor is deleted first.
+ * The next writes that bring the existing records closer to the wanted record, or none if they match. An object that
+ * replaced another of the same name takes two rounds, because the old object's records are deleted first.
  */
-export function plan(wanted: Wanted | undefined, held: readonly Held[]): Write[] {
-  const own = held.filter(({ writtenBy }) => writtenBy === undefined);
+export function plan(wanted: WantedRecord | undefined, existing: readonly ExistingRecord[]): PlannedWrite[] {
+  const own = existing.filter(({ writtenBy }) => writtenBy === undefined);
   const gone = own.filter(({ uid }) => !wanted || (uid !== undefined && uid !== wanted.uid));
   if (!wanted || gone.length > 0) return gone.map(({ path, rev }) => ({ path, rev, remove: true, cause: 'mirror' }));
 
   const home = wanted.paths[0]!;
   const oldHome = own.find(({ aliasOf }) => aliasOf === undefined)?.path ?? home;
   const isMoving = oldHome !== home && !own.some(({ path, aliasOf }) => path === home && aliasOf === undefined);
-  const trail = (path: string): Pick<Write, 'movedFrom' | 'movedTo'> | undefined => {
+  const trail = (path: string): Pick<PlannedWrite, 'movedFrom' | 'movedTo'> | undefined => {
     if (!isMoving) return undefined;
     return path === home ? { movedFrom: oldHome } : path === oldHome ? { movedTo: home } : undefined;
   };
-  const byPath = new Map(held.map((record) => [record.path, record]));
-  const writes: Write[] = [];
+  const byPath = new Map(existing.map((record) => [record.path, record]));
+  const writes: PlannedWrite[] = [];
   for (const path of wanted.paths) {
     const record = byPath.get(path);
     const aliasOf = path === home ? undefined : home;
     const inPlace = record !== undefined && record.aliasOf === aliasOf;
     if (record?.writtenBy !== undefined || (inPlace && isSame(record, wanted))) continue;
-    // A lone record that is missing from its place was deleted by someone else, and has not moved.
+    // A write is a move only if the id still has a record. A new record, or one that someone deleted, has not moved.
     const moved = !inPlace && own.length > 0 && (isMoving || aliasOf !== undefined);
     writes.push({ path, rev: record?.rev ?? 0, aliasOf, cause: moved ? 'move' : 'mirror', ...trail(path) });
   }
   for (const { path, rev } of own) {
     if (!wanted.paths.includes(path)) writes.push({ path, rev, remove: true, cause: 'move', ...trail(path) });
   }
-  // Should the writes not fit one revision, the two ends of a move still share the first.
+  // The two ends of a move come first, so that they share a revision even if the other writes do not fit.
   return writes.sort((a, b) => Number(trail(b.path) !== undefined) - Number(trail(a.path) !== undefined));
 }

@@ -1,22 +1,23 @@
 import { AnnalsError } from '../../../errors/index.ts';
 import type { KubeObject, Stored } from '../../../k8s/index.ts';
-import { shownForm } from '../../../store/codec/concealed.ts';
-import { parseLabelSelector } from '../../../store/query/labels.ts';
+import { compileLabelSelector } from '../../../query/index.ts';
+import { shownForm } from '../../../store/internal.ts';
 import type { Concealer } from '../model/concealer.ts';
-import { Desired } from '../model/desired.ts';
-import { provenanceOf } from '../model/kinds.ts';
-import { type Model, Reflection } from '../model/reflection.ts';
-import type { SavedScope, ResolvedScope } from '../notes.ts';
-import { type Source, sourceFinder } from '../scope.ts';
+import { parseRecordId } from '../model/kinds.ts';
+import { type MirrorModel, ObjectTracker } from '../model/object-tracker.ts';
+import { pathInNamespace } from '../model/paths.ts';
+import { WantedRecords } from '../model/wanted-records.ts';
+import type { ResolvedScope, SavedScope } from '../notes.ts';
+import { targetFinder, type WatchTarget } from '../scope.ts';
 import type { MirrorContentOptions } from '../types.ts';
-import type { Holdings } from './holdings.ts';
+import type { ExistingRecords } from './existing-records.ts';
 
 const MOST_NAMED = 10;
 
-/** The mirror's stored records, each handed to the source that answers for it. */
+/** The mirror's stored records, divided among the trackers of the targets that they belong to. */
 export interface Inventory {
-  reflections: Map<Source, Reflection>;
-  /** The ids of the cluster's own records: more than one if it was renamed. */
+  trackers: Map<WatchTarget, ObjectTracker>;
+  /** The ids of the records that describe the cluster. There are several if `clusterName` has changed. */
   clusters: string[];
   /** The ids of records that the scope does not cover. */
   outside: Set<string>;
@@ -27,54 +28,57 @@ export function modelOf(
   scope: ResolvedScope,
   options: MirrorContentOptions,
   concealer: Concealer,
-  onUnfit: Model['onUnfit'],
-): Model {
-  const selector = parseLabelSelector(scope.labels);
+  onUnmirrorable: MirrorModel['onUnmirrorable'],
+): MirrorModel {
+  const selector = compileLabelSelector(scope.labels);
   return {
-    desired: new Desired(),
+    wantedRecords: new WantedRecords(),
     options: { ...options, secrets: scope.secrets },
     concealer,
     admits: (labels) => selector({ ...labels }),
-    onUnfit,
+    onUnmirrorable,
   };
 }
 
-/** The id of the record that carries the labels for this one. */
+/** The id of the record whose labels decide whether this record is in scope. */
 function labelledBy(id: string): string {
   return id.replace(/^(node\/status|subnet)\//, 'node/info/').replace(/^ingress\/status\//, 'ingress/info/');
 }
 
-/** Loads the holdings. Labels are judged only when the selector is new: under an old one, a mismatch is a change. */
+/**
+ * Loads the existing records, and finds those outside the scope. Set `checkLabels` only if the label selector is new.
+ * Under an unchanged selector, a record that does not match means that its object has changed.
+ */
 export async function takeInventory(
-  holdings: Holdings,
-  model: Model,
-  sources: Map<string, Source>,
-  judgeLabels: boolean,
+  existing: ExistingRecords,
+  model: MirrorModel,
+  targets: Map<string, WatchTarget>,
+  checkLabels: boolean,
   signal: AbortSignal | undefined,
 ): Promise<Inventory> {
-  const reflections = new Map([...sources.values()].map((source) => [source, new Reflection(model, source.kind)]));
-  const sourceOf = sourceFinder(sources);
+  const trackers = new Map([...targets.values()].map((target) => [target, new ObjectTracker(model, target.kind)]));
+  const targetOf = targetFinder(targets);
   const clusters: string[] = [];
   const outside = new Set<string>();
-  // Records come in path order, so an info comes before those that go by its labels.
+  // Records come in path order, so an `info` record comes before the records that depend on its labels.
   const isSelected = (id: string, value: unknown): boolean =>
     labelledBy(id) === id
       ? model.admits((value as KubeObject | undefined)?.metadata?.labels)
       : !outside.has(labelledBy(id));
-  await holdings.load((id, value) => {
+  await existing.load((id, value) => {
     if (id.startsWith('cluster/')) return void clusters.push(id);
-    const source = sourceOf(id);
-    const reflection = source && reflections.get(source);
-    if (!reflection || (judgeLabels && !isSelected(id, value))) return void outside.add(id);
-    reflection.inherited.add(id);
+    const target = targetOf(id);
+    const tracker = target && trackers.get(target);
+    if (!tracker || (checkLabels && !isSelected(id, value))) return void outside.add(id);
+    tracker.inherited.add(id);
     const shown = shownForm(value);
     if (shown) model.concealer.inherit(shown as KubeObject);
-    if (value && id.startsWith('service/')) reflection.assume(value as Stored);
+    if (value && id.startsWith('service/')) tracker.assume(value as Stored);
   }, signal);
-  return { reflections, clusters, outside };
+  return { trackers, clusters, outside };
 }
 
-/** Whether stored records may fail this scope's selector without the cluster having changed. */
+/** Whether stored records may fail to match the label selector although their objects have not changed. */
 export function hasNewSelector(scope: ResolvedScope, saved: SavedScope | undefined): boolean {
   return scope.labels !== '' && (scope.labels !== saved?.labels || saved.keptUnselected === true);
 }
@@ -83,8 +87,8 @@ export function hasNewSelector(scope: ResolvedScope, saved: SavedScope | undefin
 export function countByPlace(ids: Iterable<string>): Map<string, number> {
   const counts = new Map<string, number>();
   for (const id of ids) {
-    const { collection, namespace } = provenanceOf(id);
-    const place = namespace ? `${collection}/${namespace}` : collection;
+    const { collection, namespace } = parseRecordId(id);
+    const place = pathInNamespace(collection, namespace);
     counts.set(place, (counts.get(place) ?? 0) + 1);
   }
   return counts;
@@ -97,7 +101,7 @@ export function describePlaces(ids: Iterable<string>): string {
   return places.slice(0, MOST_NAMED).join(', ') + rest;
 }
 
-/** The scope leaves out records that an earlier one mirrored, and nobody has said what to do with them. */
+/** The scope leaves out records that an earlier mirror stored, and `outOfScope` does not say what to do with them. */
 export class ScopeNarrowedError extends AnnalsError {
   /** How many such records lie under each path. */
   readonly outside: Readonly<Record<string, number>>;

@@ -1,16 +1,16 @@
-import { deferred, type Deferred } from '../../../async/promises.ts';
+import { deferred, type Deferred } from '../../../async/index.ts';
 import type { Gap } from '../../../store/index.ts';
-import type { Change } from '../model/reflection.ts';
-import { Bundles, MOST_NOTES } from './bundle.ts';
-import type { Trailer, Writer } from './writer.ts';
+import type { MirrorChange } from '../model/object-tracker.ts';
+import { MOST_NOTES, TransactionBatches } from './batches.ts';
+import type { Bookkeeping, MirrorWriter } from './writer.ts';
 
-/** Past this many steps, those who feed the pipeline wait. */
+/** When more steps than this are queued, `offer` makes its caller wait. */
 const MOST_WAITING = 256;
 
-/** One thing that happened in the cluster, or that the mirror has to say. */
-export interface Step {
-  /** No two for the same id. */
-  changes?: readonly Change[];
+/** One unit of work for the pipeline: the result of an event in the cluster, or a note of the mirror's. */
+export interface PipelineStep {
+  /** At most one change for each id. */
+  changes?: readonly MirrorChange[];
   /** Paths to read again before the changes are planned. */
   refresh?: readonly string[];
   notes?: readonly (readonly [name: string, value: unknown])[];
@@ -18,39 +18,39 @@ export interface Step {
 }
 
 interface Waiting {
-  step: Step;
+  step: PipelineStep;
   stored: Deferred<boolean>;
   wrote: boolean;
 }
 
 /** Steps that are written together. */
-class Round implements Trailer {
+class Round implements Bookkeeping {
   readonly steps: Waiting[] = [];
   readonly ids = new Set<string>();
-  readonly bundles = new Bundles();
+  readonly batches = new TransactionBatches();
   readonly notes = new Map<string, unknown>();
   readonly gaps: Gap[] = [];
 }
 
 /**
- * Stores steps in the order given. Those that wait together share a transaction with their notes, so a saved position
- * is neither ahead of the records nor behind them. Each change of an object gets a revision of its own.
+ * Stores steps in the order given. Steps that are queued together share a transaction with their notes, so a saved
+ * position is never ahead of the records or behind them. Each change of an object gets a revision of its own.
  */
 export class Pipeline {
-  readonly #writer: Writer;
+  readonly #writer: MirrorWriter;
   readonly #stop: AbortController;
   readonly #queue: Waiting[] = [];
   #round = new Round();
   #draining: Promise<void> | undefined;
 
-  /** A failure aborts `stop`. Once that is aborted, the round in progress is the last. */
-  constructor(writer: Writer, stop: AbortController) {
+  /** A failure aborts `stop`. Once `stop` has aborted, the pipeline finishes the current round and writes no more. */
+  constructor(writer: MirrorWriter, stop: AbortController) {
     this.#writer = writer;
     this.#stop = stop;
   }
 
-  /** Resolves when the step is stored, with whether any record changed. The promise may be ignored. */
-  submit(step: Step): Promise<boolean> {
+  /** Resolves when the step is stored, with whether any record changed. The caller may ignore the promise. */
+  submit(step: PipelineStep): Promise<boolean> {
     const stored = deferred<boolean>();
     this.#queue.push({ step, stored, wrote: false });
     this.#draining ??= this.#drain();
@@ -58,7 +58,7 @@ export class Pipeline {
   }
 
   /** Submits a step, and resolves as soon as there is room for another. */
-  async offer(step: Step): Promise<void> {
+  async offer(step: PipelineStep): Promise<void> {
     const stored = this.submit(step);
     if (this.#queue.length > MOST_WAITING) await stored;
   }
@@ -70,7 +70,7 @@ export class Pipeline {
 
   async #drain(): Promise<void> {
     try {
-      // What one read from the network brings goes into one round.
+      // This short wait lets all the events from one network read share a round.
       await new Promise((resolve) => setImmediate(resolve));
       while (this.#queue.length > 0) {
         this.#stop.signal.throwIfAborted();
@@ -93,10 +93,10 @@ export class Pipeline {
     if (overlaps || this.#round.notes.size + notes.length > MOST_NOTES) await this.#flush();
     if (refresh) await this.#writer.refresh(refresh);
     const planned = this.#writer.plan(changes);
-    if (this.#round.bundles.all.length > 1 || !this.#round.bundles.hasRoomFor(planned)) await this.#flush();
+    if (this.#round.batches.all.length > 1 || !this.#round.batches.hasRoomFor(planned)) await this.#flush();
     for (const one of planned) {
       this.#round.ids.add(one.change.id);
-      this.#round.bundles.add(one);
+      this.#round.batches.add(one);
     }
     for (const [name, value] of notes) this.#round.notes.set(name, value);
     if (gap) this.#round.gaps.push(gap);
@@ -105,7 +105,7 @@ export class Pipeline {
 
   async #flush(): Promise<void> {
     const round = this.#round;
-    await this.#writer.write(round.bundles, round);
+    await this.#writer.write(round.batches, round);
     this.#round = new Round();
     for (const { stored, wrote } of round.steps) stored.resolve(wrote);
   }

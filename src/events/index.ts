@@ -1,0 +1,3 @@
+// What reads and streams deliver. The store and the browser client share these types, so they import nothing of Node.
+export type * from './diff.ts';
+export * from './stream.ts';

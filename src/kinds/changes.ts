@@ -1,0 +1,109 @@
+import type { Event, Gap } from '../events/index.ts';
+import { isFields } from '../text/index.ts';
+import { cellsOf } from './columns.ts';
+import { differences, type FieldDifference } from './differences.ts';
+import { healthOf } from './health.ts';
+import { isKubeObject } from './values.ts';
+
+/** A change, told in one line. */
+export interface ChangeSummary {
+  text: string;
+  /** An `edit` is a change that someone asked for. Of the others, those that change health are `notable`. */
+  weight: 'edit' | 'notable' | 'routine';
+}
+
+/** Annotations that only count or repeat a change. */
+const BOOKKEEPING = /^release\.annals\/|\/last-applied-configuration$|^deployment\.kubernetes\.io\/revision$/;
+const STATUS_FIELD = /^status($|[.[])/;
+/** Records that hold nothing but status. */
+const STATUS_RECORD = /^(endpoint|node\/status|ingress\/status)\//;
+const MOST_FIELDS_ON_A_LINE = 4;
+
+/** A Kubernetes object without the fields that change along with any other. Any other value is left as it is. */
+export function withoutBookkeeping(value: unknown): unknown {
+  if (!isKubeObject(value)) return value;
+  const { resourceVersion: _v, generation: _g, deletionGracePeriodSeconds: _d, annotations, ...rest } = value.metadata;
+  const kept = Object.entries(annotations ?? {}).filter(([name]) => !BOOKKEEPING.test(name));
+  return { ...value, metadata: kept.length > 0 ? { ...rest, annotations: Object.fromEntries(kept) } : rest };
+}
+
+/** The fields in which two values differ. For a Kubernetes object, bookkeeping is left out and status comes last. */
+export function changedFields(before: unknown, after: unknown): FieldDifference[] {
+  const fields = differences(withoutBookkeeping(before), withoutBookkeeping(after));
+  if (!isKubeObject(after)) return fields;
+  return fields
+    .filter((difference) => !isEndOfGrace(difference))
+    .sort((a, b) => Number(STATUS_FIELD.test(a.field)) - Number(STATUS_FIELD.test(b.field)));
+}
+
+/** Kubernetes brings a terminating pod's deadline forward once its containers have stopped. */
+function isEndOfGrace({ field, before, after }: FieldDifference): boolean {
+  return field === 'metadata.deletionTimestamp' && before !== undefined && after !== undefined;
+}
+
+/** Whether an update changed nothing but an object's status. A field named `status` in a user's value is no status. */
+export function isStatusOnly(path: string, before: unknown, after: unknown): boolean {
+  if (STATUS_RECORD.test(path)) return true;
+  const withoutStatus = (value: unknown): unknown => (isFields(value) ? { ...value, status: null } : value);
+  return isKubeObject(after) && changedFields(withoutStatus(before), withoutStatus(after)).length === 0;
+}
+
+/** Whether the cluster sets this field by itself, as an object is placed, runs and ends. */
+function isSetByCluster(path: string, value: unknown, field: string): boolean {
+  if (STATUS_RECORD.test(path)) return true;
+  const isPlacement = field === 'spec.nodeName' && path.startsWith('pod/');
+  return isKubeObject(value) && (STATUS_FIELD.test(field) || field === 'metadata.deletionTimestamp' || isPlacement);
+}
+
+/** Lists the first few fields in the words that `describe` gives them, and counts the rest. */
+export function listFields(fields: readonly FieldDifference[], describe: (field: FieldDifference) => string): string {
+  const rest = fields.length - MOST_FIELDS_ON_A_LINE;
+  const shown = fields.slice(0, MOST_FIELDS_ON_A_LINE).map(describe);
+  return [...shown, ...(rest > 0 ? [`and ${rest} more`] : [])].join(', ') || 'no field changed';
+}
+
+/**
+ * Tells an update in one line. Edits are told field by field, through `describe`. What the cluster set by itself is
+ * told as changed cells, which read better than the many fields behind them.
+ */
+export function summarizeUpdate(
+  path: string,
+  before: unknown,
+  after: unknown,
+  describe: (field: FieldDifference) => string,
+): ChangeSummary {
+  const fields = changedFields(before, after);
+  const edits = fields.filter(({ field }) => !isSetByCluster(path, after, field));
+  const [was, is] = [healthOf(path, before), healthOf(path, after)];
+  const [oldStatus, newStatus] = [{ STATUS: was.label }, { STATUS: is.label }];
+  if (edits.length > 0) {
+    const status = edits.length < fields.length ? changedCells(oldStatus, newStatus) : [];
+    return { text: [listFields(edits, describe), ...status].join(', '), weight: 'edit' };
+  }
+  // The status comes first, because it tells the most and a long line is cut off at its end.
+  const cells = changedCells({ ...oldStatus, ...cellsOf(path, before) }, { ...newStatus, ...cellsOf(path, after) });
+  const weight = was.label === is.label && was.level === is.level ? 'routine' : 'notable';
+  return { text: cells.join(', ') || listFields(fields, describe), weight };
+}
+
+function changedCells(before: Record<string, string>, after: Record<string, string>): string[] {
+  const show = (cell = ''): string => (cell.length > 60 ? `${cell.slice(0, 59)}…` : cell || '-');
+  return Object.keys(after)
+    .filter((heading) => before[heading] !== after[heading])
+    .map((heading) => `${heading.toLowerCase()} ${show(before[heading])} → ${show(after[heading])}`);
+}
+
+/** Who made a change, if that is known. The mirror only reports changes, so it is never their author. */
+export function authorOf({ cause, actor, manager, owner }: Event): string | undefined {
+  const isReported = cause === 'mirror' || cause === 'move' || (owner !== undefined && cause !== 'apply');
+  return manager ?? (isReported ? undefined : actor);
+}
+
+/** A gap as a sentence. `formatStart` is for the first of two times, which need not repeat the zone. */
+export function gapSentence(gap: Gap, format: (time: string) => string, formatStart = format): string {
+  const { paths, from, to, reason, trimmed } = gap;
+  if (trimmed) return `Earlier changes, up to ${format(to!)}, are past retention.`;
+  const subject = paths.length > 0 ? ` to ${paths.map((path) => path || 'any record').join(', ')}` : '';
+  const interval = to ? `from ${formatStart(from)} to ${format(to)}` : `since ${format(from)}`;
+  return `Changes${subject} ${interval} may be missing: ${reason}.`;
+}

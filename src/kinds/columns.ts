@@ -1,0 +1,164 @@
+import { fieldAt } from '../text/index.ts';
+import { healthOf, type ObjectHealth, replicasOf } from './health.ts';
+import { rootOf } from './names.ts';
+import { summarizePod } from './pods.ts';
+import { listAt, numberAt, textAt } from './values.ts';
+
+/** A column of a collection's table. Where kubectl has the same column, the two have the same text. */
+export interface KindColumn {
+  heading: string;
+  /** The fields that `text` reads, beyond those that the collection's health reads. */
+  fields: string[];
+  /** The empty string stands for no value. */
+  text: (value: unknown, health: ObjectHealth) => string;
+  /** The column is only for tables with room to spare. {@link cellsOf} leaves it out. */
+  wide?: true;
+}
+
+const BALANCERS = 'status.loadBalancer.ingress';
+const POD_TEMPLATES = ['spec.template.spec', 'spec.jobTemplate.spec.template.spec'];
+const STATUS = column('STATUS', [], (_, health) => health.label);
+
+const COLUMNS: Readonly<Record<string, readonly KindColumn[]>> = {
+  namespace: [STATUS],
+  pod: [
+    column('READY', [], (pod) => summarizePod(pod).ready),
+    STATUS,
+    column('RESTARTS', [], (pod) => String(summarizePod(pod).restarts)),
+    { ...images(['spec']), wide: true },
+    field('IP', 'status.podIP'),
+    field('NODE', 'spec.nodeName'),
+  ],
+  deployment: [
+    column('READY', ['spec.completions', 'spec.parallelism', 'status.succeeded'], workloadProgress),
+    STATUS,
+    images(POD_TEMPLATES),
+    { ...field('KIND', 'kind'), wide: true },
+  ],
+  service: [
+    field('TYPE', 'spec.type'),
+    field('CLUSTER-IP', 'spec.clusterIP'),
+    column('EXTERNAL-IP', ['spec.type', 'spec.externalName', 'spec.externalIPs', BALANCERS], externalAddresses),
+    list('PORTS', 'spec.ports', servicePort),
+  ],
+  endpoint: [
+    column('READY', ['endpoints.conditions.ready'], readyEndpoints),
+    list('ADDRESSES', 'endpoints', endpointSockets),
+  ],
+  config: [keyCount('data', 'binaryData')],
+  secret: [field('TYPE', 'type'), keyCount('data', 'stringData')],
+  volume: [
+    STATUS,
+    field('VOLUME', 'spec.volumeName'),
+    column('CAPACITY', ['spec.volumeName', 'status.capacity.storage'], claimCapacity),
+    column('CLASS', ['metadata.annotations', 'spec.storageClassName'], storageClass),
+  ],
+  route: [
+    field('CLASS', 'spec.ingressClassName'),
+    column('HOSTS', ['spec.rules.host'], (route) => joined(eachAt(route, 'spec.rules', 'host')) || '*'),
+    column('ADDRESS', [BALANCERS], (route) => joined(balancerAddresses(route))),
+  ],
+  'ingress/info': [field('CONTROLLER', 'spec.controller')],
+  'node/info': [STATUS, field('POD-CIDR', 'spec.podCIDR')],
+  'node/status': [
+    STATUS,
+    list('CONDITIONS', 'conditions', (each) => (textAt(each, 'status') === 'True' ? textAt(each, 'type') : '')),
+    list('ADDRESSES', 'addresses', (each) => textAt(each, 'address')),
+  ],
+  network: [list('CIDRS', 'spec.cidrs', String)],
+  resource: [],
+};
+
+/** A collection's columns, the most telling first. Undefined if the collection has no columns of its own. */
+export function columnsOf(root: string): readonly KindColumn[] | undefined {
+  return Object.hasOwn(COLUMNS, root) ? COLUMNS[root] : undefined;
+}
+
+/** A record's cells, by heading. Undefined if its collection has no columns. `companion` is as for `healthOf`. */
+export function cellsOf(path: string, value: unknown, companion?: ObjectHealth): Record<string, string> | undefined {
+  const columns = columnsOf(rootOf(path))?.filter(({ wide }) => !wide);
+  if (!columns || value === undefined) return undefined;
+  const health = healthOf(path, value, companion);
+  return Object.fromEntries(columns.map(({ heading, text }) => [heading, text(value, health)]));
+}
+
+function column(heading: string, fields: string[], text: KindColumn['text']): KindColumn {
+  return { heading, fields, text };
+}
+
+function field(heading: string, path: string): KindColumn {
+  return column(heading, [path], (value) => textAt(value, path));
+}
+
+function list(heading: string, path: string, describe: (item: unknown) => string | string[]): KindColumn {
+  return column(heading, [path], (value) => joined(listAt(value, path).flatMap(describe)));
+}
+
+function images(podSpecs: string[]): KindColumn {
+  const fields = podSpecs.map((spec) => `${spec}.containers.image`);
+  return column('IMAGES', fields, (value) =>
+    joined(podSpecs.flatMap((spec) => eachAt(value, `${spec}.containers`, 'image'))),
+  );
+}
+
+function keyCount(...maps: string[]): KindColumn {
+  return column('DATA', maps, (value) => String(maps.flatMap((map) => Object.keys(fieldAt(value, map) ?? {})).length));
+}
+
+function eachAt(value: unknown, path: string, name: string): string[] {
+  return listAt(value, path).map((item) => textAt(item, name));
+}
+
+function joined(items: readonly unknown[]): string {
+  return items.filter((item) => typeof item === 'string' && item !== '').join(',');
+}
+
+/** A workload's ready pods, or a Job's completions. */
+function workloadProgress(workload: unknown): string {
+  const replicas = replicasOf(workload);
+  if (replicas) return `${replicas.ready}/${replicas.wanted}`;
+  if (textAt(workload, 'kind') !== 'Job') return '';
+  // A Job without `completions` is done when any one of its parallel pods succeeds.
+  const parallelism = numberAt(workload, 'spec.parallelism');
+  const wanted = textAt(workload, 'spec.completions') || (parallelism > 1 ? `1 of ${parallelism}` : '1');
+  return `${numberAt(workload, 'status.succeeded')}/${wanted}`;
+}
+
+function balancerAddresses(value: unknown): string[] {
+  return [...new Set(listAt(value, BALANCERS).map((each) => textAt(each, 'ip') || textAt(each, 'hostname')))].sort();
+}
+
+function externalAddresses(service: unknown): string {
+  const type = textAt(service, 'spec.type');
+  if (type === 'ExternalName') return textAt(service, 'spec.externalName');
+  const addresses = joined([...balancerAddresses(service), ...listAt(service, 'spec.externalIPs')]);
+  return addresses || (type === 'LoadBalancer' ? '<pending>' : '');
+}
+
+function servicePort(port: unknown): string {
+  const numbers = [textAt(port, 'port'), textAt(port, 'nodePort')].filter(Boolean);
+  return `${numbers.join(':')}/${textAt(port, 'protocol') || 'TCP'}`;
+}
+
+function readyEndpoints(record: unknown): string {
+  const states = eachAt(record, 'endpoints', 'conditions.ready');
+  return `${states.filter((ready) => ready !== 'false').length}/${states.length}`;
+}
+
+/** Each address of an endpoint, with each of its ports. */
+function endpointSockets(endpoint: unknown): string[] {
+  const ports = [...new Set(eachAt(endpoint, 'ports', 'port'))].filter(Boolean);
+  const addresses = listAt(endpoint, 'addresses').map(String);
+  if (ports.length === 0) return addresses;
+  return addresses.flatMap((host) => ports.map((port) => `${host.includes(':') ? `[${host}]` : host}:${port}`));
+}
+
+function claimCapacity(claim: unknown): string {
+  return textAt(claim, 'status.capacity.storage') || (textAt(claim, 'spec.volumeName') && '0');
+}
+
+/** Older claims name their class in an annotation, which Kubernetes still prefers to the field. */
+function storageClass(claim: unknown): string {
+  const annotations = fieldAt(claim, 'metadata.annotations') as Record<string, string> | undefined;
+  return annotations?.['volume.beta.kubernetes.io/storage-class'] ?? textAt(claim, 'spec.storageClassName');
+}

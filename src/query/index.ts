@@ -1,0 +1,6 @@
+export { compileQuery, compileLabelSelector, type Predicate } from './compile.ts';
+export { meetsRequirement } from './evaluate.ts';
+export { checkIntended, checkIntendedPath, refuseQuery } from './intended.ts';
+export { parseRequirements } from './labels.ts';
+export type { QueryOptions, Where } from './options.ts';
+export { correctPoint, formatDuration, parseDuration, parsePoint, type Point } from './time.ts';

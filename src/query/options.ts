@@ -1,0 +1,30 @@
+import { AnnalsError } from '../errors/index.ts';
+
+/** Conditions on a value, all of which must hold: `'status.phase=Running'`, `{ 'spec.replicas': 2 }` or a function. */
+export type Where<T = unknown> =
+  | string
+  | readonly string[]
+  | Readonly<Record<string, string | number | bigint | boolean | null>>
+  | ((value: T) => boolean);
+
+/** Narrows a selection by value. */
+export interface QueryOptions<T = unknown> {
+  /** A Kubernetes label selector, on the value's `metadata.labels`, or else its `labels`. */
+  labels?: string | Readonly<Record<string, string>>;
+  where?: Where<T>;
+}
+
+/** Refuses an option of the wrong type. If it were read as matching everything, `deleteAll` would delete everything. */
+export function wrongShape(option: 'where' | 'labels'): AnnalsError {
+  const shapes = {
+    where: "text such as 'spec.replicas=2', a list of such, { 'spec.replicas': 2 }, or a function that is not async",
+    labels: "a selector such as 'app=web', or { app: 'web' }",
+  };
+  return new AnnalsError('INVALID', `${option} must be ${shapes[option]}.`);
+}
+
+/** The entries of an option in its object form. A `Map`, a `RegExp` or the like is refused. */
+export function entriesOfOption(option: 'where' | 'labels', given: unknown): [string, unknown][] {
+  if (Object.prototype.toString.call(given) !== '[object Object]') throw wrongShape(option);
+  return Object.entries(given as object);
+}

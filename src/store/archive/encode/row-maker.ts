@@ -1,0 +1,168 @@
+import { isUtf8 } from 'node:buffer';
+import { crc32 } from 'node:zlib';
+import { decodeSegment } from '../../../keys/path.ts';
+import { isFields, parseJson, printJson } from '../../../text/index.ts';
+import { conceal } from '../../core/codec/concealed.ts';
+import { type Envelope, type Meta, parseEnvelope, type StoredRecord } from '../../core/codec/envelope.ts';
+import { Keyring } from '../../core/codec/keyring.ts';
+import { jsonBytes } from '../../core/etcd/types.ts';
+import type { RecordChange, Revision } from '../../journal/format/revision.ts';
+import { BEFORE_META, type Extra, type Row, storedCellOf, type Version } from '../files/rows.ts';
+import type { BuiltInRules, Concealer, RecordLabels, RegistryFacts } from './rules.ts';
+
+const END_OF_META = '},"value":';
+const CLOSING_BRACE = 0x7d;
+
+/** A version as it is archived, with what its envelope says. `shown` is the value that anyone may see. */
+interface ParsedVersion {
+  source: StoredRecord;
+  version: Version;
+  meta: Meta;
+  shown: unknown;
+}
+
+function parsed(bytes: Buffer | undefined): unknown {
+  try {
+    return bytes && isUtf8(bytes) ? parseJson(bytes.toString()) : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Takes apart an envelope that holds nothing but its facts and a value. */
+function asParts(source: StoredRecord): ParsedVersion | undefined {
+  const { bytes, rev, createRev, leased } = source;
+  const end = bytes.indexOf(END_OF_META);
+  if (end === -1 || bytes.at(-1) !== CLOSING_BRACE || !BEFORE_META.equals(bytes.subarray(0, BEFORE_META.length))) {
+    return undefined;
+  }
+  const parts = {
+    meta: bytes.subarray(BEFORE_META.length, end + 1),
+    value: bytes.subarray(end + END_OF_META.length, -1),
+  };
+  const [meta, shown] = [parsed(parts.meta), parsed(parts.value)];
+  if (!isFields(meta) || shown === undefined) return undefined;
+  return { source, version: { rev, createRev, leased, ...parts }, meta, shown };
+}
+
+/** What an envelope holds, in itself or in its chunks. */
+function contentOf(envelope: Envelope | undefined, body: Buffer | undefined): Omit<Envelope, 'annals'> {
+  return (envelope?.chunks ? (parsed(body) as Envelope | undefined) : envelope) ?? {};
+}
+
+function asWhole(source: StoredRecord, stored: StoredRecord): ParsedVersion {
+  const { rev, createRev, leased, bytes, body } = stored;
+  const envelope = parseEnvelope(bytes);
+  const { value, concealed } = contentOf(envelope, body);
+  const shown = concealed?.blanked ? { ...(value as object), ...concealed.blanked } : (concealed?.shown ?? value);
+  const visible = shown === undefined ? undefined : jsonBytes(shown);
+  const version = { rev, createRev, leased, value: visible, stored: storedCellOf(stored) };
+  return { source, version, meta: envelope?.annals ?? {}, shown };
+}
+
+/** An outside edit may have put anything in its path. */
+function nameIn(segment: string | undefined): string | undefined {
+  try {
+    return segment && decodeSegment(segment);
+  } catch {
+    return segment;
+  }
+}
+
+/** An outside edit may have put anything in its envelope. */
+function text(field: unknown): string | undefined {
+  return typeof field === 'string' ? field : undefined;
+}
+
+/** Turns changes and records into rows. Give it each key's changes together and in order, to have each parsed once. */
+export class RowMaker {
+  readonly #rules: BuiltInRules;
+  readonly #registry: RegistryFacts;
+  readonly #keyring: Keyring;
+  readonly #concealer: Concealer;
+  #last: ParsedVersion | undefined;
+
+  constructor(rules: BuiltInRules, registry: RegistryFacts) {
+    this.#rules = rules;
+    this.#registry = registry;
+    this.#keyring = new Keyring(registry.keyring);
+    this.#concealer = rules.concealerFor(registry.settings, this.#keyring);
+  }
+
+  /** Without a revision, the row is a snapshot's. */
+  rowOf(change: RecordChange, revision?: Revision): Row {
+    const { path, stamp, inferred } = change;
+    const before = change.previous && this.#parse(change.previous);
+    const now = change.record && this.#parse(change.record);
+    const isOwn = revision?.own ?? now?.meta.time !== undefined;
+    const meta: Meta = isOwn ? (now?.meta ?? stamp ?? {}) : {};
+    const { kind, namespace, name, uid, statusOnly = false } = this.#labelsOf(path, now?.shown, before?.shown);
+    const outside = !now && change.previous?.leased ? 'expiry' : 'outside';
+    const time = Date.parse(meta.time ?? revision?.time ?? '') || revision?.clock;
+    return {
+      key: path,
+      rev: revision?.rev ?? change.record!.rev,
+      record: now?.version,
+      previous: before?.version,
+      extra: (stamp ?? inferred) && JSON.stringify({ stamp, inferred } satisfies Extra),
+      plain: {
+        cluster: this.#registry.cluster,
+        kind,
+        namespace,
+        name,
+        uid,
+        time: time && Math.floor(time),
+        type: revision && (!now ? 'delete' : before ? 'update' : 'create'),
+        actor: text(meta.actor),
+        manager: text(meta.manager),
+        release: text(meta.release),
+        reason: text(meta.reason),
+        cause: isOwn ? (text(meta.cause) ?? 'write') : outside,
+        status_only: statusOnly,
+        alias_of: text((now ?? before)?.meta.aliasOf),
+        moved_from: text(meta.movedFrom),
+        moved_to: text(meta.movedTo),
+      },
+    };
+  }
+
+  #collectionOf(path: string): RegistryFacts['collections'][number] | undefined {
+    return this.#registry.collections.find(({ root }) => path.startsWith(root) && path[root.length] === '/');
+  }
+
+  #labelsOf(path: string, value: unknown, previous: unknown): RecordLabels {
+    const { root = path.split('/', 1)[0]!, segments = [], isBuiltIn = false } = this.#collectionOf(path) ?? {};
+    const parts = path.slice(root.length + 1).split('/');
+    const fromPath = {
+      kind: root,
+      namespace: nameIn(parts[segments.indexOf('namespace')]),
+      name: nameIn(parts.at(-1)),
+    };
+    return isBuiltIn ? { ...fromPath, ...this.#rules.labelsOf(path, value, previous) } : fromPath;
+  }
+
+  #parse(source: StoredRecord): ParsedVersion {
+    const last = this.#last;
+    if (last?.source.path === source.path && last.source.rev === source.rev && last.source.bytes.equals(source.bytes)) {
+      return last;
+    }
+    const found = asParts(source) ?? asWhole(source, source);
+    const concealed = this.#collectionOf(source.path)?.isBuiltIn && this.#concealed(found);
+    return (this.#last = concealed ? asWhole(source, concealed) : found);
+  }
+
+  /** The record with its secrets concealed, if it was stored with them in the clear. */
+  #concealed({ source, version, meta, shown }: ParsedVersion): StoredRecord | undefined {
+    const envelope = version.stored && parseEnvelope(source.bytes);
+    if (shown === undefined || contentOf(envelope, source.body).concealed) return undefined;
+    const { path, rev, createRev } = source;
+    const decided = this.#concealer({ path, rev, createRev, meta, value: shown });
+    if (!decided) return undefined;
+    const content = conceal(decided.value, decided.concealment, (part) => this.#keyring.encrypt(printJson(part), path));
+    if (!envelope?.chunks) return { ...source, bytes: jsonBytes({ annals: meta, ...content }) };
+    // The large value gets an id of its own, because etcd may still hold the original under the old one.
+    const body = jsonBytes(content);
+    const chunks = { id: `${envelope.chunks.id}c`, bytes: body.length, crc: crc32(body) };
+    return { ...source, bytes: jsonBytes({ annals: meta, chunks, chunked: true }), body };
+  }
+}

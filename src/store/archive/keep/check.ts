@@ -1,0 +1,101 @@
+import { hasCode } from '../../../errors/index.ts';
+import type { ArchiveCommit, ArchiveLink } from '../../journal/format/archive-link.ts';
+import type { Bucket } from '../buckets/bucket.ts';
+import { checkOwner, latestCommit } from '../files/commits.ts';
+import { Contents } from '../files/contents.ts';
+import { type FilterRef, readBlocks } from '../files/key-filter.ts';
+import type { ChangeFile, Manifest, Page, Snapshot } from '../files/manifest.ts';
+import { Table, type TableRef } from '../files/table.ts';
+import { Timeline } from '../files/timeline.ts';
+
+/** The part of the archive that a bad file belongs to. Nothing can stand in for a `list` of other files. */
+type DamagedPart =
+  | { kind: 'changes'; file: ChangeFile }
+  | { kind: 'snapshot'; snapshot: Snapshot }
+  | { kind: 'filter'; page: Page }
+  | { kind: 'checkpoint' }
+  | { kind: 'list' };
+
+/** A file that is missing or fails a checksum. */
+export type Damage = DamagedPart & { name: string; message: string };
+
+/** What {@link checkFiles} takes. */
+export interface CheckOptions {
+  /** The files that an earlier pass found sound. Those that this pass finds sound are added. */
+  sound: Set<string>;
+  onProgress?: ((progress: { done: number; total: number }) => void) | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+/**
+ * How the archive's last commit differs from etcd's, if it does. `behind` includes a last commit that cannot be read.
+ * This fails if the archive is not this registry's.
+ */
+export async function standingOf(
+  bucket: Bucket,
+  link: ArchiveLink,
+  signal?: AbortSignal,
+): Promise<'ahead' | 'behind' | undefined> {
+  const { current, pending } = link;
+  await checkOwner(bucket, link, signal);
+  const look = (): Promise<ArchiveCommit | undefined> =>
+    latestCommit(new Timeline(bucket, current.timeline), signal).catch((error: unknown) => {
+      if (!hasCode(error, 'CORRUPT')) throw error;
+      return undefined;
+    });
+  // A listing can miss both a commit that is being added and the one before it, which is being deleted.
+  const latest = (await look()) ?? (await look());
+  if (!latest || latest.generation < current.generation) return 'behind';
+  return latest.id === current.id || latest.id === pending?.id ? undefined : 'ahead';
+}
+
+/** Reads every byte of every file that is in use, and checks it. It remembers nothing from earlier reads. */
+export async function checkFiles(bucket: Bucket, { current }: ArchiveLink, options: CheckOptions): Promise<Damage[]> {
+  const { sound, onProgress, signal } = options;
+  const timeline = new Timeline(bucket, current.timeline);
+  const contents = new Contents(timeline);
+  const found: Damage[] = [];
+  async function attempt<T>(part: DamagedPart, name: string, read: () => Promise<T>): Promise<T | undefined> {
+    return read().catch((error: unknown) => {
+      if (!hasCode(error, 'CORRUPT')) throw error;
+      found.push({ ...part, name: timeline.folder + name, message: error.message });
+      return undefined;
+    });
+  }
+  const readFilter = (filter: FilterRef): Promise<Buffer> => readBlocks(timeline, filter, [0, filter.blocks], signal);
+  async function checkTable(part: DamagedPart, ref: TableRef & { filter?: FilterRef }): Promise<void> {
+    if (sound.has(ref.name)) return;
+    await attempt(part, ref.name, async () => {
+      const table = await Table.open(timeline, ref, signal);
+      for (const group of table.groups) await table.fetch(group, signal);
+      if (ref.filter) await readFilter(ref.filter);
+      sound.add(ref.name);
+    });
+  }
+
+  const manifest = await attempt<Manifest>({ kind: 'list' }, current.manifest.name, () =>
+    contents.manifest(current.manifest, signal),
+  );
+  if (!manifest) return found;
+  let done = 0;
+  const advance = (): void => onProgress?.({ done: ++done, total: current.files + manifest.snapshots.length });
+  for (const page of [...manifest.pages, undefined]) {
+    if (page) await attempt({ kind: 'filter', page }, page.filter.name, () => readFilter(page.filter));
+    const files = page
+      ? await attempt({ kind: 'list' }, page.list.name, () => contents.filesOf(page, signal))
+      : manifest.files;
+    for (const file of files ?? []) {
+      for (const table of [file.changes, file.revisions]) await checkTable({ kind: 'changes', file }, table);
+      advance();
+    }
+  }
+  for (const snapshot of manifest.snapshots) {
+    const part = { kind: 'snapshot', snapshot } as const;
+    const tables = await attempt(part, snapshot.list.name, () => contents.tablesOf(snapshot, signal));
+    for (const table of tables ?? []) await checkTable(part, table);
+    advance();
+  }
+  const keys = manifest.checkpoint?.keys;
+  if (keys) await attempt({ kind: 'checkpoint' }, keys.name, () => timeline.readJson(keys, signal));
+  return found;
+}

@@ -1,0 +1,42 @@
+import { get as getHttp } from 'node:http';
+import { get as getHttps } from 'node:https';
+import type { Security } from './connection.ts';
+
+const MOST_PAGE_BYTES = 8 * 2 ** 20;
+
+/** A page that etcd serves beside its API. */
+export interface WebPage {
+  /** Empty if the member does not serve it. */
+  text: string;
+  /** By the member's clock, in milliseconds since 1970, cut to whole seconds. */
+  date?: number | undefined;
+}
+
+/** Reads a page, and never rejects. A proxy may serve only etcd's API, and the page is then empty. */
+export function readWebPage(
+  url: string,
+  { tls = {} }: Security,
+  timeout: number,
+  signal?: AbortSignal,
+): Promise<WebPage> {
+  const { ca, cert, key, serverName: servername } = tls;
+  return new Promise((resolve) => {
+    let text = '';
+    const get = url.startsWith('https:') ? getHttps : getHttp;
+    const request = get(url, { ca, cert, key, servername, agent: false, signal }, (response) => {
+      const date = Date.parse(response.headers.date ?? '') || undefined;
+      response.setEncoding('utf8').on('data', (part: string) => {
+        if ((text += part).length > MOST_PAGE_BYTES) request.destroy();
+      });
+      response.on('close', () => resolve(response.complete ? { text, date } : { text: '' }));
+    });
+    const timer = setTimeout(() => request.destroy(), timeout);
+    request.on('error', () => resolve({ text: '' })).on('close', () => clearTimeout(timer));
+  });
+}
+
+/** The quota on a member's `/metrics`. Before 3.6, etcd tells it nowhere else. */
+export function quotaIn({ text }: WebPage): number | undefined {
+  const quota = Number(/^etcd_server_quota_backend_bytes (\S+)$/m.exec(text)?.[1]);
+  return quota > 0 ? quota : undefined;
+}

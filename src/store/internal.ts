@@ -1,0 +1,20 @@
+// What the other layers of Annals need of the store beyond its public API. None of it is promised to users.
+export { parseLocation } from './archive/buckets/location.ts';
+export { jsonSchemaOf } from './core/catalog/descriptor.ts';
+export type { Clock } from './core/clock/clock.ts';
+export { entryOf } from './core/codec/codec.ts';
+export { type Concealment, rememberShown, shownForm } from './core/codec/concealed.ts';
+export { type Meta, parseEnvelope, setTime, type StoredRecord } from './core/codec/envelope.ts';
+export type { Keyring } from './core/codec/keyring.ts';
+export { formatCursor, markOf, parseCursor, type Position, withMark } from './core/cursor.ts';
+export { DamagedArchiveError, notFound } from './core/errors.ts';
+export { behindReason, notesOfSource, partsOf, stalenessFrom, stalenessWithin } from './core/sources.ts';
+export type { DirectWatch, WatchSink } from './live/watch/subscription.ts';
+export type { SavedRef } from './records/saved-versions.ts';
+export type { BuiltInRules, ClearVersion, Concealer, RecordLabels } from './archive/encode/rules.ts';
+export type { ArchiveHoldUp } from './journal/archive-status.ts';
+
+/** Loads what the thread that writes the archive's files runs. No other thread needs it. */
+export function loadArchiveJobs(): Promise<typeof import('./archive/encode/serve.ts')> {
+  return import('./archive/encode/serve.ts');
+}

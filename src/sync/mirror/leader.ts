@@ -1,0 +1,234 @@
+import { childOf, pause, shareRuns, sleep } from '../../async/index.ts';
+import { messageOf } from '../../errors/index.ts';
+import { type CredentialOptions, credentialRule } from '../../kinds/index.ts';
+import type { Leadership } from '../../store/index.ts';
+import { identify } from './cluster/identity.ts';
+import { isClusterError } from './cluster/reader.ts';
+import { WatchSupervisor } from './cluster/supervisor.ts';
+import { Concealer } from './model/concealer.ts';
+import type { Contribution } from './model/kinds.ts';
+import type { MirrorModel } from './model/object-tracker.ts';
+import { notes, type SavedScope, type WatchPosition } from './notes.ts';
+import { ExistingRecords } from './registry/existing-records.ts';
+import {
+  countByPlace,
+  describePlaces,
+  hasNewSelector,
+  type Inventory,
+  modelOf,
+  ScopeNarrowedError,
+  takeInventory,
+} from './registry/inventory.ts';
+import { repairOutsideEdits } from './registry/outside-edits.ts';
+import { MirrorPause } from './registry/pause.ts';
+import { Pipeline } from './registry/pipeline.ts';
+import { StatusReporter } from './registry/status-reporter.ts';
+import { MirrorWriter } from './registry/writer.ts';
+import { credentialNames, findMappings, watchTargetsOf } from './scope.ts';
+import type { MirrorSetup } from './types.ts';
+
+const HEARTBEAT_MS = 10_000;
+const IDENTIFY_MS = 20_000;
+/** Repairs begin after the first sync, or after this long if a kind keeps failing. */
+const REPAIR_AFTER_MS = 30_000;
+const LEFT_THE_SCOPE = "outside the mirror's scope";
+
+/**
+ * The mirror's work during one period of leadership. It starts from what the registry has and from nothing else, so
+ * after any failure it is safe to discard this leader and make another.
+ */
+export class MirrorLeader {
+  readonly #setup: MirrorSetup;
+  readonly #leadership: Leadership;
+  readonly #end: AbortController;
+  readonly #existing: ExistingRecords;
+  readonly #pipeline: Pipeline;
+  readonly #status: StatusReporter;
+  readonly #pause: MirrorPause;
+  readonly #undecided: ReadonlySet<string>[] = [];
+  /** Set by `#prepare`. */
+  #model!: MirrorModel;
+  #changes = 0;
+
+  constructor(setup: MirrorSetup, leadership: Leadership) {
+    const { registry, options, signal } = setup;
+    this.#setup = setup;
+    this.#leadership = leadership;
+    this.#end = childOf(signal, leadership.signal);
+    this.#existing = new ExistingRecords(registry);
+    const writer = new MirrorWriter(registry, leadership, this.#existing, {
+      onWritten: (records) => (this.#changes += records),
+      onOutcome: (id, problem) => this.#status.setProblem(id, problem, problem?.refused),
+    });
+    this.#pipeline = new Pipeline(writer, this.#end);
+    this.#status = new StatusReporter(this.#pipeline, registry.internals.clock, options.logger);
+    this.#pause = new MirrorPause(registry, this.#pipeline, options.logger, this.#end.signal);
+  }
+
+  #emptyModel(credentials: CredentialOptions): MirrorModel {
+    const { registry, scope, options } = this.#setup;
+    const concealer = new Concealer(credentialRule(credentials), registry.internals.codec.keyring, false);
+    const unmirrorable = new Set<string>();
+    this.#undecided.push(unmirrorable);
+    return modelOf(scope, options, concealer, (key, message) => {
+      if (message) unmirrorable.add(key);
+      else unmirrorable.delete(key);
+      this.#status.setProblem(`transform ${key}`, message ? { key, message } : undefined, message !== undefined);
+    });
+  }
+
+  /** With `once`, resolves after the first sync. Otherwise it rejects with whatever ended the leadership. */
+  async run(): Promise<void> {
+    const { options } = this.#setup;
+    const { signal } = this.#end;
+    const supervisor = await this.#prepare().catch((error: unknown) => this.#abandon(error));
+    const tasks = [...supervisor.tasks(), this.#sendHeartbeats(), this.#pause.run()];
+    if (!options.once) tasks.push(this.#keepConfirmingCluster(), this.#repair(supervisor));
+    const ended = Promise.all(tasks.map((task) => task.catch((error: unknown) => this.#end.abort(error))));
+    try {
+      await supervisor.settled;
+      // The first round waits for all queued steps. The second waits for the notes that storing those steps queued.
+      for (let round = 0; round < 2; round++) await this.#pipeline.submit({});
+      const { stale, problems } = this.#status;
+      this.#setup.onSynced({ objects: supervisor.objects, changes: this.#changes, stale, problems });
+      if (options.once) return;
+      await ended;
+      throw signal.reason;
+    } finally {
+      const failed = signal.aborted && !this.#setup.signal.aborted;
+      this.#end.abort();
+      await Promise.all([ended, this.#pipeline.idle()]);
+      // A leader that failed may have stored nothing for some time, so it must not write a last heartbeat.
+      if (!failed) await this.#sendLastHeartbeat();
+    }
+  }
+
+  /** Writes a last heartbeat, which tells readers exactly when the mirror stopped. */
+  async #sendLastHeartbeat(): Promise<void> {
+    const { fence, signal } = this.#leadership;
+    await this.#setup.registry.notes.set(notes.alive, { time: this.#now() }, { fence, signal }).catch(() => {});
+  }
+
+  async #abandon(error: unknown): Promise<never> {
+    this.#end.abort(error);
+    await this.#pipeline.idle();
+    throw error;
+  }
+
+  /** Reads what earlier leaders stored, and marks everything as catching up. A refusal comes before any write. */
+  async #prepare(): Promise<WatchSupervisor> {
+    const { registry, clients, scope, options } = this.#setup;
+    const { signal } = this.#end;
+    const [saved, positions, staleness, cluster] = await Promise.all([
+      registry.notes.get<SavedScope>(notes.scope, { signal }),
+      registry.notes.list<WatchPosition>(notes.position, { signal }),
+      registry.staleness('', { signal }),
+      identify(registry, clients, scope, { signal }),
+    ]);
+    const served = await findMappings(clients, scope, saved?.served, signal);
+    const targets = watchTargetsOf(scope, served);
+    const newSelector = hasNewSelector(scope, saved);
+    const credentials = credentialNames(scope, saved);
+    this.#model = this.#emptyModel(credentials);
+    const inventory = await takeInventory(this.#existing, this.#model, targets, newSelector, signal);
+    const { outOfScope = 'refuse' } = options;
+    if (inventory.outside.size > 0 && outOfScope === 'refuse') throw new ScopeNarrowedError(inventory.outside);
+
+    const staleSince = new Map(staleness.map(({ collection, since }) => [collection, since]));
+    const keptUnselected = newSelector && inventory.outside.size > 0 && outOfScope === 'keep';
+    const saveScope = (): void =>
+      void this.#pipeline.submit({ notes: [[notes.scope, { ...scope, credentials, served, keptUnselected }]] });
+    const supervisor = new WatchSupervisor({
+      ...this.#setup,
+      signal,
+      model: this.#model,
+      pipeline: this.#pipeline,
+      status: this.#status,
+      pause: this.#pause,
+      positions,
+      mayReadmit: saved?.keptUnselected === true && saved.labels !== scope.labels,
+      staleSince,
+      confirmCluster: this.#confirmCluster,
+      changes: () => this.#changes,
+      onServed: (kindName, mapping) => {
+        served[kindName] = mapping;
+        saveScope();
+      },
+    });
+    for (const [target, tracker] of inventory.trackers) {
+      supervisor.add(target, tracker);
+      this.#undecided.push(tracker.inherited);
+    }
+    for (const kindName of scope.resources) if (!Object.hasOwn(served, kindName)) supervisor.expect(kindName);
+    this.#handleOutOfScope(inventory, staleSince);
+    saveScope();
+
+    const dropped = [...positions.keys()].filter((name) => !targets.has(name.slice(notes.position.length)));
+    void this.#pipeline.submit({ notes: [notes.problems, ...dropped].map((name) => [name, undefined]) });
+    this.#storeCluster(cluster, inventory.clusters);
+    const reported = new Set(this.#status.collections);
+    for (const collection of staleSince.keys()) if (!reported.has(collection)) this.#status.withdraw(collection);
+    return supervisor;
+  }
+
+  #handleOutOfScope({ outside }: Inventory, staleSince: Map<string, string>): void {
+    if (outside.size === 0) return;
+    const { outOfScope, logger } = this.#setup.options;
+    const places = countByPlace(outside);
+    const action = outOfScope === 'delete' ? 'Deleting' : 'Keeping, marked stale,';
+    logger?.warn({}, `${action} the records ${LEFT_THE_SCOPE}: ${describePlaces(outside)}.`);
+    if (outOfScope === 'delete') {
+      const changes = [...outside].map((id) => ({ id, wanted: undefined, reason: LEFT_THE_SCOPE }));
+      return void this.#pipeline.submit({ changes });
+    }
+    this.#undecided.push(outside);
+    for (const place of places.keys()) {
+      const since = staleSince.get(place) ?? staleSince.get(place.slice(0, place.lastIndexOf('/'))) ?? this.#now();
+      this.#status.report('scope', [place], { since, reason: `it holds records ${LEFT_THE_SCOPE}` });
+    }
+  }
+
+  readonly #confirmCluster = shareRuns(async (): Promise<void> => {
+    const { registry, clients, scope } = this.#setup;
+    this.#storeCluster(await identify(registry, clients, scope, { signal: this.#end.signal }));
+  });
+
+  /** Stores the record that describes the cluster, and deletes any such records under other names. */
+  #storeCluster(cluster: Contribution, others: string[] = []): void {
+    const { wantedRecords } = this.#model;
+    wantedRecords.set(cluster);
+    const changes = [...new Set([cluster.id, ...others])].map((id) => ({ id, wanted: wantedRecords.get(id) }));
+    void this.#pipeline.submit({ changes });
+    this.#status.report('cluster', ['cluster'], undefined);
+  }
+
+  async #keepConfirmingCluster(): Promise<void> {
+    for (;;) {
+      const since = this.#now();
+      await sleep(IDENTIFY_MS, this.#end.signal);
+      await this.#confirmCluster().catch((error: unknown) => {
+        if (!isClusterError(error)) throw error;
+        this.#status.report('cluster', ['cluster'], { since, reason: messageOf(error) });
+      });
+    }
+  }
+
+  async #repair(supervisor: WatchSupervisor): Promise<void> {
+    const { signal } = this.#end;
+    await Promise.race([supervisor.settled, pause(REPAIR_AFTER_MS, signal)]);
+    const parts = { model: this.#model, existing: this.#existing, pipeline: this.#pipeline };
+    await repairOutsideEdits(this.#setup.registry, { ...parts, undecided: this.#undecided, signal });
+  }
+
+  /** A heartbeat is queued behind the changes, so every change that came before its time is already stored. */
+  async #sendHeartbeats(): Promise<void> {
+    for (;;) {
+      await this.#pipeline.submit({ notes: [[notes.alive, { time: this.#now() }]] });
+      await sleep(HEARTBEAT_MS, this.#end.signal);
+    }
+  }
+
+  #now(): string {
+    return this.#setup.registry.internals.clock.iso();
+  }
+}

@@ -1,0 +1,233 @@
+import { messageOf } from '../../../errors/index.ts';
+import type { KubeObject, Stored } from '../../../k8s/index.ts';
+import type { Origin } from '../../../store/index.ts';
+import { parseJson, printJson } from '../../../text/index.ts';
+import { releaseOf } from '../../apply/attribution.ts';
+import type { MirrorContentOptions } from '../types.ts';
+import type { Concealed, Concealer, CredentialMemory } from './concealer.ts';
+import { contentOf, isCoreSecret } from './content.ts';
+import { type Contribution, type MirroredKind, resourceNameOf, selectorOf } from './kinds.ts';
+import { lastManaged, managerOfChange } from './manager.ts';
+import type { WantedRecord } from './plan.ts';
+import type { WantedRecords } from './wanted-records.ts';
+
+/** What is known about who changed a record, and why. */
+export interface ChangeOrigin extends Pick<Origin, 'manager' | 'release' | 'inferred'> {
+  reason?: string;
+  /** The manager and release are the object's creator, so they do not apply if the registry already has the object. */
+  ifNew?: boolean;
+}
+
+/** A record's new state, on its way to the registry. */
+export interface MirrorChange extends ChangeOrigin {
+  id: string;
+  wanted: WantedRecord | undefined;
+  /** The parsed form of `wanted.json`, if it is still in memory. The writer then need not parse the JSON. */
+  value?: unknown;
+}
+
+/** What the trackers of one mirror share. */
+export interface MirrorModel {
+  wantedRecords: WantedRecords;
+  options: MirrorContentOptions;
+  concealer: Concealer;
+  /** Whether the label selector matches these labels. */
+  admits(labels: object | undefined): boolean;
+  /** Reports that an object cannot be mirrored. A call without a message means that it can be mirrored again. */
+  onUnmirrorable(id: string, message: string | undefined): void;
+}
+
+/** What is remembered of an object. */
+interface TrackedObject {
+  uid: string;
+  resourceVersion: string;
+  lastManaged?: string;
+  /** The object's JSON, to compare its next version with. It shares the record's Buffer where the two are equal. */
+  json?: Buffer | undefined;
+  ids: string[];
+  credentials?: CredentialMemory | undefined;
+  /** The number of the last list that included the object. */
+  list: number;
+  /** The id of the record that is out of date, if the object cannot be mirrored. */
+  unmirrorable?: string;
+}
+
+/** Turns the objects of one kind, from lists and watches, into changes to the wanted records. It does no I/O. */
+export class ObjectTracker {
+  /** The ids that earlier leaders stored. Any that the first complete list does not produce are deleted. */
+  readonly inherited = new Set<string>();
+  readonly #model: MirrorModel;
+  readonly #kind: MirroredKind;
+  readonly #seen = new Map<string, TrackedObject>();
+  /** Merged records with a changed share. A list merges them at its end, since later pages may add more shares. */
+  readonly #unmerged = new Set<string>();
+  readonly #isService: boolean;
+  #list = 0;
+
+  constructor(model: MirrorModel, kind: MirroredKind) {
+    this.#model = model;
+    this.#kind = kind;
+    this.#isService = resourceNameOf(kind) === 'services';
+  }
+
+  /** Places pods by a Service that is stored in the registry, until the cluster's Services have been listed. */
+  assume(service: Stored): void {
+    const { namespace = '', name, uid } = service.metadata;
+    this.#model.wantedRecords.select(namespace, name, selectorOf(service));
+    this.#seen.set(keyOf(service), { uid, resourceVersion: '', ids: [], list: 0 });
+  }
+
+  beginList(): void {
+    this.#list++;
+  }
+
+  page(objects: readonly Stored[]): MirrorChange[] {
+    return objects.flatMap((object) => this.#observe(object));
+  }
+
+  /** Ends a list. Every object that the list did not include counts as deleted. */
+  endList(): MirrorChange[] {
+    const missing = [...this.#seen].filter(([, { list }]) => list !== this.#list);
+    const changes = [...missing.flatMap(([key]) => this.#forget(key)), ...this.#merge()];
+    const changed = new Set(changes.map(({ id }) => id));
+    for (const id of this.inherited) {
+      if (!changed.has(id) && !this.#model.wantedRecords.get(id)) changes.push({ id, wanted: undefined });
+    }
+    this.inherited.clear();
+    return changes;
+  }
+
+  /** Handles an object that was added or modified. */
+  update(object: Stored): MirrorChange[] {
+    const changes = this.#observe(object);
+    const manager = changes[0]?.manager ?? managerOfChange(object.metadata.managedFields ?? [], undefined, undefined);
+    return [...changes, ...this.#merge({ manager })];
+  }
+
+  /** Handles an object that was deleted, or that no longer matches the label selector. */
+  remove(object: Stored): MirrorChange[] {
+    return [...this.#forget(keyOf(object)), ...this.#merge()];
+  }
+
+  #observe(object: Stored): MirrorChange[] {
+    const key = keyOf(object);
+    const { uid, resourceVersion, labels, managedFields = [] } = object.metadata;
+    const old = this.#seen.get(key);
+    if (old) old.list = this.#list;
+    if (old?.uid === uid && old.resourceVersion === resourceVersion) return [];
+    const moves = this.#select(key, object);
+    const credentials = old?.uid === uid ? old.credentials : undefined;
+    const seen: TrackedObject = { uid, resourceVersion, ids: [], credentials, list: this.#list };
+    this.#seen.set(key, seen);
+    try {
+      const { options, concealer } = this.#model;
+      const content = this.#model.admits(labels) ? contentOf(object, options, concealer.rule) : undefined;
+      const encrypted = isCoreSecret(object) && options.secrets === 'encrypt';
+      const concealed = content && !encrypted ? concealer.conceal(content, credentials) : undefined;
+      if (concealed) seen.credentials = concealed.memory;
+      const value = concealed?.shown ?? content;
+      const contributions = value ? this.#contributionsOf(object, value, concealed) : [];
+      const changed = this.#replace(key, old, contributions, encrypted);
+      const whole = contributions.find((contribution) => contribution.value === value && !contribution.merge);
+      seen.json = whole ? this.#model.wantedRecords.get(whole.id)!.json : value && Buffer.from(printJson(value));
+      seen.ids = contributions.map(({ id }) => id);
+      seen.lastManaged = lastManaged(managedFields);
+      const origin = originOf(object, value, old?.uid === uid ? old : undefined);
+      return [...changed, ...moves].map((id) => {
+        const change = this.#change(id, origin);
+        if (id === whole?.id) change.value = value;
+        return change;
+      });
+    } catch (error) {
+      const why = error instanceof RangeError ? 'It is nested too deeply.' : messageOf(error);
+      this.#leaveAsStored(object, seen, old, `The object cannot be mirrored. ${why}`);
+      return moves.map((id) => this.#change(id));
+    }
+  }
+
+  #contributionsOf(object: Stored, value: KubeObject, concealed: Concealed | undefined): Contribution[] {
+    const contributions = this.#kind.project(object, value);
+    if (!concealed) return contributions;
+    const wholes = concealed.whole && this.#kind.project(object, concealed.whole);
+    return contributions.map((each, index) => ({ ...each, concealed: { whole: wholes?.[index]!.value } }));
+  }
+
+  #leaveAsStored(object: Stored, seen: TrackedObject, old: TrackedObject | undefined, message: string): void {
+    const ids = this.#idsOf(object);
+    for (const id of ids) this.inherited.delete(id);
+    seen.ids = [...new Set([...(old?.ids ?? []), ...ids])];
+    seen.unmirrorable = old?.unmirrorable ?? ids[0];
+    if (seen.unmirrorable) this.#model.onUnmirrorable(seen.unmirrorable, message);
+  }
+
+  /** An object whose name is too long for a key is identified by the start of its name and its UID. */
+  #idsOf(object: Stored): string[] {
+    const { name, uid } = object.metadata;
+    const idsAs = (as: string): string[] =>
+      this.#kind.project({ ...object, metadata: { ...object.metadata, name: as } }, object).map(({ id }) => id);
+    try {
+      return idsAs(name);
+    } catch {
+      return idsAs(`${Array.from(name).slice(0, 40).join('')}...${uid}`);
+    }
+  }
+
+  #forget(key: string): MirrorChange[] {
+    const old = this.#seen.get(key);
+    this.#seen.delete(key);
+    return [...this.#replace(key, old, [], false), ...this.#select(key, undefined)].map((id) => this.#change(id));
+  }
+
+  /** Replaces an object's contributions. Returns the ids of the changed records, except for merged records. */
+  #replace(key: string, old: TrackedObject | undefined, contributions: Contribution[], encrypted: boolean): string[] {
+    const { wantedRecords } = this.#model;
+    const contributor = `${this.#kind.mapping.kind}/${key}`;
+    const changed: string[] = [];
+    for (const contribution of contributions) {
+      if (contribution.merge) {
+        wantedRecords.share(contributor, contribution.id, contribution.value, contribution.merge);
+        this.#unmerged.add(contribution.id);
+      } else if (wantedRecords.set(contribution, encrypted)) changed.push(contribution.id);
+    }
+    for (const id of old?.ids ?? []) {
+      if (contributions.some((contribution) => contribution.id === id)) continue;
+      if (wantedRecords.unshare(contributor, id)) this.#unmerged.add(id);
+      else if (wantedRecords.set({ id, value: undefined }) || old?.unmirrorable) changed.push(id);
+    }
+    if (old?.unmirrorable) this.#model.onUnmirrorable(old.unmirrorable, undefined);
+    return changed;
+  }
+
+  #select(key: string, service: Stored | undefined): string[] {
+    if (!this.#isService) return [];
+    const [namespace = '', name = ''] = key.split('/');
+    return this.#model.wantedRecords.select(namespace, name, service && selectorOf(service));
+  }
+
+  #merge(origin?: ChangeOrigin): MirrorChange[] {
+    const changed = [...this.#unmerged].filter((id) => this.#model.wantedRecords.merge(id));
+    this.#unmerged.clear();
+    return changed.map((id) => this.#change(id, origin));
+  }
+
+  #change(id: string, origin?: ChangeOrigin): MirrorChange {
+    return { id, wanted: this.#model.wantedRecords.get(id), ...origin };
+  }
+}
+
+function keyOf({ metadata: { namespace = '', name } }: Stored): string {
+  return `${namespace}/${name}`;
+}
+
+function originOf(object: Stored, value: KubeObject | undefined, old: TrackedObject | undefined): ChangeOrigin {
+  const { managedFields = [] } = object.metadata;
+  const previous =
+    old?.json === undefined ? undefined : { ...old, value: parseJson(old.json.toString()) as KubeObject };
+  // Both stamps come from the stored form. If a transform dropped only one, every change would look like a release.
+  const stamped = { metadata: { annotations: (previous ? value : object)?.metadata.annotations, managedFields } };
+  return {
+    manager: managerOfChange(managedFields, value, previous),
+    release: releaseOf(stamped, previous?.value),
+    ifNew: !previous,
+  };
+}
