@@ -8,7 +8,6 @@ const [SMALL, LARGE] = [1_000_000, Number(process.env.BENCH_ARCHIVE_CHANGES ?? 1
 const PROBE_CHANGES = 10;
 /** About 120,000 pod changes. The default would leave most of the smaller history in etcd, and out of these figures. */
 const IN_ETCD_BYTES = 40 * 2 ** 20;
-const REPLAYED = 100_000;
 const STEP = 20_000;
 /** After how many pod changes the past is listed. They fall at different distances from their snapshots. */
 const POINTS = [240_000, 500_000, 760_000];
@@ -83,12 +82,14 @@ async function lists(filled: Filled): Promise<void> {
 }
 
 async function replays(filled: Filled): Promise<void> {
-  const replay = (rev: number) => () => run('replayPods', filled, { rev, count: REPLAYED });
+  // Both sides replay as many changes as etcd holds, less its oldest batch.
+  const count = (await filled.registry.journal.status()).changes - 1000;
+  const replay = (rev: number) => () => run('replayPods', filled, { rev, count });
   const { archive, etcd } = await alternate(
     { archive: replay(filled.points[0]!), etcd: replay(await lastArchivedOnly(filled)) },
     false,
   );
-  const [ours, theirs] = [archive, etcd].map((runs) => runs.map(({ seconds }) => REPLAYED / seconds));
+  const [ours, theirs] = [archive, etcd].map((runs) => runs.map(({ seconds }) => count / seconds));
   report("Replay from the archive, against etcd's segments", 'a second', ours!, theirs!, { atLeast: 0.5 });
   const { megabytes } = await run('replayPods', filled, { rev: 0, count: SMALL });
   console.log(

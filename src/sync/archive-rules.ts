@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import type { KubeObject } from '../k8s/index.ts';
 import { mirrorSource } from '../keys/mirror-source.ts';
 import {
@@ -12,8 +13,10 @@ import {
   replaceCredentials,
   textAt,
   withheld,
+  withoutBookkeeping,
 } from '../kinds/index.ts';
 import type { BuiltInRules, ClearVersion, Concealer, Keyring, RecordLabels } from '../store/internal.ts';
+import { printJson } from '../text/index.ts';
 import { encryptedPlaceholder } from './credentials.ts';
 import type { SavedScope } from './mirror/notes.ts';
 
@@ -23,12 +26,17 @@ const MOST_REMEMBERED = 200_000;
 const given = new Map<string, string>();
 
 /** What the archive's files say of Kubernetes objects, and how credentials from before the rule are kept out of them. */
-export const archiveRules: BuiltInRules = { labelsOf, concealerFor };
+export const archiveRules: BuiltInRules = { labelsOf, fingerprintOf, concealerFor };
 
 function labelsOf(path: string, value: unknown, previous: unknown): RecordLabels {
   const object = value ?? previous;
   const statusOnly = value !== undefined && previous !== undefined && isStatusOnly(path, previous, value);
   return { ...labelsOfPath(path, object), uid: textAt(object, 'metadata.uid') || undefined, statusOnly };
+}
+
+function fingerprintOf(value: unknown): string | undefined {
+  if (!isKubeObject(value)) return undefined;
+  return hash('sha1', printJson(withoutBookkeeping({ ...value, status: null })), 'base64');
 }
 
 /** Release 0.1.0 stored the credentials of mirrored objects and applied manifests in the clear. */

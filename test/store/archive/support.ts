@@ -94,13 +94,18 @@ export async function damage(path: string) {
   await writeFile(path, bytes);
 }
 
+/** A Parquet file's rows, as another program reads them. */
+export async function rowsIn(path: string) {
+  await startZstd();
+  const file = new Uint8Array(await readFile(path)).buffer;
+  return parquetReadObjects({ file, utf8: false, compressors: { ZSTD: (page) => decompress(page) } });
+}
+
 /** All the text in one of the archive's files, with Parquet columns and notes unpacked. */
 async function textIn(path: string) {
   const bytes = await readFile(path);
   if (path.includes('.parquet')) {
-    await startZstd();
-    const file = new Uint8Array(bytes).buffer;
-    const rows = await parquetReadObjects({ file, utf8: false, compressors: { ZSTD: (page) => decompress(page) } });
+    const rows = await rowsIn(path);
     const cells = rows.flatMap((row) => Object.values(row));
     return cells.map((cell) => (cell instanceof Uint8Array ? Buffer.from(cell).toString() : String(cell))).join('\n');
   }

@@ -68,13 +68,12 @@ export class Jobs {
     const { span, segments, chunks, registry } = input;
     const revisions: Revision[] = [];
     const lost: RevisionRange[] = [];
-    for (const { bytes, summary } of segments) {
-      for (const revision of await new Segment(bufferOf(bytes), summary).revisions()) {
-        if (!isWithin(revision.rev, span) || isEmpty(revision)) continue;
-        const after = revisions.at(-1)?.rev ?? span.after;
-        if (revision.gaps?.some((gap) => gap.lost)) lost.push({ after, through: revision.rev });
-        revisions.push(revision);
-      }
+    const unpacked = segments.map(({ bytes, summary }) => new Segment(bufferOf(bytes), summary).revisions());
+    for (const revision of (await Promise.all(unpacked)).flat()) {
+      if (!isWithin(revision.rev, span) || isEmpty(revision)) continue;
+      const after = revisions.at(-1)?.rev ?? span.after;
+      if (revision.gaps?.some((gap) => gap.lost)) lost.push({ after, through: revision.rev });
+      revisions.push(revision);
     }
     const withBody = (stored: StoredRecord | undefined): StoredRecord | undefined => {
       const body = stored && chunks.get(chunkRefOf(stored.bytes)?.id ?? '');

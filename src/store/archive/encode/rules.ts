@@ -24,6 +24,8 @@ export type Concealer = (version: ClearVersion) => { value: unknown; concealment
 export interface BuiltInRules {
   /** A value is undefined if the record is absent, or cannot be read without a key. */
   labelsOf(path: string, value: unknown, previous: unknown): RecordLabels;
+  /** Two values with the same fingerprint differ in nothing but their status. */
+  fingerprintOf(value: unknown): string | undefined;
   /** `settings` are the notes in which the sources keep theirs, by name. */
   concealerFor(settings: Readonly<Record<string, unknown>>, keyring: Keyring): Concealer;
 }
