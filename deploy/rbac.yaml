@@ -22,27 +22,12 @@ rules:
     resources: [namespaces]
     resourceNames: [kube-system]
     verbs: [get]
-  - apiGroups: ['']
-    resources: [namespaces, nodes, services, pods, configmaps, persistentvolumeclaims]
+  # Every kind, so that the mirror also records those that are installed later. This includes Secrets. The mirror
+  # withholds their values, but Kubernetes cannot grant a list without them.
+  # To grant less, name groups and kinds here, and pass --exclude secrets. `annals kinds` then lists the rest.
+  - apiGroups: ['*']
+    resources: ['*']
     verbs: [list, watch]
-  # The mirror withholds their values, but Kubernetes cannot grant a list without them.
-  # To do without Secrets, delete this rule and pass --exclude secrets.
-  - apiGroups: ['']
-    resources: [secrets]
-    verbs: [list, watch]
-  - apiGroups: [apps]
-    resources: [deployments, statefulsets, daemonsets]
-    verbs: [list, watch]
-  - apiGroups: [batch]
-    resources: [jobs, cronjobs]
-    verbs: [list, watch]
-  - apiGroups: [discovery.k8s.io]
-    resources: [endpointslices]
-    verbs: [list, watch]
-  - apiGroups: [networking.k8s.io]
-    resources: [ingresses, ingressclasses, servicecidrs]
-    verbs: [list, watch]
-  # Add list and watch for each kind that you name with --resource.
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -5,6 +5,7 @@ import type {
   ActivityOptions,
   CallOptions,
   ClientOptions,
+  CoverageOptions,
   DeleteOptions,
   DiffOptions,
   GetOptions,
@@ -16,7 +17,17 @@ import type {
 } from './options.ts';
 import type { Scope, Selection, Value } from './selection.ts';
 import { GatewayTransport } from './transport.ts';
-import type { Activity, Diff, Entry, ListResult, StateEvent, Status, StreamEvent } from './types.ts';
+import type {
+  Activity,
+  Coverage,
+  Diff,
+  Entry,
+  KindStatus,
+  ListResult,
+  StateEvent,
+  Status,
+  StreamEvent,
+} from './types.ts';
 import { createView, type View } from './view.ts';
 import { watch } from './watch.ts';
 
@@ -114,6 +125,16 @@ export class Client {
   /** Counts of changes over time, with gaps and releases. */
   activity(selection: Selection, options: ActivityOptions): Promise<Activity> {
     return this.#transport.json({ route: 'activity', selection, options });
+  }
+
+  /** What is not known about a selection. Ask this before you take an empty answer to mean that there was nothing. */
+  coverage(selection: Selection, options?: CoverageOptions): Promise<Coverage> {
+    return this.#transport.json({ route: 'coverage', selection, options });
+  }
+
+  /** The Kubernetes kinds that the mirror has met, with their names and columns, and whether each is recorded. */
+  async kinds(options?: CallOptions): Promise<KindStatus[]> {
+    return (await this.#transport.json<{ items: KindStatus[] }>({ route: 'kinds', options })).items;
   }
 
   /** The registry's state and collections, and what this caller may do. */

@@ -35,8 +35,14 @@ export interface GetOptions extends CallOptions, FieldOptions {
   at?: Date;
 }
 
+/** Narrows a selection by path. */
+export interface ExceptOptions {
+  /** Paths whose records are left out, such as `resource/Event`. */
+  except?: readonly string[];
+}
+
 /** Narrows a selection by value. */
-export interface QueryOptions extends FieldOptions {
+export interface QueryOptions extends FieldOptions, ExceptOptions {
   /** A Kubernetes label selector. */
   labels?: string;
   /** Conditions such as `status.phase=Running`, all of which must hold. */
@@ -74,14 +80,21 @@ export interface HistoryOptions extends CallOptions, QueryOptions {
 }
 
 /** What `diff` takes. */
-export interface DiffOptions extends CallOptions {
+export interface DiffOptions extends CallOptions, ExceptOptions {
   from: Point;
   /** Default: now. */
   to?: Point;
 }
 
+/** What `coverage` takes: one moment, or an interval, or neither for the present. */
+export interface CoverageOptions extends Omit<GetOptions, 'fields'> {
+  /** 0 stands for all that was recorded. */
+  since?: Point;
+  until?: Point;
+}
+
 /** What `activity` takes. */
-export interface ActivityOptions extends CallOptions {
+export interface ActivityOptions extends CallOptions, ExceptOptions {
   since: Date;
   until?: Date;
   /** The seconds in a bucket. Default 60. */

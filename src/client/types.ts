@@ -7,9 +7,11 @@ import type {
   GapMarker,
   InvalidMarker,
   ListResult as StoredListResult,
+  MissingNamespace,
   ResetMarker,
   Staleness,
   SyncedMarker,
+  Unrecorded,
 } from '../events/index.ts';
 
 export type {
@@ -18,10 +20,15 @@ export type {
   GapMarker,
   InvalidMarker,
   InvalidRecord,
+  KindInfo,
+  KindStatus,
+  MissingNamespace,
+  PrinterColumn,
   ResetMarker,
   Staleness,
   StalePart,
   SyncedMarker,
+  Unrecorded,
 } from '../events/index.ts';
 export type { Point } from '../query/time.ts';
 export type { PatchOperation } from '../text/index.ts';
@@ -65,6 +72,15 @@ export type Difference<T = unknown> = StoredDifference<T> & Withholding;
 /** How a selection differs between two revisions. */
 export interface Diff<T = unknown> extends StoredDiff<T> {
   changes: Difference<T>[];
+}
+
+/** What is not known about a selection. */
+export interface Coverage {
+  unrecorded: Unrecorded[];
+  /** The mirror's outages that were under way at the end of the time asked about. */
+  gaps: Gap[];
+  /** Set if the cluster did not have the selection's `namespace` then, and the caller may know that. */
+  missingNamespace?: MissingNamespace;
 }
 
 /** The changes of one step of time. */
@@ -130,5 +146,5 @@ export interface Status extends Freshness {
   /** Absent if the registry has no archive, and while etcd does not answer. */
   archive?: ArchiveSummary;
   collections: CollectionInfo[];
-  caller: { name: string; access: 'read' | 'write'; paths: string[]; secrets: boolean };
+  caller: { name: string; access: 'read' | 'write'; paths: string[]; namespaces?: string[]; secrets: boolean };
 }

@@ -1,4 +1,5 @@
 import type { PatchOperation } from '../text/index.ts';
+import type { Unrecorded } from './coverage.ts';
 import type { Gap, InvalidRecord } from './stream.ts';
 
 /** How one record differs between two points. */
@@ -23,4 +24,6 @@ export interface Diff<T = unknown> {
   invalid: InvalidRecord[];
   /** Intervals in between in which changes may be missing. */
   gaps: Gap[];
+  /** Set if a mirror did not record all of the selection for all of that time. */
+  unrecorded?: Unrecorded[];
 }

@@ -1,3 +1,4 @@
 // What reads and streams deliver. The store and the browser client share these types, so they import nothing of Node.
+export type * from './coverage.ts';
 export type * from './diff.ts';
 export * from './stream.ts';

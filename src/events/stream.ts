@@ -1,3 +1,5 @@
+import type { Unrecorded } from './coverage.ts';
+
 /** Why a record changed. */
 export type Cause = 'write' | 'expiry' | 'mirror' | 'move' | 'apply' | 'outside';
 
@@ -58,6 +60,8 @@ export interface EventFields extends StreamPosition, Provenance {
   /** Nobody saw this change: it was deduced afterwards, and happened within `interval`. */
   inferred?: true;
   interval?: Interval;
+  /** For a `create`: the mirror found the object when it began to record its kind. The object may be much older. */
+  firstSeen?: true;
   /** With the cause `move`: the path that a created record had before. */
   movedFrom?: string;
   /** With the cause `move`: the path that a deleted record has now. */
@@ -172,6 +176,8 @@ export interface ListSummary {
   cursor: string;
   invalid: InvalidRecord[];
   stale: Staleness[];
+  /** Set if a mirror did not record all of the selection at that revision. */
+  unrecorded?: Unrecorded[];
 }
 
 /** The records of a selection at one revision, in path order. */

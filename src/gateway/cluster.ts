@@ -1,6 +1,7 @@
 import { distinctUntilChanged, type Observable, Subject, type Subscription } from 'rxjs';
 import { abortable, shareRuns } from '../async/index.ts';
 import { AnnalsError } from '../errors/index.ts';
+import type { Definition } from '../keys/index.ts';
 import type { ArchiveStatus, CollectionInfo, ConnectionStatus, Registry } from '../store/index.ts';
 import { stalenessWithin } from '../store/internal.ts';
 import { stalenessFor } from './access/freshness.ts';
@@ -42,6 +43,8 @@ export class Cluster {
   readonly name: string;
   readonly registry: Registry;
   readonly answers = new Answers(() => this.reachable);
+  /** The collections as the registry knows them at this moment, even once it is closed. */
+  readonly definitions: () => readonly Definition[];
   readonly #span = shareRuns(() => this.#readSpan());
   readonly #changes = new Subject<void>();
   readonly #subscription: Subscription;
@@ -52,6 +55,7 @@ export class Cluster {
   constructor(name: string, registry: Registry, metrics: Metrics) {
     this.name = name;
     this.registry = registry;
+    this.definitions = registry.internals.definitions;
     const update = (status: Freshness): void => {
       this.#status = status;
       metrics.live.set({ cluster: name }, Number(status.state === 'live' && status.stale.length === 0));

@@ -10,6 +10,8 @@ export interface Permissions {
   access?: 'read' | 'write';
   /** The paths under which the caller may see or change anything. `*` is any one segment. Default: all. */
   paths?: readonly string[];
+  /** Only records in these namespaces, whatever their collection, as with `-n`. It narrows `paths`. Default: all. */
+  namespaces?: readonly string[];
   /** Whether the caller may read and write secret values. Default false. */
   secrets?: boolean;
   /** The names of the clusters that the caller may use. Default: all. */

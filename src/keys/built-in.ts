@@ -47,20 +47,30 @@ export const collection = {
     ...mirrored,
     dependants: ([namespace]) => new Filter('', undefined, namespace),
   }),
-  service: builtIn('service', ['namespace', 'name'], schemas.serviceSchema, {
+  service: builtIn('service', ['namespace', 'name'], schemas.giving<schemas.Service>()(schemas.serviceSchema), {
     ...mirrored,
     dependants: (segments) => under(['endpoint', 'deployment', 'pod'], segments),
   }),
   endpoint: builtIn('endpoint', ['namespace', 'service'], schemas.endpointSchema, mirrored),
-  deployment: builtIn('deployment', ['namespace', 'service', 'name'], schemas.workloadSchema, {
-    ...mirrored,
-    filedBy: ['service'],
-    dependants: (segments) => under(['pod'], segments),
-  }),
-  pod: builtIn('pod', ['namespace', 'service', 'deployment', 'name'], schemas.podSchema, {
-    ...mirrored,
-    filedBy: ['service', 'deployment'],
-  }),
+  deployment: builtIn(
+    'deployment',
+    ['namespace', 'service', 'name'],
+    schemas.giving<schemas.Workload>()(schemas.workloadSchema),
+    {
+      ...mirrored,
+      filedBy: ['service'],
+      dependants: (segments) => under(['pod'], segments),
+    },
+  ),
+  pod: builtIn(
+    'pod',
+    ['namespace', 'service', 'deployment', 'name'],
+    schemas.giving<schemas.Pod>()(schemas.podSchema),
+    {
+      ...mirrored,
+      filedBy: ['service', 'deployment'],
+    },
+  ),
   config: builtIn('config', ['namespace', 'name'], schemas.configSchema, mirrored),
   secret: builtIn('secret', ['namespace', 'name'], schemas.secretSchema, { ...mirrored, encrypted: true }),
   volume: builtIn('volume', ['namespace', 'name'], schemas.volumeSchema, mirrored),

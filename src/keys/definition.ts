@@ -40,6 +40,8 @@ export interface RecordSource {
   readonly name: string;
   /** The note that holds its settings. They also say which parts of its older records must not be archived in the clear. */
   readonly settingsNote: string;
+  /** The start of the names of the notes that say what it has recorded, from when to when. */
+  readonly coverageNotes: string;
   /** Tells someone who tried to write one of its records what to do instead. */
   readonly howToChange: string;
   /** Completes the sentence "This record is …" for a refused restore, and leads into the list of steps. */

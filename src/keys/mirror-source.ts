@@ -8,6 +8,7 @@ const KEPT_BY_CLUSTER = /^(endpoint|node|subnet|cluster|ingress\/status)\//;
 export const mirrorSource: RecordSource = {
   name: 'mirror',
   settingsNote: 'mirroring/scope',
+  coverageNotes: 'mirroring/coverage/',
   howToChange: 'Change the object in Kubernetes, and the mirror will follow.',
   whyNoRestore: 'mirrored from Kubernetes. Instead, with kubectl pointed at that cluster',
   howToRestore,

@@ -1,9 +1,9 @@
 import type { Event, Gap } from '../events/index.ts';
-import { isFields } from '../text/index.ts';
+import { isFields, listNames } from '../text/index.ts';
 import { cellsOf } from './columns.ts';
 import { differences, type FieldDifference } from './differences.ts';
 import { healthOf } from './health.ts';
-import { isKubeObject } from './values.ts';
+import { isKubeObject, textAt } from './values.ts';
 
 /** A change, told in one line. */
 export interface ChangeSummary {
@@ -18,6 +18,8 @@ const STATUS_FIELD = /^status($|[.[])/;
 /** Records that hold nothing but status. */
 const STATUS_RECORD = /^(endpoint|node\/status|ingress\/status)\//;
 const MOST_FIELDS_ON_A_LINE = 4;
+/** This is more than the clocks of a cluster and a registry should differ by. */
+const OLD_AT_CREATION_MS = 300_000;
 
 /** A Kubernetes object without the fields that change along with any other. Any other value is left as it is. */
 export function withoutBookkeeping(value: unknown): unknown {
@@ -81,7 +83,11 @@ export function summarizeUpdate(
     return { text: [listFields(edits, describe), ...status].join(', '), weight: 'edit' };
   }
   // The status comes first, because it tells the most and a long line is cut off at its end.
-  const cells = changedCells({ ...oldStatus, ...cellsOf(path, before) }, { ...newStatus, ...cellsOf(path, after) });
+  const cellsWith = (status: object, value: unknown): Record<string, string> => {
+    const { HEALTH: _sameAsStatus, ...others } = cellsOf(path, value) ?? {};
+    return { ...status, ...others };
+  };
+  const cells = changedCells(cellsWith(oldStatus, before), cellsWith(newStatus, after));
   const weight = was.label === is.label && was.level === is.level ? 'routine' : 'notable';
   return { text: cells.join(', ') || listFields(fields, describe), weight };
 }
@@ -99,11 +105,19 @@ export function authorOf({ cause, actor, manager, owner }: Event): string | unde
   return manager ?? (isReported ? undefined : actor);
 }
 
+/** Whether a `create` only marks when the mirror found an object that was there already. */
+export function isFirstSeen({ type, firstSeen, cause, rev, createRev, inferred, time, value }: Event): boolean {
+  if (type !== 'create' || cause !== 'mirror' || rev !== createRev) return false;
+  // Release 0.1.0 did not mark such events, but the object's own age gives them away.
+  const age = Date.parse(time) - Date.parse(textAt(value, 'metadata.creationTimestamp'));
+  return firstSeen === true || (!inferred && age > OLD_AT_CREATION_MS);
+}
+
 /** A gap as a sentence. `formatStart` is for the first of two times, which need not repeat the zone. */
 export function gapSentence(gap: Gap, format: (time: string) => string, formatStart = format): string {
   const { paths, from, to, reason, trimmed } = gap;
   if (trimmed) return `Earlier changes, up to ${format(to!)}, are past retention.`;
-  const subject = paths.length > 0 ? ` to ${paths.map((path) => path || 'any record').join(', ')}` : '';
+  const subject = paths.length > 0 ? ` to ${listNames(paths.map((path) => path || 'any record'))}` : '';
   const interval = to ? `from ${formatStart(from)} to ${format(to)}` : `since ${format(from)}`;
   return `Changes${subject} ${interval} may be missing: ${reason}.`;
 }

@@ -1,7 +1,10 @@
+import type { PrinterColumn } from '../events/index.ts';
 import { fieldAt } from '../text/index.ts';
+import { EVENT_FIELDS, EVENTS, objectOfEvent, readEvent } from './cluster-events.ts';
 import { healthOf, type ObjectHealth, replicasOf } from './health.ts';
-import { rootOf } from './names.ts';
+import { rootOf, tableOf } from './names.ts';
 import { summarizePod } from './pods.ts';
+import { printerCell, printerField } from './printer-columns.ts';
 import { listAt, numberAt, textAt } from './values.ts';
 
 /** A column of a collection's table. Where kubectl has the same column, the two have the same text. */
@@ -10,7 +13,7 @@ export interface KindColumn {
   /** The fields that `text` reads, beyond those that the collection's health reads. */
   fields: string[];
   /** The empty string stands for no value. */
-  text: (value: unknown, health: ObjectHealth) => string;
+  text: (value: unknown, health: ObjectHealth, now?: number) => string;
   /** The column is only for tables with room to spare. {@link cellsOf} leaves it out. */
   wide?: true;
 }
@@ -18,6 +21,11 @@ export interface KindColumn {
 const BALANCERS = 'status.loadBalancer.ingress';
 const POD_TEMPLATES = ['spec.template.spec', 'spec.jobTemplate.spec.template.spec'];
 const STATUS = column('STATUS', [], (_, health) => health.label);
+
+/** Many kinds under `resource` have a STATUS of their own, so the health that Annals sees has another heading. */
+const HEALTH = { ...STATUS, heading: 'HEALTH' };
+const RBAC = 'rbac.authorization.k8s.io';
+const ROLE = reference('ROLE', 'roleRef');
 
 const COLUMNS: Readonly<Record<string, readonly KindColumn[]>> = {
   namespace: [STATUS],
@@ -66,20 +74,69 @@ const COLUMNS: Readonly<Record<string, readonly KindColumn[]>> = {
     list('ADDRESSES', 'addresses', (each) => textAt(each, 'address')),
   ],
   network: [list('CIDRS', 'spec.cidrs', String)],
-  resource: [],
+  resource: [HEALTH],
+  [EVENTS]: [
+    column('TYPE', EVENT_FIELDS, (event) => readEvent(event).type),
+    field('REASON', 'reason'),
+    column('OBJECT', [], (event) => objectOfEvent(readEvent(event))),
+    column('COUNT', [], (event) => String(readEvent(event).count)),
+    column('MESSAGE', [], (event) => readEvent(event).message),
+  ],
+  'resource/ReplicaSet.apps': [
+    count('DESIRED', 'spec.replicas'),
+    count('CURRENT', 'status.replicas'),
+    count('READY', 'status.readyReplicas'),
+    HEALTH,
+  ],
+  'resource/HorizontalPodAutoscaler.autoscaling': [
+    reference('REFERENCE', 'spec.scaleTargetRef'),
+    field('MINPODS', 'spec.minReplicas'),
+    field('MAXPODS', 'spec.maxReplicas'),
+    count('REPLICAS', 'status.currentReplicas'),
+    HEALTH,
+  ],
+  'resource/PodDisruptionBudget.policy': [
+    field('MIN AVAILABLE', 'spec.minAvailable'),
+    field('MAX UNAVAILABLE', 'spec.maxUnavailable'),
+    count('ALLOWED DISRUPTIONS', 'status.disruptionsAllowed'),
+  ],
+  [`resource/RoleBinding.${RBAC}`]: [ROLE],
+  [`resource/ClusterRoleBinding.${RBAC}`]: [ROLE],
 };
 
-/** A collection's columns, the most telling first. Undefined if the collection has no columns of its own. */
-export function columnsOf(root: string): readonly KindColumn[] | undefined {
-  return Object.hasOwn(COLUMNS, root) ? COLUMNS[root] : undefined;
+/**
+ * The columns of a collection, or of one kind under `resource`, the most telling first. Undefined if there are none.
+ * `printer` are the columns that a custom kind's definition gives it.
+ */
+export function columnsOf(table: string, printer: readonly PrinterColumn[] = []): readonly KindColumn[] | undefined {
+  const name = [table, rootOf(table)].find((candidate) => Object.hasOwn(COLUMNS, candidate));
+  const own = name === undefined ? undefined : COLUMNS[name];
+  const custom = printer.map((each) =>
+    column(each.name.toUpperCase(), printerField(each), (value, _, now = Date.now()) => printerCell(each, value, now)),
+  );
+  return own && [...custom, ...own.filter(({ heading }) => !custom.some((each) => each.heading === heading))];
 }
 
-/** A record's cells, by heading. Undefined if its collection has no columns. `companion` is as for `healthOf`. */
-export function cellsOf(path: string, value: unknown, companion?: ObjectHealth): Record<string, string> | undefined {
-  const columns = columnsOf(rootOf(path))?.filter(({ wide }) => !wide);
+/** What a record's cells depend on, beside its value. */
+export interface CellContext {
+  /** As for `healthOf`. */
+  companion?: ObjectHealth | undefined;
+  /** As for {@link columnsOf}. */
+  printer?: readonly PrinterColumn[] | undefined;
+  /** The time up to which ages count, in milliseconds. */
+  now?: number;
+}
+
+/** A record's cells, by heading. Undefined if its collection has no columns. */
+export function cellsOf(
+  path: string,
+  value: unknown,
+  { companion, printer, now }: CellContext = {},
+): Record<string, string> | undefined {
+  const columns = columnsOf(tableOf(path), printer)?.filter(({ wide }) => !wide);
   if (!columns || value === undefined) return undefined;
   const health = healthOf(path, value, companion);
-  return Object.fromEntries(columns.map(({ heading, text }) => [heading, text(value, health)]));
+  return Object.fromEntries(columns.map(({ heading, text }) => [heading, text(value, health, now)]));
 }
 
 function column(heading: string, fields: string[], text: KindColumn['text']): KindColumn {
@@ -88,6 +145,15 @@ function column(heading: string, fields: string[], text: KindColumn['text']): Ki
 
 function field(heading: string, path: string): KindColumn {
   return column(heading, [path], (value) => textAt(value, path));
+}
+
+/** A number that the API server leaves out when it is 0. */
+function count(heading: string, path: string): KindColumn {
+  return column(heading, [path], (value) => String(numberAt(value, path)));
+}
+
+function reference(heading: string, path: string): KindColumn {
+  return column(heading, [path], (value) => `${textAt(value, `${path}.kind`)}/${textAt(value, `${path}.name`)}`);
 }
 
 function list(heading: string, path: string, describe: (item: unknown) => string | string[]): KindColumn {

@@ -1,4 +1,5 @@
 import { fieldAt } from '../text/index.ts';
+import { isEventPath } from './cluster-events.ts';
 import { rootOf } from './names.ts';
 import { hasFailingContainer, POD_FIELDS, summarizePod } from './pods.ts';
 import { conditionAt, numberAt, textAt } from './values.ts';
@@ -36,6 +37,7 @@ const WORKLOAD_FIELDS = [
 const RULES = new Map<string, { judge: (value: unknown) => ObjectHealth; fields: string[] }>([
   ['pod', { judge: podHealth, fields: POD_FIELDS }],
   ['deployment', { judge: workloadHealth, fields: WORKLOAD_FIELDS }],
+  ['resource', { judge: conditionHealth, fields: [...COMMON_FIELDS, 'status.conditions.reason'] }],
   ['node/info', { judge: nodeScheduling, fields: ['spec.unschedulable'] }],
   ['node/status', { judge: nodeReadiness, fields: ['conditions.type', 'conditions.status'] }],
 ]);
@@ -60,6 +62,10 @@ const JOB_STATES: ObjectHealth[] = [
   { level: 'ok', label: 'SuccessCriteriaMet' },
 ];
 
+/** Conditions that should be true, and conditions that should not. Of each, the most telling comes first. */
+const GOOD_CONDITIONS = 'Ready Available Healthy Synced Established Programmed Accepted AbleToScale'.split(' ');
+const BAD_CONDITIONS = 'Failed Stalled Degraded ReplicaFailure'.split(' ');
+
 /** Of two levels, the level that needs more attention. */
 export function worse(a: Level, b: Level): Level {
   return LEVELS.indexOf(a) > LEVELS.indexOf(b) ? a : b;
@@ -75,6 +81,8 @@ export function isUnwell(level: Level): boolean {
  * of the other record (see `companionOf`) where that is known.
  */
 export function healthOf(path: string, value: unknown, companion?: ObjectHealth): ObjectHealth {
+  if (isEventPath(path))
+    return { level: textAt(value, 'type') === 'Warning' ? 'warn' : 'none', label: textAt(value, 'type') };
   const root = rootOf(path);
   const own = (RULES.get(root)?.judge ?? commonHealth)(value);
   if (!companion) return own;
@@ -84,7 +92,7 @@ export function healthOf(path: string, value: unknown, companion?: ObjectHealth)
 
 /** The fields that {@link healthOf} and {@link replicasOf} read in a collection, for readers that fetch no more. */
 export function healthFields(root: string): string[] {
-  return RULES.get(root)?.fields ?? COMMON_FIELDS;
+  return RULES.get(rootOf(root))?.fields ?? COMMON_FIELDS;
 }
 
 /** How many of a workload's pods are ready, and how many it wants. Undefined for a Job or a CronJob. */
@@ -106,6 +114,23 @@ function commonHealth(value: unknown): ObjectHealth {
   if (ready) return ready === 'True' ? { level: 'ok', label: 'Ready' } : { level: 'bad', label: 'NotReady' };
   const phase = textAt(value, 'status.phase');
   return { level: PHASES.get(phase) ?? 'none', label: phase };
+}
+
+/** Kinds without a rule of their own mostly follow the conventions for conditions. The label gives the reason. */
+function conditionHealth(value: unknown): ObjectHealth {
+  if (isTerminating(value)) return TERMINATING;
+  const having = (types: string[], status: string): string | undefined =>
+    types.find((type) => conditionAt(value, type) === status);
+  const unwell = (level: Level, label: string, type: string): ObjectHealth => {
+    const reason = conditionAt(value, type, 'reason');
+    return { level, label: reason && reason !== label ? `${label}: ${reason}` : label };
+  };
+  const [failing, lacking] = [having(BAD_CONDITIONS, 'True'), having(GOOD_CONDITIONS, 'False')];
+  if (failing) return unwell('bad', failing, failing);
+  if (lacking) return unwell('bad', `Not${lacking}`, lacking);
+  const [unsure, good] = [having(GOOD_CONDITIONS, 'Unknown'), having(GOOD_CONDITIONS, 'True')];
+  if (unsure) return unwell('warn', 'Unknown', unsure);
+  return good ? { level: 'ok', label: good } : commonHealth(value);
 }
 
 function nodeScheduling(info: unknown): ObjectHealth {

@@ -3,12 +3,24 @@ export {
   changedFields,
   type ChangeSummary,
   gapSentence,
+  isFirstSeen,
   isStatusOnly,
   listFields,
   summarizeUpdate,
   withoutBookkeeping,
 } from './changes.ts';
-export { cellsOf, columnsOf, type KindColumn } from './columns.ts';
+export {
+  type ClusterEvent,
+  concerns,
+  describeEvent,
+  EVENT_FIELDS,
+  EventFolder,
+  EVENTS,
+  isEventPath,
+  objectOfEvent,
+  readEvent,
+} from './cluster-events.ts';
+export { type CellContext, cellsOf, columnsOf, type KindColumn } from './columns.ts';
 export { COPIES, findCredentials, SHORTEST_RECOGNISED } from './credentials/find.ts';
 export { byId, keepLive, mask, maskPair, replaceCredentials, scrub } from './credentials/mask.ts';
 export { builtInRule, type CredentialOptions, type CredentialRule, credentialRule } from './credentials/names.ts';
@@ -27,14 +39,7 @@ export {
 } from './health.ts';
 export { companionOf, recordIdOf, movesWithin } from './identity.ts';
 export { applicablePart } from './manifest.ts';
-export {
-  findKind,
-  type Home,
-  homeOf,
-  labelsOfPath,
-  namesResource,
-  parseWorkloadSegment,
-  rootOf,
-  workloadSegment,
-} from './names.ts';
+export { findKind, labelsOfPath, parseWorkloadSegment, pathOfKind, rootOf, tableOf, workloadSegment } from './names.ts';
+export { isStandardGroup, resolveKind, STANDARD_KINDS } from './standard.ts';
+export { missingNamespaceSentence, unrecordedSentences } from './unrecorded.ts';
 export { isKubeObject, labelsOf, textAt } from './values.ts';

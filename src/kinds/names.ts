@@ -1,3 +1,5 @@
+import { encodeSegment } from '../keys/path.ts';
+import { findByName, type KindNames } from '../query/kind-name.ts';
 import { textAt } from './values.ts';
 
 /** A Kubernetes kind that has a collection of its own. Its names are spelt as the API server's discovery has them. */
@@ -41,30 +43,13 @@ export const BUILT_IN_KINDS: readonly BuiltInKind[] = TABLE.map(([kind, group, r
 
 /** Finds a built-in kind by its singular, plural or short name. The name may end in `.GROUP` or `.VERSION.GROUP`. */
 export function findKind(typed: string): BuiltInKind | undefined {
-  const [name = '', ...rest] = typed.toLowerCase().split('.');
-  return BUILT_IN_KINDS.find(
-    ({ kind, group, version, resource, shortNames }) =>
-      [kind.toLowerCase(), resource, ...shortNames].includes(name) &&
-      ['', group, `${version}.${group}`].includes(rest.join('.')),
-  );
+  return findByName(BUILT_IN_KINDS, typed);
 }
 
-/** Where the objects of a kind are kept. */
-export interface Home {
-  /** The root of their collection. */
-  root: string;
-  /** For a workload other than a Deployment: its kind, which tells it from the rest of the collection. */
-  workload?: string;
-}
-
-/** Where to look for the objects that a kubectl user means by this name. */
-export function homeOf(typed: string): Home | undefined {
-  // A record of `endpoint` joins all the slices of a Service. Like an Endpoints object, it has the Service's name.
-  if (/^(endpoints?|ep)$/i.test(typed)) return { root: 'endpoint' };
-  const found = findKind(typed);
-  if (!found || found.root === 'endpoint') return undefined;
-  const { root, kind } = found;
-  return { root, workload: root === 'deployment' && kind !== 'Deployment' ? kind : undefined };
+/** The path that the objects of any kind lie under. */
+export function pathOfKind({ kind, group }: Pick<KindNames, 'kind' | 'group'>): string {
+  const builtIn = BUILT_IN_KINDS.find((candidate) => candidate.kind === kind && candidate.group === group);
+  return builtIn?.root ?? `resource/${encodeSegment(group ? `${kind}.${group}` : kind)}`;
 }
 
 /** A workload's name in a path: `web` for a Deployment, and `statefulset:db` for any other kind. */
@@ -79,17 +64,14 @@ export function parseWorkloadSegment(segment: string): { kind: BuiltInKind; name
   return kind ? { kind, name: segment.slice(colon + 1) } : { kind: findKind('deployment')!, name: segment };
 }
 
-/** Whether `typed`, such as `widgets` or `widget.example.com`, means the `KIND.GROUP` of a path under `resource`. */
-export function namesResource(typed: string, segment: string): boolean {
-  const [kind = '', ...group] = segment.toLowerCase().split('.');
-  const [name = '', ...typedGroup] = typed.toLowerCase().split('.');
-  const names = [kind, `${kind}s`, `${kind}es`, kind.replace(/y$/, 'ies')];
-  return names.includes(name) && (typedGroup.length === 0 || typedGroup.join('.') === group.join('.'));
-}
-
 /** The root of the built-in collection that a path lies in. For a user's collection, the path's first segment. */
 export function rootOf(path: string): string {
   return /^((node|ingress|manifest|discovery)\/)?[^/]*/.exec(path)![0];
+}
+
+/** As {@link rootOf}, except that each kind under `resource` counts as a collection of its own. */
+export function tableOf(path: string): string {
+  return /^resource\/[^/]+/.exec(path)?.[0] ?? rootOf(path);
 }
 
 /**

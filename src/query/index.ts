@@ -1,6 +1,7 @@
 export { compileQuery, compileLabelSelector, type Predicate } from './compile.ts';
 export { meetsRequirement } from './evaluate.ts';
 export { checkIntended, checkIntendedPath, refuseQuery } from './intended.ts';
+export { findByName, fullNameOf } from './kind-name.ts';
 export { parseRequirements } from './labels.ts';
 export type { QueryOptions, Where } from './options.ts';
 export { correctPoint, formatDuration, parseDuration, parsePoint, type Point } from './time.ts';

@@ -1,4 +1,7 @@
 import { abortable } from '../async/index.ts';
+import type { Gap } from '../events/index.ts';
+import type { Definition, RecordSource } from '../keys/definition.ts';
+import type { Selection } from '../keys/index.ts';
 import { type ArchiveLoaders, archiveLoaders } from './archive/load.ts';
 import { standAsShipper } from './archive/shipper.ts';
 import { BackgroundWork } from './core/background-work.ts';
@@ -8,6 +11,7 @@ import { Clock } from './core/clock/clock.ts';
 import { OffClockNote } from './core/clock/off-clocks.ts';
 import { Codec } from './core/codec/codec.ts';
 import { Keyring } from './core/codec/keyring.ts';
+import type { Coverage } from './core/coverage.ts';
 import { closed } from './core/errors.ts';
 import { Etcd } from './core/etcd/client.ts';
 import { jsonBytes } from './core/etcd/types.ts';
@@ -15,6 +19,7 @@ import { Layout } from './core/layout.ts';
 import { type Meter, prometheusMeter, silentMeter } from './core/meter.ts';
 import type { CallOptions, ConnectOptions, Logger } from './core/options.ts';
 import type { CoreParts } from './core/parts.ts';
+import { Selector } from './core/selector.ts';
 import { resolveSettings } from './core/settings.ts';
 import { type MirrorState, sourceStates } from './core/sources.ts';
 import { Gauge } from './core/space/gauge.ts';
@@ -37,8 +42,10 @@ import { watchDirectly } from './live/watch/subscription.ts';
 import { Notes } from './records/notes.ts';
 import { HistoryReader } from './records/read/history.ts';
 import { list } from './records/read/list.ts';
+import { gapsOpenAt } from './records/read/outages.ts';
 import { RecordReader } from './records/read/record-reader.ts';
 import { Snapshots } from './records/read/snapshot.ts';
+import { readCoverage } from './records/read/unrecorded.ts';
 import { SavedVersions } from './records/saved-versions.ts';
 import { deleteAll } from './records/write/delete.ts';
 import { SingleWrites } from './records/write/single-writes.ts';
@@ -72,6 +79,12 @@ export interface Engine extends LiveParts, Internals {
 /** What `registry.internals` gives to the other layers of Annals. */
 export interface Internals extends Pick<LiveParts, 'clock' | 'codec' | 'records' | 'saved' | 'watch'> {
   sourceStates(options: CallOptions): Promise<Map<string, MirrorState>>;
+  /** What a source has recorded. Undefined if it has never run. */
+  coverage(source: RecordSource, options: CallOptions): Promise<Coverage[] | undefined>;
+  /** The gaps of a selection's source that are open now, or were at the time `at`. */
+  gapsOpenAt(selection: Selection, options: CallOptions & { at?: Date | undefined }): Promise<Gap[]>;
+  /** The collections that this connection knows. It learns of a new one before it delivers any of its records. */
+  definitions: () => readonly Definition[];
   archiveHoldUp(options: CallOptions): Promise<ArchiveHoldUp | undefined>;
 }
 
@@ -117,6 +130,9 @@ export async function openEngine(options: ConnectOptions, importer = false): Pro
     status$: monitorHealth(core),
     archiveHoldUp: ({ signal }) => archiveHoldUp(journalParts, signal),
     sourceStates: (given) => sourceStates(core, given),
+    coverage: (source, { signal }) => readCoverage(base, source, [''], signal),
+    gapsOpenAt: async (selection, given) => gapsOpenAt(base, await Selector.of(core.catalog, selection, given), given),
+    definitions: () => core.catalog.definitions,
     watch: (selection, given, sink) => watchDirectly(engine, selection, given, sink),
     close: () => (woundDown ??= windDown()),
   };

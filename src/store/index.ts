@@ -28,6 +28,7 @@ export type { RegisterOptions, Registration, RegistrationState } from './live/re
 export type { PurgedRecord, PurgeOptions, PurgeReport } from './admin/purge.ts';
 export type { MirrorState } from './core/sources.ts';
 export type { Scan } from './records/read/list.ts';
+export type { UnrecordedOptions } from './records/read/unrecorded.ts';
 export {
   connect,
   type Deletion,

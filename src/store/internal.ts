@@ -6,6 +6,7 @@ export { entryOf } from './core/codec/codec.ts';
 export { type Concealment, rememberShown, shownForm } from './core/codec/concealed.ts';
 export { type Meta, parseEnvelope, setTime, type StoredRecord } from './core/codec/envelope.ts';
 export type { Keyring } from './core/codec/keyring.ts';
+export type { Coverage, CoverageMark } from './core/coverage.ts';
 export { formatCursor, markOf, parseCursor, type Position, withMark } from './core/cursor.ts';
 export { DamagedArchiveError, notFound } from './core/errors.ts';
 export { behindReason, notesOfSource, partsOf, stalenessFrom, stalenessWithin } from './core/sources.ts';

@@ -2,7 +2,7 @@ import { hostname } from 'node:os';
 import type { Observable } from 'rxjs';
 import { abortable, onAbort } from '../async/index.ts';
 import { AnnalsError } from '../errors/index.ts';
-import type { Diff, Entry, ListResult, Staleness, StateEvent, StreamEvent } from '../events/index.ts';
+import type { Diff, Entry, ListResult, Staleness, StateEvent, StreamEvent, Unrecorded } from '../events/index.ts';
 import type { Key, Selection, ValueOf } from '../keys/index.ts';
 import { checkIntended } from '../query/index.ts';
 import type { CompactOptions, CompactReport } from './admin/compact.ts';
@@ -56,6 +56,7 @@ import type { RestoreOptions, RestoreReport } from './records/compare/restore.ts
 import type { Notes } from './records/notes.ts';
 import { type Scan, scan } from './records/read/list.ts';
 import { stalenessOf } from './records/read/outages.ts';
+import { unrecordedIn, type UnrecordedOptions } from './records/read/unrecorded.ts';
 import { deleteOne } from './records/write/delete.ts';
 import type { Transaction } from './records/write/transaction.ts';
 
@@ -374,6 +375,15 @@ export class Registry implements AsyncDisposable {
   async staleness(selection: Selection = '', options: CallOptions & { at?: Date } = {}): Promise<Staleness[]> {
     const { engine } = this;
     return stalenessOf(engine, await Selector.of(engine.catalog, selection, { signal: options.signal }), options);
+  }
+
+  /**
+   * The parts of the selection that no mirror recorded, now, `at` a point, or `since` one `until` another. Ask this
+   * before you take an absent record or an empty history to mean that there was nothing.
+   */
+  async unrecorded(selection: Selection = '', options: UnrecordedOptions = {}): Promise<Unrecorded[]> {
+    const { engine } = this;
+    return unrecordedIn(engine, await Selector.of(engine.catalog, selection, { signal: options.signal }), options);
   }
 
   /** The state of etcd, the journal, the mirror and the consumers, with warnings. It works on a full etcd too. */

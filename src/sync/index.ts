@@ -27,6 +27,7 @@ export { InputError, type InputProblem } from '../text/index.ts';
 export { type Manifest, type NamedObject, parseManifests } from './manifests/manifest.ts';
 export { readManifests, type ReadManifestsOptions } from './manifests/read.ts';
 
+export { listKinds } from '../insight/kinds.ts';
 export { checkMirror, type MirrorCheckOptions, type MirrorCheckResult, type MirrorDrift } from './mirror/check.ts';
 export { mirrorOnce, startMirror } from './mirror/mirror.ts';
 export type { ResolvedScope } from './mirror/notes.ts';

@@ -3,6 +3,7 @@
 export { fieldAt, type FieldPath, type Fields, formatPath, formatStep, isFields } from './field-path.ts';
 export { formatProblem, InputError, type InputProblem } from './input-error.ts';
 export { copyJson, parseJson, printJson } from './json.ts';
+export { listNames } from './names.ts';
 export { compareNumbers, LONGEST_NUMBER, toInteger } from './numbers.ts';
 export { patchBetween, type PatchOperation } from './patch.ts';
 export { readJson } from './read-json.ts';

@@ -88,7 +88,7 @@ function companionHealth(key: string, read = (value: unknown) => value) {
   return other && healthOf(other.key, read(other.value));
 }
 
-const ourCells = ({ key, value }: Entry) => cellsOf(key, value, companionHealth(key))!;
+const ourCells = ({ key, value }: Entry) => cellsOf(key, value, { companion: companionHealth(key) })!;
 
 /** A cell that the server's table has no counterpart for. */
 const OURS = expect.any(String);

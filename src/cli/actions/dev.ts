@@ -8,6 +8,7 @@ import { readDevKeyring } from '../../local/dev/keyring.ts';
 import type { Registry } from '../../store/index.ts';
 import { startMirror } from '../../sync/mirror/mirror.ts';
 import type { Mirror, MirrorOptions } from '../../sync/mirror/types.ts';
+import { listNames } from '../../text/index.ts';
 import type { Address } from '../commands/serve.ts';
 import { Interruption, usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
@@ -87,7 +88,7 @@ async function mirrorCluster(
     credentials: credentialsOf(flags),
     logger: new TerminalLogger(),
     onProgress: ({ objects, pending }) =>
-      progress.update(`Read ${count(objects, 'object')}, waiting for ${pending.join(', ')}`),
+      progress.update(`Read ${count(objects, 'object')}, waiting for ${listNames(pending)}`),
     signal: cli.signal,
   });
   cli.defer(() => mirror.stop());

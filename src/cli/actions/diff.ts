@@ -1,7 +1,10 @@
+import { isEventPath } from '../../kinds/index.ts';
 import type { Point } from '../../query/index.ts';
+import type { Difference } from '../../store/index.ts';
 import { Exit } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { ChangePrinter, warnOfGaps } from '../records/changes.ts';
+import { checkCoverage } from '../records/coverage.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { describePoint } from '../records/points.ts';
 import { type SelectionFlags, subjectOf } from '../records/subject.ts';
@@ -18,11 +21,17 @@ export async function diff(cli: Invocation, options: DiffFlags, path = ''): Prom
   const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');
   const { from, to } = options;
   const registry = await cli.connect();
-  const { selection, query } = await subjectOf(registry, path, options);
+  const subject = await subjectOf(registry, path, options);
+  const { selection, query } = subject;
   await checkFreshness(cli, registry, selection, to);
+  const isBackwards = to !== undefined && typeof from === typeof to && from > to;
+  await checkCoverage(cli, registry, subject, isBackwards ? { since: to, until: from } : { since: from, until: to });
   using progress = new Progress('Comparing');
   const printer = new ChangePrinter(format);
-  const result = await registry.diff(selection, { ...query, from, to, onChange: printer.add, signal: cli.signal });
+  // Events come and go by the hundred, and are no part of what was changed.
+  const onChange = (change: Difference): unknown =>
+    (isEventPath(change.key) && !subject.isEvents) || printer.add(change);
+  const result = await registry.diff(selection, { ...query, from, to, onChange, signal: cli.signal });
   progress.stop();
 
   const { invalid, gaps } = result;

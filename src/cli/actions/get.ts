@@ -2,6 +2,7 @@ import { AnnalsError, hasCode } from '../../errors/index.ts';
 import type { Entry, Registry } from '../../store/index.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
+import { checkCoverage, explainNamespace } from '../records/coverage.ts';
 import { printEntry } from '../records/entries.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { type AsOf, resolveAsOf } from '../records/points.ts';
@@ -22,8 +23,18 @@ export async function get(cli: Invocation, options: AsOf & SelectionFlags, path:
     checkFreshness(cli, registry, subject.selection, options.at),
   ]);
   if (entry) return printEntry(format, entry);
+  const at = options.at ?? rev;
+  if (await checkCoverage(cli, registry, subject, { at })) {
+    throw new AnnalsError(
+      'NOT_FOUND',
+      `There is no record of ${subject.typed}, so it is not known whether it ${rev === undefined ? 'exists' : 'existed'}.`,
+    );
+  }
   const absence = `${subject.typed} ${rev === undefined ? 'does not exist' : `did not exist at revision ${rev}`}.`;
-  throw new AnnalsError('NOT_FOUND', absence + (await explainAbsence(cli, registry, subject, rev)));
+  const why =
+    (await explainAbsence(cli, registry, subject, rev)) ||
+    (await explainNamespace(cli, registry, options.namespace, at));
+  throw new AnnalsError('NOT_FOUND', absence + why);
 }
 
 async function find(

@@ -1,17 +1,25 @@
 import { readFile, rename, writeFile } from 'node:fs/promises';
 import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
 import { isBesideHistory } from '../../events/index.ts';
+import { isEventPath } from '../../kinds/index.ts';
 import type { Point } from '../../query/index.ts';
-import type { HistoryOptions, StreamEvent } from '../../store/index.ts';
+import type { HistoryOptions, Registry, StreamEvent } from '../../store/index.ts';
+import { parseCursor } from '../../store/internal.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
+import { type EventSearch, findEvents, FoundEvents, printEvents } from '../records/cluster-events.ts';
+import { checkCoverage, explainNamespace } from '../records/coverage.ts';
 import { eventPrinter, isStatusUpdate } from '../records/events.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { type SelectionFlags, subjectOf } from '../records/subject.ts';
-import { drained, finishOutput, note } from '../terminal/output.ts';
+import { drained, finishOutput, note, print } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { count, shellWord } from '../terminal/text.ts';
 import { formatInstant } from '../terminal/time.ts';
+import { events } from './events.ts';
+
+/** Below the history of one object stand its newest Events, as many as are found in this time. */
+const [MOST_EVENTS, EVENT_SEARCH_MS] = [20, 2000];
 
 interface HistoryFlags extends SelectionFlags, Omit<HistoryOptions, 'labels' | 'where' | 'signal'> {
   cursorFile?: string;
@@ -28,21 +36,28 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   const after = cursorFile === undefined ? options.after : await readCursor(cursorFile);
   const registry = await cli.connect();
   const interval = describeInterval(since, until);
-  const { selection, query } = await subjectOf(registry, path, options);
+  const subject = await subjectOf(registry, path, options);
+  const { selection, query, kind, name } = subject;
+  const folds = format === 'table' && !options.all;
+  const isPlain = [after, cursorFile, by, reverse, options.selector, options.where].every((flag) => flag === undefined);
+  if (folds && isPlain && kind && subject.isEvents && !subject.named) return events(cli, options);
   await checkFreshness(cli, registry, selection, until);
+  const start = after === undefined || reverse ? since : parseCursor(after).rev;
+  const isUnknown = await checkCoverage(cli, registry, subject, { since: start ?? 0, until });
   const present = cursorFile === undefined ? undefined : await registry.resolve({ signal });
   if (since instanceof Date || until instanceof Date) note(`Changes${interval}`);
 
   const printer = eventPrinter(format, false);
-  const folds = format === 'table' && !options.all;
   const span = { since, until, after, reverse };
-  let [shown, folded] = [0, 0];
+  let [shown, folded, foldedEvents] = [0, 0, 0];
   let last: StreamEvent | undefined;
   using progress = new Progress('Reading history');
   try {
     for await (last of registry.history(selection, { ...query, ...span, by, follow, signal })) {
       progress.update(`Reading history: at revision ${last.rev}`);
-      if (folds && isStatusUpdate(last)) folded++;
+      if (folds && 'key' in last && isEventPath(last.key) && (!subject.isEvents || last.type === 'delete')) {
+        foldedEvents += Number(last.type === 'create');
+      } else if (folds && isStatusUpdate(last)) folded++;
       else {
         await printer.add(last);
         await drained();
@@ -59,7 +74,17 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   printer.flush?.();
 
   if (folded > 0) note(`${count(folded, 'status-only update')} folded away. --all shows them.`);
-  else if (shown === 0 && format === 'table') note(`No changes${last ? ' on record' : ''}${interval}.`);
+  else if (shown === 0 && format === 'table') {
+    const why = await explainNamespace(cli, registry, options.namespace, until);
+    if (!isUnknown) note(`No changes${last?.type === 'gap' ? ' on record' : ''}${interval}.${why}`);
+  }
+  const inNamespace = options.namespace === undefined ? '' : ` -n ${shellWord(options.namespace)}`;
+  if (foldedEvents > 0)
+    note(`${count(foldedEvents, 'Kubernetes Event')} folded away. See: ${cli.command} events${inNamespace}`);
+  if (format === 'table' && isPlain && kind && name !== undefined && !subject.isEvents && limit === Infinity) {
+    const search = { kind, name, namespace: options.namespace, since, until };
+    await printEventsAbout(cli, registry, search, `${cli.command} events ${subject.typed}`);
+  }
   if (last && shown === limit && !present) note(`Continue with --after ${shellWord(last.cursor)}`);
   if (cursorFile === undefined || !present) return;
   // The cursor moves on to the present even if nothing changed. Otherwise retention would overtake it.
@@ -67,6 +92,22 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   await finishOutput();
   signal.throwIfAborted();
   await saveCursor(cursorFile, reached.cursor);
+}
+
+/** `command` shows all the Events, and is suggested if these are only the newest. */
+async function printEventsAbout(
+  cli: Invocation,
+  registry: Registry,
+  search: Omit<EventSearch, 'limit'>,
+  command: string,
+): Promise<void> {
+  const found = new FoundEvents();
+  const signal = AbortSignal.any([cli.signal, AbortSignal.timeout(EVENT_SEARCH_MS)]);
+  // The history has been printed. A search that fails or takes too long only stays incomplete.
+  await findEvents(registry, { ...search, limit: MOST_EVENTS, signal }, found).catch(() => cli.signal.throwIfAborted());
+  if (found.folder.lines.length > 0) print();
+  printEvents(found.folder.lines, false);
+  if (!found.isComplete) note(`For older Kubernetes Events: ${command}`);
 }
 
 function describeInterval(since: Point | undefined, until: Point | undefined): string {

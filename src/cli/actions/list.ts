@@ -1,6 +1,9 @@
-import { healthOf, type ObjectHealth, rootOf } from '../../kinds/index.ts';
-import type { Entry, ListOptions, ListResult, ListSummary, Registry } from '../../store/index.ts';
+import { once } from '../../async/index.ts';
+import { metKinds } from '../../insight/kinds.ts';
+import { healthOf, isEventPath, type ObjectHealth, rootOf, tableOf } from '../../kinds/index.ts';
+import type { Entry, ListOptions, ListResult, ListSummary, PrinterColumn, Registry } from '../../store/index.ts';
 import type { Invocation } from '../invocation.ts';
+import { checkCoverage, explainNamespace } from '../records/coverage.ts';
 import { printEntries } from '../records/entries.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { type AsOf, resolveAsOf } from '../records/points.ts';
@@ -23,9 +26,11 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
   const format = cli.format(...FORMATS);
   const { at, limit, after, aliases } = options;
   const registry = await cli.connect();
-  const { selection, query, typed } = await subjectOf(registry, path, options);
+  const subject = await subjectOf(registry, path, options);
+  const { selection, query, typed } = subject;
   const rev = await resolveAsOf(cli, registry, options);
   await checkFreshness(cli, registry, selection, at);
+  const isUnknown = after === undefined && (await checkCoverage(cli, registry, subject, { at: at ?? rev }));
 
   const { entries, summary } = await open(registry, selection, {
     ...query,
@@ -37,14 +42,31 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
   });
   const now = Math.min(at instanceof Date ? at.getTime() : Infinity, currentTime());
   const healthAt = healthReader((root) => registry.scan(root, { rev: summary().rev, signal: cli.signal }));
-  const printed = await printEntries(format, entries, summary, { now, healthAt });
+  const kinds = once(
+    async () => new Map((await metKinds(registry, { signal: cli.signal })).map((kind) => [kind.path, kind])),
+  );
+  const printerAt = async (key: string): Promise<PrinterColumn[] | undefined> =>
+    rootOf(key) === 'resource' ? (await kinds()).get(tableOf(key))?.columns : undefined;
+  let events = 0;
+  async function* shown(): AsyncGenerator<Entry> {
+    for await (const entry of entries) {
+      if (isEventPath(entry.key)) events++;
+      else yield entry;
+    }
+  }
+  const foldsEvents = format === 'table' && !subject.isEvents;
+  const printed = await printEntries(format, foldsEvents ? shown() : entries, summary, { now, healthAt, printerAt });
 
   const { invalid, next } = summary();
   for (const { key, error } of invalid.slice(0, MOST_INVALID_SHOWN)) warn(`${key} cannot be read: ${error}`);
   if (invalid.length > MOST_INVALID_SHOWN)
     warn(`${count(invalid.length, 'record')} cannot be read. -o json names them.`);
   if (next) note(`There are more. Continue with --after ${shellWord(next)}`);
-  if (printed === 0 && format === 'table') note(typed ? `No records match ${typed}.` : 'No records match.');
+  if (events > 0) note(`${count(events, 'Kubernetes Event')} left out. \`${cli.command} events\` shows them.`);
+  if (printed + events > 0 || format !== 'table' || isUnknown) return;
+  note(
+    `No records match${typed && ` ${typed}`}.${await explainNamespace(cli, registry, options.namespace, at ?? rev)}`,
+  );
 }
 
 /** Looks up the health of records. It reads a collection once, at the first request, and keeps no values. */

@@ -4,6 +4,7 @@ import { checkMirror } from '../../sync/mirror/check.ts';
 import { startMirror } from '../../sync/mirror/mirror.ts';
 import { resolveScope } from '../../sync/mirror/scope.ts';
 import type { MirrorContentOptions, MirrorOptions, MirrorReport } from '../../sync/mirror/types.ts';
+import { listNames } from '../../text/index.ts';
 import type { Address } from '../commands/serve.ts';
 import { Exit } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
@@ -73,7 +74,7 @@ async function run(
     ...options,
     logger,
     onProgress: ({ objects, pending }) =>
-      progress.update(`Read ${count(objects, 'object')}; to go: ${pending.join(', ')}`),
+      progress.update(`Read ${count(objects, 'object')}; to go: ${listNames(pending)}`),
   });
   const report = await running.synced.catch(() => undefined);
   progress.stop();
@@ -88,7 +89,7 @@ async function run(
 function summaryOf({ objects, changes, stale, problems }: MirrorReport): string {
   const missing = [...stale.map(({ collection }) => collection), ...problems.map(({ key }) => key)];
   const synced = `Synced ${count(objects, 'object')}, with ${count(changes, 'change')} to the registry.`;
-  return missing.length > 0 ? `${synced} Not current: ${missing.join(', ')}.` : synced;
+  return missing.length > 0 ? `${synced} Not current: ${listNames(missing)}.` : synced;
 }
 
 async function check(

@@ -1,5 +1,6 @@
+import { listKinds } from '../../insight/kinds.ts';
 import { formatDuration } from '../../query/index.ts';
-import type { ArchiveStatus, ConsumerStatus, RegistryStatus } from '../../store/index.ts';
+import type { ArchiveStatus, ConsumerStatus, KindStatus, RegistryStatus } from '../../store/index.ts';
 import { type MirrorStatus, mirrorStatus } from '../../sync/mirror/status.ts';
 import { formatBytes } from '../../text/index.ts';
 import type { Invocation } from '../invocation.ts';
@@ -15,11 +16,19 @@ export async function status(cli: Invocation): Promise<void> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml');
   const registry = await cli.connect();
   const { signal } = cli;
-  const [own, mirror] = await Promise.all([registry.status({ signal }), mirrorStatus(registry, { signal })]);
+  const [own, mirror, kinds] = await Promise.all([
+    registry.status({ signal }),
+    mirrorStatus(registry, { signal }),
+    listKinds(registry, { signal }),
+  ]);
   const problems = mirror?.problems.map(({ key, message }) => `${key} is not mirrored. ${message}`) ?? [];
-  const report = { ...own, mirrorLeader: mirror?.leader, warnings: [...own.warnings, ...problems] };
+  const unrecorded = kinds.flatMap(({ name, unrecorded: reason }) => (reason ? { kind: name, reason } : []));
+  const report = { ...own, mirrorLeader: mirror?.leader, unrecorded, warnings: [...own.warnings, ...problems] };
   if (format === 'table') {
-    const overview = Object.entries(overviewOf(report, mirror, (await cli.target()).endpoints));
+    const overview = Object.entries({
+      ...overviewOf(report, mirror, (await cli.target()).endpoints),
+      ...overviewOfKinds(kinds),
+    });
     printTable(
       undefined,
       overview.map(([name, fact]) => [{ text: name, style: 'bold' }, fact]),
@@ -70,6 +79,12 @@ function overviewOf(
   };
 }
 
+function overviewOfKinds(kinds: readonly KindStatus[]): Record<string, string> {
+  if (kinds.length === 0) return {};
+  const lacking = kinds.filter(({ unrecorded }) => unrecorded).length;
+  return { Kinds: `${kinds.length - lacking} recorded, ${lacking} not; \`annals kinds\` lists them` };
+}
+
 function overviewOfArchive(archive: ArchiveStatus): Record<string, string> {
   const { location, backlog, shipper } = archive;
   const age = backlog.changes > 0 ? `, the oldest for ${formatDuration(backlog.seconds * 1000)}` : '';
@@ -91,7 +106,13 @@ function memberRows({ etcd }: RegistryStatus): Cell[][] {
   ]);
 }
 
-function collectionRows({ collections, mirror }: RegistryStatus): Cell[][] {
+function collectionRows({ collections, mirror: all }: RegistryStatus): Cell[][] {
+  // A cluster may have hundreds of kinds under `resource`. Those that are synced, or all stale alike, share its row.
+  const kinds = all.filter(({ collection }) => collection.startsWith('resource/'));
+  const common = kinds.find(({ state }) => state === 'synced') ?? kinds[0];
+  const alike = kinds.filter(({ reason }) => reason === common?.reason);
+  const shared = alike.length > 1 ? [{ ...common!, collection: 'resource' }] : [];
+  const mirror = [...all.filter((one) => shared.length === 0 || !alike.includes(one)), ...shared];
   const names = new Set([...collections, ...mirror].map(({ collection }) => collection));
   return [...names].sort().map((name) => {
     // The kinds under `resource` are mirrored one by one, but counted together.

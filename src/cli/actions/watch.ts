@@ -1,5 +1,7 @@
+import { isEventPath } from '../../kinds/index.ts';
 import type { Registry, WatchOptions } from '../../store/index.ts';
 import type { Invocation } from '../invocation.ts';
+import { checkCoverage } from '../records/coverage.ts';
 import { describeGap, eventPrinter } from '../records/events.ts';
 import { reportStale } from '../records/freshness.ts';
 import { type SelectionFlags, subjectOf } from '../records/subject.ts';
@@ -9,9 +11,12 @@ import { formatInstant } from '../terminal/time.ts';
 type WatchFlags = SelectionFlags & Pick<WatchOptions, 'initial' | 'rev' | 'after' | 'aliases'>;
 
 export async function watch(cli: Invocation, options: WatchFlags, path = ''): Promise<void> {
-  const printer = eventPrinter(cli.format('table', 'json', 'jsonl', 'yaml', 'name'), true);
+  const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');
+  const printer = eventPrinter(format, true);
   const registry = await cli.connect();
-  const { selection, query, typed } = await subjectOf(registry, path, options);
+  const subject = await subjectOf(registry, path, options);
+  const { selection, query, typed } = subject;
+  await checkCoverage(cli, registry, subject, {});
   const { initial, rev, after, aliases } = options;
   const { signal } = cli;
   followConnection(cli, registry);
@@ -25,7 +30,9 @@ export async function watch(cli: Invocation, options: WatchFlags, path = ''): Pr
   for await (const events of watcher) {
     for (const event of events) {
       if (event.type === 'gap' && event.to === undefined) reportStale(cli, `The data is stale. ${describeGap(event)}`);
-      await printer.add(event);
+      // A table shows Kubernetes Events only to someone who asks for them, and never their expiry.
+      const isEvent = format === 'table' && 'key' in event && isEventPath(event.key);
+      if (!isEvent || (subject.isEvents && event.type !== 'delete')) await printer.add(event);
     }
     printer.flush?.();
     await drained();

@@ -7,7 +7,7 @@ import { defineDev } from './dev.ts';
 import { defineKeygen } from './keygen.ts';
 import { defineCompact, defineRetention, defineStatus } from './maintain.ts';
 import { defineMirror } from './mirror.ts';
-import { defineGet, defineHistory, defineList, defineWatch } from './read.ts';
+import { defineEvents, defineGet, defineHistory, defineKinds, defineList, defineWatch } from './read.ts';
 import { defineServe } from './serve.ts';
 import { defineExport, defineImport, defineVerify } from './transfer.ts';
 import { defineDiff, defineRestore } from './travel.ts';
@@ -17,7 +17,7 @@ import { defineDelete, definePurge, definePut } from './write.ts';
 /** The functions that declare the commands, grouped by their heading in the help. */
 export const commands: Record<string, ((program: Command) => void)[]> = {
   Run: [defineDev, defineStatus, defineMirror, defineServe],
-  Read: [defineGet, defineList, defineWatch, defineHistory, defineDiff],
+  Read: [defineGet, defineList, defineWatch, defineHistory, defineEvents, defineDiff, defineKinds],
   Write: [definePut, defineDelete, defineRestore, definePurge],
   Kubernetes: [defineApply, defineRollback, defineReconcile, defineWait, defineCrd],
   Maintain: [

@@ -38,8 +38,12 @@ export function defineMirror(program: Command): void {
     )
     .option('-n, --namespace <name>', 'only this namespace; repeat for more (default: all)', repeated)
     .option('-l, --selector <labels>', 'only objects with these labels')
-    .option('--resource <kind>', 'also this kind, custom or not; repeat for more', repeated)
-    .option('--exclude <kind>', 'not this built-in kind; repeat for more', repeated)
+    .option(
+      '--resource <kind>',
+      'a kind that must be recorded, even a skipped one such as leases; repeat for more',
+      repeated,
+    )
+    .option('--exclude <kind>', "not this kind or API group; '*' is all but --resource; repeat for more", repeated)
     .addOption(
       new Option('--secrets <mode>', "what to do with Secrets' values (default: withhold)").choices([
         'withhold',
@@ -56,7 +60,7 @@ export function defineMirror(program: Command): void {
       'after',
       examples({
         mirror: 'Mirror the whole cluster',
-        'mirror --once -n shop --resource certificates.cert-manager.io': 'Sync one namespace, with a custom kind',
+        'mirror --once -n shop --exclude events,cert-manager.io': 'Sync one namespace, without a kind and a group',
         'mirror --check': 'Find out whether the registry has drifted',
       }),
     )

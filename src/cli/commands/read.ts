@@ -89,7 +89,7 @@ export function defineHistory(program: Command): void {
     .option('--by <name>', 'only changes by this actor or field manager')
     .option('--reverse', 'newest first')
     .option('--limit <count>', 'at most this many', wholeNumber(1))
-    .option('--all', 'keep status-only updates in the table; other formats always have them')
+    .option('--all', 'keep status-only updates and Kubernetes Events in the table; other formats always have them')
     .option('--no-follow', 'stay at one path, even if its record moved')
     .addHelpText('after', POINTS)
     .addHelpText(
@@ -101,4 +101,35 @@ export function defineHistory(program: Command): void {
       }),
     )
     .action(lazily(async () => (await import('../actions/history.ts')).history));
+}
+
+export function defineEvents(program: Command): void {
+  program
+    .command('events')
+    .summary('show Kubernetes Events, even those that the cluster has dropped')
+    .description('Show the Events of a namespace, a kind or one object. A repeated Event is one line with a count.')
+    .argument('[object]', 'KIND or KIND/NAME, as for kubectl')
+    .addOption(namespaceOption())
+    .option('--since <point>', 'from this time on, or after this revision', point)
+    .option('--until <point>', 'up to this time or revision', point)
+    .option('--warnings', 'only warnings')
+    .option('--limit <count>', 'at most this many lines, the newest (default: 200)', wholeNumber(1))
+    .addHelpText('after', POINTS)
+    .addHelpText(
+      'after',
+      examples({
+        'events -n shop --warnings --since 3h': 'What the cluster complained of in a namespace',
+        'events pod/web-7d9f-x2 -n shop': 'All that was said about one pod, even if it is gone',
+      }),
+    )
+    .action(lazily(async () => (await import('../actions/events.ts')).events));
+}
+
+export function defineKinds(program: Command): void {
+  program
+    .command('kinds')
+    .summary("list the cluster's kinds, and say which are recorded")
+    .description('List every kind that the mirror has met, with its short names. If one is not recorded, say why.')
+    .addHelpText('after', examples({ kinds: 'Find out what the history can tell' }))
+    .action(lazily(async () => (await import('../actions/kinds.ts')).kinds));
 }

@@ -1,6 +1,6 @@
 import { withoutCredentials } from '../../gateway/access/credentials.ts';
-import { cellsOf, companionOf, isKubeObject, type ObjectHealth } from '../../kinds/index.ts';
-import type { Entry, ListSummary } from '../../store/index.ts';
+import { type CellContext, cellsOf, companionOf, isKubeObject, type ObjectHealth } from '../../kinds/index.ts';
+import type { Entry, ListSummary, PrinterColumn } from '../../store/index.ts';
 import { type OutputFormat, printData, toJson, toYaml } from '../terminal/formats.ts';
 import { itemPrinter, type ItemPrinter } from '../terminal/items.ts';
 import { drained, print, warn, write } from '../terminal/output.ts';
@@ -20,6 +20,8 @@ interface TableContext {
   now: number;
   /** The health of a node's other record, given that record's path. */
   healthAt: (path: string) => Promise<ObjectHealth | undefined>;
+  /** The columns of the custom kind that a path lies in. */
+  printerAt: (path: string) => Promise<PrinterColumn[] | undefined>;
 }
 
 /** Prints one entry. The table format shows who wrote the entry, when and why, and then its value. */
@@ -82,12 +84,13 @@ function manifestPrinter(): ItemPrinter<Entry> {
 }
 
 /** Entries come in path order, so a new table begins whenever a collection has other columns than the one before. */
-function tablePrinter({ now, healthAt }: TableContext): ItemPrinter<Entry> {
+function tablePrinter({ now, healthAt, printerAt }: TableContext): ItemPrinter<Entry> {
   let current: { headings: string; table: TextTable } | undefined;
   return {
     async add(entry) {
-      const companion = companionOf(entry.key);
-      const row = rowOf(entry, now, companion === undefined ? undefined : await healthAt(companion));
+      const other = companionOf(entry.key);
+      const companion = other === undefined ? undefined : await healthAt(other);
+      const row = rowOf(entry, { now, companion, printer: await printerAt(entry.key) });
       const headings = Object.keys(row);
       if (current?.headings !== headings.join()) {
         current?.table.flush();
@@ -101,13 +104,10 @@ function tablePrinter({ now, healthAt }: TableContext): ItemPrinter<Entry> {
   };
 }
 
-function rowOf(
-  { key, value: whole, rev, time, actor, encrypted }: Entry,
-  now: number,
-  companion?: ObjectHealth,
-): Record<string, Cell> {
+function rowOf({ key, value: whole, rev, time, actor, encrypted }: Entry, context: CellContext): Record<string, Cell> {
+  const { now } = context;
   const value = withoutCredentials(key, whole);
-  const columns = cellsOf(key, value, companion);
+  const columns = cellsOf(key, value, context);
   if (!columns) {
     return {
       KEY: key,
@@ -119,5 +119,7 @@ function rowOf(
   }
   const cells = Object.entries(columns).map(([heading, cell]) => [heading, clip(cell || '-', CELL_LENGTH)]);
   const created = (isKubeObject(value) && value.metadata.creationTimestamp) || time;
-  return { KEY: key, ...(Object.fromEntries(cells) as Record<string, Cell>), AGE: formatAge(created, now) };
+  // A custom kind may have a column of its own that is named KEY.
+  const named = cells.map(([heading, cell]) => [heading === 'KEY' ? 'ITS KEY' : heading, cell]);
+  return { KEY: key, ...(Object.fromEntries(named) as Record<string, Cell>), AGE: formatAge(created, now) };
 }

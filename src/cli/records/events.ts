@@ -3,10 +3,14 @@ import {
   authorOf,
   cellsOf,
   changedFields,
+  describeEvent,
   gapSentence,
   healthOf,
+  isEventPath,
+  isFirstSeen,
   isStatusOnly,
   listFields,
+  readEvent,
   summarizeUpdate,
 } from '../../kinds/index.ts';
 import type { Event, Gap, GapMarker, StateEvent } from '../../store/index.ts';
@@ -126,6 +130,8 @@ function eventCells(event: StateEvent): Cell[] {
     case 'invalid':
       return [marked, event.key, event.actor, event.error];
     default:
+      if (isFirstSeen(event))
+        return [{ text: 'first seen', style: 'cyan' }, event.key, creditFor(event), detailsOf(event)];
       return [{ text: event.type, style: STYLES[event.type] }, event.key, creditFor(event), detailsOf(event)];
   }
 }
@@ -150,6 +156,7 @@ function changesOf(event: Event): string {
   const { type, key, encrypted } = event;
   if (type === 'delete') return '';
   const [previous, value] = pairWithoutCredentials(key, event.previous, event.value);
+  if (isEventPath(key)) return describeEvent(readEvent(value));
   if (previous === undefined) return describeValue(key, value, encrypted);
   if (encrypted) return listFields(changedFields(previous, value), ({ field }) => `${field} (encrypted)`.trim());
   return summarizeUpdate(key, previous, value, describeField).text;
@@ -161,7 +168,7 @@ function describeValue(key: string, value: unknown, encrypted: boolean | undefin
   if (!cells) return preview(value, encrypted);
   const isWell = healthOf(key, value).level === 'ok';
   return Object.entries(cells)
-    .filter(([heading, cell]) => cell !== '' && !(heading === 'STATUS' && isWell))
+    .filter(([heading, cell]) => cell !== '' && !(['STATUS', 'HEALTH'].includes(heading) && isWell))
     .map(([heading, cell]) => `${heading.toLowerCase()} ${clip(cell, 60)}`)
     .join(', ');
 }

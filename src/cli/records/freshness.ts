@@ -2,6 +2,7 @@ import { AnnalsError } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
 import type { Point } from '../../query/index.ts';
 import type { Registry, Staleness } from '../../store/index.ts';
+import { listNames } from '../../text/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { warn } from '../terminal/output.ts';
 import { formatAge, formatInstant } from '../terminal/time.ts';
@@ -28,7 +29,7 @@ export async function checkFreshness(
 function describeStaleness(stale: readonly Staleness[], at: Date | undefined): string {
   const sentence = (concerned: readonly Staleness[]): string => {
     const { since, reason } = concerned.reduce((first, item) => (item.since < first.since ? item : first));
-    const names = concerned.map(({ collection }) => collection).join(', ');
+    const names = listNames(concerned.map(({ collection }) => collection));
     return at
       ? `The data of ${names} was stale at ${formatInstant(at)}, since ${formatInstant(since)}: ${reason}.`
       : `The data of ${names} is stale since ${formatInstant(since)} (${formatAge(since)} ago): ${reason}.`;

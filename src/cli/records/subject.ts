@@ -1,10 +1,10 @@
+import type { KindInfo } from '../../events/index.ts';
+import { metKinds } from '../../insight/kinds.ts';
 import { builtInDefinitions } from '../../keys/built-in.ts';
-import { type Definition, encodeSegment, filter, type Selection } from '../../keys/index.ts';
-import { mirrorSource } from '../../keys/mirror-source.ts';
-import { ANY, parsePath } from '../../keys/path.ts';
-import { type Home, homeOf, namesResource, workloadSegment } from '../../kinds/index.ts';
-import type { Registry } from '../../store/index.ts';
-import { notesOfSource } from '../../store/internal.ts';
+import { type Definition, encodeSegment, filter, NONE, type Selection } from '../../keys/index.ts';
+import { ANY, decodeSegment, parsePath } from '../../keys/path.ts';
+import { findKind, isEventPath, resolveKind, workloadSegment } from '../../kinds/index.ts';
+import type { CollectionInfo, Registry } from '../../store/index.ts';
 import { usageError } from '../exit.ts';
 import { shellWord } from '../terminal/text.ts';
 
@@ -23,53 +23,107 @@ export interface Subject {
   typed: string;
   /** The user typed `KIND/NAME`, so the subject is one object, whose full path may be unknown. */
   named: boolean;
+  /** Set if the user typed the name of a Kubernetes kind, and for `KIND/NAME`, the object's name. */
+  kind?: KindInfo | undefined;
+  name?: string | undefined;
+  /** The subject is nothing but Kubernetes Events. */
+  isEvents: boolean;
 }
 
-type Shape = Pick<Definition, 'root' | 'segments'>;
-type Found = Pick<Subject, 'selection' | 'named'> & { workload?: string };
+/** A record of `endpoint` joins all the slices of a Service. Like an Endpoints object, it has the Service's name. */
+const ENDPOINTS = /^(endpoints?|ep)$/i;
 
-/** Reads a command's path, which may also be `KIND` or `KIND/NAME` as kubectl users type them. */
-export async function subjectOf(registry: Registry, path: string, options: SelectionFlags): Promise<Subject> {
+type Shape = Pick<Definition, 'root' | 'segments'>;
+type Found = Pick<Subject, 'selection' | 'named' | 'kind' | 'name'>;
+
+/**
+ * Reads a command's path, which may also be `KIND` or `KIND/NAME` as kubectl users type them. With `isKind`, a text such
+ * as `pod/web` is never taken for a path.
+ */
+export async function subjectOf(
+  registry: Registry,
+  path: string,
+  options: SelectionFlags,
+  isKind = false,
+): Promise<Subject> {
   const { namespace, selector, where = [] } = options;
-  const { selection, named, workload } = await locate(registry, path, namespace);
+  const found = await locate(registry, path, namespace, isKind);
+  const workload = found.named ? undefined : otherWorkloadOf(found.kind);
   const words = [...(path === '' ? [] : [path]), ...(namespace === undefined ? [] : ['-n', namespace])];
   return {
-    selection,
-    named,
+    ...found,
+    isEvents: isEventPath(String(found.selection)),
     query: { labels: selector, where: workload ? [...where, `kind=${workload}`] : where },
     typed: words.map(shellWord).join(' '),
   };
 }
 
-async function locate(registry: Registry, path: string, namespace: string | undefined): Promise<Found> {
+async function locate(
+  registry: Registry,
+  path: string,
+  namespace: string | undefined,
+  isKind: boolean,
+): Promise<Found> {
   const segments = parsePath(path);
   const asPath = { selection: namespace === undefined ? path : filter.inNamespace(namespace, path), named: false };
   const [kind, name] = segments;
   if (kind === undefined || segments.length > 2 || segments.includes(ANY)) return asPath;
-  if (namespace === undefined && isPlainPath(kind, name)) return asPath;
+  if (namespace === undefined && !isKind && isPlainPath(kind, name)) return asPath;
 
   const collections = await registry.collections();
   if (name !== undefined && collections.some(({ root }) => root === segments.join('/'))) return asPath;
   const own = collections.find(({ root }) => root.split('/')[0] === kind && !isBuiltInRoot(kind));
   if (own && (namespace === undefined || own.root !== kind)) return asPath;
-  const home: Home | undefined = own ?? homeOf(kind) ?? collections.find(({ root }) => root === kind);
-  const shape = home ? collections.find(({ root }) => root === home.root) : await mirroredKind(registry, kind);
+  const root = collections.find((collection) => collection.root === kind);
+  // A user's collection comes first. So does a built-in one, unless -n shows that a kind of the same name is meant.
+  const isRoot =
+    own !== undefined || (root !== undefined && (namespace === undefined || root.segments.includes('namespace')));
+  const info = own ? undefined : await kindNamed(registry, kind, !isRoot);
+  const shape = info ? shapeOf(info, collections) : root;
   if (!shape) return asPath;
 
-  const namespaced = shape.segments.includes('namespace') && shape.root !== 'namespace';
   if (name === undefined) {
     if (namespace !== undefined && !shape.segments.includes('namespace')) {
       throw usageError(`The records of ${shape.root} are in no namespace. Leave out -n.`);
     }
-    return { selection: patternIn(shape, namespace), named: false, workload: home?.workload };
+    return { selection: patternIn(shape, namespace), named: false, kind: info };
   }
-  if (home && namespaced && namespace === undefined) {
+  const isCollection = collections.includes(shape as CollectionInfo);
+  if (
+    isCollection &&
+    shape.segments.includes('namespace') &&
+    shape.root !== 'namespace' &&
+    namespace === undefined &&
+    !isKind
+  ) {
     throw usageError(
       `No collection is named ${kind}. Did you mean ${shape.root}/${name}? For the object named ${name}, add -n NAMESPACE.`,
     );
   }
-  const last = home?.workload ? workloadSegment(home.workload, name) : name;
-  return { selection: patternIn(shape, namespace, last), named: true };
+  if (info?.kind === 'EndpointSlice' && !ENDPOINTS.test(kind)) {
+    throw usageError('The EndpointSlices of a Service are joined in one record. Ask for endpoints/SERVICE.');
+  }
+  const last = otherWorkloadOf(info) ? workloadSegment(info!.kind, name) : name;
+  return { selection: patternIn(shape, namespace, last), named: true, kind: info, name: decodeSegment(name) };
+}
+
+/** The kind that a name means. Only with `mayBeCustom` is the registry asked which kinds its mirror has met. */
+async function kindNamed(registry: Registry, typed: string, mayBeCustom: boolean): Promise<KindInfo | undefined> {
+  const builtIn = findKind(ENDPOINTS.test(typed) ? 'endpointslices' : typed);
+  if (builtIn) return { ...builtIn, path: builtIn.root };
+  return mayBeCustom ? resolveKind(await metKinds(registry), decodeSegment(typed)) : undefined;
+}
+
+function shapeOf({ path, namespaced }: KindInfo, collections: readonly CollectionInfo[]): Shape {
+  const own = namespaced
+    ? { root: path, segments: ['namespace', 'name'] }
+    : { root: `${path}/${NONE}`, segments: ['name'] };
+  return collections.find(({ root }) => root === path) ?? own;
+}
+
+/** The kind of a workload other than a Deployment, which tells it from the rest of its collection. */
+function otherWorkloadOf(kind: KindInfo | undefined): string | undefined {
+  return kind?.path === 'deployment' && kind.kind !== 'Deployment' ? kind.kind : undefined;
 }
 
 function isBuiltInRoot(first: string): boolean {
@@ -79,15 +133,6 @@ function isBuiltInRoot(first: string): boolean {
 /** Whether a path without `-n` is to be read literally. `node/NAME` begins like a path, but is `KIND/NAME`. */
 function isPlainPath(first: string, second: string | undefined): boolean {
   return isBuiltInRoot(first) && (first !== 'node' || [undefined, 'info', 'status'].includes(second));
-}
-
-/** Finds the part of `resource` that holds a kind, if the mirror was asked for that kind. */
-async function mirroredKind(registry: Registry, kind: string): Promise<Shape | undefined> {
-  const prefix = `${notesOfSource(mirrorSource).state}resource/`;
-  const mirrored = [...(await registry.notes.list(prefix)).keys()].map((note) => note.slice(prefix.length));
-  const [match, ...others] = mirrored.filter((segment) => namesResource(kind, segment));
-  if (others.length > 0) throw usageError(`${kind} may be ${[match, ...others].join(' or ')}. Add its group.`);
-  return match === undefined ? undefined : { root: `resource/${match}`, segments: ['namespace', 'name'] };
 }
 
 function patternIn({ root, segments }: Shape, namespace: string | undefined, name?: string): string {

@@ -37,7 +37,7 @@ export function App(): VNode {
     const onSignOut = token === undefined ? undefined : () => setToken(undefined);
     // A new key drops everything that was read under other permissions: history, past states and live records.
     const { cluster, caller } = data.status;
-    const key = JSON.stringify([cluster, caller.paths, caller.secrets]);
+    const key = JSON.stringify([cluster, caller.paths, caller.namespaces, caller.secrets]);
     const secrets = { shown: revealing === client, show: (shown: boolean) => setRevealing(shown ? client : undefined) };
     return (
       <Workspace

@@ -3,19 +3,22 @@ import { useState } from 'preact/hooks';
 import type { Selection, StreamEvent } from '../../client/index.ts';
 import { attributionOf, summarizeEvent } from '../model/changes.ts';
 import { searchTest } from '../model/filters.ts';
+import { leftOutOf } from '../model/scope.ts';
 import { count } from '../model/time.ts';
+import { useCaveats } from '../state/coverage.ts';
 import { useHistory } from '../state/history.ts';
 import { usePage } from '../state/page.ts';
 import { pointOf } from '../state/route.ts';
 import { Events } from './change.tsx';
-import { ARCHIVE_AWAY, Failure, Loading, Notice } from './notice.tsx';
+import { ARCHIVE_AWAY, Banners, Failure, Loading, Notice } from './notice.tsx';
 
 /** What changed up to the chosen moment, newest first. `ofRecord` ignores the moment and the search. */
 export function ChangeFeed({ subject, ofRecord = false }: { subject: Selection; ofRecord?: boolean }): VNode {
   const { route, now } = usePage();
   const [withRoutine, setWithRoutine] = useState(false);
   const { at, rev } = pointOf(ofRecord ? {} : route);
-  const { events, error, cutShortBy, showOlder } = useHistory(subject, rev ?? at, now);
+  const { events, error, cutShortBy, showOlder } = useHistory(subject, rev ?? at, now, { except: leftOutOf(subject) });
+  const { warnings, emptiness } = useCaveats(subject, { since: 0, until: rev ?? at });
   if (error) return <Failure error={error} />;
   if (!events) return <Loading />;
 
@@ -35,7 +38,12 @@ export function ChangeFeed({ subject, ofRecord = false }: { subject: Selection; 
         </p>
       )}
       <div class="scroller">
-        {shown.length > 0 ? <Events events={shown} named={!ofRecord} /> : <Notice title="No changes to show" />}
+        <Banners texts={emptiness && shown.length > 0 ? [emptiness.text, ...warnings] : warnings} />
+        {shown.length > 0 ? (
+          <Events events={shown} named={!ofRecord} />
+        ) : (
+          <Notice title={emptiness?.title ?? 'No changes to show'}>{emptiness?.text}</Notice>
+        )}
         {showOlder && (
           <button class="more" onClick={showOlder}>
             Show older changes

@@ -1,16 +1,18 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Difference, Selection } from '../../client/index.ts';
+import { unrecordedSentences } from '../../kinds/index.ts';
 import { describeGap, summarize } from '../model/changes.ts';
 import { searchTest } from '../model/filters.ts';
 import { memoize } from '../model/memoize.ts';
+import { leftOutOf } from '../model/scope.ts';
 import { count, formatTime } from '../model/time.ts';
 import { usePage } from '../state/page.ts';
 import { useQuery } from '../state/query.ts';
 import { pointOf } from '../state/route.ts';
 import { ChangeLine } from './change.tsx';
 import { YamlDiff } from './code.tsx';
-import { Failure, Loading, Notice } from './notice.tsx';
+import { Banners, Failure, Loading, Notice } from './notice.tsx';
 
 const PAGE = 200;
 const TYPES = { added: 'create', changed: 'update', removed: 'delete' } as const;
@@ -25,10 +27,13 @@ export function Comparison({ subject, from }: { subject: Selection; from: string
   const { client, route, navigate, now } = usePage();
   const [limit, setLimit] = useState(PAGE);
   const { at, rev } = pointOf(route);
-  const { data, error } = useQuery((signal) => client.diff(subject, { from: new Date(from), to: rev ?? at, signal }), {
-    subject: [client, JSON.stringify(subject)],
-    refresh: [from, route.rev, route.at ?? Math.floor(now / 2000)],
-  });
+  const { data, error } = useQuery(
+    (signal) => client.diff(subject, { from: new Date(from), to: rev ?? at, except: leftOutOf(subject), signal }),
+    {
+      subject: [client, JSON.stringify(subject)],
+      refresh: [from, route.rev, route.at ?? Math.floor(now / 2000)],
+    },
+  );
   if (error) return <Failure error={error} />;
   if (!data) return <Loading />;
 
@@ -36,6 +41,7 @@ export function Comparison({ subject, from }: { subject: Selection; from: string
   const changes = data.changes.filter((change) => found(`${change.key} ${summaryOf(change)}`.toLowerCase()));
   const interval = `${formatTime(from)} and ${route.at ? formatTime(route.at) : 'now'}`;
   const caveats = new Set([
+    ...unrecordedSentences(data.unrecorded ?? [], formatTime),
     ...data.gaps.map(describeGap),
     ...data.invalid.map(({ key, error }) => `${key} is not compared: ${error}`),
   ]);
@@ -53,11 +59,7 @@ export function Comparison({ subject, from }: { subject: Selection; from: string
   return (
     <>
       <div class="scroller">
-        {[...caveats].map((text) => (
-          <p key={text} class="banner">
-            {text}
-          </p>
-        ))}
+        <Banners texts={[...caveats]} />
         {changes.length === 0 && <Notice title="No difference">Nothing here differs between {interval}.</Notice>}
         <ol class="changes">
           {changes.slice(0, limit).map((change) => (

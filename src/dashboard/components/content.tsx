@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
 import { useRef } from 'preact/hooks';
-import type { CollectionInfo, Selection } from '../../client/index.ts';
+import type { Selection } from '../../client/index.ts';
 import { NONE } from '../../keys/path.ts';
 import { labelTest } from '../model/filters.ts';
-import { describeKey, readable, scopeSegments, TREE_KINDS } from '../model/scope.ts';
+import { describeKey, readable, scopeSegments, type Table, TREE_KINDS } from '../model/scope.ts';
 import { useShortcut } from '../state/browser.ts';
 import { usePage } from '../state/page.ts';
 import type { Records } from '../state/records.ts';
@@ -18,7 +18,7 @@ const TREE_TABS = { pod: 'Pods', deployment: 'Workloads', service: 'Services' };
 interface Props {
   kind: string;
   /** Absent if the gateway does not list `kind`. */
-  collection: CollectionInfo | undefined;
+  collection: Table | undefined;
   records: Records;
   subject: Selection;
 }

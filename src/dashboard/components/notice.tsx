@@ -14,6 +14,19 @@ export function Notice({ title, children }: { title: string; children?: Componen
   );
 }
 
+/** Warnings that stand above an area's contents. */
+export function Banners({ texts }: { texts: readonly string[] }): VNode {
+  return (
+    <>
+      {texts.map((text) => (
+        <p key={text} class="banner">
+          {text}
+        </p>
+      ))}
+    </>
+  );
+}
+
 /** Fills an area whose contents are on their way. */
 export function Loading(): VNode {
   return (
@@ -26,8 +39,12 @@ export function Loading(): VNode {
 /** The page's words for `ARCHIVE_UNAVAILABLE`. */
 export const ARCHIVE_AWAY = 'The archive cannot be reached';
 
+/** The page's words for `FORBIDDEN`. */
+export const NOT_COVERED = 'Your token does not cover this';
+
 function titleOf(error: Error): string {
   if (hasCode(error, 'ARCHIVE_UNAVAILABLE')) return ARCHIVE_AWAY;
+  if (hasCode(error, 'FORBIDDEN')) return NOT_COVERED;
   return hasCode(error, 'HISTORY_GONE') ? 'History does not reach back that far' : 'This could not be loaded';
 }
 

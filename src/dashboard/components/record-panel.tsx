@@ -2,21 +2,23 @@ import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import type { Entry } from '../../client/index.ts';
 import { companionOf, healthOf, labelsOf, type ObjectHealth } from '../../kinds/index.ts';
-import { describeKey } from '../model/scope.ts';
+import { describeKey, objectAt } from '../model/scope.ts';
 import { formatTime } from '../model/time.ts';
 import { useShortcut } from '../state/browser.ts';
+import { useCaveats } from '../state/coverage.ts';
 import { usePage } from '../state/page.ts';
 import { useQuery } from '../state/query.ts';
 import { pointOf } from '../state/route.ts';
 import { ChangeFeed } from './change-feed.tsx';
+import { ClusterEvents } from './cluster-events.tsx';
 import { Yaml } from './code.tsx';
 import { LabelChips } from './labels.tsx';
-import { Failure, Loading, Notice, Status } from './notice.tsx';
+import { Banners, Failure, Loading, Notice, Status } from './notice.tsx';
 import { Tabs } from './tabs.tsx';
 
 /** One record at the chosen moment, and all its history. */
 export function RecordPanel({ path }: { path: string }): VNode {
-  const { client, status, route, navigate, now } = usePage();
+  const { client, status, kinds, route, navigate, now } = usePage();
   const { data, error } = useQuery<{ entry?: Entry; companion?: ObjectHealth }>(
     async (signal, previous) => {
       const options = { ...pointOf(route), signal };
@@ -31,6 +33,7 @@ export function RecordPanel({ path }: { path: string }): VNode {
     },
     { subject: [client, path], refresh: [route.rev, route.at ?? now], pauseMs: 250 },
   );
+  const caveats = useCaveats(path, { at: route.at ? new Date(route.at) : undefined });
   const close = (): void => navigate({ record: undefined });
   useShortcut('Escape', close);
   const panel = useRef<HTMLElement>(null);
@@ -42,12 +45,15 @@ export function RecordPanel({ path }: { path: string }): VNode {
   const entry = error ? undefined : data?.entry;
   const { kind, name } = describeKey(path, status.collections);
   const health = entry && healthOf(path, entry.value, data?.companion);
-  const tab = route.panel === 'history' ? 'history' : 'yaml';
+  const object = objectAt(path, kinds ?? []);
+  const tabs = { yaml: 'YAML', history: 'History', ...(object && { events: 'Events' }) };
+  const tab = route.panel && route.panel in tabs ? route.panel : 'yaml';
 
   function body(): VNode {
     if (error) return <Failure error={error} />;
     if (entry) return <RecordValue entry={entry} />;
-    if (!data) return <Loading />;
+    if (!data || caveats.isLoading) return <Loading />;
+    if (caveats.emptiness) return <Notice title={caveats.emptiness.title}>{caveats.emptiness.text}</Notice>;
     const title = route.at ? `It did not exist at ${formatTime(route.at)}` : 'It does not exist now';
     return <Notice title={title}>Its history shows when it did.</Notice>;
   }
@@ -65,17 +71,13 @@ export function RecordPanel({ path }: { path: string }): VNode {
       </div>
       <p class="path">{path}</p>
       <div class="toolbar">
-        <Tabs
-          label="Record"
-          tabs={{ yaml: 'YAML', history: 'History' }}
-          selected={tab}
-          onSelect={(id) => navigate({ panel: id })}
-        />
+        <Tabs label="Record" tabs={tabs} selected={tab} onSelect={(id) => navigate({ panel: id })} />
       </div>
-      {tab === 'history' ? (
-        <ChangeFeed subject={path} ofRecord />
-      ) : (
+      {tab === 'history' && <ChangeFeed subject={path} ofRecord />}
+      {tab === 'events' && object && <ClusterEvents {...object} />}
+      {tab === 'yaml' && (
         <div class="scroller" tabIndex={0}>
+          <Banners texts={caveats.warnings} />
           {body()}
         </div>
       )}

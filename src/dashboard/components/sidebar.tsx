@@ -1,9 +1,10 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { CollectionInfo } from '../../client/index.ts';
-import { scopeSegments, scopeWithin, TREE_KINDS } from '../model/scope.ts';
+import { scopeSegments, scopeWithin, type Table, tableNamed, TREE_KINDS } from '../model/scope.ts';
 import { usePage } from '../state/page.ts';
 import type { Records } from '../state/records.ts';
+import { Kinds } from './kinds.tsx';
 import { Loading } from './notice.tsx';
 import { Tree } from './tree.tsx';
 
@@ -17,14 +18,14 @@ function rank({ root, builtIn }: CollectionInfo): number {
 
 /** The tree, and below it the other collections. The user's own collections come first. */
 export function Sidebar({ records, kind, onChosen }: { records: Records; kind: string; onChosen: () => void }): VNode {
-  const { status, route, navigate } = usePage();
+  const { status, kinds = [], route, navigate } = usePage();
   const others = status.collections
     .filter(({ root }) => !TREE_KINDS.slice(1).includes(root))
     .sort((a, b) => rank(a) - rank(b) || a.root.localeCompare(b.root));
   const [showsAll, setShowsAll] = useState(false);
   const usual = others.filter((each) => rank(each) < SELDOM_USED || each.root === kind);
 
-  function open(collection: CollectionInfo): void {
+  function open(collection: Table): void {
     const scope = collection.root === 'namespace' ? undefined : scopeWithin(collection, scopeSegments(route))[0];
     navigate({ kind: collection.root, scope, record: undefined, q: undefined, labels: undefined });
     onChosen();
@@ -52,6 +53,7 @@ export function Sidebar({ records, kind, onChosen }: { records: Records; kind: s
           </button>
         )}
       </div>
+      <Kinds kinds={kinds} current={kind} onOpen={(path) => open(tableNamed(path, status.collections, kinds)!)} />
     </nav>
   );
 }

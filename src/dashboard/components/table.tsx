@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useMemo, useRef, useState } from 'preact/hooks';
-import type { CollectionInfo, Entry } from '../../client/index.ts';
+import type { Entry } from '../../client/index.ts';
 import { matchesPattern } from '../../keys/path.ts';
 import { companionOf, healthOf, isUnwell } from '../../kinds/index.ts';
 import { formatDuration } from '../../query/time.ts';
@@ -8,14 +8,15 @@ import { tableColumns } from '../model/columns.ts';
 import { labelTest, searchTest } from '../model/filters.ts';
 import { memoize } from '../model/memoize.ts';
 import { comparing, type Row, rowOf, type SortKey, unwellFirst } from '../model/rows.ts';
-import { pathWithin, scopeSegments } from '../model/scope.ts';
+import { pathWithin, readable, scopeSegments, scopeWithin, type Table } from '../model/scope.ts';
 import { count, formatTime } from '../model/time.ts';
 import { copyTest } from '../model/tree.ts';
 import { useSize } from '../state/browser.ts';
+import { type Caveats, useCaveats } from '../state/coverage.ts';
 import { usePage } from '../state/page.ts';
 import type { Records } from '../state/records.ts';
 import { LabelChips } from './labels.tsx';
-import { Failure, Loading, Notice, Status } from './notice.tsx';
+import { Banners, Failure, Loading, Notice, Status } from './notice.tsx';
 import { type RowProps, VirtualList } from './virtual-list.tsx';
 
 /** A column as the table draws it. This includes the columns that all tables have. */
@@ -27,14 +28,19 @@ interface Slot {
 }
 
 /** One collection's records within the scope, filtered and sorted as the user asks. */
-export function RecordTable({ collection, records }: { collection: CollectionInfo; records: Records }): VNode {
+export function RecordTable({ collection, records }: { collection: Table; records: Records }): VNode {
   const { route, navigate, now } = usePage();
   const element = useRef<HTMLDivElement>(null);
   const { width } = useSize(element);
   const [sort, setSort] = useState<{ by: SortKey; direction: 1 | -1 }>();
   const scope = scopeSegments(route);
   const pattern = pathWithin(collection, scope).split('/');
-  const columns = useMemo(() => tableColumns(collection, scope.length > 0), [collection.root, scope.length > 0]);
+  const columns = useMemo(
+    () => tableColumns(collection, scope.length > 0),
+    [collection.root, JSON.stringify(collection.printer), collection.namespaced, scope.length > 0],
+  );
+  const [namespace] = scopeWithin(collection, scope).map(readable);
+  const caveats = useCaveats({ path: pattern.join('/'), namespace }, { at: route.at ? new Date(route.at) : undefined });
   // A node's row also depends on its other record, so the rows of nodes are made anew at each change.
   const companions = companionOf(collection.root) ? records.items : undefined;
   const toRow = useMemo(() => {
@@ -119,6 +125,7 @@ export function RecordTable({ collection, records }: { collection: CollectionInf
   const list = { items: rows, header, renderRow, onChoose: ({ key }: Row) => navigate({ record: key }) };
   return (
     <div ref={element} class={records.behind ? 'table behind' : 'table'} style={{ '--columns': template.join(' ') }}>
+      <Banners texts={caveats.warnings} />
       {invalid[0] && (
         <p class="banner">
           {count(invalid.length, 'record')} cannot be read. {invalid[0].key}: {invalid[0].error}
@@ -127,7 +134,7 @@ export function RecordTable({ collection, records }: { collection: CollectionInf
       {rows.length > 0 ? (
         <VirtualList role="grid" label={collection.root} rowHeight={32} keyOf={(row) => row.key} {...list} />
       ) : (
-        <Empty records={records} hidden={all.length} />
+        <Empty records={records} hidden={all.length} caveats={caveats} />
       )}
       {records.items && <Footer rows={rows} total={all.length} />}
     </div>
@@ -140,7 +147,7 @@ function fit(slots: Slot[], room: number): Slot[] {
   return slots.filter(({ width: [least] }, index) => (used += least) <= room || index < 2);
 }
 
-function Empty({ records, hidden }: { records: Records; hidden: number }): VNode {
+function Empty({ records, hidden, caveats }: { records: Records; hidden: number; caveats: Caveats }): VNode {
   const { route } = usePage();
   if (records.error) return <Failure error={records.error} />;
   if (!records.items) return <Loading />;
@@ -148,6 +155,9 @@ function Empty({ records, hidden }: { records: Records; hidden: number }): VNode
     return <Notice title="That is not a label selector">Try app=web, app!=web, app, !app or app in (web,db).</Notice>;
   }
   if (hidden > 0) return <Notice title="Nothing matches">The filters hide all {count(hidden, 'record')}.</Notice>;
+  if (caveats.isLoading) return <Loading />;
+  if (caveats.emptiness) return <Notice title={caveats.emptiness.title}>{caveats.emptiness.text}</Notice>;
+  if (caveats.warnings.length > 0) return <Notice title="No records">None of those that were recorded is here.</Notice>;
   if (route.at) return <Notice title="No records">There were none here at {formatTime(route.at)}.</Notice>;
   return <Notice title="No records">They appear here as soon as they are written or mirrored.</Notice>;
 }

@@ -26,7 +26,7 @@ export function TimeControls({ subject, window, oldest, problem }: Props): VNode
     if (!back && !route.at) return;
     const { at, rev } = pointOf(route);
     const options: HistoryOptions = back ? { reverse: true, until: rev ?? at } : { since: rev ?? new Date(shown + 1) };
-    for await (const event of client.history(subject, { ...options, limit: 50, fields: ['kind'] })) {
+    for await (const event of client.history(subject, { ...options, limit: 50, except: leftOutOf(subject), fields: ['kind'] })) {
       if (event.type === 'gap') continue;
       const time = Date.parse(event.time);
       return navigate(back ? moment(time - 1, event.rev - 1) : moment(time, event.rev), { replace: true });

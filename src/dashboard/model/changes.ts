@@ -3,8 +3,12 @@ import type { Event, Gap } from '../../client/index.ts';
 import {
   authorOf,
   type ChangeSummary,
+  describeEvent,
   type FieldDifference,
   gapSentence,
+  isEventPath,
+  isFirstSeen,
+  readEvent,
   summarizeUpdate,
   withoutBookkeeping,
 } from '../../kinds/index.ts';
@@ -65,7 +69,9 @@ export const summarizeEvent = memoize((event: Event): ChangeSummary => {
   const plain = (text: string): ChangeSummary => ({ text, weight: 'notable' });
   if (event.movedFrom) return plain(`Moved from ${event.movedFrom}`);
   if (event.movedTo) return plain(`Moved to ${event.movedTo}`);
-  if (event.type === 'create') return plain('Created');
+  if (isEventPath(event.key))
+    return event.value ? plain(describeEvent(readEvent(event.value))) : { text: 'Expired', weight: 'routine' };
+  if (event.type === 'create') return plain(isFirstSeen(event) ? 'First seen' : 'Created');
   if (event.type === 'delete') return plain(event.cause === 'expiry' ? 'Expired' : 'Deleted');
   if (event.withheld) return plain('Changed; the values are withheld');
   return event.previous === undefined ? plain('Changed') : summarize(event.key, event.previous, event.value);

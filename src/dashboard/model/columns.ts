@@ -1,8 +1,8 @@
-import type { CollectionInfo, Entry, ViewOptions } from '../../client/index.ts';
+import type { Entry, PrinterColumn, ViewOptions } from '../../client/index.ts';
 import { NONE } from '../../keys/path.ts';
-import { columnsOf, companionOf, healthFields, type KindColumn, type ObjectHealth } from '../../kinds/index.ts';
+import { columnsOf, companionOf, EVENTS, healthFields, type KindColumn, type ObjectHealth } from '../../kinds/index.ts';
 import { printJson } from '../../text/index.ts';
-import { readable, TREE_KINDS } from './scope.ts';
+import { readable, type Table, TREE_KINDS } from './scope.ts';
 
 /** A column of the table, beside the name, status, labels and age that all records have. */
 export interface Column {
@@ -16,11 +16,18 @@ const HOLDS_OBJECTS = /^(resource|manifest\/.*)$/;
 const PREVIEW_LENGTH = 200;
 
 /** Every table has a status of its own. DATA would need each ConfigMap whole, and IP would crowd out the labels. */
-const LEFT_OUT = new Set(['STATUS', 'DATA', 'IP']);
-const WIDTHS: Record<string, Column['width']> = { READY: [70, 0], RESTARTS: [80, 0], IMAGES: [140, 2] };
+const LEFT_OUT = new Set(['STATUS', 'HEALTH', 'DATA', 'IP']);
+const WIDTHS: Record<string, Column['width']> = {
+  READY: [70, 0],
+  RESTARTS: [80, 0],
+  IMAGES: [140, 2],
+  COUNT: [60, 0],
+  MESSAGE: [200, 5],
+};
 
-function shownColumns(root: string): KindColumn[] {
-  return columnsOf(root)?.filter(({ heading }) => !LEFT_OUT.has(heading)) ?? [];
+function shownColumns(root: string, printer: readonly PrinterColumn[] = []): KindColumn[] {
+  const isRepeated = (heading: string): boolean => LEFT_OUT.has(heading) || (root === EVENTS && heading === 'TYPE');
+  return columnsOf(root, printer)?.filter(({ heading }, index) => index < printer.length || !isRepeated(heading)) ?? [];
 }
 
 function holdsObjects(root: string): boolean {
@@ -28,12 +35,14 @@ function holdsObjects(root: string): boolean {
 }
 
 /** How to read these collections for the tree or a table. Kubernetes objects are large, so only parts are read. */
-export function viewOptionsFor(roots: readonly string[]): ViewOptions {
+export function viewOptionsFor(roots: readonly string[], printer?: readonly PrinterColumn[]): ViewOptions {
   if (!roots.every(holdsObjects)) return {};
   const fields = roots.flatMap((root) => [
     ...healthFields(root),
     ...healthFields(companionOf(root) ?? root),
-    ...shownColumns(root).flatMap((column) => column.fields),
+    ...(columnsOf(root, printer) ?? []).flatMap(({ heading, fields: read }) =>
+      ['DATA', 'IP'].includes(heading) && !printer ? [] : read,
+    ),
   ]);
   return {
     aliases: roots.some((root) => TREE_KINDS.includes(root)),
@@ -52,14 +61,14 @@ function preview({ value, withheld }: Entry): string {
 }
 
 /** A collection's columns, the most telling first. `scoped` says that all rows are of one namespace. */
-export function tableColumns({ root, segments }: CollectionInfo, scoped: boolean): Column[] {
+export function tableColumns({ root, segments, namespaced = true, printer }: Table, scoped: boolean): Column[] {
   const offset = root.split('/').length;
   const places = segments.slice(0, -1).flatMap((name, index): Column[] => {
-    if (name === 'namespace' ? scoped : TREE_KINDS.includes(root)) return [];
+    if (name === 'namespace' ? scoped || !namespaced : TREE_KINDS.includes(root)) return [];
     const text = ({ key }: Entry): string => readable(key.split('/')[offset + index] ?? NONE);
     return [{ title: name.charAt(0).toUpperCase() + name.slice(1), width: [110, 1], text }];
   });
-  const own = shownColumns(root).map(({ heading, text }): Column => {
+  const own = shownColumns(root, printer).map(({ heading, text }): Column => {
     // Images are shown without their registry and folder.
     const shorten = (cell: string): string => (heading === 'IMAGES' ? cell.replaceAll(/[^,]*\//g, '') : cell);
     return {
@@ -70,5 +79,5 @@ export function tableColumns({ root, segments }: CollectionInfo, scoped: boolean
   });
   const value: Column[] = holdsObjects(root) ? [] : [{ title: 'Value', width: [160, 5], text: preview }];
   const author: Column = { title: 'Changed by', width: [130, 1], text: (entry) => entry.manager ?? entry.actor ?? '' };
-  return [...places, ...own, ...value, ...(TREE_KINDS.includes(root) ? [] : [author])];
+  return [...places, ...own, ...value, ...(TREE_KINDS.includes(root) || root === EVENTS ? [] : [author])];
 }

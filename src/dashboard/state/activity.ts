@@ -1,4 +1,5 @@
 import type { Activity, Selection } from '../../client/index.ts';
+import { leftOutOf } from '../model/scope.ts';
 import type { TimeWindow } from '../model/window.ts';
 import { usePage } from './page.ts';
 import { type Query, useQuery } from './query.ts';
@@ -21,7 +22,13 @@ export function useActivity(selection: Selection, { start, end, step, following 
     const from = Math.max(start, previous ? previous.until - UNSETTLED_MS : 0);
     const since = new Date(Math.floor(from / step) * step);
     const until = following ? undefined : new Date(end);
-    const fresh = await client.activity(selection, { since, until, step: step / 1000, signal });
+    const fresh = await client.activity(selection, {
+      since,
+      until,
+      step: step / 1000,
+      except: leftOutOf(selection),
+      signal,
+    });
     if (!previous) return { ...fresh, until: end, readAt: Date.now() };
 
     const isSettled = (time: string | undefined): boolean =>

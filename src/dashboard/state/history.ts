@@ -1,5 +1,11 @@
 import { useState } from 'preact/hooks';
-import { hasCode, type HistoryOptions, type Selection, type StreamEvent } from '../../client/index.ts';
+import {
+  hasCode,
+  type HistoryOptions,
+  type QueryOptions,
+  type Selection,
+  type StreamEvent,
+} from '../../client/index.ts';
 import { usePage } from './page.ts';
 import { useQuery } from './query.ts';
 
@@ -25,7 +31,12 @@ interface Loaded {
 }
 
 /** Reads history up to `until`, newest first, and adds to it whenever `refresh` changes. */
-export function useHistory(selection: Selection, until: Date | number | undefined, refresh: unknown): RecentEvents {
+export function useHistory(
+  selection: Selection,
+  until: Date | number | undefined,
+  refresh: unknown,
+  query: QueryOptions = {},
+): RecentEvents {
   const { client, status } = usePage();
   const [limit, setLimit] = useState(PAGE);
   const request = JSON.stringify([until, limit]);
@@ -37,7 +48,7 @@ export function useHistory(selection: Selection, until: Date | number | undefine
     // The newest known event may be a year old. Reading on from there would search the archive at every refresh.
     const since = kept?.through === undefined ? known[0]?.rev : Math.max(kept.through, known[0]?.rev ?? 0);
     const through = status.rev;
-    const options: HistoryOptions = { reverse: true, since, until, limit, signal };
+    const options: HistoryOptions = { ...query, reverse: true, since, until, limit, signal };
     const newer: StreamEvent[] = [];
     try {
       for await (const event of client.history(selection, options)) newer.push(event);
@@ -51,7 +62,7 @@ export function useHistory(selection: Selection, until: Date | number | undefine
   }
 
   const { data, error } = useQuery(load, {
-    subject: [client, JSON.stringify(selection)],
+    subject: [client, JSON.stringify([selection, query])],
     refresh: [request, until === undefined && refresh],
     pauseMs: 250,
   });

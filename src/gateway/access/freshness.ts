@@ -1,4 +1,4 @@
-import type { Gap, Staleness } from '../../store/index.ts';
+import type { Gap, Staleness, Unrecorded } from '../../store/index.ts';
 import { partsOf, stalenessFrom } from '../../store/internal.ts';
 import type { Grant } from './grant.ts';
 
@@ -23,4 +23,10 @@ export function gapFor<T extends Gap>(grant: Grant, gap: T): T | undefined {
   const paths = [...new Set(gap.paths.flatMap((path) => grant.coveredUnder(path)))];
   const reason = gap.trimmed ? TRIMMED : gap.to === undefined ? STALE : MISSING;
   return paths.length === 0 ? undefined : { ...gap, paths, reason, actor: undefined };
+}
+
+/** What was not recorded, of the paths that a caller may see. Undefined if there is nothing, so that JSON leaves it out. */
+export function unrecordedFor(grant: Grant, parts: readonly Unrecorded[] = []): Unrecorded[] | undefined {
+  const seen = parts.filter(({ path }) => grant.coveredUnder(path).length > 0);
+  return seen.length > 0 ? seen : undefined;
 }

@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
-import { ANY, matchesPattern, parsePath } from '../../keys/path.ts';
+import type { Definition } from '../../keys/index.ts';
+import { ANY, encodeSegment, matchesPattern, parsePath } from '../../keys/path.ts';
 import type { Permissions } from '../options.ts';
 import { RequestError } from '../problem.ts';
 
@@ -17,35 +18,76 @@ export function intersect(a: Pattern, b: Pattern): Pattern | undefined {
   return both;
 }
 
+type Shape = Pick<Definition, 'root' | 'segments'>;
+
+/** The pattern of a collection's records, or of those in `namespace`. Undefined if the collection lacks namespaces. */
+export function patternOfCollection({ root, segments }: Shape, namespace?: string): Pattern | undefined {
+  if (namespace !== undefined && !segments.includes('namespace')) return undefined;
+  const own = segments.map((name) => (name === 'namespace' && namespace ? encodeSegment(namespace) : ANY));
+  return [...root.split('/'), ...own];
+}
+
+/** The pattern of everything that a collection holds in a namespace. It ends with the namespace. */
+function namespaceIn(collection: Shape, namespace: string): Pattern | undefined {
+  const length = collection.root.split('/').length + collection.segments.indexOf('namespace') + 1;
+  return patternOfCollection(collection, namespace)?.slice(0, length);
+}
+
 /** A caller's permissions, with their paths parsed. */
 export class Grant {
   readonly name: string;
   readonly access: 'read' | 'write';
   readonly paths: readonly string[];
+  readonly namespaces: readonly string[] | undefined;
   readonly secrets: boolean;
   readonly expires: Date | undefined;
   /** Whether the grant covers every path. */
   readonly unlimited: boolean;
   /** The mark on this caller's cursors. Grants that see the same have the same mark; the default grant has none. */
   readonly mark: string;
-  readonly #patterns: Pattern[];
+  readonly #paths: Pattern[];
+  readonly #collections: () => readonly Shape[];
+  /** The covered patterns of a grant with namespaces, and the collections that they were worked out for. */
+  #narrowed: { collections: readonly Shape[]; patterns: Pattern[] } | undefined;
   readonly #permissions: Permissions;
   readonly #isAnonymous: boolean;
 
-  constructor(permissions: Permissions, isAnonymous = false) {
-    const { name, access = 'read', paths = [ANY], secrets = false, expires } = permissions;
+  constructor(permissions: Permissions, isAnonymous = false, collections = (): readonly Shape[] => []) {
+    const { name, access = 'read', paths = [ANY], namespaces, secrets = false, expires } = permissions;
     this.#permissions = permissions;
     this.#isAnonymous = isAnonymous;
     this.name = name;
     this.access = access;
     this.secrets = secrets;
     this.expires = expires;
-    this.#patterns = paths.map((path) => (path === ANY ? [] : parsePath(path)));
-    this.paths = this.#patterns.map((pattern) => pattern.join('/'));
-    this.unlimited = this.paths.includes('');
-    const visibility = JSON.stringify([this.unlimited || [...new Set(this.paths)].sort(), secrets]);
+    this.namespaces = namespaces;
+    this.#collections = collections;
+    this.#paths = paths.map((path) => (path === ANY ? [] : parsePath(path)));
+    this.paths = this.#paths.map((pattern) => pattern.join('/'));
+    this.unlimited = this.paths.includes('') && !namespaces;
+    const limits = namespaces ? [namespaces.toSorted()] : [];
+    const visibility = JSON.stringify([this.unlimited || [...new Set(this.paths)].sort(), secrets, ...limits]);
     const isPlain = isAnonymous && this.unlimited && !secrets;
     this.mark = isPlain ? '' : createHash('sha256').update(visibility).digest('base64url').slice(0, 8);
+  }
+
+  get #patterns(): Pattern[] {
+    const { namespaces } = this;
+    if (!namespaces) return this.#paths;
+    const collections = this.#collections();
+    if (this.#narrowed?.collections !== collections) {
+      const parts = collections.flatMap((collection) =>
+        namespaces.map((namespace) => namespaceIn(collection, namespace)),
+      );
+      const patterns = parts.flatMap((part) => this.#paths.map((path) => part && intersect(part, path)));
+      this.#narrowed = { collections, patterns: patterns.filter((pattern) => pattern !== undefined) };
+    }
+    return this.#narrowed.patterns;
+  }
+
+  /** The grant in one registry, whose collections say where a path has its namespace. Until then, namespaces cover nothing. */
+  within(collections: () => readonly Shape[]): Grant {
+    return this.namespaces ? new Grant(this.#permissions, this.#isAnonymous, collections) : this;
   }
 
   withoutSecrets(): Grant {
@@ -74,7 +116,8 @@ export class Grant {
 
   /** The refusal of a path that is not covered. */
   outside(path: string): RequestError {
-    const covered = this.paths.join(', ') || 'nothing';
+    const paths = this.paths.includes('') ? 'everything' : this.paths.join(', ') || 'nothing';
+    const covered = this.namespaces ? `${paths} in the namespaces ${this.namespaces.join(', ')}` : paths;
     const message = `${this.name} may not use ${path || 'this registry'}. Its permissions cover: ${covered}.`;
     return new RequestError('FORBIDDEN', message, { field: 'path' });
   }

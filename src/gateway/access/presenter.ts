@@ -1,4 +1,5 @@
 import type { Definition } from '../../keys/index.ts';
+import { matchesPattern, parsePath } from '../../keys/path.ts';
 import { compileQuery, type Predicate } from '../../query/index.ts';
 import type { Entry, InvalidRecord, StateEvent } from '../../store/index.ts';
 import { patchBetween } from '../../text/index.ts';
@@ -38,6 +39,8 @@ export interface ValueQuery {
   fields?: readonly string[];
   labels?: string;
   where?: readonly string[];
+  /** Paths whose records are left out. */
+  except?: readonly string[];
 }
 
 /**
@@ -53,23 +56,34 @@ export class Presenter {
   readonly #pick: ((value: unknown) => unknown) | undefined;
   readonly #conditions: Predicate | undefined;
   readonly #byValue: boolean;
+  readonly #except: string[][];
   readonly #secretRoots: string[];
 
   /** Every record of an encrypted collection counts as secret, even one that was written to etcd unencrypted. */
   constructor(grant: Grant, collections: readonly Pick<Definition, 'root' | 'encrypted'>[], query: ValueQuery = {}) {
-    const { fields, labels, where } = query;
+    const { fields, labels, where, except = [] } = query;
     this.#grant = grant;
     this.#pick = fields && fieldPicker(fields);
     this.#conditions = compileQuery({ labels, where });
     this.#byValue = where !== undefined;
+    this.#except = except.map(parsePath);
     this.#secretRoots = collections.filter(({ encrypted }) => encrypted).map(({ root }) => `${root}/`);
-    this.identity = JSON.stringify([grant.paths, grant.secrets, fields, labels, where, this.#secretRoots]);
+    this.identity = JSON.stringify([
+      grant.paths,
+      grant.namespaces,
+      grant.secrets,
+      fields,
+      labels,
+      where,
+      except,
+      this.#secretRoots,
+    ]);
   }
 
   /** An entry, a change or a difference as the caller may see it. Undefined if it is hidden. */
   record<T extends Pick<Entry, 'key' | 'encrypted'>>(stored: T): T | undefined {
     const { key, encrypted } = stored;
-    if (!this.#grant.allows(key)) return undefined;
+    if (!this.#grant.allows(key) || this.#except.some((pattern) => matchesPattern(pattern, key))) return undefined;
     const withheld = !this.#grant.secrets && (encrypted || this.#secretRoots.some((root) => key.startsWith(root)));
     const outlined = key.startsWith('secret/');
     // If conditions applied to a withheld value, a caller could find the value by guessing.

@@ -1,8 +1,8 @@
 import { type Filter, filter } from '../../keys/index.ts';
-import { ANY, encodeSegment } from '../../keys/path.ts';
+import { ANY } from '../../keys/path.ts';
 import type { CollectionInfo } from '../../store/index.ts';
 import { invalid } from '../problem.ts';
-import { type Grant, intersect, type Pattern } from './grant.ts';
+import { type Grant, intersect, type Pattern, patternOfCollection } from './grant.ts';
 import type { Presenter } from './presenter.ts';
 
 /** A selection as a request gives it. */
@@ -17,13 +17,6 @@ export interface PermittedRead {
   presenter: Presenter;
   /** Whether the selection could hold records under this path. */
   touches: (path: string) => boolean;
-}
-
-/** The pattern of a collection's records, or of those in `namespace`. Undefined if the collection lacks namespaces. */
-function patternOfCollection({ root, segments }: CollectionInfo, namespace?: string): Pattern | undefined {
-  if (namespace !== undefined && !segments.includes('namespace')) return undefined;
-  const own = segments.map((name) => (name === 'namespace' && namespace ? encodeSegment(namespace) : ANY));
-  return [...root.split('/'), ...own];
 }
 
 /** Whether a pattern could name records of a collection. */
@@ -55,7 +48,9 @@ export function permittedSelection(
     // The store's own message would name collections that the grant does not cover.
     if (known.length === 0) throw invalid('path', `No collection has records under ${parts[0]?.join('/')}.`);
     if (namespace !== undefined && !known.some(inNamespace)) throw grant.outside(`the namespace ${namespace}`);
-    return future && known.length < parts.length ? [...known, pattern] : known;
+    // A collection that is defined later may have records in the grant's namespaces, if the path can reach it.
+    const mayGrow = known.length < parts.length || (grant.namespaces && [undefined, ANY].includes(pattern[0]));
+    return future && mayGrow ? [...known, pattern] : known;
   }
 
   const paths = new Set((grant.unlimited ? patterns : patterns.flatMap(narrow)).map((pattern) => pattern.join('/')));

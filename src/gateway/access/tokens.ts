@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import * as z from 'zod';
 import { AnnalsError } from '../../errors/index.ts';
-import { parsePath } from '../../keys/path.ts';
+import { encodeSegment, parsePath } from '../../keys/path.ts';
 import { acceptedBy } from '../api/parameters.ts';
 import type { Permissions, Token } from '../options.ts';
 import { firstIssue } from '../problem.ts';
@@ -14,6 +14,15 @@ const permissionsSchema = z.strictObject({
   access: z.enum(['read', 'write']).optional(),
   // An empty path would cover everything, and most likely comes from an unset variable.
   paths: z.array(z.string().min(1, 'Write * to cover every path.').check(acceptedBy(parsePath))).optional(),
+  // `-` stands in the paths of objects that are in no namespace.
+  namespaces: z
+    .array(
+      z
+        .string()
+        .check(acceptedBy(encodeSegment))
+        .regex(/^(?![*-]$)/, 'Name a namespace, or leave out namespaces to cover all.'),
+    )
+    .optional(),
   secrets: z.boolean().optional(),
   clusters: z.array(z.string()).optional(),
   expires: z.union([z.date(), z.string()], 'Give a date.').pipe(z.coerce.date('Give a date.')).optional(),

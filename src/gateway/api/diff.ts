@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { AnnalsError } from '../../errors/index.ts';
 import { printJson } from '../../text/index.ts';
-import { gapFor } from '../access/freshness.ts';
+import { gapFor, unrecordedFor } from '../access/freshness.ts';
 import { answer, checkReached, operation } from './operation.ts';
 import { point, selecting } from './parameters.ts';
 import { jsonWithList } from './responses.ts';
@@ -26,7 +26,7 @@ export const getDiff = operation({
     for (const field of ['from', 'to'] as const) await checkReached(call, field, call.query[field]);
     return answer('diff', call, async ({ selection, presenter }, signal) => {
       const options = { from: call.query.from, to: call.query.to, maxBytes: MOST_BYTES, signal };
-      const { from, to, changes, invalid, gaps } = await call.cluster.registry.diff(selection, options);
+      const { from, to, changes, invalid, gaps, unrecorded } = await call.cluster.registry.diff(selection, options);
       let length = 0;
       const items = changes
         .flatMap((change) => presenter.record(change) ?? [])
@@ -40,6 +40,7 @@ export const getDiff = operation({
         to,
         invalid: presenter.invalid(invalid),
         gaps: gaps.flatMap((gap) => gapFor(call.grant, gap) ?? []),
+        unrecorded: unrecordedFor(call.grant, unrecorded),
       });
     });
   },

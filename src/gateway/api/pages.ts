@@ -5,7 +5,7 @@ import type { Entry, ListSummary, StreamEvent } from '../../store/index.ts';
 import { formatCursor, parseCursor, withMark } from '../../store/internal.ts';
 import { printJson } from '../../text/index.ts';
 import { checkCursor, markedFor } from '../access/cursors.ts';
-import { stalenessFor } from '../access/freshness.ts';
+import { stalenessFor, unrecordedFor } from '../access/freshness.ts';
 import { answer, checkReached, operation } from './operation.ts';
 import {
   aliases,
@@ -101,6 +101,7 @@ export const listRecords = operation({
         cursor: withMark(summary.cursor, grant.mark),
         invalid: presenter.invalid(summary.invalid).filter(({ key }) => !last || key < last.key),
         stale: stalenessFor(grant, summary.stale),
+        unrecorded: unrecordedFor(grant, summary.unrecorded),
         next: last && withMark(formatCursor({ ...parseCursor(summary.cursor), listed: last.key }), grant.mark),
       });
     });
@@ -139,7 +140,10 @@ export const getHistory = operation({
         return shown && markedFor(grant, shown);
       };
       const { items, last } = await withField(field, () => readPage(events, limit, present));
-      return jsonWithList('items', items, { next: last?.cursor });
+      const start = after === undefined ? (since ?? 0) : undefined;
+      const lacking =
+        start === undefined ? [] : await cluster.registry.unrecorded(selection, { since: start, until, signal });
+      return jsonWithList('items', items, { next: last?.cursor, unrecorded: unrecordedFor(grant, lacking) });
     });
   },
 });

@@ -56,6 +56,10 @@ export const cursor = z.string().check(acceptedBy(parseCursor));
 /** Parameters that widen or narrow the path in the URL. */
 export const selecting = {
   path: repeated(z.string().check(acceptedBy(parsePath)), 'A further path to select.'),
+  except: repeated(
+    z.string().min(1).check(acceptedBy(parsePath)),
+    'A path whose records are left out, such as resource/Event.',
+  ),
   namespace: z.string().check(acceptedBy(encodeSegment)).optional().describe('Only records in this namespace.'),
 };
 
@@ -105,7 +109,7 @@ export function exclusive(...names: string[]): (payload: z.core.ParsePayload<Rec
   };
 }
 
-const REPEATABLE = new Set(['path', 'fields', 'where']);
+const REPEATABLE = new Set(['path', 'except', 'fields', 'where']);
 
 /** Validates a query string. A refusal names the parameter. */
 export function parseQuery<S extends z.ZodType>(schema: S, parameters: URLSearchParams): z.output<S> {

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
 import type { Key } from '../../keys/index.ts';
-import { type Entry, limits } from '../../store/index.ts';
+import { type Entry, limits, type Point } from '../../store/index.ts';
 import { notFound } from '../../store/internal.ts';
 import { Presenter } from '../access/presenter.ts';
 import { permittedSelection } from '../access/selection.ts';
@@ -46,6 +46,13 @@ async function writableKeyOf(call: ApiCall): Promise<Key> {
   const key = await keyOf(call);
   if (secrets || !(await holdsSecret(call, key))) return key;
   throw new AnnalsError('FORBIDDEN', `${name} may not change ${key.path}: that takes the permission for secrets.`);
+}
+
+/** The error for a record that is not there. It says so if the record's kind was not recorded. */
+async function absenceOf({ cluster, request }: ApiCall, key: Key, at: Point | undefined): Promise<AnnalsError> {
+  const [lacking] = await cluster.registry.unrecorded(key, { at, signal: request.signal });
+  if (!lacking || lacking.partial) return notFound(key.path);
+  return new AnnalsError('NOT_FOUND', `There is no record of ${key.path}, which was not recorded: ${lacking.reason}.`);
 }
 
 function entryResponse(entry: Entry, presenter: Presenter, status = 200): Response {
@@ -103,7 +110,7 @@ export const getRecord = operation({
     const entry = await ((query.rev ?? query.at) === undefined
       ? read()
       : cluster.answers.inTurn('get', request.signal, read));
-    if (!entry) throw notFound(key.path);
+    if (!entry) throw await absenceOf(call, key, query.at ?? query.rev);
     const held = request.headers.get('if-none-match')?.split(',') ?? [];
     if (held.some((tag) => TAG.exec(tag.trim())?.[1] === String(entry.rev))) {
       return new Response(null, { status: 304, headers: { etag: `"${entry.rev}"` } });

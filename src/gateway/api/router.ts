@@ -9,6 +9,7 @@ import type { GatewayLimits } from '../options.ts';
 import { busy, invalid, RequestError } from '../problem.ts';
 import type { Streams } from '../stream/streams.ts';
 import { getActivity } from './activity.ts';
+import { getCoverage, getKinds } from './coverage.ts';
 import { getDiff } from './diff.ts';
 import type { Operation } from './operation.ts';
 import { getHistory, listRecords } from './pages.ts';
@@ -26,7 +27,9 @@ export const operations = [
   getHistory,
   getDiff,
   getActivity,
+  getCoverage,
   watchRecords,
+  getKinds,
   getStatus,
 ];
 
@@ -53,10 +56,13 @@ export function apiRoutes({ clusters: all, identify, limits, streams }: Parts): 
 
   async function serve(context: Context<Environment>, candidates: Operation[]): Promise<Response> {
     const request = context.req.raw;
-    const grant = await callerOf(context, identify);
-    const clusters = all.filter(({ name }) => grant.allowsCluster(name));
+    const caller = await callerOf(context, identify);
+    const clusters = all.filter(({ name }) => caller.allowsCluster(name));
     const cluster = chooseCluster(clusters, context.req.param('cluster'));
     context.set('cluster', cluster.name);
+    // A grant's namespaces reach into every collection, so the list of those must be current.
+    if (caller.namespaces) await cluster.collections();
+    const grant = caller.within(cluster.definitions);
     const operation = chooseMethod(candidates, request.method);
     const query = parseQuery(operation.query, new URL(request.url).searchParams);
     const pattern = await withField('path', (): Pattern => parsePath(context.req.param('path') ?? ''));

@@ -40,6 +40,17 @@ const parts = z
   .describe('Set if only these paths are stale.');
 const stale = z.array(z.object({ collection: text, since: time, reason: text, parts: parts.optional() }));
 const freshness = { state: z.enum(['live', 'stale']), since: time.optional(), reason: text.optional(), stale };
+const unrecordedParts = z.array(
+  z.object({
+    path: text,
+    kind: text.optional(),
+    from: time.optional(),
+    to: time.optional(),
+    reason: text,
+    partial: mark.describe('Other parts of the selection were recorded then.'),
+  }),
+);
+const unrecorded = unrecordedParts.optional().describe('Set if a mirror did not record all of the selection.');
 const next = text.optional().describe('Present if there is more. Pass it as `after`.');
 
 const point = z.object({ rev, time: time.optional() });
@@ -69,6 +80,7 @@ const Event = z.discriminatedUnion('type', [
     previous: value,
     cause: z.enum(['write', 'expiry', 'mirror', 'move', 'apply', 'outside']),
     inferred: mark,
+    firstSeen: mark,
     interval: z.object({ from: time, to: time }).optional(),
     movedFrom: text.optional(),
     movedTo: text.optional(),
@@ -90,9 +102,10 @@ export const shapes = {
     cursor: text,
     invalid: z.array(z.object(invalidRecord)),
     stale,
+    unrecorded,
     next,
   }),
-  History: z.object({ items: z.array(Event), next }),
+  History: z.object({ items: z.array(Event), next, unrecorded }),
   Diff: z.object({
     from: rev,
     to: rev,
@@ -109,6 +122,32 @@ export const shapes = {
     ),
     invalid: z.array(z.object(invalidRecord)),
     gaps: z.array(z.object(gap)),
+    unrecorded,
+  }),
+  Coverage: z.object({
+    unrecorded: unrecordedParts,
+    gaps: z.array(z.object(gap)).describe("The mirror's outages that were under way at the end of that time."),
+    missingNamespace: z
+      .object({ name: text, deleted: time.optional() })
+      .optional()
+      .describe('Set if the cluster did not have the `namespace` then, and the caller may know that.'),
+  }),
+  Kinds: z.object({
+    items: z.array(
+      z.object({
+        name: text,
+        kind: text,
+        group: text,
+        version: text,
+        resource: text,
+        singular: text.optional(),
+        shortNames: z.array(text).optional(),
+        namespaced: z.boolean(),
+        path: text,
+        columns: z.array(z.object({ name: text, type: text, jsonPath: text })).optional(),
+        unrecorded: text.optional().describe('Why the kind is not recorded.'),
+      }),
+    ),
   }),
   Activity: z.object({
     buckets: z.array(z.object({ time, create: z.int(), update: z.int(), delete: z.int() })),
@@ -131,7 +170,13 @@ export const shapes = {
     collections: z.array(
       z.object({ root: text, segments: z.array(text), version: z.int(), encrypted: z.boolean(), builtIn: z.boolean() }),
     ),
-    caller: z.object({ name: text, access: z.enum(['read', 'write']), paths: z.array(text), secrets: z.boolean() }),
+    caller: z.object({
+      name: text,
+      access: z.enum(['read', 'write']),
+      paths: z.array(text),
+      namespaces: z.array(text).optional(),
+      secrets: z.boolean(),
+    }),
   }),
   Problem: z.object({
     title: text,

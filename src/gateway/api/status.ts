@@ -15,7 +15,7 @@ export const getStatus = operation({
   returns: 'Status',
   async handle({ grant, cluster, clusters, request }) {
     const [collections, span] = await Promise.all([cluster.collections(), cluster.span(request.signal)]);
-    const { name, access, paths, secrets } = grant;
+    const { name, access, paths, namespaces, secrets } = grant;
     return json({
       ...cluster.freshness(grant),
       cluster: cluster.name,
@@ -24,7 +24,7 @@ export const getStatus = operation({
       ...span,
       archive: span.archive && archiveFor(grant, span.archive),
       collections: collections.filter((each) => grant.narrow([]).some((pattern) => reaches(pattern, each))),
-      caller: { name, access, paths, secrets },
+      caller: { name, access, paths, namespaces, secrets },
     });
   },
 });

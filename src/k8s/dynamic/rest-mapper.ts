@@ -1,5 +1,6 @@
 import { abortable } from '../../async/index.ts';
 import { AnnalsError } from '../../errors/index.ts';
+import { findByName } from '../../query/kind-name.ts';
 import { UnknownResourceError } from '../errors.ts';
 import type { HttpClient } from '../http/client.ts';
 import { apiVersionOf, type GroupVersionKind, type GroupVersionResource, parseApiVersion } from '../objects.ts';
@@ -28,26 +29,12 @@ export interface RestMapper {
 
 type Exact = GroupVersionKind | GroupVersionResource;
 
-function findTyped(mappings: RestMapping[], typed: string): RestMapping | undefined {
-  const [name = '', ...rest] = typed.toLowerCase().split('.');
-  const suffix = rest.join('.');
-  const inGroup = mappings.filter(
-    ({ group, version }) =>
-      rest.length === 0 || group === suffix || `${version}.${group}` === suffix || (!group && version === suffix),
-  );
-  const byName = (candidates: RestMapping[]): RestMapping | undefined =>
-    candidates.find(({ resource, singular, kind }) => [resource, singular, kind.toLowerCase()].includes(name)) ??
-    candidates.find(({ shortNames }) => shortNames?.includes(name));
-  // kubectl also takes the start of a group, as in `ingresses.networking`.
-  return byName(inGroup) ?? byName(mappings.filter(({ group }) => group.startsWith(`${suffix}.`)));
-}
-
 function isNamed(mapping: RestMapping, type: Exact): boolean {
   return 'resource' in type ? mapping.resource === type.resource : mapping.kind === type.kind;
 }
 
 function find({ mappings }: Discovery, type: string | Exact): RestMapping | undefined {
-  if (typeof type === 'string') return findTyped(mappings, type);
+  if (typeof type === 'string') return findByName(mappings, type);
   return mappings.find((each) => each.group === type.group && each.version === type.version && isNamed(each, type));
 }
 

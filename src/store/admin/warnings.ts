@@ -1,4 +1,5 @@
 import { formatDuration } from '../../query/index.ts';
+import { listNames } from '../../text/index.ts';
 import type { Clock } from '../core/clock/clock.ts';
 import type { OffClock } from '../core/clock/off-clocks.ts';
 import type { Alarm, MemberStatus } from '../core/etcd/admin.ts';
@@ -41,7 +42,7 @@ export function warningsOf(facts: Facts, clock: Clock): string[] {
     ...ofJournal(facts),
     ...ofArchive(facts),
     ...ofClocks(facts, clock),
-    stale.length > 0 && `The mirror is stale for ${stale.join(', ')}. Check \`annals mirror\`.`,
+    stale.length > 0 && `The mirror is stale for ${listNames(stale)}. Check \`annals mirror\`.`,
     ...facts.consumers.map(({ kind, name, failure }) => failure && `The ${kind} ${name} is stuck: ${failure.message}`),
   ].filter((warning) => typeof warning === 'string');
 }

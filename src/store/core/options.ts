@@ -121,6 +121,8 @@ export interface Origin {
   release?: string;
   /** The change was deduced, and happened within this interval. */
   inferred?: Interval;
+  /** The record is new to the registry, but what it describes was there before. */
+  firstSeen?: true;
   aliasOf?: string;
   movedFrom?: string;
   movedTo?: string;

@@ -1,9 +1,12 @@
 import type { Gap, Staleness, StalePart } from '../../events/index.ts';
 import type { RecordSource } from '../../keys/definition.ts';
+import { ANY } from '../../keys/path.ts';
+import type { Catalog } from './catalog/catalog.ts';
 import { parseBookkeeping } from './catalog/format.ts';
 import type { TimeLimits } from './etcd/client.ts';
 import { getRange, type Kv, under } from './etcd/types.ts';
 import type { CoreParts } from './parts.ts';
+import type { Selector } from './selector.ts';
 
 type Needs = Pick<CoreParts, 'etcd' | 'layout' | 'catalog'>;
 
@@ -35,16 +38,38 @@ export interface MirrorState {
   parts?: StalePart[];
 }
 
-/** Every collection that a source has reported on, and how it is doing. */
+/** A source may have hundreds of notes. Up to this many stems, only the notes of those stems are read. */
+const MOST_STEMS = 4;
+
+/**
+ * The starts of the paths that a selection's sources report on: a collection's root, with any segments that come before
+ * its namespace. The result is empty if the selection has no source.
+ */
+export function sourceStemsOf(catalog: Catalog, selector: Selector): string[] {
+  const stems = selector.patterns.flatMap((pattern) => {
+    const { root = '', segments = [], source } = catalog.definitionOf(pattern.join('/')) ?? {};
+    const start = pattern.slice(0, root.split('/').length + Math.max(0, segments.indexOf('namespace')));
+    return source ? (start.includes(ANY) ? root : start.join('/')) : [];
+  });
+  return new Set(stems).size > MOST_STEMS ? [''] : [...new Set(stems)];
+}
+
+/** The collections that a source has reported on, and how each is doing. `stems` may narrow them. */
 export async function sourceStates(
   { etcd, layout, catalog }: Needs,
   timing?: TimeLimits,
+  stems: readonly string[] = [''],
 ): Promise<Map<string, MirrorState>> {
   const { sources } = catalog;
-  const { results } = await etcd.read(
-    sources.map(({ name }) => getRange(under(`${layout.notes}${name}/`))),
-    timing,
-  );
+  if (stems.length === 0) return new Map();
+  const gets = sources
+    .map(notesOfSource)
+    .flatMap(({ lead, alive, state }) => [
+      { get: layout.notes + lead },
+      { get: layout.notes + alive },
+      ...stems.map((stem) => getRange(under(layout.notes + state + stem))),
+    ]);
+  const { results } = await etcd.read(gets, timing);
   const notes = new Map(results.flatMap(({ kvs }) => kvs).map((kv) => [kv.key.slice(layout.notes.length), kv]));
   return new Map(sources.flatMap((source) => [...statesIn(notes, source)]));
 }
@@ -70,8 +95,12 @@ function* statesIn(notes: ReadonlyMap<string, Kv>, source: RecordSource): Genera
 }
 
 /** The collections that are stale now. */
-export async function readStaleness(parts: Needs, timing?: TimeLimits): Promise<Staleness[]> {
-  return [...(await sourceStates(parts, timing))]
+export async function readStaleness(
+  parts: Needs,
+  timing?: TimeLimits,
+  stems?: readonly string[],
+): Promise<Staleness[]> {
+  return [...(await sourceStates(parts, timing, stems))]
     .filter(([, { state }]) => state === 'stale')
     .map(([collection, { since, reason = '', parts }]) => ({ collection, since, reason, ...(parts && { parts }) }));
 }

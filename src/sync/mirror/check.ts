@@ -1,17 +1,22 @@
 import pLimit from 'p-limit';
 import { sleep } from '../../async/index.ts';
+import { listKinds } from '../../insight/kinds.ts';
 import type { ClientSet } from '../../k8s/index.ts';
 import { credentialRule } from '../../kinds/index.ts';
 import type { Registry } from '../../store/index.ts';
 import { identify } from './cluster/identity.ts';
 import { ClusterReader, isClusterError } from './cluster/reader.ts';
+import { ServedKinds } from './cluster/served-kinds.ts';
 import { Concealer } from './model/concealer.ts';
+import { resourceNameOf } from './model/kinds.ts';
 import type { ObjectTracker } from './model/object-tracker.ts';
 import { inTheWay, plan, type WantedRecord } from './model/plan.ts';
+import type { WantedRecords } from './model/wanted-records.ts';
 import { notes, type ResolvedScope, type SavedScope } from './notes.ts';
 import { ExistingRecords } from './registry/existing-records.ts';
 import { hasNewSelector, modelOf, takeInventory } from './registry/inventory.ts';
-import { credentialNames, findMappings, resolveScope, targetFinder, watchTargetsOf } from './scope.ts';
+import { credentialNames, resolveScope } from './scope.ts';
+import { checkExclusions, planTargets, targetFinder } from './targets.ts';
 import type { MirrorContentOptions } from './types.ts';
 
 /** How long a running mirror gets to store the changes that the first comparison found missing. */
@@ -74,17 +79,21 @@ async function compareOnce(
   const { signal, onProgress } = options;
   const unchecked: MirrorCheckResult['unchecked'] = [];
   const cluster = await identify(registry, clients, scope, { checkOnly: true, signal });
-  const served = await findMappings(clients, scope, saved?.served, signal);
+  const served = new ServedKinds(clients, signal);
+  const [kinds] = await Promise.all([listKinds(registry, { signal }), served.refresh()]);
+  const mappings = [...served.all, ...kinds];
+  checkExclusions(scope, mappings);
+  const { targets, named } = planTargets(scope, mappings);
   for (const name of scope.resources) {
-    if (!Object.hasOwn(served, name)) unchecked.push({ name, reason: 'The cluster does not serve it.' });
+    if (!Object.hasOwn(named, name)) unchecked.push({ name, reason: 'The cluster does not serve it.' });
   }
-  const exclude = [...scope.exclude];
   const { keyring } = registry.internals.codec;
-  if (scope.secrets === 'encrypt' && keyring.isEmpty && !exclude.includes('secrets')) {
-    exclude.push('secrets');
+  const secrets = [...targets.values()].filter(({ kind }) => resourceNameOf(kind) === 'secrets');
+  if (scope.secrets === 'encrypt' && keyring.isEmpty && secrets.length > 0) {
+    for (const { name } of secrets) targets.delete(name);
     unchecked.push({ name: 'secrets', reason: "They are stored encrypted. Put the mirror's key in ANNALS_KEYRING." });
   }
-  const targets = watchTargetsOf({ ...scope, exclude }, served);
+  const recorded = new Set(kinds.filter(({ unrecorded }) => !unrecorded).map(({ name }) => name));
   const concealer = new Concealer(credentialRule(credentialNames(scope, saved)), keyring, true);
   const model = modelOf(scope, options, concealer, (name, reason) => reason && unchecked.push({ name, reason }));
   const existing = new ExistingRecords(registry);
@@ -99,10 +108,12 @@ async function compareOnce(
   };
   const unread = new Set<string>();
   const gone = await pLimit(8).map(inventory.trackers, ([target, tracker]) => {
-    const reader = new ClusterReader(clients, target, { labels: scope.labels, signal });
-    return listInto(tracker, reader, onObjects).catch((error: unknown) => {
+    const reader = new ClusterReader(clients, served, target, { labels: scope.labels, signal });
+    return listInto(tracker, reader, wantedRecords, onObjects).catch((error: unknown) => {
       if (!isClusterError(error)) throw error;
-      unchecked.push({ name: target.name, reason: error.message });
+      // A mirror leaves out a discovered kind that it has never been able to read.
+      const isExpected = target.isDiscovered && !recorded.has(resourceNameOf(target.kind));
+      if (!isExpected) unchecked.push({ name: target.name, reason: error.message });
       unread.add(target.name);
       return [];
     });
@@ -120,12 +131,13 @@ async function compareOnce(
 async function listInto(
   tracker: ObjectTracker,
   reader: ClusterReader,
+  wantedRecords: WantedRecords,
   onObjects: (count: number) => void,
 ): Promise<string[]> {
   tracker.beginList();
   try {
     for await (const { items } of reader.pages()) {
-      tracker.page(items);
+      for (const { id, content } of tracker.page(items)) wantedRecords.release(id, content);
       onObjects(items.length);
     }
   } catch (error) {

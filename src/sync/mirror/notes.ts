@@ -2,11 +2,13 @@ import type { RestMapping } from '../../k8s/index.ts';
 import { mirrorSource } from '../../keys/mirror-source.ts';
 import { notesOfSource } from '../../store/internal.ts';
 
-/** The names of the mirror's notes. Every list reads all of `mirror/`, so other notes go under `mirroring/`. */
+/** The names of the mirror's notes. Release 0.1.0 reads all of `mirror/` for every list, so others go under `mirroring/`. */
 export const notes = {
   ...notesOfSource(mirrorSource),
   /** A {@link SavedScope}. */
   scope: mirrorSource.settingsNote,
+  /** The start of the name of a note on coverage. A collection's path and a target's name follow. */
+  coverage: mirrorSource.coverageNotes,
   /** The current problems. */
   problems: 'mirroring/problems',
   /** The start of the name of a {@link WatchPosition}. The target's name follows. */
@@ -28,10 +30,12 @@ export interface ResolvedScope {
 export interface SavedScope extends Omit<ResolvedScope, 'credentials'> {
   /** Absent if release 0.1.0 saved the scope. */
   credentials?: ResolvedScope['credentials'];
-  /** How the cluster last served each of `resources`. This finds a kind's records after its CRD is gone. */
+  /** How the cluster last served each of `resources`. Release 0.1.0 needs this to find the records of those kinds. */
   served: Record<string, RestMapping>;
   /** True if the registry still has records that `labels` does not match. */
   keptUnselected?: boolean;
+  /** True if the notes on coverage are in force. Release 0.1.0 does not keep them up, and saves a scope without this. */
+  hasCoverage?: boolean;
 }
 
 /** How far the changes of one watch target have been stored. */

@@ -23,7 +23,13 @@ export async function mirrorStatus(registry: Registry, options: CallOptions = {}
     registry.internals.sourceStates(options),
   ]);
   if (!saved) return undefined;
-  const { served: _served, keptUnselected: _kept, credentials = { add: [], exempt: [] }, ...rest } = saved;
+  const {
+    served: _served,
+    keptUnselected: _kept,
+    hasCoverage: _covered,
+    credentials = { add: [], exempt: [] },
+    ...rest
+  } = saved;
   const scope = { ...rest, credentials };
   const collections = [...states].map(([collection, state]) => ({ collection, ...state }));
   return { leader: lead?.actor, heartbeat: alive?.time, scope, collections, problems };

@@ -9,9 +9,12 @@ export interface MirrorScope {
   namespaces?: readonly string[];
   /** Only objects with these labels. Every Service still affects the paths of the pods that it selects. */
   labels?: LabelSelector;
-  /** Further kinds, as kubectl users type them. A kind that the cluster does not serve yet is mirrored once it does. */
+  /**
+   * Kinds that must be recorded, as kubectl users type them: those that are skipped by default, such as `leases`, and
+   * those that should count as stale while the cluster forbids them or does not serve them.
+   */
   resources?: readonly string[];
-  /** Built-in kinds to leave out, such as `secrets`. */
+  /** Kinds or API groups to leave out, such as `secrets` or `cert-manager.io`. `*` is all but `resources`. */
   exclude?: readonly string[];
 }
 
@@ -68,6 +71,8 @@ export interface MirrorProgress {
 export interface MirrorProblem {
   key: string;
   message: string;
+  /** When the problem began, in RFC 3339, UTC. */
+  since?: string;
 }
 
 /** The outcome of the first sync. */
@@ -76,6 +81,8 @@ export interface MirrorReport extends Omit<MirrorProgress, 'pending'> {
   stale: Staleness[];
   /** The first hundred records that cannot be kept current. */
   problems: MirrorProblem[];
+  /** The kinds that the mirror found but could not begin to record, as when it may not read them. They are not stale. */
+  unrecorded: { kind: string; reason: string }[];
 }
 
 /** A running replica of the mirror. */

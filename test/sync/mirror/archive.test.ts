@@ -33,7 +33,7 @@ test(
     await registry.journal.setRetention({ maxBytes: MIB / 2 });
     await place.create(configMap('busy'));
     const { said, logger } = recorder();
-    const scope = { ...only('configmaps'), resources: ['events'] };
+    const scope = only('configmaps', 'events');
     const mirror = await place.mirror({ ...scope, logger });
     await rename(location, away);
 

@@ -88,7 +88,7 @@ describe.concurrent('the table of keys', () => {
   });
 
   test('a custom kind is followed as its CRD comes and goes', async ({ place, expect }) => {
-    const options = { ...only(), resources: ['widgets.mirror.example'] };
+    const options = only('widgets.mirror.example');
     const widgets = async () => (await place.registry.list('resource')).items.map((entry) => entry.key);
     const install = async () => {
       await servers.clients.crd().ensure(crd('mirror.example') as never);
@@ -351,7 +351,7 @@ describe.concurrent('scope', () => {
     const path = `/apis/apps/v1/namespaces/${place.ns}/controllerrevisions`;
     await servers.clients.httpClient().request({ method: 'POST', path, body: Buffer.from(deep) });
 
-    await place.mirror({ ...only('pods', 'ingresses'), resources: ['roles', 'controllerrevisions'] });
+    await place.mirror(only('pods', 'ingresses', 'roles', 'controllerrevisions'));
     const roles = 'resource/Role.rbac.authorization.k8s.io';
     const stored = await Promise.all(['pod', 'route', roles].map((root) => place.paths(root)));
     expect(stored).toEqual([['-/-/p'], ['in'], ['short']]);

@@ -1,6 +1,2 @@
-import { builtInKinds } from '../../../src/sync/mirror/model/kinds.ts';
-
-/** A scope that leaves out the other built-in kinds. */
-export const only = (...resources: string[]) => ({
-  exclude: builtInKinds.map(({ mapping }) => mapping.resource).filter((resource) => !resources.includes(resource)),
-});
+/** A scope of only these kinds. */
+export const only = (...resources: string[]) => ({ exclude: ['*'], resources });

@@ -51,6 +51,7 @@ export class Catalog {
   readonly #given: Definition[];
   #descriptors = new Map<string, Descriptor>();
   #definitions = new Map<string, Definition>();
+  #listed: readonly Definition[] = [];
   #admitted = new WeakSet<Definition>();
   readonly #admitting = new Map<Definition | undefined, Promise<void>>();
 
@@ -84,6 +85,7 @@ export class Catalog {
     const definitions = [...descriptors.map(definitionFrom), ...builtInDefinitions, ...this.#given];
     this.#descriptors = new Map(descriptors.map((descriptor) => [descriptor.root, descriptor]));
     this.#definitions = new Map(definitions.map((definition) => [definition.root, definition]));
+    this.#listed = [...this.#definitions.values()];
     this.#admitted = new WeakSet();
   }
 
@@ -94,8 +96,9 @@ export class Catalog {
     return offset !== this.#etcd.wire.offset;
   }
 
-  get definitions(): Definition[] {
-    return [...this.#definitions.values()];
+  /** The array stays the same until the collections change. */
+  get definitions(): readonly Definition[] {
+    return this.#listed;
   }
 
   sourceNamed(owner: string): RecordSource | undefined {

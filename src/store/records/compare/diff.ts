@@ -7,9 +7,10 @@ import type { CallOptions } from '../../core/options.ts';
 import { Selector } from '../../core/selector.ts';
 import type { ReadParts } from '../../journal/read/parts.ts';
 import { gapsOpenAt } from '../read/outages.ts';
+import { unrecordedIn } from '../read/unrecorded.ts';
 import { between, positionOf, type TouchedRecord, type DecodedVersion } from './between.ts';
 
-type Needs = Pick<ReadParts, 'etcd' | 'layout' | 'catalog' | 'codec' | 'reader'>;
+type Needs = Pick<ReadParts, 'etcd' | 'layout' | 'catalog' | 'codec' | 'clock' | 'journalStore' | 'reader'>;
 
 /** What `diff` takes. A record that begins or ceases to meet `labels` and `where` counts as added or removed. */
 export interface DiffOptions<T = unknown> extends CallOptions, QueryOptions<T> {
@@ -56,7 +57,8 @@ export async function diff(parts: Needs, selection: Selection, options: DiffOpti
     if (invalid) result.invalid.push(invalid);
     if (difference) await onChange(difference);
   }
-  const latest = from.rev > to.rev ? options.from : options.to;
+  const [earliest, latest] = from.rev > to.rev ? [options.to, options.from] : [options.from, options.to];
   const open = typeof latest === 'number' ? [] : await gapsOpenAt(parts, selector, { at: latest, signal });
-  return { ...result, gaps: [...touched.gaps, ...open] };
+  const unrecorded = await unrecordedIn(parts, selector, { since: earliest, until: latest, signal });
+  return { ...result, gaps: [...touched.gaps, ...open], ...(unrecorded.length > 0 && { unrecorded }) };
 }

@@ -163,6 +163,7 @@ export class EventMaker {
     const encrypted = now?.encrypted === true || before?.encrypted === true;
     addProvenance(event, stamp, encrypted, (is ? now : before)?.meta ?? {});
     if (is && stamp.ttl !== undefined) event.ttl = stamp.ttl;
+    if (stamp.firstSeen && !was) event.firstSeen = true;
     if (stamp.movedFrom !== undefined) event.movedFrom = stamp.movedFrom;
     if (stamp.movedTo !== undefined) event.movedTo = stamp.movedTo;
     const interval = change.inferred ?? stamp.inferred;

@@ -11,8 +11,12 @@ import type { ListOptions, ScanOptions } from '../../core/options.ts';
 import { Selector } from '../../core/selector.ts';
 import type { RecordParts } from '../parts.ts';
 import { stalenessOf } from './outages.ts';
+import { unrecordedIn } from './unrecorded.ts';
 
-type Needs = Pick<RecordParts, 'etcd' | 'layout' | 'catalog' | 'codec' | 'logger' | 'meter' | 'reader' | 'snapshots'>;
+type Needs = Pick<
+  RecordParts,
+  'etcd' | 'layout' | 'catalog' | 'codec' | 'clock' | 'logger' | 'meter' | 'journalStore' | 'reader' | 'snapshots'
+>;
 
 /** The most unreadable records that a summary names, which bounds a scan's memory. Any more are logged. */
 const MOST_INVALID = 10_000;
@@ -43,13 +47,16 @@ async function open(parts: Needs, selection: Selection, options: ListOptions): P
   }
   const selector = await Selector.of(parts.catalog, selection, options);
   const staleness = ahead(stalenessOf(parts, selector, options));
+  const at = options.at ?? options.rev ?? from?.rev;
+  const lacking = ahead(unrecordedIn(parts, selector, { at, signal: options.signal }));
   const snapshot = await snapshots.open(selector, options, from && { rev: from.rev, batch: from.batch });
-  const stale = await staleness;
+  const [stale, unrecorded] = [await staleness, await lacking];
   const summary: ListSummary = {
     rev: snapshot.position.rev,
     cursor: formatCursor(snapshot.position),
     invalid: [],
     stale,
+    ...(unrecorded.length > 0 && { unrecorded }),
   };
 
   async function* pages(): AsyncGenerator<Iterable<Entry>> {

@@ -1,7 +1,7 @@
 import type { Gap, Staleness } from '../../../events/index.ts';
 import type { ReadOptions } from '../../core/options.ts';
 import type { Selector } from '../../core/selector.ts';
-import { openGaps, partsOf, readStaleness, sourceStates, stalenessWithin } from '../../core/sources.ts';
+import { openGaps, partsOf, readStaleness, sourceStates, sourceStemsOf, stalenessWithin } from '../../core/sources.ts';
 import { gapsWithin, kindOfGap } from '../../journal/format/gap.ts';
 import type { ReadParts } from '../../journal/read/parts.ts';
 
@@ -32,7 +32,7 @@ export async function gapsOpenAt(parts: Needs, selector: Selector, { at, signal 
 }
 
 async function stillStale(parts: Needs, selector: Selector, { at, signal }: When): Promise<Staleness[]> {
-  const stale = await readStaleness(parts, { signal });
+  const stale = await readStaleness(parts, { signal }, sourceStemsOf(parts.catalog, selector));
   return stalenessWithin(stale, (path, since) => selector.touches(path) && !(at && at < new Date(since)));
 }
 
@@ -43,7 +43,8 @@ async function gapsEndedSince(
   at: Date,
   signal: AbortSignal | undefined,
 ): Promise<Outage[]> {
-  const mirrored = [...(await sourceStates(parts, { signal })).keys()].filter((path) => selector.touches(path));
+  const states = await sourceStates(parts, { signal }, sourceStemsOf(parts.catalog, selector));
+  const mirrored = [...states.keys()].filter((path) => selector.touches(path));
   if (mirrored.length === 0) return [];
   // A gap may name only a part of a collection, as in `pod/shop`.
   const collectionOf = (path: string): string | undefined => mirrored.find((root) => `${path}/`.startsWith(`${root}/`));

@@ -1,35 +1,42 @@
-import { abortable, deferred, type Deferred, retry } from '../../../async/index.ts';
-import { type RestMapping, UnknownResourceError } from '../../../k8s/index.ts';
-import { mirroredKindOf, resourceNameOf } from '../model/kinds.ts';
+import { abortable, backoff, deferred, type Deferred, sleep } from '../../../async/index.ts';
+import { resourceNameOf } from '../model/kinds.ts';
 import { type MirrorModel, ObjectTracker } from '../model/object-tracker.ts';
 import { pathInNamespace, pathOf } from '../model/paths.ts';
 import { notes, type WatchPosition } from '../notes.ts';
+import type { CoverageNotes } from '../registry/coverage-notes.ts';
 import type { MirrorPause } from '../registry/pause.ts';
 import type { Pipeline } from '../registry/pipeline.ts';
 import type { StatusReporter } from '../registry/status-reporter.ts';
-import { findMapping, targetsOfKind, type WatchTarget } from '../scope.ts';
-import type { MirrorSetup } from '../types.ts';
+import type { WatchTarget } from '../targets.ts';
+import type { MirrorReport, MirrorSetup } from '../types.ts';
+import { type KindFollower, NOT_SERVED } from './follower.ts';
 import { ClusterReader, isClusterError } from './reader.ts';
-import { ClusterWatcher, type ClusterWatcherOptions, LONGEST_DELAY_MS } from './watcher.ts';
+import type { ServedKinds } from './served-kinds.ts';
+import { ClusterWatcher, type ClusterWatcherEvents, isWorthWaitingFor } from './watcher.ts';
 
 const HOUR_MS = 3_600_000;
 const CATCHING_UP = 'the mirror is catching up';
+/** The first and the longest wait before the mirror asks again for a kind that it has never been able to read. */
+const TRIAL_DELAYS = [250, 60_000] as const;
 
 /** What all the watchers of one leader share. */
 export interface SupervisorOptions extends MirrorSetup {
   model: MirrorModel;
   pipeline: Pipeline;
   status: StatusReporter;
+  coverage: CoverageNotes;
   pause: MirrorPause;
+  served: ServedKinds;
+  follower: KindFollower;
   /** The saved positions, by the names of their notes. */
-  positions: ReadonlyMap<string, WatchPosition>;
+  positions: Map<string, WatchPosition>;
   /** True if the last label selector left out records that may now be in scope again. Those are out of date. */
   mayReadmit: boolean;
   /** For each collection that was stale when this leader took over, the time since which it was stale. */
   staleSince: ReadonlyMap<string, string>;
   confirmCluster(): Promise<void>;
-  /** Called when the cluster begins to serve a kind that was missing. */
-  onServed(kindName: string, mapping: RestMapping): void;
+  /** Runs a task for as long as the leader runs. If it fails, so does the leader. */
+  spawn(task: Promise<unknown>): void;
   /** The number of records written so far. */
   changes(): number;
 }
@@ -37,6 +44,10 @@ export interface SupervisorOptions extends MirrorSetup {
 interface Running {
   target: WatchTarget;
   tracker: ObjectTracker;
+  /** True for a discovered kind that has never been read. Nothing is stale on its account. */
+  isOnTrial: boolean;
+  /** Why a kind on trial could not be read. */
+  refusal?: string;
   /** Resolves when the target has first caught up, or has failed in a way that is unlikely to end soon. */
   settled: Deferred<void>;
 }
@@ -47,8 +58,8 @@ export class WatchSupervisor {
   objects = 0;
   readonly #shared: SupervisorOptions;
   readonly #running = new Map<string, Running>();
+  /** The targets that the first sync still waits for. */
   readonly #pending = new Set<WatchTarget>();
-  readonly #awaited: string[] = [];
 
   constructor(shared: SupervisorOptions) {
     this.#shared = shared;
@@ -64,85 +75,154 @@ export class WatchSupervisor {
     return abortable(Promise.all(all), this.#shared.signal);
   }
 
-  /** Adds a target. Its collections are reported as stale until it has caught up. */
-  add(target: WatchTarget, tracker: ObjectTracker): Running {
-    const { registry, status, staleSince } = this.#shared;
-    const { name, namespace } = target;
-    const running = { target, tracker, settled: deferred() };
-    this.#running.set(name, running);
+  /** The kinds on trial that could not be read. */
+  get unrecorded(): MirrorReport['unrecorded'] {
+    return [...this.#running.values()].flatMap(({ target, refusal }) =>
+      refusal ? { kind: target.name, reason: refusal } : [],
+    );
+  }
+
+  /** Adds a target for the first sync. */
+  add(target: WatchTarget, tracker: ObjectTracker): void {
+    const { coverage, served } = this.#shared;
+    const isKnown = coverage.isOpen(target) || tracker.inherited.size > 0;
+    if (target.isDiscovered && !isKnown && served.lacks(target.kind.mapping))
+      return coverage.explain(target, NOT_SERVED);
+    this.#enter(target, tracker, target.isDiscovered && !isKnown);
     this.#pending.add(target);
-    for (const collection of target.kind.collections) {
-      const since = staleSince.get(collection) ?? registry.internals.clock.iso();
-      status.report(name, [collection], { since, reason: CATCHING_UP, namespace });
-    }
+  }
+
+  /** Starts every watcher. Each runs until the signal aborts, or with `once`, until its target has settled. */
+  start(): void {
+    for (const running of this.#running.values()) this.#shared.spawn(this.#run(running));
+  }
+
+  /** Adds and starts a target that the cluster has begun to serve. */
+  watch(target: WatchTarget): void {
+    if (this.#running.has(target.name)) return;
+    const tracker = new ObjectTracker(this.#shared.model, target.kind);
+    this.#shared.spawn(this.#run(this.#enter(target, tracker, target.isDiscovered)));
+  }
+
+  #enter(target: WatchTarget, tracker: ObjectTracker, isOnTrial: boolean): Running {
+    const running = { target, tracker, isOnTrial, settled: deferred() };
+    this.#running.set(target.name, running);
+    this.#shared.coverage.explain(target, { reason: 'the mirror has not read it yet' });
+    if (!isOnTrial) this.#reportCatchingUp(target);
     return running;
   }
 
-  /** Adds a kind that the cluster does not serve yet. */
-  expect(kindName: string): void {
-    const reason = `the cluster does not serve "${kindName}". Check the spelling, or install its CustomResourceDefinition.`;
-    const { registry, options, status } = this.#shared;
-    this.#awaited.push(kindName);
-    options.logger?.warn({ kind: kindName }, `${kindName}: ${reason}`);
-    status.report(kindName, [pathOf('resource', kindName)], { since: registry.internals.clock.iso(), reason });
+  #reportCatchingUp({ name, kind, namespace }: WatchTarget): void {
+    const { registry, status, staleSince } = this.#shared;
+    for (const collection of kind.collections) {
+      const since = staleSince.get(collection) ?? registry.internals.clock.iso();
+      status.report(name, [collection], { since, reason: CATCHING_UP, namespace });
+    }
   }
 
-  /** Starts every watcher. Each task runs until the signal aborts, or with `once`, until its target has settled. */
-  tasks(): Promise<void>[] {
-    const awaited = this.#shared.options.once ? [] : this.#awaited;
-    return [
-      ...[...this.#running.values()].map((one) => this.#run(one)),
-      ...awaited.map((kindName) => this.#runOnceServed(kindName)),
-    ];
-  }
+  async #run(running: Running): Promise<void> {
+    const { target, tracker } = running;
+    const { registry, clients, served, scope, options, signal, pipeline, pause } = this.#shared;
+    const { once = false, verifyInterval = HOUR_MS, silenceTimeout, pageSize } = options;
+    const reader = new ClusterReader(clients, served, target, {
+      labels: scope.labels,
+      silenceTimeout,
+      pageSize,
+      signal,
+    });
+    const trial = running.isOnTrial ? await this.#tryOut(running, reader) : 'passed';
+    if (trial !== 'passed') return trial === 'gone' ? this.#retire(running) : undefined;
 
-  async #run({ target, tracker, settled }: Running): Promise<void> {
-    const { registry, clients, scope, options, signal, pipeline, status, pause } = this.#shared;
-    const { once = false, verifyInterval = HOUR_MS, silenceTimeout, pageSize, logger } = options;
-    const reader = new ClusterReader(clients, target, { labels: scope.labels, silenceTimeout, pageSize, signal });
-    const others = [...this.#running.values()];
+    const others = target.isDiscovered ? [] : [...this.#running.values()];
     const affected = [target, ...others.map((other) => other.target).filter((other) => dependsOn(other, target))];
-    const collections = [...new Set(affected.flatMap(({ kind }) => kind.collections))];
     const paths = [...new Set(affected.flatMap(pathsOf))];
-    let lastReason: string | undefined;
-    const settle = (): void => {
-      this.#showProgress(target);
-      settled.resolve();
-    };
-    const events: Pick<ClusterWatcherOptions, 'confirmCluster' | 'onObjects' | 'onSynced' | 'onStale' | 'onPause'> = {
-      confirmCluster: () => this.#shared.confirmCluster(),
-      onObjects: (count) => {
-        this.objects += count;
-        this.#showProgress();
-      },
-      onSynced: () => {
-        if (lastReason) logger?.info({ kind: target.name }, `${target.name}: synced again`);
-        lastReason = undefined;
-        if (this.#pending.has(target)) this.#warnIfAbsent(target);
-        status.report(target.name, collections, undefined);
-        settle();
-      },
-      onStale: (reason, since, lasting) => {
-        if (reason !== lastReason) logger?.warn({ kind: target.name }, reason);
-        lastReason = reason;
-        status.report(target.name, collections, { since, reason, namespace: target.namespace });
-        if (lasting) settle();
-      },
-      onPause: (since, reason = CATCHING_UP) =>
-        status.report(target.name, collections, { since, reason, namespace: target.namespace }),
-    };
+    const events = this.#eventsOf(running, [...new Set(affected.flatMap(({ kind }) => kind.collections))]);
     const settings = { target, paths, reader, tracker, pipeline, pause, registry, once, verifyInterval, signal };
     const watcher = new ClusterWatcher({ ...settings, ...events }, this.#positionOf(target, tracker));
     const needed = others.filter((other) => dependsOn(target, other.target));
     await abortable(Promise.all(needed.map((other) => other.settled.promise)), signal);
-    await watcher.run();
+    if ((await watcher.run()) === 'gone') await this.#retire(running);
+  }
+
+  /** Asks for a kind until it can be listed and watched. With `once`, it gives up when the first sync would. */
+  async #tryOut(running: Running, reader: ClusterReader): Promise<'passed' | 'refused' | 'gone'> {
+    const { coverage, options, signal } = this.#shared;
+    for (let failures = 0; ; await sleep(backoff(failures++, ...TRIAL_DELAYS), signal)) {
+      reader.followVersion();
+      const error = await reader.probe().catch((thrown: unknown) => thrown);
+      if (error === undefined) break;
+      signal.throwIfAborted();
+      if (!isClusterError(error)) throw error;
+      if (reader.isReplaced || (await reader.isGone(error).catch(() => false))) return 'gone';
+      if (isWorthWaitingFor(error, failures + 1)) continue;
+      running.refusal = error.code === 'FORBIDDEN' ? 'the mirror may not list and watch it' : 'its API does not answer';
+      coverage.explain(running.target, { reason: running.refusal });
+      this.#settle(running);
+      if (options.once) return 'refused';
+    }
+    Object.assign(running, { isOnTrial: false, refusal: undefined });
+    this.#reportCatchingUp(running.target);
+    return 'passed';
+  }
+
+  /** `collections` are those that are stale while the target is. */
+  #eventsOf(running: Running, collections: string[]): ClusterWatcherEvents {
+    const { target } = running;
+    const { status, coverage, follower, scope, options } = this.#shared;
+    const { name, kind, namespace } = target;
+    let lastReason: string | undefined;
+    return {
+      confirmCluster: () => this.#shared.confirmCluster(),
+      isCovered: () => coverage.isOpen(target),
+      onChanged: (object) => follower.noticeChange(kind, object),
+      onObjects: (count) => {
+        this.objects += count;
+        this.#showProgress();
+      },
+      onSynced: async () => {
+        await coverage.open(target);
+        if (lastReason) options.logger?.info({ kind: name }, `${name}: synced again`);
+        lastReason = undefined;
+        if (this.#pending.has(target)) this.#warnIfAbsent(target);
+        status.report(name, collections, undefined);
+        if (namespace === undefined || namespace === scope.namespaces[0]) await follower.describe(kind.mapping);
+        this.#settle(running);
+      },
+      onStale: (reason, since, lasting) => {
+        if (reason !== lastReason) options.logger?.warn({ kind: name }, reason);
+        lastReason = reason;
+        status.report(name, collections, { since, reason, namespace });
+        if (lasting) this.#settle(running);
+      },
+      onPause: (since, reason = CATCHING_UP) => status.report(name, collections, { since, reason, namespace }),
+    };
+  }
+
+  /** Ends the recording of a kind that the cluster no longer serves. Its history stays. */
+  async #retire(running: Running): Promise<void> {
+    const { target } = running;
+    const { status, coverage, follower, pipeline, positions } = this.#shared;
+    await coverage.close(target);
+    coverage.explain(target, NOT_SERVED);
+    for (const collection of target.kind.collections) status.withdraw(collection);
+    positions.delete(notes.position + target.name);
+    void pipeline.submit({ notes: [[notes.position + target.name, undefined]] });
+    this.#running.delete(target.name);
+    this.#settle(running);
+    follower.noticeRetirement();
+  }
+
+  #settle({ target, settled }: Running): void {
+    this.#showProgress(target);
+    settled.resolve();
   }
 
   /** A watcher notices a pause only at its next event, but readers are told at once. */
   #reportPauses(): void {
     const { registry, status, pause } = this.#shared;
     const since = registry.internals.clock.iso();
-    for (const { target } of this.#running.values()) {
+    for (const { target, isOnTrial } of this.#running.values()) {
+      if (isOnTrial) continue;
       const reason = pause.reasonFor(target.kind);
       status.report('pause', target.kind.collections, reason === undefined ? undefined : { since, reason });
     }
@@ -166,20 +246,6 @@ export class WatchSupervisor {
     if (model.wantedRecords.get(pathOf('namespace', namespace))) return;
     const message = `The cluster has no namespace "${namespace}". Check the spelling, unless it is yet to be created.`;
     options.logger?.warn({ namespace }, message);
-  }
-
-  async #runOnceServed(kindName: string): Promise<void> {
-    const { clients, scope, model, status, signal } = this.#shared;
-    const mapping = await retry(
-      async () => (await findMapping(clients, kindName, signal)) ?? Promise.reject(new UnknownResourceError(kindName)),
-      { when: isClusterError, delays: [500, LONGEST_DELAY_MS], signal },
-    );
-    status.withdraw(pathOf('resource', kindName));
-    this.#shared.onServed(kindName, mapping);
-    const added = targetsOfKind(mirroredKindOf(mapping), scope)
-      .filter(({ name }) => !this.#running.has(name))
-      .map((target) => this.add(target, new ObjectTracker(model, target.kind)));
-    await Promise.all(added.map((running) => this.#run(running)));
   }
 
   #showProgress(settled?: WatchTarget): void {

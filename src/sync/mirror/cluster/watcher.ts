@@ -1,26 +1,38 @@
 import { abortable, backoff, sleep } from '../../../async/index.ts';
-import { hasCode } from '../../../errors/index.ts';
+import { AnnalsError, hasCode } from '../../../errors/index.ts';
 import { SHORTEST_WATCH, watchCutShort } from '../../../k8s/dynamic/list-watch.ts';
 import { isTransient, retryAfterOf } from '../../../k8s/errors.ts';
 import type { WatchEvent } from '../../../k8s/index.ts';
 import type { Gap, Interval, Registry } from '../../../store/index.ts';
 import { prunedBy } from '../../apply/attribution.ts';
+import { isEventKind } from '../model/kinds.ts';
 import type { ChangeOrigin, MirrorChange, ObjectTracker } from '../model/object-tracker.ts';
 import { notes, type WatchPosition } from '../notes.ts';
 import { type MirrorPause, PausedError } from '../registry/pause.ts';
 import type { Pipeline, PipelineStep } from '../registry/pipeline.ts';
-import type { WatchTarget } from '../scope.ts';
+import type { WatchTarget } from '../targets.ts';
 import { type ClusterReader, isClusterError } from './reader.ts';
 
 /** The shortest watch that a server grants. If such a watch delivers no change, nothing is left to replay. */
 const REPLAY_WATCH_MS = 1000;
 const FIRST_DELAY_MS = 250;
 /** The longest wait after a failure. This is also how often the mirror asks again for a forbidden or missing kind. */
-export const LONGEST_DELAY_MS = 8000;
+const LONGEST_DELAY_MS = 8000;
 /** With `once`, the mirror gives up on a kind after this many failures in a row, or about twenty seconds. */
 const MOST_FAILURES_ONCE = 8;
+/** The first sync stops waiting for a discovered kind after this many failures, or after one timeout. */
+const MOST_FAILURES_DISCOVERED = 3;
 
-export interface ClusterWatcherOptions {
+/** Whether the first sync should still wait for a discovered kind that has failed so often. */
+export function isWorthWaitingFor(error: AnnalsError, failures: number): boolean {
+  return (
+    failures < MOST_FAILURES_DISCOVERED &&
+    error.code !== 'TIMEOUT' &&
+    (isTransient(error) || hasCode(error, 'NOT_FOUND', 'HISTORY_GONE'))
+  );
+}
+
+export interface ClusterWatcherOptions extends ClusterWatcherEvents {
   target: WatchTarget;
   /** The paths that a missed change would have affected: the target's records, and those that depend on them. */
   paths: string[];
@@ -32,10 +44,18 @@ export interface ClusterWatcherOptions {
   once: boolean;
   verifyInterval: number;
   signal: AbortSignal;
+}
+
+/** What a watcher asks of its supervisor, and tells it. */
+export interface ClusterWatcherEvents {
   /** Rejects unless the server is still the cluster that the prefix is bound to. */
   confirmCluster(): Promise<void>;
   onObjects(count: number): void;
-  onSynced(): void;
+  /** Whether the target has been recorded up to the mirror's last outage. If not, its objects are only first seen. */
+  isCovered(): boolean;
+  /** Called with the name of each object that a watch reports. */
+  onChanged(name: string): void;
+  onSynced(): Promise<void>;
   /** `lasting` means that the failure is unlikely to end soon, so the first sync should not wait for this target. */
   onStale(reason: string, since: string, lasting: boolean): void;
   /** Called with a reason when the watcher pauses, and without one when it begins to catch up. */
@@ -43,7 +63,7 @@ export interface ClusterWatcherOptions {
 }
 
 function withOrigin(changes: MirrorChange[], origin: ChangeOrigin): MirrorChange[] {
-  return changes.map((change) => ({ ...change, ...origin }));
+  return changes.map((change) => Object.assign(change, origin));
 }
 
 /**
@@ -66,24 +86,32 @@ export class ClusterWatcher {
   #isCatchingUp = true;
   #late: WatchPosition['late'];
   #failures = 0;
+  /** The API version that the kind has moved to, until its records have been stored in that version. */
+  #newVersion: string | undefined;
+  /** Whether the server keeps a quiet watch's position fresh. For Events, and for many aggregated APIs, it does not. */
+  #bookmarks: 'sent' | 'lacking' | 'unknown';
 
   constructor(options: ClusterWatcherOptions, saved: WatchPosition | undefined) {
     this.#options = options;
     this.#version = saved?.resourceVersion;
     this.#completeUntil = saved?.time;
     this.#late = saved?.late;
+    this.#bookmarks = isEventKind(options.target.kind) ? 'lacking' : 'unknown';
   }
 
-  /** Keeps going through failures of the cluster until the signal aborts, or with `once`, until the target settles. */
-  async run(): Promise<void> {
+  /**
+   * Keeps going through failures of the cluster until the signal aborts, or with `once`, until the target settles. It
+   * also ends when the cluster stops serving a discovered kind, and then resolves to `gone`.
+   */
+  async run(): Promise<'gone' | undefined> {
     const { target, pause, once, signal } = this.#options;
     for (let isFirst = true; ; isFirst = false) {
       try {
         await pause.check(target.kind);
         // After a failure, another cluster may answer at the same address. Its list would delete every record.
         if (!isFirst) await this.#options.confirmCluster();
-        await this.#syncAndWatch();
-        if (once) return;
+        const outcome = await this.#syncAndWatch();
+        if (once || outcome) return outcome;
       } catch (error) {
         signal.throwIfAborted();
         if (error instanceof PausedError && !once) {
@@ -91,17 +119,27 @@ export class ClusterWatcher {
           continue;
         }
         if (!isClusterError(error)) throw error;
-        this.#isCatchingUp = true;
-        const expired = error.code === 'HISTORY_GONE';
-        if (expired) this.#version = undefined;
-        // A kind that has moved to another API version is not found once. The next try reads the new version.
-        const temporary = expired || isTransient(error) || (error.code === 'NOT_FOUND' && this.#failures === 0);
-        const lasting = !temporary || (once && this.#failures + 1 >= MOST_FAILURES_ONCE);
-        this.#options.onStale(`${target.name}: ${error.message}`, this.#completeUntil ?? this.#now(), lasting);
-        if (once && lasting) return;
+        if (this.#noteFailure(error) && once) return undefined;
         await sleep(Math.max(retryAfterOf(error), backoff(this.#failures++, FIRST_DELAY_MS, LONGEST_DELAY_MS)), signal);
       }
     }
+  }
+
+  /** Reports a failure, and returns whether it is likely to last. */
+  #noteFailure(error: AnnalsError): boolean {
+    const { target, once } = this.#options;
+    const expired = error.code === 'HISTORY_GONE';
+    if (expired && !this.#isCatchingUp && this.#bookmarks === 'unknown') this.#bookmarks = 'lacking';
+    if (expired) this.#version = undefined;
+    this.#isCatchingUp = true;
+    // A kind that has left or moved to another API version is not found once. The next try finds out which it is.
+    const mayHaveMoved = error.code === 'NOT_FOUND' && this.#failures === 0;
+    if (mayHaveMoved && target.isDiscovered) return false;
+    const lasting = target.isDiscovered
+      ? !isWorthWaitingFor(error, this.#failures + 1)
+      : !(expired || isTransient(error) || mayHaveMoved) || (once && this.#failures + 1 >= MOST_FAILURES_ONCE);
+    this.#options.onStale(`${target.name}: ${error.message}`, this.#completeUntil ?? this.#now(), lasting);
+    return lasting;
   }
 
   async #waitOutPause(reason: string): Promise<void> {
@@ -114,22 +152,37 @@ export class ClusterWatcher {
   }
 
   /** Catches up, and then watches until it is time to list the target again. */
-  async #syncAndWatch(): Promise<void> {
+  async #syncAndWatch(): Promise<'gone' | undefined> {
     const { target, reader, once, verifyInterval, signal } = this.#options;
     try {
+      if (reader.isReplaced) throw new AnnalsError('NOT_FOUND', 'The cluster no longer serves this kind.');
+      this.#followVersion();
       await this.#catchUp();
     } catch (error) {
       if (!(await reader.isGone(error))) throw error;
       await this.#removeAll();
+      if (target.isDiscovered) return 'gone';
       if (!target.kind.optional) throw error;
-      this.#options.onSynced();
-      return once ? undefined : sleep(LONGEST_DELAY_MS * 4, signal);
+      await this.#options.onSynced();
+      if (!once) await sleep(LONGEST_DELAY_MS * 4, signal);
+      return undefined;
     }
-    this.#options.onSynced();
-    if (once) return;
+    await this.#options.onSynced();
+    if (once) return undefined;
     const due = performance.now() + verifyInterval * (0.9 + Math.random() / 5);
-    for (; performance.now() < due; this.#failures = 0) await this.#watchOnce();
+    for (; performance.now() < due && !this.#followVersion() && !reader.isReplaced; this.#failures = 0)
+      await this.#watchOnce();
     this.#mustList = true;
+    return undefined;
+  }
+
+  /** Returns whether the kind has just moved to another API version. */
+  #followVersion(): boolean {
+    const version = this.#options.reader.followVersion();
+    if (!version) return false;
+    this.#options.tracker.forgetVersions();
+    [this.#newVersion, this.#mustList] = [version, true];
+    return true;
   }
 
   /** Resolves once the registry has the target's objects as they were at the time of the call, or later. */
@@ -152,16 +205,19 @@ export class ClusterWatcher {
 
   /** Runs one watch request until the server ends it. */
   async #watchOnce(): Promise<void> {
+    // The server would soon forget the position of a quiet kind. If this watch stays empty, it proves a later one.
+    const latest = this.#bookmarks === 'lacking' ? await this.#options.reader.currentVersion() : undefined;
     const [began, from, started] = [this.#now(), this.#version, performance.now()];
     for await (const event of this.#options.reader.watch(from!)) {
       if (event.type === 'watching') continue;
       // A bookmark may have been delayed on the way, so it proves only that nothing before this watch was missed.
-      if (event.type === 'bookmark') this.#completeUntil = began;
+      if (event.type === 'bookmark') [this.#completeUntil, this.#bookmarks] = [began, 'sent'];
       await this.#handleEvent(event);
     }
     if (performance.now() - started >= SHORTEST_WATCH) this.#completeUntil = began;
     else if (this.#version === from) throw watchCutShort();
-    await this.#options.pipeline.offer(this.#positionStep());
+    if (this.#version === from && Number(latest) > Number(from)) this.#version = latest;
+    this.#postponePosition();
   }
 
   /** Deletes all of the target's records, because the cluster no longer serves the kind. */
@@ -178,7 +234,7 @@ export class ClusterWatcher {
 
   async #verify(version: string): Promise<void> {
     // If this list differs from the last list plus its watch, changes were missed. A restore from backup does that.
-    const from = this.#listedAt;
+    const from = this.#newVersion ? undefined : this.#listedAt;
     const missed = (): Interval | undefined => (from ? { from, to: this.#now() } : undefined);
     try {
       const { changed } = await this.#list(version, missed);
@@ -220,12 +276,14 @@ export class ClusterWatcher {
     const result = { version: '', changed: false };
     const began = this.#now();
     let storing = Promise.resolve(false);
+    const firstSeen = !this.#options.isCovered() || undefined;
+    const reason = this.#newVersion && `read again as ${this.#newVersion}`;
     // Each page is prepared while the one before it is being stored.
     const store = async (changes: MirrorChange[]): Promise<void> => {
       const earlier = storing;
       const inferred = missed();
       pause.count(changes);
-      storing = pipeline.submit({ changes: inferred ? withOrigin(changes, { inferred }) : changes });
+      storing = pipeline.submit({ changes: withOrigin(changes, { inferred, firstSeen, reason }) });
       if (await earlier) result.changed = true;
     };
     tracker.beginList();
@@ -237,7 +295,7 @@ export class ClusterWatcher {
     }
     await store(tracker.endList());
     if (await storing) result.changed = true;
-    [this.#listedAt, this.#mustList] = [began, false];
+    [this.#listedAt, this.#mustList, this.#newVersion] = [began, false, undefined];
     return result;
   }
 
@@ -265,9 +323,15 @@ export class ClusterWatcher {
       changes = withOrigin(tracker.remove(event.object), { release });
     } else if (event.type !== 'bookmark') changes = tracker.update(event.object);
     this.#version = event.resourceVersion;
-    if (this.#isCatchingUp && changes.length > 0) this.#late = true;
+    if (event.type !== 'bookmark') this.#options.onChanged(event.object.metadata.name);
+    if (changes.length === 0) return this.#postponePosition();
+    if (this.#isCatchingUp) this.#late = true;
     pause.count(changes);
     await pipeline.offer({ changes, ...this.#positionStep() });
+  }
+
+  #postponePosition(): void {
+    for (const [name, position] of this.#positionStep().notes ?? []) this.#options.pipeline.postpone(name, position);
   }
 
   #positionStep(): PipelineStep {

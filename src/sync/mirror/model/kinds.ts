@@ -1,6 +1,7 @@
 import type { KubeObject, RestMapping, Stored } from '../../../k8s/index.ts';
 import { encodeSegment, NONE } from '../../../keys/index.ts';
-import { findKind, parseWorkloadSegment, workloadSegment } from '../../../kinds/index.ts';
+import { findKind, parseWorkloadSegment, pathOfKind, workloadSegment } from '../../../kinds/index.ts';
+import { fullNameOf } from '../../../query/index.ts';
 import { CLASS_EXISTS, type Merge, mergeAddresses, mergeSlices, SERVICE_NAME } from './merges.ts';
 import { pathOf } from './paths.ts';
 import type { LabelMap, Selectable } from './placement.ts';
@@ -25,7 +26,7 @@ export interface MirroredKind {
   /** Older clusters do not serve this kind, so its absence is not an error. */
   optional?: true;
   /** Set for kinds whose objects may be a megabyte each. */
-  largestPage?: number;
+  largestPage?: number | undefined;
   /** Keys are made from `object`, as the cluster has it. Values are made from `value`, the form to be stored. */
   project(object: Stored, value: KubeObject): Contribution[];
 }
@@ -47,6 +48,8 @@ interface KeyedObject extends KubeObject {
   status?: { loadBalancer?: { ingress?: { ip?: string; hostname?: string }[] } };
 }
 
+/** The full name of the kind CustomResourceDefinition. */
+export const DEFINITIONS = 'customresourcedefinitions.apiextensions.k8s.io';
 const NETWORKING = 'networking.k8s.io';
 /** The server does not validate an owner's name or a class annotation. Only text like this can name an object. */
 const POSSIBLE_NAME = /^[ -~]{1,253}$/;
@@ -177,18 +180,30 @@ export const builtInKinds: readonly MirroredKind[] = [
 ];
 
 /** A kind's name as kubectl prints it, such as `pods` or `deployments.apps`. */
-export function resourceNameOf({ mapping: { resource, group } }: Pick<MirroredKind, 'mapping'>): string {
-  return group ? `${resource}.${group}` : resource;
+export function resourceNameOf({ mapping }: Pick<MirroredKind, 'mapping'>): string {
+  return fullNameOf(mapping);
 }
 
 /** The built-in kind for this mapping. Any other kind is mirrored into the `resource` collection. */
 export function mirroredKindOf(mapping: RestMapping): MirroredKind {
   const builtIn = builtInKinds.find((kind) => resourceNameOf(kind) === resourceNameOf({ mapping }));
-  const root = pathOf('resource', mapping.group ? `${mapping.kind}.${mapping.group}` : mapping.kind);
+  const root = pathOfKind(mapping);
   const project = ({ metadata: { namespace = NONE, name } }: Stored, value: KubeObject): Contribution[] => [
     { id: pathOf(root, namespace, name), value },
   ];
-  return builtIn ?? { mapping, collections: [root], project };
+  return (
+    builtIn ?? {
+      mapping,
+      collections: [root],
+      project,
+      largestPage: fullNameOf(mapping) === DEFINITIONS ? 20 : undefined,
+    }
+  );
+}
+
+/** Whether a kind's objects are Kubernetes Events, in either of the two groups that serve them. */
+export function isEventKind({ mapping: { group, resource } }: MirroredKind): boolean {
+  return resource === 'events' && (group === '' || group === 'events.k8s.io');
 }
 
 /** Finds a built-in kind by its plural, singular or short name, with or without its group. */

@@ -8,21 +8,25 @@ import type { Concealed, Concealer, CredentialMemory } from './concealer.ts';
 import { contentOf, isCoreSecret } from './content.ts';
 import { type Contribution, type MirroredKind, resourceNameOf, selectorOf } from './kinds.ts';
 import { lastManaged, managerOfChange } from './manager.ts';
-import type { WantedRecord } from './plan.ts';
+import type { RecordContent, WantedRecord } from './plan.ts';
 import type { WantedRecords } from './wanted-records.ts';
 
 /** What is known about who changed a record, and why. */
-export interface ChangeOrigin extends Pick<Origin, 'manager' | 'release' | 'inferred'> {
+export interface ChangeOrigin extends Pick<Origin, 'manager' | 'release' | 'inferred' | 'firstSeen'> {
   reason?: string;
   /** The manager and release are the object's creator, so they do not apply if the registry already has the object. */
   ifNew?: boolean;
+  /** Finds the manager and the release, given the object's previous version. The writer reads that from the registry. */
+  attribute?: ((previous: KubeObject) => ChangeOrigin) | undefined;
 }
 
 /** A record's new state, on its way to the registry. */
 export interface MirrorChange extends ChangeOrigin {
   id: string;
   wanted: WantedRecord | undefined;
-  /** The parsed form of `wanted.json`, if it is still in memory. The writer then need not parse the JSON. */
+  /** Absent if the value was stored earlier, as when a record only moves. */
+  content?: RecordContent | undefined;
+  /** The parsed form of `content.json`, if it is still in memory. The writer then need not parse the JSON. */
   value?: unknown;
 }
 
@@ -40,9 +44,10 @@ export interface MirrorModel {
 /** What is remembered of an object. */
 interface TrackedObject {
   uid: string;
+  /** Empty if the version that was seen last must not be compared with the next. */
   resourceVersion: string;
   lastManaged?: string;
-  /** The object's JSON, to compare its next version with. It shares the record's Buffer where the two are equal. */
+  /** The object's JSON, to compare its next version with. It is kept only if a change can touch several records. */
   json?: Buffer | undefined;
   ids: string[];
   credentials?: CredentialMemory | undefined;
@@ -75,6 +80,11 @@ export class ObjectTracker {
     const { namespace = '', name, uid } = service.metadata;
     this.#model.wantedRecords.select(namespace, name, selectorOf(service));
     this.#seen.set(keyOf(service), { uid, resourceVersion: '', ids: [], list: 0 });
+  }
+
+  /** Makes the next list store every object again, as after a move to another API version. */
+  forgetVersions(): void {
+    for (const seen of this.#seen.values()) seen.resourceVersion = '';
   }
 
   beginList(): void {
@@ -129,10 +139,11 @@ export class ObjectTracker {
       const contributions = value ? this.#contributionsOf(object, value, concealed) : [];
       const changed = this.#replace(key, old, contributions, encrypted);
       const whole = contributions.find((contribution) => contribution.value === value && !contribution.merge);
-      seen.json = whole ? this.#model.wantedRecords.get(whole.id)!.json : value && Buffer.from(printJson(value));
+      const isOneRecord = whole !== undefined && contributions.length === 1 && !this.#isService;
+      if (value && !isOneRecord) seen.json = Buffer.from(printJson(value));
       seen.ids = contributions.map(({ id }) => id);
       seen.lastManaged = lastManaged(managedFields);
-      const origin = originOf(object, value, old?.uid === uid ? old : undefined);
+      const origin = originOf(object, value, old?.uid === uid && old.resourceVersion !== '' ? old : undefined);
       return [...changed, ...moves].map((id) => {
         const change = this.#change(id, origin);
         if (id === whole?.id) change.value = value;
@@ -211,7 +222,8 @@ export class ObjectTracker {
   }
 
   #change(id: string, origin?: ChangeOrigin): MirrorChange {
-    return { id, wanted: this.#model.wantedRecords.get(id), ...origin };
+    const { wantedRecords } = this.#model;
+    return { id, wanted: wantedRecords.get(id), content: wantedRecords.contentOf(id), ...origin };
   }
 }
 
@@ -220,14 +232,17 @@ function keyOf({ metadata: { namespace = '', name } }: Stored): string {
 }
 
 function originOf(object: Stored, value: KubeObject | undefined, old: TrackedObject | undefined): ChangeOrigin {
-  const { managedFields = [] } = object.metadata;
-  const previous =
-    old?.json === undefined ? undefined : { ...old, value: parseJson(old.json.toString()) as KubeObject };
-  // Both stamps come from the stored form. If a transform dropped only one, every change would look like a release.
-  const stamped = { metadata: { annotations: (previous ? value : object)?.metadata.annotations, managedFields } };
+  const { managedFields = [], annotations } = object.metadata;
+  const attribute = (previous: KubeObject): ChangeOrigin => ({
+    manager: managerOfChange(managedFields, value, { value: previous, lastManaged: old?.lastManaged }),
+    // Both stamps come from the stored form. If a transform dropped only one, every change would look like a release.
+    release: releaseOf({ metadata: { annotations: value?.metadata.annotations, managedFields } }, previous),
+  });
+  if (old?.json) return attribute(parseJson(old.json.toString()) as KubeObject);
+  if (old && old.ids.length > 0 && !old.unmirrorable) return { attribute };
   return {
-    manager: managerOfChange(managedFields, value, previous),
-    release: releaseOf(stamped, previous?.value),
-    ifNew: !previous,
+    manager: managerOfChange(managedFields, value, undefined),
+    release: releaseOf({ metadata: { annotations, managedFields } }, undefined),
+    ifNew: true,
   };
 }

@@ -13,12 +13,17 @@ export interface Fingerprint {
   concealed: boolean;
 }
 
-/** What the registry should hold for one id. */
-export interface WantedRecord extends Fingerprint {
-  /** A Buffer lies outside the heap, which the garbage collector lets grow to several times its live size. */
+/** A record's value. The mirror holds it only until it is stored. */
+export interface RecordContent {
   json: Buffer;
   /** The value with its real credentials, if they are to be stored. */
   whole: Buffer | undefined;
+}
+
+/** What the registry should hold for one id. */
+export interface WantedRecord extends Fingerprint {
+  /** An upper bound on the size of the value as it is stored. */
+  bytes: number;
   /** The home path, then the aliases. */
   paths: readonly string[];
 }

@@ -1,9 +1,11 @@
 import type { MirrorChange } from '../model/object-tracker.ts';
-import type { PlannedWrite, WantedRecord } from '../model/plan.ts';
+import type { PlannedWrite } from '../model/plan.ts';
 
 /** This many writes, plus {@link MOST_NOTES} notes and a gap, fill one transaction. */
 const MOST_WRITES = 100;
 export const MOST_NOTES = 19;
+/** How many notes a transaction takes that writes no records. */
+export const MOST_NOTES_ALONE = 100;
 /** A request carries each value twice. Above about this size the store uploads values first, which is slower. */
 const MOST_BYTES = 512 * 1024;
 /** The limit for one record and its aliases, when they have a transaction to themselves. */
@@ -19,14 +21,9 @@ export interface PlannedChange {
   partial: boolean;
 }
 
-/** The strings that hold credentials are stored a second time, encrypted and in base64. */
-function weightOf({ json, whole }: WantedRecord): number {
-  return json.length + Math.ceil(((whole?.length ?? 0) * 4) / 3);
-}
-
 /** Keeps as many of a change's writes as fit into one transaction. */
 export function withinLimits(change: MirrorChange, writes: PlannedWrite[]): PlannedChange {
-  const each = change.wanted ? weightOf(change.wanted) : 0;
+  const each = change.wanted?.bytes ?? 0;
   const most = Math.min(writes.length, MOST_WRITES, Math.max(2, Math.floor(MOST_BYTES_ALONE / each)));
   const clearsTheWay = change.wanted !== undefined && writes.some(({ remove, cause }) => remove && cause === 'mirror');
   return { change, writes: writes.slice(0, most), bytes: most * each, partial: clearsTheWay || writes.length > most };

@@ -1,14 +1,23 @@
-import { hasCode } from '../../../errors/index.ts';
+import { AnnalsError, hasCode } from '../../../errors/index.ts';
 import { builtInDefinitions } from '../../../keys/built-in.ts';
 import { mirrorSource } from '../../../keys/mirror-source.ts';
 import { recordIdOf } from '../../../kinds/index.ts';
-import type { Entry, Registry } from '../../../store/index.ts';
+import { type Entry, HistoryGoneError, type Registry } from '../../../store/index.ts';
 import { type Meta, parseEnvelope, shownForm, type StoredRecord } from '../../../store/internal.ts';
 import { printJson } from '../../../text/index.ts';
-import { type ExistingRecord, fingerprintOf, OWNER } from '../model/plan.ts';
+import {
+  type ExistingRecord,
+  type Fingerprint,
+  fingerprintOf,
+  isSame,
+  OWNER,
+  type RecordContent,
+} from '../model/plan.ts';
 
 /** Every collection that the mirror writes to. */
 export const MIRRORED = builtInDefinitions.filter(({ source }) => source === mirrorSource).map(({ root }) => root);
+
+const UNREADABLE = ['INVALID', 'NO_KEY', 'CORRUPT', 'HISTORY_GONE'] as const;
 
 /** Every write through Annals has an actor, so a record with none was put straight into etcd. */
 function existingFromMeta(
@@ -37,6 +46,8 @@ function metaOf({ bytes }: StoredRecord): Meta {
 export class ExistingRecords {
   readonly #registry: Registry;
   readonly #byId = new Map<string, readonly ExistingRecord[]>();
+  /** For each id that someone else has changed, the mirror's own last record. History still has its value. */
+  readonly #overwritten = new Map<string, ExistingRecord>();
   #loadedAt = 0;
 
   constructor(registry: Registry) {
@@ -104,7 +115,53 @@ export class ExistingRecords {
 
   /** Reads a path again, whoever wrote it. */
   async refresh(path: string, signal: AbortSignal | undefined): Promise<void> {
-    this.set(recordIdOf(path), path, await this.#read(path, signal));
+    const id = recordIdOf(path);
+    const [own, found] = [this.of(id).find((record) => record.path === path), await this.#read(path, signal)];
+    if (own?.digest && own.digest !== found?.digest && !this.#overwritten.has(id)) this.#overwritten.set(id, own);
+    this.set(id, path, found);
+  }
+
+  /** Call this once an id's records are as they should be. */
+  settle(id: string): void {
+    this.#overwritten.delete(id);
+  }
+
+  /** The value that the mirror last stored for an object, with placeholders. Undefined if that cannot be read. */
+  async lastShown(id: string, uid: string | undefined, signal: AbortSignal): Promise<unknown> {
+    const own = this.of(id).find((record) => record.digest && record.uid === uid);
+    const entry = own && (await this.#version(own, signal));
+    return entry && (shownForm(entry.value) ?? entry.value);
+  }
+
+  /** Reads a value back that the mirror stored earlier. Without it, the leader can only start afresh. */
+  async contentOf(id: string, wanted: Fingerprint, signal: AbortSignal): Promise<RecordContent> {
+    for (const record of [...this.of(id), this.#overwritten.get(id)]) {
+      const entry = record && isSame(record, wanted) ? await this.#version(record, signal) : undefined;
+      if (!entry) continue;
+      const shown = shownForm(entry.value);
+      const hasSecrets = shown !== undefined && !this.#registry.internals.codec.keyring.isEmpty;
+      const bytesOf = (value: unknown): Buffer => Buffer.from(printJson(value));
+      return { json: bytesOf(shown ?? entry.value), whole: hasSecrets ? bytesOf(entry.value) : undefined };
+    }
+    throw new AnnalsError(
+      'HISTORY_GONE',
+      `The registry no longer has the value of ${id}, so the cluster must be read again.`,
+    );
+  }
+
+  /** The entry that a record stands for. If the path has changed since, it is read from history. */
+  async #version({ path, rev, digest }: ExistingRecord, signal: AbortSignal): Promise<Entry | undefined> {
+    const read = (at?: number): Promise<Entry | undefined> =>
+      this.#registry.get(path, { rev: at, signal }).catch((error: unknown) => {
+        // A record that was written before history begins was still the same at that beginning.
+        if (error instanceof HistoryGoneError && at === rev) return read(error.oldest);
+        if (hasCode(error, ...UNREADABLE, 'ARCHIVE_UNAVAILABLE')) return undefined;
+        throw error;
+      });
+    const current = await read();
+    if (current?.rev === rev) return current;
+    const earlier = await read(rev);
+    return earlier && existingFromEntry(earlier).digest === digest ? earlier : undefined;
   }
 
   async #read(path: string, signal: AbortSignal | undefined): Promise<ExistingRecord | undefined> {
@@ -112,7 +169,7 @@ export class ExistingRecords {
       const entry = await this.#registry.get(path, { signal });
       return entry && existingFromEntry(entry);
     } catch (error) {
-      if (!hasCode(error, 'INVALID', 'NO_KEY', 'CORRUPT', 'HISTORY_GONE')) throw error;
+      if (!hasCode(error, ...UNREADABLE)) throw error;
       const stored = await this.#stored(path, signal);
       return stored && existingFromMeta(path, stored.rev, metaOf(stored));
     }

@@ -8,7 +8,7 @@ import { type MirrorModel, ObjectTracker } from '../model/object-tracker.ts';
 import { pathInNamespace } from '../model/paths.ts';
 import { WantedRecords } from '../model/wanted-records.ts';
 import type { ResolvedScope, SavedScope } from '../notes.ts';
-import { targetFinder, type WatchTarget } from '../scope.ts';
+import { targetFinder, type WatchTarget } from '../targets.ts';
 import type { MirrorContentOptions } from '../types.ts';
 import type { ExistingRecords } from './existing-records.ts';
 

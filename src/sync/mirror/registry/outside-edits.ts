@@ -22,7 +22,7 @@ export async function repairOutsideEdits(registry: Registry, options: RepairOpti
     if (!(await existing.isRecord(path))) return;
     const id = recordIdOf(path);
     const wanted = model.wantedRecords.get(id);
-    const changes = [{ id, wanted, reason: 'restored from the cluster' }];
+    const changes = [{ id, wanted, content: model.wantedRecords.contentOf(id), reason: 'restored from the cluster' }];
     if (!wanted && undecided.some((ids) => ids.has(id))) await pipeline.offer({ refresh: [path] });
     else if (wanted || mayBeOurs) await pipeline.offer({ refresh: [path], changes });
   };

@@ -2,7 +2,7 @@ import { deferred, shareRuns, sleep } from '../../../async/index.ts';
 import { AnnalsError } from '../../../errors/index.ts';
 import type { Logger, Registry } from '../../../store/index.ts';
 import type { ArchiveHoldUp } from '../../../store/internal.ts';
-import type { MirroredKind } from '../model/kinds.ts';
+import { isEventKind, type MirroredKind } from '../model/kinds.ts';
 import type { MirrorChange } from '../model/object-tracker.ts';
 import type { Pipeline } from './pipeline.ts';
 
@@ -29,8 +29,8 @@ export class PausedError extends AnnalsError {
   }
 }
 
-function groupOf({ mapping: { group, resource } }: MirroredKind): Group {
-  return resource === 'events' && (group === '' || group === 'events.k8s.io') ? 'events' : 'others';
+function groupOf(kind: MirroredKind): Group {
+  return isEventKind(kind) ? 'events' : 'others';
 }
 
 /**
@@ -72,7 +72,7 @@ export class MirrorPause {
 
   /** Counts changes that are on their way to etcd. */
   count(changes: readonly MirrorChange[]): void {
-    for (const { id, wanted } of changes) this.#allowance -= id.length + (wanted?.json.length ?? 0);
+    for (const { id, wanted } of changes) this.#allowance -= id.length + (wanted?.bytes ?? 0);
   }
 
   /** Resolves once a kind is in the given state. It rejects when {@link run} ends. */

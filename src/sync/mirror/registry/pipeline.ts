@@ -1,7 +1,7 @@
 import { deferred, type Deferred } from '../../../async/index.ts';
 import type { Gap } from '../../../store/index.ts';
 import type { MirrorChange } from '../model/object-tracker.ts';
-import { MOST_NOTES, TransactionBatches } from './batches.ts';
+import { MOST_NOTES, MOST_NOTES_ALONE, TransactionBatches } from './batches.ts';
 import type { Bookkeeping, MirrorWriter } from './writer.ts';
 
 /** When more steps than this are queued, `offer` makes its caller wait. */
@@ -40,6 +40,7 @@ export class Pipeline {
   readonly #writer: MirrorWriter;
   readonly #stop: AbortController;
   readonly #queue: Waiting[] = [];
+  readonly #postponed = new Map<string, unknown>();
   #round = new Round();
   #draining: Promise<void> | undefined;
 
@@ -52,6 +53,7 @@ export class Pipeline {
   /** Resolves when the step is stored, with whether any record changed. The caller may ignore the promise. */
   submit(step: PipelineStep): Promise<boolean> {
     const stored = deferred<boolean>();
+    for (const [name] of step.notes ?? []) this.#postponed.delete(name);
     this.#queue.push({ step, stored, wrote: false });
     this.#draining ??= this.#drain();
     return stored.promise;
@@ -61,6 +63,18 @@ export class Pipeline {
   async offer(step: PipelineStep): Promise<void> {
     const stored = this.submit(step);
     if (this.#queue.length > MOST_WAITING) await stored;
+  }
+
+  /** Keeps a note until {@link takePostponed}, unless a step sets it first. Quiet kinds then share their revisions. */
+  postpone(name: string, value: unknown): void {
+    this.#postponed.set(name, value);
+  }
+
+  /** The postponed notes. Submit them at once, or a later value may be stored before them. */
+  takePostponed(): [name: string, value: unknown][] {
+    const notes = [...this.#postponed];
+    this.#postponed.clear();
+    return notes;
   }
 
   /** Resolves when nothing is being written. */
@@ -90,7 +104,8 @@ export class Pipeline {
   async #admit(waiting: Waiting): Promise<void> {
     const { changes = [], refresh, notes = [], gap } = waiting.step;
     const overlaps = refresh !== undefined || changes.some(({ id }) => this.#round.ids.has(id));
-    if (overlaps || this.#round.notes.size + notes.length > MOST_NOTES) await this.#flush();
+    const room = changes.length + this.#round.ids.size > 0 ? MOST_NOTES : MOST_NOTES_ALONE;
+    if (overlaps || this.#round.notes.size + notes.length > room) await this.#flush();
     if (refresh) await this.#writer.refresh(refresh);
     const planned = this.#writer.plan(changes);
     if (this.#round.batches.all.length > 1 || !this.#round.batches.hasRoomFor(planned)) await this.#flush();

@@ -30,7 +30,7 @@ export class StatusReporter {
   /** For each collection, the reporters that find it stale. */
   readonly #causes = new Map<string, Map<string, StaleCause>>();
   readonly #published = new Map<string, MirrorState>();
-  readonly #problems = new Map<string, MirrorProblem>();
+  readonly #problems = new Map<string, Required<MirrorProblem>>();
   #problemsChanged = false;
 
   constructor(pipeline: Pipeline, clock: Clock, logger: Logger | undefined) {
@@ -82,26 +82,30 @@ export class StatusReporter {
     const message = problem?.message.slice(0, LONGEST_MESSAGE) ?? '';
     if (old?.key === problem?.key && (old?.message ?? '') === message) return;
     if (problem) {
-      this.#problems.set(name, { key: problem.key, message });
+      this.#problems.set(name, { key: problem.key, message, since: old?.since ?? this.#clock.iso() });
       if (this.#problems.size <= MOST_PROBLEMS_REPORTED)
         this.#logger?.warn({ key: problem.key }, `${problem.key}: ${message}`);
     } else this.#problems.delete(name);
     const { key } = (problem ?? old)!;
     const { collection, namespace } = parseRecordId(key);
     const cause = { since: this.#clock.iso(), reason: `${key}: ${message}`, namespace };
-    const ended = outdated ? undefined : this.#causes.get(collection)?.get(`record ${name}`);
-    if (ended) {
-      // The object's changes in the meantime were not stored, so reads of that period must still report a gap.
-      const reason = `the mirror could not store ${key.slice(0, LONGEST_MESSAGE)}`;
-      const paths = [pathInNamespace(collection, namespace)];
-      void this.#pipeline.submit({ gap: { paths, from: ended.since, to: cause.since, reason } });
-    }
+    if (old && !problem) this.recordGapOf(old);
     this.report(`record ${name}`, [collection], outdated ? cause : undefined);
     if (this.#problemsChanged) return;
     this.#problemsChanged = true;
     queueMicrotask(() => {
       this.#problemsChanged = false;
       void this.#pipeline.submit({ notes: [[notes.problems, this.problems]] });
+    });
+  }
+
+  /** A problem kept a record's changes from being stored until now, so reads of that time must report a gap. */
+  recordGapOf({ key, since }: MirrorProblem): void {
+    if (!since) return;
+    const { collection, namespace } = parseRecordId(key);
+    const reason = `the mirror could not store ${key.slice(0, LONGEST_MESSAGE)}`;
+    void this.#pipeline.submit({
+      gap: { paths: [pathInNamespace(collection, namespace)], from: since, to: this.#clock.iso(), reason },
     });
   }
 

@@ -1,5 +1,6 @@
 import pLimit from 'p-limit';
 import { hasCode } from '../../../errors/index.ts';
+import type { KubeObject } from '../../../k8s/index.ts';
 import {
   ConflictError,
   type Gap,
@@ -10,8 +11,8 @@ import {
 } from '../../../store/index.ts';
 import { parseJson } from '../../../text/index.ts';
 import type { MirrorChange } from '../model/object-tracker.ts';
-import { inTheWay, OWNER, plan, type WantedRecord } from '../model/plan.ts';
-import { MOST_NOTES, type PlannedChange, TransactionBatches, withinLimits } from './batches.ts';
+import { inTheWay, OWNER, plan, type RecordContent, type WantedRecord } from '../model/plan.ts';
+import { MOST_NOTES, MOST_NOTES_ALONE, type PlannedChange, TransactionBatches, withinLimits } from './batches.ts';
 import type { ExistingRecords } from './existing-records.ts';
 
 const TRANSACTIONS_IN_FLIGHT = 3;
@@ -24,16 +25,26 @@ export interface Bookkeeping {
 
 export interface MirrorWriterEvents {
   onWritten(records: number): void;
+  /** The registry has the change's value at every path that should hold it. */
+  onStored(change: MirrorChange): void;
   /** Reports why an id cannot be written. A call without a problem means that the id is up to date. */
   onOutcome(id: string, problem?: { key: string; message: string; refused: boolean }): void;
 }
 
 /** The value to put, and the options to store it with. `value` is the parsed form of the record's JSON. */
-function storageOf({ json, whole, encrypted, concealed }: WantedRecord, value: unknown): [unknown, StepOptions] {
+function storageOf(
+  { encrypted, concealed }: WantedRecord,
+  { json, whole }: RecordContent,
+  value: unknown,
+): [unknown, StepOptions] {
   if (!concealed) return [value, { encrypt: encrypted, serialized: json }];
   // With `apiVersion` blank, neither release 0.1.0 nor kubectl can apply the placeholders to a cluster.
   const options = { encrypt: false, serialized: whole ?? json, concealed: { shown: value, blank: 'apiVersion' } };
   return [whole ? parseJson(whole.toString()) : value, options];
+}
+
+function lacksContent({ change, writes }: PlannedChange): boolean {
+  return !change.content && writes.some(({ remove }) => !remove);
 }
 
 /** Writes changes to the registry. Every write is fenced by the leadership, and none replaces a user's record. */
@@ -78,13 +89,15 @@ export class MirrorWriter {
     }
     const notes = [...bookkeeping.notes];
     for (let gaps = bookkeeping.gaps; notes.length + gaps.length > 0; gaps = []) {
-      await this.#commit([], { notes: new Map(notes.splice(0, MOST_NOTES)), gaps });
+      await this.#commit([], { notes: new Map(notes.splice(0, MOST_NOTES_ALONE)), gaps });
     }
   }
 
   /** Returns the changes that must be planned again. */
   async #commit(batch: PlannedChange[], bookkeeping: Bookkeeping | undefined): Promise<MirrorChange[]> {
     const { fence, signal } = this.#leadership;
+    const incomplete = batch.filter((planned) => planned.change.attribute ?? lacksContent(planned));
+    await Promise.all(incomplete.map((planned) => this.#complete(planned)));
     let staged: PlannedChange[] = [];
     const stage = (tx: Transaction): void => {
       staged = batch.filter((planned) => this.#stage(tx, planned));
@@ -103,13 +116,24 @@ export class MirrorWriter {
     }
   }
 
+  /** Reads from the registry what the mirror does not keep in memory: a value that moves, or one that is replaced. */
+  async #complete(planned: PlannedChange): Promise<void> {
+    const { change } = planned;
+    const { id, wanted, attribute } = change;
+    const { signal } = this.#leadership;
+    if (lacksContent(planned)) change.content = await this.#existing.contentOf(id, wanted!, signal);
+    const previous = attribute && wanted && (await this.#existing.lastShown(id, wanted.uid, signal));
+    Object.assign(change, previous && attribute(previous as KubeObject), { attribute: undefined });
+  }
+
   /** Returns false if the registry refuses the value. A change that has a put begins with one, so nothing is staged. */
   #stage(tx: Transaction, { change, writes }: PlannedChange): boolean {
-    const { id, wanted, manager, release, inferred, reason } = change;
-    const value: unknown = change.value ?? (wanted && parseJson(wanted.json.toString()));
-    const [stored, storage] = wanted ? storageOf(wanted, value) : [];
+    const { id, wanted, content, manager, release, inferred, reason } = change;
+    const value: unknown = change.value ?? (content && parseJson(content.json.toString()));
+    const [stored, storage] = wanted && content ? storageOf(wanted, content, value) : [];
     for (const { path, rev, remove, aliasOf, cause, movedFrom, movedTo } of writes) {
-      const origin = { owner: OWNER, aliasOf, cause, movedFrom, movedTo, manager, release, inferred };
+      const firstSeen = rev === 0 && cause === 'mirror' ? change.firstSeen : undefined;
+      const origin = { owner: OWNER, aliasOf, cause, movedFrom, movedTo, manager, release, inferred, firstSeen };
       // This delete makes way for a new object of the same name, whose creator did not delete the old object.
       if (remove && wanted && cause === 'mirror') origin.manager = origin.release = undefined;
       try {
@@ -134,7 +158,8 @@ export class MirrorWriter {
     if (!partial) this.#settle(change);
   }
 
-  #settle({ id, wanted }: MirrorChange): void {
+  #settle(change: MirrorChange): void {
+    const { id, wanted } = change;
     const records = this.#existing.of(id);
     const blocking = inTheWay(wanted, records);
     // The mirror tracks a user's record only while it is in the way, so an entry for any other would go out of date.
@@ -142,7 +167,11 @@ export class MirrorWriter {
       if (record.writtenBy !== undefined && !blocking.includes(record)) this.#existing.set(id, record.path, undefined);
     }
     const [first] = blocking;
-    if (!first) return this.#events.onOutcome(id);
+    if (!first) {
+      this.#existing.settle(id);
+      this.#events.onStored(change);
+      return this.#events.onOutcome(id);
+    }
     const message = `A record written by ${first.writtenBy} is in the way. Delete it, and the mirror will fill the key.`;
     this.#events.onOutcome(id, { key: first.path, message, refused: false });
   }

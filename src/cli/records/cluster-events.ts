@@ -1,0 +1,62 @@
+import { isChange } from '../../events/index.ts';
+import { encodeSegment } from '../../keys/index.ts';
+import { type ClusterEvent, concerns, EventFolder, EVENTS, objectOfEvent, readEvent } from '../../kinds/index.ts';
+import type { Gap, HistoryOptions, Registry } from '../../store/index.ts';
+import { printTable } from '../terminal/table.ts';
+import { formatInstant, formatTime, formatZone } from '../terminal/time.ts';
+import type { Subject } from './subject.ts';
+
+/** Which Events to find. Without a kind, those about any object. */
+export interface EventSearch
+  extends Pick<Subject, 'kind' | 'name'>, Pick<HistoryOptions, 'since' | 'until' | 'signal'> {
+  namespace?: string | undefined;
+  /** The most lines to give. They are the newest. */
+  limit: number;
+  onlyWarnings?: boolean | undefined;
+  onProgress?: (rev: number) => void;
+}
+
+/** The Events that a search has found so far. */
+export class FoundEvents {
+  readonly folder = new EventFolder();
+  readonly gaps: Gap[] = [];
+  /** False until the search has reached the start of its interval. */
+  isComplete = false;
+}
+
+/** The path of the Events that a search must read. Those about an object with no namespace may lie in any. */
+export function eventsPathOf({ kind, namespace }: Pick<EventSearch, 'kind' | 'namespace'>): string {
+  return namespace === undefined || kind?.namespaced === false ? EVENTS : `${EVENTS}/${encodeSegment(namespace)}`;
+}
+
+/** Reads Events from history, newest first, so it finds those that the cluster has dropped too. */
+export async function findEvents(registry: Registry, search: EventSearch, found: FoundEvents): Promise<void> {
+  const { kind, name, since, until, limit, onlyWarnings, signal } = search;
+  for await (const change of registry.history(eventsPathOf(search), { since, until, reverse: true, signal })) {
+    search.onProgress?.(change.rev);
+    if (change.type === 'gap' && !change.trimmed) found.gaps.unshift(change);
+    if (!isChange(change) || change.type === 'delete') continue;
+    const event = readEvent(change.value);
+    if ((kind && !concerns(event, kind, name)) || (onlyWarnings && event.type !== 'Warning')) continue;
+    if (!found.folder.add(change.key, event, limit)) return;
+  }
+  found.isComplete = true;
+}
+
+/** Prints a line for each Event. With `withNamespaces`, each line names its object's namespace. */
+export function printEvents(events: readonly ClusterEvent[], withNamespaces: boolean): void {
+  const zone = formatZone();
+  const show = (time: string): string => (formatZone(time) === zone ? formatTime(time) : formatInstant(time));
+  printTable(
+    [`LAST SEEN (${zone})`, ...(withNamespaces ? ['NAMESPACE'] : []), 'TYPE', 'REASON', 'OBJECT', 'COUNT', 'MESSAGE'],
+    events.map((event) => [
+      event.last ? show(event.last) : undefined,
+      ...(withNamespaces ? [event.object.namespace || undefined] : []),
+      { text: event.type, style: event.type === 'Warning' ? 'yellow' : undefined },
+      event.reason,
+      objectOfEvent(event),
+      event.count,
+      event.message,
+    ]),
+  );
+}
