@@ -35,6 +35,8 @@ const sections: Record<string, () => Promise<void>> = {
   'beside-shipper': writesBesideShipper,
   archive: archiveReads,
   mirror: program('mirror'),
+  'mirror-scale': program('mirror-scale'),
+  'mirror-kinds': program('mirror-kinds'),
   gateway: program('gateway'),
   crowd: program('crowd'),
   soak: program('soak'),

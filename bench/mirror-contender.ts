@@ -7,16 +7,18 @@ export interface Task {
   kubeconfig: string;
   endpoints: string[];
   prefix: string;
-  namespace: string;
+  /** Without one, Annals mirrors the whole cluster. */
+  namespace?: string;
 }
 
 /** What it sends once synced. It then follows the cluster until it is killed. */
 export interface Outcome {
   seconds: number;
   megabytes: number;
+  cpuSeconds: number;
 }
 
-const { side, kubeconfig, endpoints, prefix, namespace } = JSON.parse(process.argv[2]!) as Task;
+const { side, kubeconfig, endpoints, prefix, namespace = '' } = JSON.parse(process.argv[2]!) as Task;
 
 async function annals(): Promise<() => Promise<unknown>> {
   const [{ connect }, { createClientSet }, { startMirror }] = await Promise.all([
@@ -25,7 +27,7 @@ async function annals(): Promise<() => Promise<unknown>> {
     import('annals/sync'),
   ]);
   const [registry, clients] = await Promise.all([connect({ endpoints, prefix }), createClientSet({ kubeconfig })]);
-  return () => startMirror(registry, clients, { namespaces: [namespace] }).synced;
+  return () => startMirror(registry, clients, { namespaces: namespace ? [namespace] : [] }).synced;
 }
 
 /** The library's informer, with a plain put for each pod, 256 at a time. */
@@ -60,8 +62,14 @@ const sync = await { annals, informer }[side]();
 const started = performance.now();
 await sync();
 const seconds = (performance.now() - started) / 1000;
-const send = (): boolean =>
-  process.send!({ seconds, megabytes: (process.resourceUsage().maxRSS * 1024) / 1e6 } satisfies Outcome);
+function send(): void {
+  const { maxRSS, userCPUTime, systemCPUTime } = process.resourceUsage();
+  process.send!({
+    seconds,
+    megabytes: (maxRSS * 1024) / 1e6,
+    cpuSeconds: (userCPUTime + systemCPUTime) / 1e6,
+  } satisfies Outcome);
+}
 process.on('message', send);
 send();
 await once(process, 'disconnect');

@@ -196,9 +196,7 @@ export type Workload = Complete<
 /** A value of `collection.pod`. */
 export type Pod = Complete<V1Pod>;
 
-type WorkloadSpec = Partial<
-  V1DeploymentSpec & V1StatefulSetSpec & V1DaemonSetSpec & V1JobSpec & V1CronJobSpec
->;
+type WorkloadSpec = Partial<V1DeploymentSpec & V1StatefulSetSpec & V1DaemonSetSpec & V1JobSpec & V1CronJobSpec>;
 type WorkloadStatus = Partial<
   V1DeploymentStatus &
     V1StatefulSetStatus &

@@ -18,3 +18,18 @@ client.watch('pod', { initial: true }).subscribe(({ type }) => type === 'synced'
 
 // @ts-expect-error A pod needs metadata.
 await client.put('pod/shop/web/web/a', { spec: {} });
+
+// Pods, workloads and Services have every field that Kubernetes gives them.
+export async function kubernetesTypes(reader: ReturnType<typeof createClient>): Promise<unknown[]> {
+  const [pod] = (await reader.list('pod/shop')).items;
+  const [workload] = (await reader.list('deployment/shop')).items;
+  const [service] = (await reader.list('service/shop')).items;
+  const memory: string | undefined = pod!.value.spec!.containers[0]!.resources!.limits!.memory;
+  const started: string | undefined = pod!.value.status?.containerStatuses?.[0]?.state?.running?.startedAt;
+  const surge: number | string | undefined = workload!.value.spec?.strategy?.rollingUpdate?.maxSurge;
+  const schedule: string | undefined = workload!.value.spec?.schedule;
+  const nodePort: number | undefined = service!.value.spec?.ports?.[0]?.nodePort;
+  // @ts-expect-error -- a grace period is a number
+  const grace: string | undefined = pod!.value.spec?.terminationGracePeriodSeconds;
+  return [memory, started, surge, schedule, nodePort, grace];
+}

@@ -119,6 +119,40 @@ describe.skipIf(!executablePath)('the page', () => {
     await expect.poll(() => page.locator('.bars .gap').count()).toBeGreaterThan(0);
   });
 
+  test('lists every kind, shows the Events of an object, and never calls the unknown empty', async () => {
+    const { registry, prefix, url } = await setUp();
+    await registry.put('test/first', 1);
+    const before = new Date().toISOString();
+    const { kubectl, mirror, start } = await startCluster(servers.etcd.endpoints, prefix);
+    await kubectl(['-n', 'shop', 'autoscale', 'deployment', 'web', '--max', '7']);
+    const page = await visit(`${url}/#scope=shop`);
+    const main = textOf(page, 'main');
+    const go = (hash: string) => page.evaluate((to) => void (location.hash = to), hash);
+
+    await page.getByLabel('Find a kind').fill('hpa');
+    await page.getByRole('button', { name: 'HorizontalPodAutoscaler' }).click();
+    await expect.poll(main).toMatch(/web[^]*Deployment\/web\s+1\s+7/);
+    await go('record=deployment/shop/web/web&panel=events&tab=changes');
+    await expect.poll(textOf(page, '.cluster-events')).toMatch(/ScalingReplicaSet[^]*Scaled up/);
+    await expect.poll(main).toContain('First seen');
+    expect(await main()).not.toContain('ScalingReplicaSet');
+
+    await go('kind=resource/Lease.coordination.k8s.io');
+    await expect.poll(main).toMatch(/Not recorded[^]*skips heartbeats/);
+    await go(`scope=shop&at=${before}`);
+    await expect.poll(main).toMatch(/Not recorded before/);
+    await go('scope=tpyo');
+    await expect.poll(main).toContain('has had no namespace tpyo');
+
+    await mirror.stop();
+    await kubectl(['-n', 'shop', 'label', 'pods', '--all', 'missed=yes']);
+    const during = new Date().toISOString();
+    await start();
+    await go(`scope=shop&at=${during}&record=service/shop/web`);
+    await expect.poll(indicator(page)).toBe('Live');
+    await expect.poll(textOf(page, '.table .banner')).toContain('may be missing: the mirror was away');
+  });
+
   test("a record's YAML, selected and copied, reads as the record", async () => {
     const { registry, url } = await setUp();
     const value = { on: 'yes', count: '1_000', id: 1234567890123456789n, script: 'a\n\n\n  b \n', last: 'c\n\nd\n\n' };

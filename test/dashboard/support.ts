@@ -16,11 +16,15 @@ export async function startCluster(endpoints: readonly string[], prefix: string,
   await cluster.kubectl(['-n', 'shop', 'create', 'deployment', 'web', '--image', 'example.com/web:1']);
   await cluster.kubectl(['-n', 'shop', 'expose', 'deployment', 'web', '--port', '80']);
   const target = ['--endpoints', endpoints.join(), '--prefix', prefix, '--kubeconfig', cluster.kubeconfig];
-  const mirror = await start(['mirror', ...target, '--listen', '127.0.0.1:0'], { env });
-  onTestFinished(() => mirror[Symbol.asyncDispose]());
-  await mirror.waitForLine('Synced');
+  const startMirror = async () => {
+    const started = await start(['mirror', ...target, '--listen', '127.0.0.1:0'], { env });
+    onTestFinished(() => started[Symbol.asyncDispose]());
+    await started.waitForLine('Synced');
+    return started;
+  };
+  const mirror = await startMirror();
   const [probes] = /http:\S+$/.exec(await mirror.waitForLine('/healthz'))!;
-  return { kubectl: (args: string[]) => cluster.kubectl(args), mirror, probes };
+  return { kubectl: (args: string[]) => cluster.kubectl(args), mirror, probes, start: startMirror };
 }
 
 /** Runs nginx with these locations until the test ends, and gives its address. */

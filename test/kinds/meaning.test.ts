@@ -1,17 +1,30 @@
 import { expect, test } from 'vitest';
 import { differences } from '../../src/kinds/differences.ts';
-import { companionOf, homeOf, recordIdOf, summarizeUpdate } from '../../src/kinds/index.ts';
+import { companionOf, healthOf, recordIdOf, resolveKind, summarizeUpdate } from '../../src/kinds/index.ts';
 
 test.for([
-  ['po', { root: 'pod' }],
-  ['Deployments.v1.apps', { root: 'deployment' }],
-  ['sts.apps', { root: 'deployment', workload: 'StatefulSet' }],
-  ['ingresses.networking.k8s.io', { root: 'route' }],
-  ['ep', { root: 'endpoint' }],
-  ['endpointslices', undefined],
+  ['po', 'pod'],
+  ['Deployments.v1.apps', 'deployment'],
+  ['sts.apps', 'deployment'],
+  ['ingresses.networking.k8s.io', 'route'],
+  ['hpa.v1.autoscaling', 'resource/HorizontalPodAutoscaler.autoscaling'],
+  ['ev', 'resource/Event'],
   ['services.serving.knative.dev', undefined],
-] as const)('the kind %s has the home %j', ([typed, home]) => {
-  expect(homeOf(typed)).toEqual(home);
+] as const)('with no mirror, the kind %s is looked for under %s', ([typed, path]) => {
+  expect(resolveKind([], typed)?.path).toBe(path);
+});
+
+test.for([
+  [{ Ready: 'True' }, 'ok', 'Ready'],
+  [{ Ready: 'False' }, 'bad', 'NotReady: Why'],
+  [{ Ready: 'Unknown' }, 'warn', 'Unknown: Why'],
+  [{ Available: 'True', Degraded: 'True' }, 'bad', 'Degraded: Why'],
+  [{ Ready: 'True', Synced: 'False' }, 'bad', 'NotSynced: Why'],
+  [{ Available: 'True', Degraded: 'False' }, 'ok', 'Available'],
+  [{ Paused: 'False' }, 'none', ''],
+] as const)('a custom resource with the conditions %j is %s', ([statuses, level, label]) => {
+  const conditions = Object.entries(statuses).map(([type, status]) => ({ type, status, reason: 'Why' }));
+  expect(healthOf('resource/Widget.example.com/shop/one', { status: { conditions } })).toEqual({ level, label });
 });
 
 test('a pod or workload keeps its id when it moves, and only a node has two records', () => {

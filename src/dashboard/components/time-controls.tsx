@@ -2,6 +2,7 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { HistoryOptions, Selection } from '../../client/index.ts';
 import { formatDuration } from '../../query/time.ts';
+import { leftOutOf } from '../model/scope.ts';
 import { localOffset } from '../model/time.ts';
 import { RANGES, type TimeWindow } from '../model/window.ts';
 import { useShortcut } from '../state/browser.ts';
@@ -26,7 +27,12 @@ export function TimeControls({ subject, window, oldest, problem }: Props): VNode
     if (!back && !route.at) return;
     const { at, rev } = pointOf(route);
     const options: HistoryOptions = back ? { reverse: true, until: rev ?? at } : { since: rev ?? new Date(shown + 1) };
-    for await (const event of client.history(subject, { ...options, limit: 50, except: leftOutOf(subject), fields: ['kind'] })) {
+    for await (const event of client.history(subject, {
+      ...options,
+      limit: 50,
+      except: leftOutOf(subject),
+      fields: ['kind'],
+    })) {
       if (event.type === 'gap') continue;
       const time = Date.parse(event.time);
       return navigate(back ? moment(time - 1, event.rev - 1) : moment(time, event.rev), { replace: true });

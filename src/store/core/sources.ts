@@ -41,17 +41,18 @@ export interface MirrorState {
 /** A source may have hundreds of notes. Up to this many stems, only the notes of those stems are read. */
 const MOST_STEMS = 4;
 
-/**
- * The starts of the paths that a selection's sources report on: a collection's root, with any segments that come before
- * its namespace. The result is empty if the selection has no source.
- */
+/** The start of a pattern that a source reports on: its collection's root, with any segments before its namespace. */
+export function stemOf(catalog: Catalog, pattern: readonly string[]): string {
+  const { root = pattern[0]!, segments = [] } = catalog.definitionOf(pattern.join('/')) ?? {};
+  const start = pattern.slice(0, root.split('/').length + Math.max(0, segments.indexOf('namespace')));
+  return start.includes(ANY) ? root : start.join('/');
+}
+
+/** The stems of the notes that concern a selection. There are none if the selection has no source. */
 export function sourceStemsOf(catalog: Catalog, selector: Selector): string[] {
-  const stems = selector.patterns.flatMap((pattern) => {
-    const { root = '', segments = [], source } = catalog.definitionOf(pattern.join('/')) ?? {};
-    const start = pattern.slice(0, root.split('/').length + Math.max(0, segments.indexOf('namespace')));
-    return source ? (start.includes(ANY) ? root : start.join('/')) : [];
-  });
-  return new Set(stems).size > MOST_STEMS ? [''] : [...new Set(stems)];
+  const sourced = selector.patterns.filter((pattern) => catalog.definitionOf(pattern.join('/'))?.source);
+  const stems = new Set(sourced.map((pattern) => stemOf(catalog, pattern)));
+  return stems.size > MOST_STEMS ? [''] : [...stems];
 }
 
 /** The collections that a source has reported on, and how each is doing. `stems` may narrow them. */

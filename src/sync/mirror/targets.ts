@@ -2,7 +2,6 @@ import { AnnalsError } from '../../errors/index.ts';
 import type { RestMapping } from '../../k8s/index.ts';
 import { pathOfKind, resolveKind } from '../../kinds/index.ts';
 import { findByName, fullNameOf } from '../../query/index.ts';
-import { isWatchable } from './cluster/served-kinds.ts';
 import { builtInKinds, type MirroredKind, mirroredKindOf, parseRecordId, resourceNameOf } from './model/kinds.ts';
 import { notes, type ResolvedScope, type WatchPosition } from './notes.ts';
 
@@ -53,7 +52,6 @@ export function planTargets(scope: ResolvedScope, mappings: readonly RestMapping
     if (wanted.has(name)) return undefined;
     if (SKIPPED.has(name))
       return { reason: 'the mirror skips heartbeats and copies, unless --resource names them', isMinor: true };
-    if (!isWatchable(mapping)) return { reason: 'the cluster cannot watch it', isMinor: true };
     if (excluded.has(name) || scope.exclude.includes('*') || scope.exclude.includes(mapping.group)) {
       return { reason: 'the mirror was told to exclude it' };
     }
@@ -71,6 +69,10 @@ export function planTargets(scope: ResolvedScope, mappings: readonly RestMapping
   return plan;
 }
 
+function isWatchable({ verbs }: RestMapping): boolean {
+  return !verbs || (verbs.includes('list') && verbs.includes('watch'));
+}
+
 function findNamed(resources: readonly string[], all: readonly RestMapping[]): Record<string, RestMapping> {
   const found = resources.flatMap((name) => {
     const mapping = findByName(all, name);
@@ -84,10 +86,10 @@ function findNamed(resources: readonly string[], all: readonly RestMapping[]): R
   return Object.fromEntries(found);
 }
 
-/** Each kind once, in its preferred version. If two resources hold one kind, the one that can be watched is taken. */
+/** Each kind that can be watched, once, in its preferred version. */
 function distinctKinds(all: readonly RestMapping[]): MirroredKind[] {
   const [names, kinds] = [new Set<string>(), new Set<string>()];
-  return [...all.filter(isWatchable), ...all].flatMap((mapping) => {
+  return all.filter(isWatchable).flatMap((mapping) => {
     const [name, kind] = [fullNameOf(mapping), `${pathOfKind(mapping)} ${mapping.kind}`];
     if (names.has(name) || kinds.has(kind)) return [];
     names.add(name);

@@ -8,7 +8,7 @@ import { type Coverage, type CoverageInterval, type CoverageSubject, findUnrecor
 import { getRange, under } from '../../core/etcd/types.ts';
 import type { CallOptions } from '../../core/options.ts';
 import type { Selector } from '../../core/selector.ts';
-import { notesOfSource, sourceStemsOf } from '../../core/sources.ts';
+import { notesOfSource, sourceStemsOf, stemOf } from '../../core/sources.ts';
 import { oldestOf } from '../../journal/read/journal-store.ts';
 import type { ReadParts } from '../../journal/read/parts.ts';
 
@@ -55,11 +55,11 @@ export async function unrecordedIn(
   if (found.every(({ partial }) => partial)) return found;
 
   // Nothing that the source should have recorded was recorded. The selection may still hold what users wrote.
-  const recorded = coverage.filter(({ periods }) => periods.length > 0).map(({ path }) => path.split('/')[0]);
-  const roots = selector.patterns.map((pattern) => catalog.definitionOf(pattern.join('/'))?.root ?? pattern[0]!);
-  const others = [...new Set(roots)].filter((root) => !recorded.includes(root.split('/')[0]));
+  const recorded = (stored ?? []).filter(({ periods }) => periods.length > 0).map(({ path }) => `${path}/`);
+  const selected = new Set(selector.patterns.map((pattern) => stemOf(catalog, pattern)));
+  const others = [...selected].filter((stem) => !recorded.some((path) => path.startsWith(`${stem}/`)));
   if (await isInUse(parts, others, (at ?? since ?? until) !== undefined, signal)) {
-    return stored && new Set(roots).size > 1 ? found.map((one) => ({ ...one, partial: true })) : [];
+    return stored && selected.size > 1 ? found.map((one) => ({ ...one, partial: true })) : [];
   }
   return stored ? found : found.map((one) => ({ ...one, reason: `no ${source.name} has run on this prefix` }));
 }

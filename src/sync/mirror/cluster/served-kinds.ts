@@ -11,10 +11,6 @@ const KINDS_AT_ONCE = 8;
 /** A request gives up its turn after this long, so that an API which never answers holds up no other. */
 const LONGEST_TURN_MS = 1000;
 
-export function isWatchable({ verbs }: RestMapping): boolean {
-  return !verbs || (verbs.includes('list') && verbs.includes('watch'));
-}
-
 /** The kinds that the cluster serves, as of the last time that it was asked. */
 export class ServedKinds {
   /** Every kind in every version, the preferred ones first. */
@@ -42,7 +38,7 @@ export class ServedKinds {
     this.#silent = new Set(found.unavailable.map((apiVersion) => parseApiVersion(apiVersion).group));
   });
 
-  /** The API versions' groups that are registered but do not answer. */
+  /** The API groups that are registered but do not answer. */
   get silentGroups(): string[] {
     return [...(this.#silent ?? [])];
   }

@@ -124,9 +124,11 @@ export class ObjectTracker {
     const { uid, resourceVersion, labels, managedFields = [] } = object.metadata;
     const old = this.#seen.get(key);
     if (old) old.list = this.#list;
-    if (old?.uid === uid && old.resourceVersion === resourceVersion) return [];
+    // An aggregated API may give its objects no UID, or no version.
+    const same = old?.uid === uid ? old : undefined;
+    if (resourceVersion && same?.resourceVersion === resourceVersion) return [];
     const moves = this.#select(key, object);
-    const credentials = old?.uid === uid ? old.credentials : undefined;
+    const credentials = same?.credentials;
     const seen: TrackedObject = { uid, resourceVersion, ids: [], credentials, list: this.#list };
     this.#seen.set(key, seen);
     try {
@@ -143,7 +145,7 @@ export class ObjectTracker {
       if (value && !isOneRecord) seen.json = Buffer.from(printJson(value));
       seen.ids = contributions.map(({ id }) => id);
       seen.lastManaged = lastManaged(managedFields);
-      const origin = originOf(object, value, old?.uid === uid && old.resourceVersion !== '' ? old : undefined);
+      const origin = originOf(object, value, same?.resourceVersion ? same : undefined);
       return [...changed, ...moves].map((id) => {
         const change = this.#change(id, origin);
         if (id === whole?.id) change.value = value;
