@@ -1,6 +1,14 @@
 export { AnnalsError, type ErrorCode, hasCode } from '../errors/index.ts';
 export { decodeSegment, encodeSegment } from '../keys/path.ts';
-export type { MirroredObject, Namespace, Pod, Service, Workload } from '../keys/schemas.ts';
+export type {
+  MirroredObject,
+  Namespace,
+  Pod,
+  Service,
+  WholeObject,
+  WithOtherFields,
+  Workload,
+} from '../keys/schemas.ts';
 export { type Client, createClient } from './client.ts';
 export type * from './options.ts';
 export { path, type Scope, type Selection, type ValueOf } from './selection.ts';

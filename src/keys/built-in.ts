@@ -4,6 +4,7 @@ import type { Definition } from './definition.ts';
 import { Filter, type Selection } from './key.ts';
 import { mirrorSource } from './mirror-source.ts';
 import * as schemas from './schemas.ts';
+import type { Pod, Service, Workload } from './schemas.ts';
 
 const definitions: Definition[] = [];
 
@@ -47,7 +48,7 @@ export const collection = {
     ...mirrored,
     dependants: ([namespace]) => new Filter('', undefined, namespace),
   }),
-  service: builtIn('service', ['namespace', 'name'], schemas.giving<schemas.Service>()(schemas.serviceSchema), {
+  service: builtIn('service', ['namespace', 'name'], schemas.giving<Service>()(schemas.serviceSchema), {
     ...mirrored,
     dependants: (segments) => under(['endpoint', 'deployment', 'pod'], segments),
   }),
@@ -55,22 +56,17 @@ export const collection = {
   deployment: builtIn(
     'deployment',
     ['namespace', 'service', 'name'],
-    schemas.giving<schemas.Workload>()(schemas.workloadSchema),
+    schemas.giving<Workload>()(schemas.workloadSchema),
     {
       ...mirrored,
       filedBy: ['service'],
       dependants: (segments) => under(['pod'], segments),
     },
   ),
-  pod: builtIn(
-    'pod',
-    ['namespace', 'service', 'deployment', 'name'],
-    schemas.giving<schemas.Pod>()(schemas.podSchema),
-    {
-      ...mirrored,
-      filedBy: ['service', 'deployment'],
-    },
-  ),
+  pod: builtIn('pod', ['namespace', 'service', 'deployment', 'name'], schemas.giving<Pod>()(schemas.podSchema), {
+    ...mirrored,
+    filedBy: ['service', 'deployment'],
+  }),
   config: builtIn('config', ['namespace', 'name'], schemas.configSchema, mirrored),
   secret: builtIn('secret', ['namespace', 'name'], schemas.secretSchema, { ...mirrored, encrypted: true }),
   volume: builtIn('volume', ['namespace', 'name'], schemas.volumeSchema, mirrored),

@@ -3,5 +3,5 @@ export { any, type Collection, type CollectionOptions, defineCollection } from '
 export type { Definition, Upgrade } from './definition.ts';
 export type { Filter, Key, Selection, ValueOf } from './key.ts';
 export { decodeSegment, encodeSegment, NONE } from './path.ts';
-export type { MirroredObject, Namespace, Pod, Service, Workload } from './schemas.ts';
+export type { MirroredObject, Namespace, Pod, Service, WholeObject, WithOtherFields, Workload } from './schemas.ts';
 export { filter, key } from './shorthands.ts';

@@ -4,6 +4,9 @@ import { NONE } from './path.ts';
 /** The mirror derives these records, or the cluster registers them by itself. There is no manifest to apply. */
 const KEPT_BY_CLUSTER = /^(endpoint|node|subnet|cluster|ingress\/status)\//;
 
+/** Controllers make these as they work. */
+const MADE_BY_CLUSTER = /^resource\/(Event|ReplicaSet\.apps|ControllerRevision\.apps)(?=\/)/;
+
 /** The mirror, as the source of the collections that hold Kubernetes objects. */
 export const mirrorSource: RecordSource = {
   name: 'mirror',
@@ -16,7 +19,8 @@ export const mirrorSource: RecordSource = {
 
 async function howToRestore({ path, rev, existed, find }: RestoreWish): Promise<string> {
   const [root, namespace, , workload, name] = path.split('/');
-  if (KEPT_BY_CLUSTER.test(path)) return `(nothing for the records of ${root}, which follow the cluster)`;
+  const followed = KEPT_BY_CLUSTER.test(path) ? root : MADE_BY_CLUSTER.exec(path)?.[0];
+  if (followed) return `(nothing for the records of ${followed}, which follow the cluster)`;
   if (root === 'secret') return `apply the Secret of ${path} from its source, as the mirror may withhold its values`;
   const reapply = (source: string): string => `annals get ${source} --at ${rev} -o manifest | kubectl apply -f -`;
   const remove = `annals get ${path} -o manifest | kubectl delete -f -`;

@@ -1,18 +1,8 @@
-// The library's main entry would bring Node's types into programs for browsers. Its models bring nothing.
-import type { V1CronJobSpec } from '@kubernetes/client-node/dist/gen/models/V1CronJobSpec.js';
-import type { V1CronJobStatus } from '@kubernetes/client-node/dist/gen/models/V1CronJobStatus.js';
-import type { V1DaemonSetSpec } from '@kubernetes/client-node/dist/gen/models/V1DaemonSetSpec.js';
-import type { V1DaemonSetStatus } from '@kubernetes/client-node/dist/gen/models/V1DaemonSetStatus.js';
-import type { V1Deployment } from '@kubernetes/client-node/dist/gen/models/V1Deployment.js';
-import type { V1DeploymentSpec } from '@kubernetes/client-node/dist/gen/models/V1DeploymentSpec.js';
-import type { V1DeploymentStatus } from '@kubernetes/client-node/dist/gen/models/V1DeploymentStatus.js';
-import type { V1JobSpec } from '@kubernetes/client-node/dist/gen/models/V1JobSpec.js';
-import type { V1JobStatus } from '@kubernetes/client-node/dist/gen/models/V1JobStatus.js';
-import type { V1ObjectMeta } from '@kubernetes/client-node/dist/gen/models/V1ObjectMeta.js';
-import type { V1Pod } from '@kubernetes/client-node/dist/gen/models/V1Pod.js';
-import type { V1Service } from '@kubernetes/client-node/dist/gen/models/V1Service.js';
-import type { V1StatefulSetSpec } from '@kubernetes/client-node/dist/gen/models/V1StatefulSetSpec.js';
-import type { V1StatefulSetStatus } from '@kubernetes/client-node/dist/gen/models/V1StatefulSetStatus.js';
+// The types of @kubernetes/client-node would bring Node's types into programs for browsers.
+import type * as apps from 'kubernetes-types/apps/v1.js';
+import type * as batch from 'kubernetes-types/batch/v1.js';
+import type * as core from 'kubernetes-types/core/v1.js';
+import type { ObjectMeta } from 'kubernetes-types/meta/v1.js';
 import * as z from 'zod';
 
 // These schemas type the commonly read fields of Kubernetes' wire JSON and keep all others.
@@ -188,36 +178,35 @@ export type MirroredObject = z.output<typeof objectSchema>;
 /** A value of `collection.namespace`. */
 export type Namespace = z.output<typeof namespaceSchema>;
 /** A value of `collection.service`. */
-export type Service = Complete<V1Service>;
-/** A value of `collection.deployment`: a Deployment, StatefulSet, DaemonSet, Job or CronJob. It has the fields of all. */
-export type Workload = Complete<
-  Pick<V1Deployment, 'apiVersion' | 'kind'> & { spec?: WorkloadSpec; status?: WorkloadStatus }
->;
+export interface Service extends WholeObject<core.ServiceSpec, core.ServiceStatus> {}
 /** A value of `collection.pod`. */
-export type Pod = Complete<V1Pod>;
+export interface Pod extends WholeObject<core.PodSpec, core.PodStatus> {}
+/** A value of `collection.deployment`: a Deployment, StatefulSet, DaemonSet, Job or CronJob. It has the fields of all. */
+export interface Workload extends WholeObject<
+  Partial<apps.DeploymentSpec & apps.StatefulSetSpec & apps.DaemonSetSpec & batch.JobSpec & batch.CronJobSpec>,
+  Partial<apps.DeploymentStatus & apps.StatefulSetStatus & apps.DaemonSetStatus> &
+    Omit<batch.JobStatus, 'active'> &
+    Omit<batch.CronJobStatus, 'active'> & {
+      active?: (batch.JobStatus | batch.CronJobStatus)['active'];
+    }
+> {}
 
-type WorkloadSpec = Partial<V1DeploymentSpec & V1StatefulSetSpec & V1DaemonSetSpec & V1JobSpec & V1CronJobSpec>;
-type WorkloadStatus = Partial<
-  V1DeploymentStatus &
-    V1StatefulSetStatus &
-    V1DaemonSetStatus &
-    Omit<V1JobStatus, 'active'> &
-    Omit<V1CronJobStatus, 'active'>
-> & {
-  active?: V1JobStatus['active'] | V1CronJobStatus['active'];
-};
+/** An object with every field that Kubernetes gives it. Its collection's schema checks only some of them. */
+export interface WholeObject<Spec, Status> {
+  apiVersion?: string | undefined;
+  kind?: string | undefined;
+  metadata: WithOtherFields<ObjectMeta & { name: string }>;
+  spec?: WithOtherFields<Spec> | undefined;
+  status?: WithOtherFields<Status> | undefined;
+  [field: string]: unknown;
+}
 
-/** A type of the Kubernetes library as it is in JSON, where times are strings. Fields that it lacks are `unknown`. */
-type OnTheWire<T> = T extends Date
-  ? string
-  : T extends readonly (infer Item)[]
-    ? OnTheWire<Item>[]
-    : T extends object
-      ? { [Field in keyof T]: OnTheWire<T[Field]> } & (string extends keyof T ? unknown : Record<string, unknown>)
-      : T;
-
-/** Every field of a Kubernetes kind, as the API server gives it. The collection's schema checks only some of them. */
-type Complete<Kind> = OnTheWire<Omit<Kind, 'metadata'> & { metadata: V1ObjectMeta & { name: string } }>;
+/** The same type, in which every object may also have `unknown` fields, such as those of a newer Kubernetes. */
+export type WithOtherFields<T> = T extends readonly (infer Item)[]
+  ? WithOtherFields<Item>[]
+  : T extends object
+    ? { [Field in keyof T]: WithOtherFields<T[Field]> } & (string extends keyof T ? unknown : Record<string, unknown>)
+    : T;
 
 /** The same schema, typed as giving a whole Kubernetes object. What it accepts stays as loose as it was. */
 export function giving<Value>(): <Input>(schema: z.ZodType<unknown, Input>) => z.ZodType<Value, Input> {

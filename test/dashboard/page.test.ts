@@ -324,7 +324,7 @@ describe.skipIf(!executablePath)('the page', () => {
     await expect.poll(textOf(page, '.breadcrumbs')).toMatch(/shop\s+web/);
     expect(await page.evaluate('document.documentElement.scrollWidth')).toBe(375);
     await page.getByLabel('Cluster').selectOption('staging');
-    await expect.poll(textOf(page, '.table')).toContain('No records');
+    await expect.poll(textOf(page, '.table')).toContain('no mirror has run on this prefix');
   });
 
   test('hides secret values and credentials from a token that may read them, until it asks', async () => {

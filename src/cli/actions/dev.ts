@@ -23,6 +23,7 @@ import { type CredentialFlags, credentialsOf } from './credential-flags.ts';
 interface DevFlags extends CredentialFlags {
   namespace?: string[];
   resource?: string[];
+  exclude?: string[];
   outOfScope?: MirrorOptions['outOfScope'];
   listen?: Address;
 }
@@ -75,7 +76,7 @@ async function mirrorCluster(
   cli: Invocation,
   registry: Registry,
   { kubeconfig, context, local }: DevEnvironment,
-  { namespace: namespaces, resource: resources, outOfScope, ...flags }: DevFlags,
+  { namespace: namespaces, resource: resources, exclude, outOfScope, ...flags }: DevFlags,
 ): Promise<Mirror> {
   note(`Mirroring ${context}`);
   const clients = await createClientSet(local ? { kubeconfig } : { kubeconfig, context: cli.globals.context });
@@ -84,6 +85,7 @@ async function mirrorCluster(
   const mirror = startMirror(registry, clients, {
     namespaces,
     resources,
+    exclude,
     outOfScope,
     credentials: credentialsOf(flags),
     logger: new TerminalLogger(),

@@ -54,7 +54,7 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
       else yield entry;
     }
   }
-  const foldsEvents = format === 'table' && !subject.isEvents;
+  const foldsEvents = (format === 'table' || format === 'manifest') && !subject.isEvents;
   const printed = await printEntries(format, foldsEvents ? shown() : entries, summary, { now, healthAt, printerAt });
 
   const { invalid, next } = summary();

@@ -34,19 +34,14 @@ const logger: Logger = {
   error: (_, message) => warn(message),
 };
 
-/** Names and kinds hold no commas, so one flag may list several with commas between them. */
-function split(values: string[] | undefined): string[] | undefined {
-  return values?.flatMap((value) => value.split(','));
-}
-
 export async function mirror(cli: Invocation, options: Options): Promise<number> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml');
   const { secrets, clusterName, once, outOfScope, verifyInterval } = options;
   const content: MirrorContentOptions = {
-    namespaces: split(options.namespace),
+    namespaces: options.namespace,
     labels: options.selector,
-    resources: split(options.resource),
-    exclude: split(options.exclude),
+    resources: options.resource,
+    exclude: options.exclude,
     secrets,
     credentials: credentialsOf(options),
     clusterName,

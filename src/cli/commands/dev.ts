@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { examples, lazily, repeated } from '../define.ts';
-import { outOfScopeOption } from './mirror.ts';
+import { excludeOption, outOfScopeOption, resourceOption } from './mirror.ts';
 import { listenOption } from './serve.ts';
 
 export function defineDev(program: Command): void {
@@ -14,7 +14,8 @@ export function defineDev(program: Command): void {
         'with an archive of its history.',
     )
     .option('-n, --namespace <name>', 'mirror only this namespace (repeatable)', repeated)
-    .option('--resource <kind>', 'mirror this kind too (repeatable)', repeated)
+    .addOption(resourceOption())
+    .addOption(excludeOption())
     .addOption(outOfScopeOption())
     .addOption(listenOption('where to serve the dashboard, on loopback (default: port 8080 if it is free)'))
     .addHelpText(

@@ -8,6 +8,23 @@ export function outOfScopeOption(): Option {
   return new Option('--out-of-scope <action>', description).choices(['refuse', 'delete', 'keep']);
 }
 
+/** `--resource`, which every command that runs a mirror takes. */
+export function resourceOption(): Option {
+  const description = 'a kind that must be recorded, even a skipped one such as leases; repeat for more';
+  return new Option('--resource <kind>', description).argParser(namesOf);
+}
+
+/** `--exclude`, which goes wherever `--resource` does. */
+export function excludeOption(): Option {
+  const description = "not this kind or API group; '*' is all but --resource; repeat for more";
+  return new Option('--exclude <kind>', description).argParser(namesOf);
+}
+
+/** Names and kinds hold no commas, so one flag may list several with commas between them. */
+function namesOf(text: string, earlier: string[] = []): string[] {
+  return [...earlier, ...text.split(',')];
+}
+
 /** `--credential`, which every command that stores Kubernetes objects takes. */
 export function credentialOption(): Option {
   const description = 'take values of this name for credentials too; * stands for any text; repeat for more';
@@ -36,14 +53,10 @@ export function defineMirror(program: Command): void {
         "compare registry and cluster, and write nothing (default scope: the last mirror's)",
       ).conflicts(['once', 'outOfScope']),
     )
-    .option('-n, --namespace <name>', 'only this namespace; repeat for more (default: all)', repeated)
+    .option('-n, --namespace <name>', 'only this namespace; repeat for more (default: all)', namesOf)
     .option('-l, --selector <labels>', 'only objects with these labels')
-    .option(
-      '--resource <kind>',
-      'a kind that must be recorded, even a skipped one such as leases; repeat for more',
-      repeated,
-    )
-    .option('--exclude <kind>', "not this kind or API group; '*' is all but --resource; repeat for more", repeated)
+    .addOption(resourceOption())
+    .addOption(excludeOption())
     .addOption(
       new Option('--secrets <mode>', "what to do with Secrets' values (default: withhold)").choices([
         'withhold',

@@ -31,7 +31,7 @@ function caveatsOf({ unrecorded, gaps, missingNamespace }: Coverage, isPast: boo
       formatTime,
     ),
   ];
-  if (whole.length > 0) return { warnings, emptiness: { title: 'Not recorded', text: whole.join(' ') } };
+  if (whole.length > 0) return { warnings, emptiness: { title: 'This is not known', text: whole.join(' ') } };
   if (!missingNamespace) return { warnings };
   return {
     warnings,
