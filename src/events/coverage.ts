@@ -34,6 +34,8 @@ export interface KindInfo {
   /** The path that its objects lie under, such as `pod` or `resource/Role.rbac.authorization.k8s.io`. */
   path: string;
   columns?: PrinterColumn[] | undefined;
+  /** The cluster no longer serves the kind. */
+  gone?: true | undefined;
 }
 
 /** A kind, and whether the mirror records it. */

@@ -28,7 +28,7 @@ export async function metKinds({ notes }: Registry, options: CallOptions = {}): 
     .filter((kind) => !stored.has(kindNotes.kind + fullNameOf(kind)))
     .map((kind) => ({ ...kind, path: pathOfKind(kind) }));
   const rank = ({ group }: KindInfo): number => (groups.includes(group) ? groups.indexOf(group) : groups.length);
-  return [...stored.values(), ...named].sort((a, b) => rank(a) - rank(b));
+  return [...stored.values(), ...named].sort((a, b) => Number(a.gone ?? 0) - Number(b.gone ?? 0) || rank(a) - rank(b));
 }
 
 /** The kinds that the registry's mirror has met, and for each whether it is recorded. Preferred groups come first. */

@@ -100,6 +100,7 @@ const COLUMNS: Readonly<Record<string, readonly KindColumn[]>> = {
     field('MAX UNAVAILABLE', 'spec.maxUnavailable'),
     count('ALLOWED DISRUPTIONS', 'status.disruptionsAllowed'),
   ],
+  'resource/NetworkPolicy.networking.k8s.io': [column('POD-SELECTOR', ['spec.podSelector'], podSelector)],
   [`resource/RoleBinding.${RBAC}`]: [ROLE],
   [`resource/ClusterRoleBinding.${RBAC}`]: [ROLE],
 };
@@ -227,4 +228,14 @@ function claimCapacity(claim: unknown): string {
 function storageClass(claim: unknown): string {
   const annotations = fieldAt(claim, 'metadata.annotations') as Record<string, string> | undefined;
   return annotations?.['volume.beta.kubernetes.io/storage-class'] ?? textAt(claim, 'spec.storageClassName');
+}
+
+function podSelector(policy: unknown): string {
+  const labels = Object.entries(fieldAt(policy, 'spec.podSelector.matchLabels') ?? {}).map((pair) => pair.join('='));
+  const expressions = listAt(policy, 'spec.podSelector.matchExpressions').map((each) => {
+    const [key, operator] = [textAt(each, 'key'), textAt(each, 'operator').toLowerCase()];
+    if (operator.includes('exist')) return operator === 'exists' ? key : `!${key}`;
+    return `${key} ${operator} (${joined(listAt(each, 'values'))})`;
+  });
+  return joined([...labels, ...expressions]);
 }

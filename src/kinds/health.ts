@@ -63,7 +63,8 @@ const JOB_STATES: ObjectHealth[] = [
 ];
 
 /** Conditions that should be true, and conditions that should not. Of each, the most telling comes first. */
-const GOOD_CONDITIONS = 'Ready Available Healthy Synced Established Programmed Accepted AbleToScale'.split(' ');
+const GOOD_CONDITIONS =
+  'Ready Available Healthy Synced Established Programmed Accepted ScalingActive AbleToScale'.split(' ');
 const BAD_CONDITIONS = 'Failed Stalled Degraded ReplicaFailure'.split(' ');
 
 /** Of two levels, the level that needs more attention. */

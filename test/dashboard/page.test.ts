@@ -138,7 +138,7 @@ describe.skipIf(!executablePath)('the page', () => {
     expect(await main()).not.toContain('ScalingReplicaSet');
 
     await go('kind=resource/Lease.coordination.k8s.io');
-    await expect.poll(main).toMatch(/Not recorded[^]*skips heartbeats/);
+    await expect.poll(main).toMatch(/Not recorded: the mirror skips heartbeats/);
     await go(`scope=shop&at=${before}`);
     await expect.poll(main).toMatch(/Not recorded before/);
     await go('scope=tpyo');

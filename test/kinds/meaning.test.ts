@@ -21,6 +21,7 @@ test.for([
   [{ Available: 'True', Degraded: 'True' }, 'bad', 'Degraded: Why'],
   [{ Ready: 'True', Synced: 'False' }, 'bad', 'NotSynced: Why'],
   [{ Available: 'True', Degraded: 'False' }, 'ok', 'Available'],
+  [{ AbleToScale: 'True', ScalingActive: 'False' }, 'bad', 'NotScalingActive: Why'],
   [{ Paused: 'False' }, 'none', ''],
 ] as const)('a custom resource with the conditions %j is %s', ([statuses, level, label]) => {
   const conditions = Object.entries(statuses).map(([type, status]) => ({ type, status, reason: 'Why' }));

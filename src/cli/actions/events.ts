@@ -32,7 +32,12 @@ export async function events(cli: Invocation, options: EventsFlags, object?: str
   const search = { kind, name, namespace, since, until, limit, onlyWarnings, signal: cli.signal };
   const selection = eventsPathOf(search);
   await checkFreshness(cli, registry, selection, until);
-  const isUnknown = await checkCoverage(cli, registry, { selection, named: false }, { since: since ?? 0, until });
+  const isKnownEmpty = await checkCoverage(
+    cli,
+    registry,
+    { selection, named: name !== undefined },
+    { since: since ?? 0, until },
+  );
 
   const found = new FoundEvents();
   using progress = new Progress('Reading history');
@@ -47,7 +52,7 @@ export async function events(cli: Invocation, options: EventsFlags, object?: str
   else await printItems(format, lines);
   warnOfGaps(found.gaps);
   if (!found.isComplete) note(`These are the newest ${limit}. For more, raise --limit, or give --until.`);
-  if (lines.length === 0 && format === 'table' && !isUnknown) {
+  if (lines.length === 0 && (await isKnownEmpty()) && format === 'table') {
     note(`No Events.${await explainNamespace(cli, registry, namespace, until)}`);
   }
 }

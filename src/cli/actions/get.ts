@@ -24,13 +24,10 @@ export async function get(cli: Invocation, options: AsOf & SelectionFlags, path:
   ]);
   if (entry) return printEntry(format, entry);
   const at = options.at ?? rev;
-  if (await checkCoverage(cli, registry, subject, { at })) {
-    throw new AnnalsError(
-      'NOT_FOUND',
-      `There is no record of ${subject.typed}, so it is not known whether it ${rev === undefined ? 'exists' : 'existed'}.`,
-    );
-  }
-  const absence = `${subject.typed} ${rev === undefined ? 'does not exist' : `did not exist at revision ${rev}`}.`;
+  const isKnownEmpty = await checkCoverage(cli, registry, { ...subject, named: true }, { at });
+  const absence = (await isKnownEmpty())
+    ? `${subject.typed} ${rev === undefined ? 'does not exist' : `did not exist at revision ${rev}`}.`
+    : `There is no record of ${subject.typed}, so it is not known whether it ${rev === undefined ? 'exists' : 'existed'}.`;
   const why =
     (await explainAbsence(cli, registry, subject, rev)) ||
     (await explainNamespace(cli, registry, options.namespace, at));

@@ -7,7 +7,7 @@ import type { HistoryOptions, Registry, StreamEvent } from '../../store/index.ts
 import { parseCursor } from '../../store/internal.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
-import { type EventSearch, findEvents, FoundEvents, printEvents } from '../records/cluster-events.ts';
+import { type EventSearch, eventsPathOf, findEvents, FoundEvents, printEvents } from '../records/cluster-events.ts';
 import { checkCoverage, explainNamespace } from '../records/coverage.ts';
 import { eventPrinter, isStatusUpdate } from '../records/events.ts';
 import { checkFreshness } from '../records/freshness.ts';
@@ -43,7 +43,7 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   if (folds && isPlain && kind && subject.isEvents && !subject.named) return events(cli, options);
   await checkFreshness(cli, registry, selection, until);
   const start = after === undefined || reverse ? since : parseCursor(after).rev;
-  const isUnknown = await checkCoverage(cli, registry, subject, { since: start ?? 0, until });
+  const isKnownEmpty = await checkCoverage(cli, registry, subject, { since: start ?? 0, until });
   const present = cursorFile === undefined ? undefined : await registry.resolve({ signal });
   if (since instanceof Date || until instanceof Date) note(`Changes${interval}`);
 
@@ -74,9 +74,9 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   printer.flush?.();
 
   if (folded > 0) note(`${count(folded, 'status-only update')} folded away. --all shows them.`);
-  else if (shown === 0 && format === 'table') {
+  else if (shown === 0 && (await isKnownEmpty()) && format === 'table') {
     const why = await explainNamespace(cli, registry, options.namespace, until);
-    if (!isUnknown) note(`No changes${last?.type === 'gap' ? ' on record' : ''}${interval}.${why}`);
+    note(`No changes${last?.type === 'gap' ? ' on record' : ''}${interval}.${why}`);
   }
   const inNamespace = options.namespace === undefined ? '' : ` -n ${shellWord(options.namespace)}`;
   if (foldedEvents > 0)
@@ -107,7 +107,10 @@ async function printEventsAbout(
   await findEvents(registry, { ...search, limit: MOST_EVENTS, signal }, found).catch(() => cli.signal.throwIfAborted());
   if (found.folder.lines.length > 0) print();
   printEvents(found.folder.lines, false);
-  if (!found.isComplete) note(`For older Kubernetes Events: ${command}`);
+  const lacking = await registry.unrecorded(eventsPathOf(search), { at: search.until, signal: cli.signal });
+  const reason = lacking.find(({ kind, partial }) => kind && !partial)?.reason;
+  if (reason) note(`Kubernetes Events were not recorded: ${reason}.`);
+  else if (!found.isComplete) note(`For older Kubernetes Events: ${command}`);
 }
 
 function describeInterval(since: Point | undefined, until: Point | undefined): string {

@@ -1,4 +1,5 @@
 import { listKinds } from '../../insight/kinds.ts';
+import { mirrorStatus } from '../../sync/mirror/status.ts';
 import type { Invocation } from '../invocation.ts';
 import { printItems } from '../terminal/items.ts';
 import { note, print } from '../terminal/output.ts';
@@ -7,18 +8,26 @@ import { safe } from '../terminal/text.ts';
 
 export async function kinds(cli: Invocation): Promise<void> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');
-  const all = await listKinds(await cli.connect(), { signal: cli.signal });
+  const [registry, options] = [await cli.connect(), { signal: cli.signal }];
+  const [all, mirror] = await Promise.all([listKinds(registry, options), mirrorStatus(registry, options)]);
   if (format === 'name') for (const { name } of all) print(safe(name));
   else if (format !== 'table') await printItems(format, all);
   else if (all.length === 0) note('No mirror has run on this prefix, so no kind is recorded.');
   else {
     printTable(
       ['NAME', 'SHORT NAMES', 'RECORDED'],
-      all.map(({ name, shortNames, unrecorded }) => [
+      all.map(({ name, shortNames, unrecorded, gone }) => [
         name,
         shortNames?.join(',') || undefined,
-        unrecorded ? { text: `no: ${unrecorded}`, style: 'yellow' } : 'yes',
+        unrecorded
+          ? { text: `no: ${unrecorded}`, style: 'yellow' }
+          : gone
+            ? 'yes, but the cluster no longer serves it'
+            : 'yes',
       ]),
     );
   }
+  const { namespaces = [], labels } = mirror?.scope ?? {};
+  if (namespaces.length > 0) note(`Only these namespaces are recorded: ${namespaces.join(', ')}.`);
+  if (labels) note(`Only objects with these labels are recorded: ${labels}.`);
 }

@@ -30,7 +30,7 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
   const { selection, query, typed } = subject;
   const rev = await resolveAsOf(cli, registry, options);
   await checkFreshness(cli, registry, selection, at);
-  const isUnknown = after === undefined && (await checkCoverage(cli, registry, subject, { at: at ?? rev }));
+  const isKnownEmpty = after === undefined ? await checkCoverage(cli, registry, subject, { at: at ?? rev }) : undefined;
 
   const { entries, summary } = await open(registry, selection, {
     ...query,
@@ -63,7 +63,7 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
     warn(`${count(invalid.length, 'record')} cannot be read. -o json names them.`);
   if (next) note(`There are more. Continue with --after ${shellWord(next)}`);
   if (events > 0) note(`${count(events, 'Kubernetes Event')} left out. \`${cli.command} events\` shows them.`);
-  if (printed + events > 0 || format !== 'table' || isUnknown) return;
+  if (printed + events > 0 || (await isKnownEmpty?.()) === false || format !== 'table') return;
   note(
     `No records match${typed && ` ${typed}`}.${await explainNamespace(cli, registry, options.namespace, at ?? rev)}`,
   );

@@ -30,7 +30,7 @@ export function defineServe(program: Command): void {
         'needs tokens: a file of them, or a single one in ANNALS_TOKEN.',
     )
     .addOption(listenOption('where to listen (default: 127.0.0.1:8080)'))
-    .option('--tokens <file>', 'a YAML or JSON list of { name, token, access, paths, secrets, clusters }')
+    .option('--tokens <file>', 'a YAML or JSON list of { name, token, access, paths, namespaces, secrets, clusters }')
     .addOption(new Option('--write', 'allow writes, without a file of tokens').conflicts('tokens'))
     .addOption(new Option('--secrets', 'show secret values, without a file of tokens').conflicts('tokens'))
     .option('--cluster <name=prefix>', 'serve this prefix under this name (repeatable)', repeated)

@@ -1,10 +1,14 @@
 import { isChange } from '../../events/index.ts';
+import { withoutCredentials } from '../../gateway/access/credentials.ts';
 import { encodeSegment } from '../../keys/index.ts';
 import { type ClusterEvent, concerns, EventFolder, EVENTS, objectOfEvent, readEvent } from '../../kinds/index.ts';
 import type { Gap, HistoryOptions, Registry } from '../../store/index.ts';
 import { printTable } from '../terminal/table.ts';
 import { formatInstant, formatTime, formatZone } from '../terminal/time.ts';
 import type { Subject } from './subject.ts';
+
+/** Clusters keep an Event for an hour by default, and some for three. It cannot be stored later than that. */
+const LONGEST_LIFE_MS = 3 * 3_600_000;
 
 /** Which Events to find. Without a kind, those about any object. */
 export interface EventSearch
@@ -32,12 +36,20 @@ export function eventsPathOf({ kind, namespace }: Pick<EventSearch, 'kind' | 'na
 /** Reads Events from history, newest first, so it finds those that the cluster has dropped too. */
 export async function findEvents(registry: Registry, search: EventSearch, found: FoundEvents): Promise<void> {
   const { kind, name, since, until, limit, onlyWarnings, signal } = search;
-  for await (const change of registry.history(eventsPathOf(search), { since, until, reverse: true, signal })) {
+  // An Event is stored after it happened, and after an outage much later. Its own times, in whole seconds, decide.
+  const [first, last] = [
+    since instanceof Date ? since.getTime() - 999 : -Infinity,
+    until instanceof Date ? until.getTime() : Infinity,
+  ];
+  const stored = { since, until: until instanceof Date ? new Date(last + LONGEST_LIFE_MS) : until };
+  for await (const change of registry.history(eventsPathOf(search), { ...stored, reverse: true, signal })) {
     search.onProgress?.(change.rev);
-    if (change.type === 'gap' && !change.trimmed) found.gaps.unshift(change);
+    if (change.type === 'gap' && !change.trimmed && Date.parse(change.from) <= last) found.gaps.unshift(change);
     if (!isChange(change) || change.type === 'delete') continue;
-    const event = readEvent(change.value);
+    const event = readEvent(withoutCredentials(change.key, change.value));
     if ((kind && !concerns(event, kind, name)) || (onlyWarnings && event.type !== 'Warning')) continue;
+    if (Date.parse(event.last) < first || Date.parse(change.type === 'create' ? event.first : event.last) > last)
+      continue;
     if (!found.folder.add(change.key, event, limit)) return;
   }
   found.isComplete = true;

@@ -1,11 +1,14 @@
+import { hasCode } from '../../errors/index.ts';
 import type { KindInfo } from '../../events/index.ts';
 import { metKinds } from '../../insight/kinds.ts';
 import { builtInDefinitions } from '../../keys/built-in.ts';
 import { type Definition, encodeSegment, filter, NONE, type Selection } from '../../keys/index.ts';
 import { ANY, decodeSegment, parsePath } from '../../keys/path.ts';
 import { findKind, isEventPath, resolveKind, workloadSegment } from '../../kinds/index.ts';
+import { findByName, fullNameOf } from '../../query/index.ts';
 import type { CollectionInfo, Registry } from '../../store/index.ts';
 import { usageError } from '../exit.ts';
+import { note } from '../terminal/output.ts';
 import { shellWord } from '../terminal/text.ts';
 
 /** The options that narrow a command's path. */
@@ -80,7 +83,11 @@ async function locate(
     own !== undefined || (root !== undefined && (namespace === undefined || root.segments.includes('namespace')));
   const info = own ? undefined : await kindNamed(registry, kind, !isRoot);
   const shape = info ? shapeOf(info, collections) : root;
-  if (!shape) return asPath;
+  if (!shape) {
+    if (collections.every((collection) => collection.root.split('/')[0] !== kind)) await refuseUnknown(registry, path);
+    return asPath;
+  }
+  if (root && !own && !info && namespace !== undefined) await mentionNamesake(registry, kind);
 
   if (name === undefined) {
     if (namespace !== undefined && !shape.segments.includes('namespace')) {
@@ -105,6 +112,23 @@ async function locate(
   }
   const last = otherWorkloadOf(info) ? workloadSegment(info!.kind, name) : name;
   return { selection: patternIn(shape, namespace, last), named: true, kind: info, name: decodeSegment(name) };
+}
+
+/** Throws the store's error for a path in no collection. Where kinds are recorded, it also says where to look them up. */
+async function refuseUnknown(registry: Registry, path: string): Promise<void> {
+  if ((await metKinds(registry)).length === 0) return;
+  await registry.staleness(path).catch((error: unknown) => {
+    throw hasCode(error, 'INVALID')
+      ? usageError(`${error.message}\nNor is it a kind. \`annals kinds\` lists those.`)
+      : error;
+  });
+}
+
+/** A built-in collection, such as `route`, hides a custom kind of the same name. */
+async function mentionNamesake(registry: Registry, root: string): Promise<void> {
+  const namesake = findByName(await metKinds(registry), root);
+  if (namesake)
+    note(`${root} is a collection of Annals. For the kind ${namesake.kind}, write ${fullNameOf(namesake)}.`);
 }
 
 /** The kind that a name means. Only with `mayBeCustom` is the registry asked which kinds its mirror has met. */

@@ -51,8 +51,11 @@ async function writableKeyOf(call: ApiCall): Promise<Key> {
 /** The error for a record that is not there. It says so if the record's kind was not recorded. */
 async function absenceOf({ cluster, request }: ApiCall, key: Key, at: Point | undefined): Promise<AnnalsError> {
   const [lacking] = await cluster.registry.unrecorded(key, { at, signal: request.signal });
-  if (!lacking || lacking.partial) return notFound(key.path);
-  return new AnnalsError('NOT_FOUND', `There is no record of ${key.path}, which was not recorded: ${lacking.reason}.`);
+  if (!lacking) return notFound(key.path);
+  return new AnnalsError(
+    'NOT_FOUND',
+    `There is no record of ${key.path}, which ${lacking.partial ? 'may not have been' : 'was not'} recorded: ${lacking.reason}.`,
+  );
 }
 
 function entryResponse(entry: Entry, presenter: Presenter, status = 200): Response {

@@ -145,6 +145,7 @@ export const shapes = {
         namespaced: z.boolean(),
         path: text,
         columns: z.array(z.object({ name: text, type: text, jsonPath: text })).optional(),
+        gone: mark.describe('The cluster no longer serves the kind.'),
         unrecorded: text.optional().describe('Why the kind is not recorded.'),
       }),
     ),

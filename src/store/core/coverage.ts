@@ -1,5 +1,5 @@
 import type { Unrecorded } from '../../events/index.ts';
-import { ANY } from '../../keys/path.ts';
+import { ANY, NONE } from '../../keys/path.ts';
 
 // Coverage says what a source has recorded, from when to when. It is what tells "there was nothing" from "nobody
 // looked". An outage does not end a period of coverage. It makes the records stale, and leaves a gap.
@@ -107,7 +107,10 @@ function kindsOf(subject: CoverageSubject, coverage: readonly Coverage[]): Reach
     const name = `${entry.path} ${entry.kind}`;
     byKind.set(name, [...(byKind.get(name) ?? []), entry]);
   }
-  if (byKind.size === 0) return [{ subject, path, entries: [], reason: REASONS.never, isNamed: true }];
+  // A kind that is in no namespace has nothing in the one that was asked for.
+  const isElsewhere = namespace && coverage.some((entry) => entry.path === path.replace(/[^/]+$/, NONE));
+  if (byKind.size === 0)
+    return isElsewhere ? [] : [{ subject, path, entries: [], reason: REASONS.never, isNamed: true }];
   return [...byKind.values()].map((all) => {
     const { path: root, kind } = all[0]!;
     const entries = all.filter((entry) => !namespace || !entry.namespace || entry.namespace === namespace);

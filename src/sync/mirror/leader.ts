@@ -175,14 +175,23 @@ export class MirrorLeader {
     const { outOfScope = 'refuse' } = options;
     if (inventory.outside.size > 0 && outOfScope === 'refuse') throw new ScopeNarrowedError(inventory.outside);
 
-    await this.#coverage.takeOver(earlierCoverage, positionedTargets(positions, mappings), [
+    const staleSince = new Map(staleness.map(({ collection, since }) => [collection, since]));
+    const isSameScope = String(saved?.namespaces) === String(scope.namespaces) && saved?.labels === scope.labels;
+    const discoveringSince = (isSameScope && saved.discoveringSince) || (await this.#coverage.now());
+    await this.#coverage.takeOver(earlierCoverage, positionedTargets(positions, mappings, staleSince), [
       CLUSTER_RECORD,
       ...plan.targets.values(),
     ]);
-    const staleSince = new Map(staleness.map(({ collection, since }) => [collection, since]));
     const keptUnselected = newSelector && inventory.outside.size > 0 && outOfScope === 'keep';
     const saveScope = (named: SavedScope['served']): void => {
-      const next: SavedScope = { ...scope, credentials, served: named, keptUnselected, hasCoverage: true };
+      const next: SavedScope = {
+        ...scope,
+        credentials,
+        served: named,
+        keptUnselected,
+        hasCoverage: true,
+        discoveringSince,
+      };
       void this.#pipeline.submit({ notes: [[notes.scope, next]] });
     };
     const shared = { ...this.#setup, signal, served, status: this.#status, coverage: this.#coverage };
@@ -190,7 +199,7 @@ export class MirrorLeader {
     const follower = new KindFollower({
       ...shared,
       names,
-      watch: (target) => supervisor.watch(target),
+      watch: (target, isNew) => supervisor.watch(target, isNew),
       onNamed: saveScope,
     });
     const supervisor = new WatchSupervisor({
@@ -202,6 +211,7 @@ export class MirrorLeader {
       positions,
       mayReadmit: saved?.keptUnselected === true && saved.labels !== scope.labels,
       staleSince,
+      discoveringSince,
       confirmCluster: this.#confirmCluster,
       spawn: (task) => this.#spawn(task),
       changes: () => this.#changes,

@@ -1,6 +1,6 @@
 import type { RestMapping } from '../../k8s/index.ts';
 import { mirrorSource } from '../../keys/mirror-source.ts';
-import { notesOfSource } from '../../store/internal.ts';
+import { type CoverageMark, notesOfSource } from '../../store/internal.ts';
 
 /** The names of the mirror's notes. Release 0.1.0 reads all of `mirror/` for every list, so others go under `mirroring/`. */
 export const notes = {
@@ -36,6 +36,8 @@ export interface SavedScope extends Omit<ResolvedScope, 'credentials'> {
   keptUnselected?: boolean;
   /** True if the notes on coverage are in force. Release 0.1.0 does not keep them up, and saves a scope without this. */
   hasCoverage?: boolean;
+  /** Since when mirrors of these namespaces and labels have followed the cluster's kinds. */
+  discoveringSince?: CoverageMark;
 }
 
 /** How far the changes of one watch target have been stored. */

@@ -23,14 +23,8 @@ export async function mirrorStatus(registry: Registry, options: CallOptions = {}
     registry.internals.sourceStates(options),
   ]);
   if (!saved) return undefined;
-  const {
-    served: _served,
-    keptUnselected: _kept,
-    hasCoverage: _covered,
-    credentials = { add: [], exempt: [] },
-    ...rest
-  } = saved;
-  const scope = { ...rest, credentials };
+  const { namespaces, labels, resources, exclude, secrets, clusterName, credentials = { add: [], exempt: [] } } = saved;
+  const scope = { namespaces, labels, resources, exclude, secrets, clusterName, credentials };
   const collections = [...states].map(([collection, state]) => ({ collection, ...state }));
   return { leader: lead?.actor, heartbeat: alive?.time, scope, collections, problems };
 }

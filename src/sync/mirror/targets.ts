@@ -105,17 +105,22 @@ function targetsOf(kind: MirroredKind, { namespaces }: ResolvedScope): Omit<Watc
   return namespaces.map((namespace) => ({ name: `${name}/${namespace}`, kind, namespace }));
 }
 
-/** The targets that saved positions belong to, whether or not they are still in scope. */
+/**
+ * The targets that saved positions belong to, whether or not they are still in scope, each with the time up to which it was
+ * recorded. A quiet kind's position is old, so the time at which it turned stale may tell more.
+ */
 export function positionedTargets(
   positions: ReadonlyMap<string, WatchPosition>,
   mappings: readonly RestMapping[],
-): Map<Omit<WatchTarget, 'isDiscovered'>, WatchPosition> {
+  staleSince: ReadonlyMap<string, string>,
+): Map<Omit<WatchTarget, 'isDiscovered'>, string> {
   const kinds = new Map([...mappings.map(mirroredKindOf), ...builtInKinds].map((kind) => [resourceNameOf(kind), kind]));
   const found = [...positions].flatMap(([note, position]) => {
     const name = note.slice(notes.position.length);
     const [kindName = '', namespace] = name.split('/');
     const kind = kinds.get(kindName);
-    return kind ? [[{ name, kind, namespace }, position] as const] : [];
+    const times = [position.time, staleSince.get(kind?.collections[0] ?? '') ?? ''];
+    return kind ? [[{ name, kind, namespace }, times.sort()[1]!] as const] : [];
   });
   return new Map(found);
 }

@@ -1,5 +1,5 @@
 import { describe } from 'vitest';
-import { filter } from '../../../src/index.ts';
+import { filter, generateKey } from '../../../src/index.ts';
 import { cellsOf } from '../../cli/support.ts';
 import { run } from '../../support/cli.ts';
 import { configMap, object, only, type Place, pod, servers, test, useServers } from './support.ts';
@@ -96,6 +96,18 @@ describe('unknown is not empty', () => {
     });
   });
 
+  test('an absent object is not known to be absent where labels narrow the scope, in any format', async ({
+    place,
+    expect,
+  }) => {
+    await place.create(configMap('unlabelled'));
+    await place.mirror({ ...only('configmaps'), labels: 'team=a' });
+    for (const command of ['get', 'history']) {
+      const asked = await annals(place, command, 'cm/unlabelled', '-n', place.ns, '-o', 'json', '--require-fresh');
+      expect(asked).toMatchObject({ code: 5, stderr: expect.stringContaining('with the labels team=a') });
+    }
+  });
+
   test('a namespace that never existed is told from one that was deleted', async ({ place, expect }) => {
     await place.create(object('v1', 'Namespace', 'brief'));
     await place.mirror({ ...only('namespaces', 'configmaps'), namespaces: undefined });
@@ -172,6 +184,34 @@ describe('Events', () => {
         .map((cells) => cells[3]),
     ).toEqual([`pod/${ns}/-/-/web`]);
     expect(history.stderr).toContain('3 Kubernetes Events folded away');
+  });
+
+  test('are found by when they happened, and show no password in a table', async ({ place, expect }) => {
+    const keyring = generateKey();
+    const times = {
+      firstTimestamp: new Date(Date.now() - 1_800_000).toISOString(),
+      lastTimestamp: new Date(Date.now() - 1_800_000).toISOString(),
+    };
+    const involvedObject = { kind: 'Pod', name: 'web', namespace: place.ns };
+    await place.create({
+      ...event('web.1', 'web', 'Failed', 1),
+      ...times,
+      involvedObject,
+      message: 'dial postgres://app:hunter22@db',
+    });
+    await place.mirror(only('events', 'pods'), servers.clients, await place.connect({ keyring }));
+    const shown = async (...args: string[]) =>
+      (await run([...args, '-n', place.ns], { env: { ...place.env, ANNALS_KEYRING: keyring } })).stdout;
+    for (const command of [
+      'events',
+      'list events',
+      'history pod/web',
+      'history events --all',
+      'events --since 40m --until 20m',
+    ]) {
+      expect(await shown(...command.split(' ')), command).toContain('postgres://app:<encrypted:');
+    }
+    expect(await shown('events', '--since', '10m')).toBe('');
   });
 
   test('leave no gap when the cluster is quiet for longer than it keeps their changes', async ({ place, expect }) => {

@@ -64,6 +64,7 @@ test('a custom kind is followed as it comes, changes version, goes and returns',
   const path = `resource/Gadget.follow.example/${place.ns}/one`;
   const gadget = (version: string) => object(`follow.example/${version}`, 'Gadget', 'one', { spec: { size: 1 } });
   await place.mirror(EVERYTHING);
+  const before = await place.now();
   await install(definition('Gadget', 'follow.example'));
   await place.create(gadget('v1'));
   await expect.poll(() => place.value(path)).toMatchObject({ apiVersion: 'follow.example/v1' });
@@ -75,9 +76,8 @@ test('a custom kind is followed as it comes, changes version, goes and returns',
   expect(changes[1].manager).toBeUndefined();
 
   await servers.cluster.kubectl(['delete', 'crd', 'gadgets.follow.example']);
-  await expect
-    .poll(() => whyUnrecorded(place))
-    .toMatchObject({ 'gadgets.follow.example': 'the cluster no longer serves it' });
+  await expect.poll(async () => (await listKinds(place.registry)).find(({ gone }) => gone)?.kind).toBe('Gadget');
+  expect(await place.registry.unrecorded('resource/Gadget.follow.example', { since: before })).toEqual([]);
   expect(await place.value(path)).toBeUndefined();
   await expect.poll(() => place.stale()).toEqual([]);
   expect((await annals(place, 'history', 'gadget/one', '-n', place.ns)).stdout).toMatch(/delete +resource\/Gadget/);

@@ -18,15 +18,13 @@ import type { ServedKinds } from './served-kinds.ts';
 const [SOONEST_MS, LATEST_MS] = [100, 10_000];
 const DEFINE_APIS = new Set([DEFINITIONS, 'apiservices.apiregistration.k8s.io']);
 
-export const NOT_SERVED = { reason: 'the cluster no longer serves it', isMinor: true } as const;
-
 export interface FollowerOptions extends MirrorSetup {
   served: ServedKinds;
   names: NameNotes;
   coverage: CoverageNotes;
   status: StatusReporter;
-  /** Starts to watch a target, unless it is being watched. */
-  watch(target: WatchTarget): void;
+  /** Starts to watch a target, unless it is being watched. `isNew` means that the cluster never had its kind before. */
+  watch(target: WatchTarget, isNew: boolean): void;
   /** Called when the names in `resources` have come to mean other kinds. */
   onNamed(named: TargetPlan['named']): void;
 }
@@ -53,13 +51,13 @@ export class KindFollower {
     this.#kinds = new Map([...targets.values()].map(({ kind }) => [resourceNameOf(kind), kind]));
     const kinds = [...this.#kinds.values(), ...leftOut.map(({ kind }) => kind)].map(({ mapping }) => mapping);
     names.update(
-      kinds.map((kind) => served.preferred(kind) ?? kind),
+      kinds.map((kind) => served.preferred(kind) ?? { ...kind, gone: served.lacks(kind) || undefined }),
       [...new Set(served.all.map(({ group }) => group))],
     );
     for (const { kind, ...why } of leftOut) {
       coverage.explain(
         { name: resourceNameOf(kind), kind, namespace: undefined },
-        served.lacks(kind.mapping) ? NOT_SERVED : why,
+        { ...why, ...(served.lacks(kind.mapping) && { isMinor: true }) },
       );
     }
     for (const name of scope.resources) {
@@ -121,10 +119,14 @@ export class KindFollower {
       const now = JSON.stringify(served.all);
       if (now !== last || this.#hasRetired) {
         [last, this.#hasRetired] = [now, false];
+        const met = new Set(names.met.map(fullNameOf));
         const plan = planTargets(scope, [...served.all, ...names.met]);
         this.publish(plan);
-        for (const target of plan.targets.values())
-          if (served.preferred(target.kind.mapping)) this.#options.watch(target);
+        for (const target of plan.targets.values()) {
+          const { mapping } = target.kind;
+          const isNew = !met.has(fullNameOf(mapping)) && served.hasAlwaysAnswered(mapping.group);
+          if (served.preferred(mapping)) this.#options.watch(target, isNew);
+        }
       }
       const redefined = [...this.#redefined].flatMap((name) => this.#kinds.get(name) ?? []);
       this.#redefined.clear();

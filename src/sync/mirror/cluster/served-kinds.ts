@@ -21,6 +21,8 @@ export class ServedKinds {
   #preferred = new Map<string, RestMapping>();
   /** The groups whose kinds are unknown, because they do not answer. Undefined if that holds for all groups. */
   #silent: Set<string> | undefined;
+  readonly #onceSilent = new Set<string>();
+  #wasForbidden = false;
 
   constructor(clients: ClientSet, signal: AbortSignal | undefined) {
     this.#clients = clients;
@@ -32,11 +34,18 @@ export class ServedKinds {
     const found = await discover(this.#clients.httpClient(), this.#signal).catch((error: unknown) => {
       if (!hasCode(error, 'FORBIDDEN')) throw error;
     });
+    this.#wasForbidden ||= !found;
     if (!found) return;
     this.all = found.mappings;
     this.#preferred = new Map(found.mappings.toReversed().map((mapping) => [fullNameOf(mapping), mapping]));
     this.#silent = new Set(found.unavailable.map((apiVersion) => parseApiVersion(apiVersion).group));
+    for (const group of this.#silent) this.#onceSilent.add(group);
   });
+
+  /** Whether every discovery so far has told all the kinds of a group. */
+  hasAlwaysAnswered(group: string): boolean {
+    return !this.#wasForbidden && !this.#onceSilent.has(group);
+  }
 
   /** The API groups that are registered but do not answer. */
   get silentGroups(): string[] {

@@ -1,4 +1,5 @@
 import { abortable, backoff, deferred, type Deferred, sleep } from '../../../async/index.ts';
+import type { CoverageMark } from '../../../store/internal.ts';
 import { resourceNameOf } from '../model/kinds.ts';
 import { type MirrorModel, ObjectTracker } from '../model/object-tracker.ts';
 import { pathInNamespace, pathOf } from '../model/paths.ts';
@@ -9,13 +10,14 @@ import type { Pipeline } from '../registry/pipeline.ts';
 import type { StatusReporter } from '../registry/status-reporter.ts';
 import type { WatchTarget } from '../targets.ts';
 import type { MirrorReport, MirrorSetup } from '../types.ts';
-import { type KindFollower, NOT_SERVED } from './follower.ts';
+import type { KindFollower } from './follower.ts';
 import { ClusterReader, isClusterError } from './reader.ts';
 import type { ServedKinds } from './served-kinds.ts';
 import { ClusterWatcher, type ClusterWatcherEvents, isWorthWaitingFor } from './watcher.ts';
 
 const HOUR_MS = 3_600_000;
 const CATCHING_UP = 'the mirror is catching up';
+const NOT_SERVED = { reason: 'the cluster no longer serves it', isMinor: true } as const;
 /** The first and the longest wait before the mirror asks again for a kind that it has never been able to read. */
 const TRIAL_DELAYS = [250, 60_000] as const;
 
@@ -34,6 +36,8 @@ export interface SupervisorOptions extends MirrorSetup {
   mayReadmit: boolean;
   /** For each collection that was stale when this leader took over, the time since which it was stale. */
   staleSince: ReadonlyMap<string, string>;
+  /** Since when mirrors of this scope have followed the cluster's kinds. */
+  discoveringSince: CoverageMark;
   confirmCluster(): Promise<void>;
   /** Runs a task for as long as the leader runs. If it fails, so does the leader. */
   spawn(task: Promise<unknown>): void;
@@ -46,6 +50,8 @@ interface Running {
   tracker: ObjectTracker;
   /** True for a discovered kind that has never been read. Nothing is stale on its account. */
   isOnTrial: boolean;
+  /** Set for a kind that appeared while this leader ran, until it has synced. A `new` one was never served before. */
+  arrival?: 'new' | 'back' | undefined;
   /** Why a kind on trial could not be read. */
   refusal?: string;
   /** Resolves when the target has first caught up, or has failed in a way that is unlikely to end soon. */
@@ -98,10 +104,12 @@ export class WatchSupervisor {
   }
 
   /** Adds and starts a target that the cluster has begun to serve. */
-  watch(target: WatchTarget): void {
+  watch(target: WatchTarget, isNew: boolean): void {
     if (this.#running.has(target.name)) return;
     const tracker = new ObjectTracker(this.#shared.model, target.kind);
-    this.#shared.spawn(this.#run(this.#enter(target, tracker, target.isDiscovered)));
+    const running = this.#enter(target, tracker, target.isDiscovered && !this.#shared.coverage.isOpen(target));
+    running.arrival = isNew ? 'new' : 'back';
+    this.#shared.spawn(this.#run(running));
   }
 
   #enter(target: WatchTarget, tracker: ObjectTracker, isOnTrial: boolean): Running {
@@ -141,7 +149,7 @@ export class WatchSupervisor {
     const watcher = new ClusterWatcher({ ...settings, ...events }, this.#positionOf(target, tracker));
     const needed = others.filter((other) => dependsOn(target, other.target));
     await abortable(Promise.all(needed.map((other) => other.settled.promise)), signal);
-    if ((await watcher.run()) === 'gone') await this.#retire(running);
+    if ((await watcher.run()) === 'gone') this.#retire(running);
   }
 
   /** Asks for a kind until it can be listed and watched. With `once`, it gives up when the first sync would. */
@@ -155,6 +163,7 @@ export class WatchSupervisor {
       if (!isClusterError(error)) throw error;
       if (reader.isReplaced || (await reader.isGone(error).catch(() => false))) return 'gone';
       if (isWorthWaitingFor(error, failures + 1)) continue;
+      running.arrival = undefined;
       running.refusal = error.code === 'FORBIDDEN' ? 'the mirror may not list and watch it' : 'its API does not answer';
       coverage.explain(running.target, { reason: running.refusal });
       this.#settle(running);
@@ -173,14 +182,16 @@ export class WatchSupervisor {
     let lastReason: string | undefined;
     return {
       confirmCluster: () => this.#shared.confirmCluster(),
-      isCovered: () => coverage.isOpen(target),
+      isCovered: () => coverage.isOpen(target) && !running.arrival,
       onChanged: (object) => follower.noticeChange(kind, object),
       onObjects: (count) => {
         this.objects += count;
         this.#showProgress();
       },
       onSynced: async () => {
-        await coverage.open(target);
+        // A kind that the cluster did not have is known to have had no objects.
+        await coverage.open(target, running.arrival === 'new' ? this.#shared.discoveringSince : undefined);
+        running.arrival = undefined;
         if (lastReason) options.logger?.info({ kind: name }, `${name}: synced again`);
         lastReason = undefined;
         if (this.#pending.has(target)) this.#warnIfAbsent(target);
@@ -198,15 +209,14 @@ export class WatchSupervisor {
     };
   }
 
-  /** Ends the recording of a kind that the cluster no longer serves. Its history stays. */
-  async #retire(running: Running): Promise<void> {
-    const { target } = running;
-    const { status, coverage, follower, pipeline, positions } = this.#shared;
-    await coverage.close(target);
+  /** Stops watching a kind that the cluster no longer serves. If it was recorded, it is now known to have no objects. */
+  #retire(running: Running): void {
+    const { target, isOnTrial } = running;
+    const { status, coverage, follower, positions } = this.#shared;
     coverage.explain(target, NOT_SERVED);
-    for (const collection of target.kind.collections) status.withdraw(collection);
+    if (!isOnTrial) status.report(target.name, target.kind.collections, undefined);
+    // If the kind returns while this leader runs, nothing was missed in between.
     positions.delete(notes.position + target.name);
-    void pipeline.submit({ notes: [[notes.position + target.name, undefined]] });
     this.#running.delete(target.name);
     this.#settle(running);
     follower.noticeRetirement();

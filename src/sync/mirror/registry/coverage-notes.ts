@@ -4,7 +4,7 @@ import { mirrorSource } from '../../../keys/mirror-source.ts';
 import type { Registry } from '../../../store/index.ts';
 import type { Coverage, CoverageMark } from '../../../store/internal.ts';
 import { type MirroredKind, resourceNameOf } from '../model/kinds.ts';
-import { notes, type WatchPosition } from '../notes.ts';
+import { notes } from '../notes.ts';
 import type { WatchTarget } from '../targets.ts';
 import type { Pipeline } from './pipeline.ts';
 
@@ -61,20 +61,18 @@ export class CoverageNotes {
 
   /**
    * Takes over from the last leader, and ends the periods of whatever this leader does not go on with. `earlier` are
-   * the targets for which that leader saved a position, and each period ends at the time of that position.
+   * the targets for which that leader saved a position, each with the time up to which it was recorded.
    */
   async takeOver(
     { stored, deduced }: EarlierCoverage,
-    earlier: ReadonlyMap<Covered, WatchPosition>,
+    earlier: ReadonlyMap<Covered, string>,
     kept: readonly Covered[],
   ): Promise<void> {
     this.#entries = stored;
     if (deduced) this.#adopt(deduced, [CLUSTER_RECORD, ...earlier.keys()]);
-    const now = await this.#now();
+    const now = await this.now();
     const keptNotes = new Set(kept.flatMap(notesOf).map(([note]) => note));
-    const lastTimes = new Map(
-      [...earlier].flatMap(([target, { time }]) => notesOf(target).map(([note]) => [note, time])),
-    );
+    const lastTimes = new Map([...earlier].flatMap(([target, time]) => notesOf(target).map(([note]) => [note, time])));
     for (const [note, entry] of this.#entries) {
       const period = entry.periods.at(-1);
       if (!period || period.to || (keptNotes.has(note) && (period.labels || undefined) === this.#labels)) continue;
@@ -108,24 +106,14 @@ export class CoverageNotes {
   }
 
   /** Begins a period, unless one is open. Call it once all the target's objects are stored. */
-  async open(covered: Covered): Promise<void> {
+  async open(covered: Covered, from?: CoverageMark): Promise<void> {
     if (this.isOpen(covered)) return;
-    const period = { from: await this.#now(), labels: this.#labels };
+    const period = { from: from ?? (await this.now()), labels: this.#labels };
     for (const [note, entry] of notesOf(covered)) {
       this.#set(note, {
         ...entry,
         periods: [...(this.#entries.get(note)?.periods ?? []), period].slice(-MOST_PERIODS),
       });
-    }
-  }
-
-  /** Ends the open period, if there is one. */
-  async close(covered: Covered): Promise<void> {
-    if (!this.isOpen(covered)) return;
-    const to = await this.#now();
-    for (const [note, entry] of notesOf(covered)) {
-      const { periods } = this.#entries.get(note)!;
-      this.#set(note, { ...entry, periods: periods.with(-1, { ...periods.at(-1)!, to }) });
     }
   }
 
@@ -145,7 +133,8 @@ export class CoverageNotes {
     void this.#pipeline.submit({ notes: [[note, stored]] });
   }
 
-  async #now(): Promise<Required<CoverageMark>> {
+  /** The present moment. */
+  async now(): Promise<Required<CoverageMark>> {
     const { rev } = await this.#registry.resolve({ signal: this.#signal });
     return { rev, time: this.#registry.internals.clock.iso() };
   }

@@ -27,9 +27,9 @@ export class NameNotes {
   }
 
   /** Stores the names of kinds, and the order in which the cluster prefers its groups. Earlier kinds are kept. */
-  update(mappings: readonly RestMapping[], groups: readonly string[]): void {
+  update(mappings: readonly (RestMapping & Pick<KindInfo, 'gone'>)[], groups: readonly string[]): void {
     for (const mapping of mappings) {
-      const { kind, group, version, resource, singular, namespaced } = mapping;
+      const { kind, group, version, resource, singular, namespaced, gone } = mapping;
       const names = {
         kind,
         group,
@@ -40,6 +40,7 @@ export class NameNotes {
       };
       this.#setKind({
         ...names,
+        gone,
         namespaced,
         path: pathOfKind(mapping),
         columns: this.#kinds.get(fullNameOf(mapping))?.columns,
