@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { collection, connect, isChange, type Registry } from 'annals';
 import { item, items } from './data.ts';
 import { check, inParallel, median, plainClient, seconds } from './harness.ts';
+import { peakMegabytes } from './memory.ts';
 
 const [name, json] = process.argv.slice(2) as [string, string];
 const {
@@ -98,7 +99,7 @@ async function serve<Client extends { close(): unknown }>(client: Client, work: 
   process.send!('ready');
   await once(process, 'message');
   const result = await work(client);
-  process.send!({ ...result, megabytes: (process.resourceUsage().maxRSS * 1024) / 1e6 }, () => process.disconnect());
+  process.send!({ ...result, megabytes: peakMegabytes() }, () => process.disconnect());
   await client.close();
 }
 

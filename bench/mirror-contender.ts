@@ -1,5 +1,6 @@
 // One side of the comparison, in a process of its own so that its memory can be measured. Modules load before the clock.
 import { once } from 'node:events';
+import { peakMegabytes } from './memory.ts';
 
 /** What a contender is started with. */
 export interface Task {
@@ -63,10 +64,10 @@ const started = performance.now();
 await sync();
 const seconds = (performance.now() - started) / 1000;
 function send(): void {
-  const { maxRSS, userCPUTime, systemCPUTime } = process.resourceUsage();
+  const { userCPUTime, systemCPUTime } = process.resourceUsage();
   process.send!({
     seconds,
-    megabytes: (maxRSS * 1024) / 1e6,
+    megabytes: peakMegabytes(),
     cpuSeconds: (userCPUTime + systemCPUTime) / 1e6,
   } satisfies Outcome);
 }
