@@ -110,7 +110,9 @@ describe.concurrent('get', () => {
     await registry.put('route/shop/web', object('Ingress', 'web'));
     await registry.put('node/info/n1', object('Node', 'n1'));
     await registry.put('resource/Policy.example.com/shop/p', object('Policy', 'p'));
-    await registry.notes.set('mirror/state/resource/Policy.example.com', { state: 'synced', since: '2026-01-01' });
+    // Release 0.1.0 kept the names of such a kind in its scope.
+    const policies = { group: 'example.com', version: 'v1', kind: 'Policy', resource: 'policies', namespaced: true };
+    await registry.notes.set('mirroring/scope', { served: { policies } });
     await registry.put(flags.key('shop', 'cart'), { on: true });
     const found = {
       'get deploy/db -n shop': 'deployment/shop/db/db',
@@ -142,12 +144,21 @@ describe.concurrent('list', () => {
   test("prints the library's result, empty or not", async ({ place: { annals, registry } }) => {
     await Promise.all([registry.put('test/a', { n: [1] }), registry.put('test/b', 'two\nlines')]);
     for (const path of ['test', 'pod']) {
-      const { items } = await registry.list(path);
-      const expected = { items, rev: expect.any(Number), cursor: expect.any(String), invalid: [], stale: [] };
+      const { items, unrecorded } = await registry.list(path);
+      const expected = {
+        items,
+        unrecorded,
+        rev: expect.any(Number),
+        cursor: expect.any(String),
+        invalid: [],
+        stale: [],
+      };
       expect(JSON.parse((await annals(`list ${path} -o json`)).stdout)).toEqual(expected);
       expect(parse((await annals(`list ${path} -o yaml`)).stdout)).toEqual(expected);
     }
-    expect(await annals('list pod')).toMatchObject({ code: 0, stdout: '', stderr: 'No records match pod.\n' });
+    expect(await annals('list test/c')).toMatchObject({ code: 0, stdout: '', stderr: 'No records match test/c.\n' });
+    const stderr = 'warning: Not recorded: no mirror has run on this prefix (pod).\n';
+    expect(await annals('list pod')).toMatchObject({ code: 0, stdout: '', stderr });
   });
 
   test('narrows, and continues a cut list at its revision', async ({ place: { annals, registry } }) => {
@@ -215,6 +226,11 @@ test.concurrent('stale data draws a warning, or exit 5', async ({ place: { annal
 test.concurrent('a read as of a time at which the mirror was away says so', async ({ place: { annals, registry } }) => {
   const ago = (minutes: number) => new Date(Date.now() - minutes * 60_000).toISOString();
   await registry.notes.set('mirror/state/config', { state: 'synced', since: ago(0) });
+  await registry.notes.set('mirroring/scope', { hasCoverage: true });
+  await registry.notes.set('mirroring/coverage/config/configmaps', {
+    path: 'config',
+    periods: [{ from: { rev: 1, time: ago(60) } }],
+  });
   await registry.transaction((tx) => tx.gap({ paths: ['config'], from: ago(30), to: ago(10), reason: 'away' }));
   expect((await annals('list config --at 20m')).stderr).toMatch(/warning: The data of config was stale at .*: away/);
   expect((await annals('history config --until 20m --require-fresh')).code).toBe(5);

@@ -17,12 +17,13 @@ const MAY_IMPORT: Record<string, string[]> = {
   kinds: PURE,
   store: PURE,
   k8s: ['text', 'query'],
-  sync: [...PURE, 'kinds', 'store', 'k8s'],
-  gateway: [...PURE, 'kinds', 'store'],
+  insight: [...PURE, 'kinds', 'store'],
+  sync: [...PURE, 'kinds', 'store', 'insight', 'k8s'],
+  gateway: [...PURE, 'kinds', 'store', 'insight'],
   client: PURE,
   dashboard: [...PURE, 'kinds', 'client'],
   local: ['text', 'k8s'],
-  cli: [...PURE, 'kinds', 'store', 'k8s', 'sync', 'gateway', 'client', 'dashboard', 'local'],
+  cli: [...PURE, 'kinds', 'store', 'insight', 'k8s', 'sync', 'gateway', 'client', 'dashboard', 'local'],
 };
 const LAYERS = Object.keys(MAY_IMPORT);
 const LEAVES = ['errors', 'async'];

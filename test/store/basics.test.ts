@@ -81,9 +81,12 @@ test('a lock is held by one at a time, and its fence ends with it', async ({ reg
 });
 
 test("reading backwards from a dead mirror's gap marker skips no change", async ({ registry }) => {
-  await registry.notes.set('mirror/state/test', { state: 'synced', since: new Date().toISOString() });
-  await registry.put(a, 1);
-  const [gap] = await collect(registry.history(a, { reverse: true }));
+  const path = 'config/shop/a';
+  await registry.notes.set('mirror/state/config', { state: 'synced', since: new Date().toISOString() });
+  await registry.put(path, { metadata: { name: 'a' } });
+  const [gap] = await collect(registry.history(path, { reverse: true }));
   expect(gap.type).toBe('gap');
-  expect(brief(await collect(registry.history(a, { reverse: true, after: gap.cursor })))).toEqual(['create test/a']);
+  expect(brief(await collect(registry.history(path, { reverse: true, after: gap.cursor })))).toEqual([
+    `create ${path}`,
+  ]);
 });

@@ -43,16 +43,14 @@ test(
       (await place.value(`config/${place.ns}/busy`)).data?.round === `${round}` ||
       (await place.stale()).includes('config');
     const staleSets = new Set<string>();
-    while (!(await place.stale()).includes('config')) {
+    const isPaused = async () => (await registry.list('config')).stale[0]?.reason.includes('that the archive lacks');
+    while (!(await isPaused())) {
       expect(round).toBeLessThan(2000);
       await change();
       await expect.poll(isTakenOrPaused).toBe(true);
       staleSets.add((await place.stale()).join());
     }
     expect([...staleSets].filter(Boolean)[0]).toBe('resource/Event');
-    expect((await registry.list('config')).stale).toMatchObject([
-      { reason: expect.stringContaining('that the archive lacks') },
-    ]);
 
     // This is more than the room that is left.
     for (let more = 0; more < 100; more++) await change();

@@ -131,6 +131,17 @@ test('a broken API holds up nothing else, and its records are kept', async ({ pl
   await expect.poll(() => place.registry.unrecorded(`resource/Unread.broken.example/${place.ns}`)).toEqual([]);
 });
 
+test('a quiet discovered kind turns stale as soon as the cluster stops answering', async ({ place }) => {
+  const api = await faultyClients(place);
+  await place.mirror({}, api.clients);
+  // The watches that are open stay open, and silent.
+  api.fault = () => 503;
+  await expect.poll(() => place.stale()).toContain(HPA);
+  api.fault = undefined;
+  await place.create(autoscaler);
+  await expect.poll(() => place.paths(HPA)).toEqual(['web']);
+});
+
 test('any kind or group can be excluded, and a skipped kind brought back', async ({ place }) => {
   await place.create(autoscaler, policy, object('coordination.k8s.io/v1', 'Lease', 'lock'));
   await place.once({ exclude: ['hpa', 'networking.k8s.io', 'later.example.com'], resources: ['leases', 'netpol'] });
@@ -242,7 +253,7 @@ test('a mirror that is upgraded under its old role goes on, and can be taken bac
 
   await allow('wider', 'list,watch', 'hpa');
   await expect.poll(() => place.registry.unrecorded(HPA), { timeout: 70_000 }).toEqual([]);
-  expect(await place.history(`${HPA}/${place.ns}`)).toMatchObject([{ type: 'create', firstSeen: true }]);
+  await expect.poll(() => place.history(`${HPA}/${place.ns}`)).toMatchObject([{ type: 'create', firstSeen: true }]);
   await mirror.stop();
 
   expect(await old.run(['mirror', '--once'], { env })).toMatchObject({

@@ -59,7 +59,7 @@ describe.concurrent('the table of keys', () => {
     );
     const status = { loadBalancer: { ingress: [{ ip: '192.0.2.7' }] } };
     await place.of('ingress').patch('shop', { status }, { subresource: 'status' });
-    const options = { resources: ['ingressclasses'] };
+    const options = { resources: ['ingressclasses'], exclude: ['mirror.example'] };
     await place.once(options);
     const addresses = async () =>
       (await place.value(`endpoint/${place.ns}/web`))?.endpoints.flatMap((one: any) => one.addresses);

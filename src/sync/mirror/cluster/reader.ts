@@ -1,3 +1,4 @@
+import { childOf } from '../../../async/index.ts';
 import { AnnalsError, hasCode } from '../../../errors/index.ts';
 import { DEFAULT_SILENCE_TIMEOUT } from '../../../k8s/dynamic/list-watch.ts';
 import { KubeApiError } from '../../../k8s/errors.ts';
@@ -18,6 +19,8 @@ import type { ServedKinds } from './served-kinds.ts';
 const PAGE_SIZE = 100;
 /** How long a discovered kind's API has to answer a request for one object. */
 const PATIENCE_MS = 10_000;
+/** How many times as long as the others a discovered kind's watches last. Renewing hundreds is an idle mirror's main work. */
+const LONG_WATCH = 6;
 
 type ClusterReaderOptions = Pick<ListOptions, 'silenceTimeout' | 'pageSize' | 'signal'> & { labels: string };
 
@@ -90,6 +93,19 @@ export class ClusterReader {
 
   watch(resourceVersion: string, duration?: number): AsyncIterable<WatchEvent> {
     return this.#client.watch({ ...this.#options, resourceVersion, duration });
+  }
+
+  /** A watch that the server ends only after minutes. Its silence proves little, so it also ends if discovery fails. */
+  async *longWatch(resourceVersion: string): AsyncGenerator<WatchEvent> {
+    const scope = childOf(this.#options.signal, this.#served.contact);
+    const silenceTimeout = this.#options.silenceTimeout! * LONG_WATCH;
+    // The lengths vary, so that kinds which began together do not all renew their watches together.
+    const duration = silenceTimeout * (0.6 + Math.random() / 4);
+    try {
+      yield* this.#client.watch({ ...this.#options, resourceVersion, silenceTimeout, duration, signal: scope.signal });
+    } finally {
+      scope.abort();
+    }
   }
 
   /** Whether the error means that the kind is gone, and its objects with it. A 404 is not proof, so discovery must agree. */

@@ -1,6 +1,6 @@
 import pLimit from 'p-limit';
 import { pause, shareRuns } from '../../../async/index.ts';
-import { hasCode } from '../../../errors/index.ts';
+import { AnnalsError, hasCode, messageOf } from '../../../errors/index.ts';
 import { discover } from '../../../k8s/dynamic/discovery.ts';
 import type { ClientSet, RestMapping } from '../../../k8s/index.ts';
 import { parseApiVersion } from '../../../k8s/objects.ts';
@@ -10,6 +10,9 @@ import { fullNameOf } from '../../../query/index.ts';
 const KINDS_AT_ONCE = 8;
 /** A request gives up its turn after this long, so that an API which never answers holds up no other. */
 const LONGEST_TURN_MS = 1000;
+
+/** Discovery failed, so the connections of watches that have been quiet may be dead too. */
+export class LostContactError extends AnnalsError {}
 
 /** The kinds that the cluster serves, as of the last time that it was asked. */
 export class ServedKinds {
@@ -23,6 +26,7 @@ export class ServedKinds {
   #silent: Set<string> | undefined;
   readonly #onceSilent = new Set<string>();
   #wasForbidden = false;
+  #contact = new AbortController();
 
   constructor(clients: ClientSet, signal: AbortSignal | undefined) {
     this.#clients = clients;
@@ -32,7 +36,10 @@ export class ServedKinds {
   /** Asks the cluster again. A cluster that forbids discovery serves only the kinds that need none. */
   readonly refresh = shareRuns(async (): Promise<void> => {
     const found = await discover(this.#clients.httpClient(), this.#signal).catch((error: unknown) => {
-      if (!hasCode(error, 'FORBIDDEN')) throw error;
+      if (hasCode(error, 'FORBIDDEN')) return;
+      this.#contact.abort(new LostContactError('UNAVAILABLE', messageOf(error)));
+      this.#contact = new AbortController();
+      throw error;
     });
     this.#wasForbidden ||= !found;
     if (!found) return;
@@ -41,6 +48,11 @@ export class ServedKinds {
     this.#silent = new Set(found.unavailable.map((apiVersion) => parseApiVersion(apiVersion).group));
     for (const group of this.#silent) this.#onceSilent.add(group);
   });
+
+  /** Aborts with a {@link LostContactError} the next time that the cluster does not answer. */
+  get contact(): AbortSignal {
+    return this.#contact.signal;
+  }
 
   /** Whether every discovery so far has told all the kinds of a group. */
   hasAlwaysAnswered(group: string): boolean {

@@ -12,6 +12,7 @@ import { type MirrorPause, PausedError } from '../registry/pause.ts';
 import type { Pipeline, PipelineStep } from '../registry/pipeline.ts';
 import type { WatchTarget } from '../targets.ts';
 import { type ClusterReader, isClusterError } from './reader.ts';
+import { LostContactError } from './served-kinds.ts';
 
 /** The shortest watch that a server grants. If such a watch delivers no change, nothing is left to replay. */
 const REPLAY_WATCH_MS = 1000;
@@ -134,7 +135,8 @@ export class ClusterWatcher {
     this.#isCatchingUp = true;
     // A kind that has left or moved to another API version is not found once. The next try finds out which it is.
     const mayHaveMoved = error.code === 'NOT_FOUND' && this.#failures === 0;
-    if (mayHaveMoved && target.isDiscovered) return false;
+    // A proxy may also cut a long, quiet watch. So a discovered kind is stale only once a second try has failed.
+    if (target.isDiscovered && this.#failures === 0 && !(error instanceof LostContactError)) return false;
     const lasting = target.isDiscovered
       ? !isWorthWaitingFor(error, this.#failures + 1)
       : !(expired || isTransient(error) || mayHaveMoved) || (once && this.#failures + 1 >= MOST_FAILURES_ONCE);
@@ -208,11 +210,16 @@ export class ClusterWatcher {
     // The server would soon forget the position of a quiet kind. If this watch stays empty, it proves a later one.
     const latest = this.#bookmarks === 'lacking' ? await this.#options.reader.currentVersion() : undefined;
     const [began, from, started] = [this.#now(), this.#version, performance.now()];
-    for await (const event of this.#options.reader.watch(from!)) {
-      if (event.type === 'watching') continue;
-      // A bookmark may have been delayed on the way, so it proves only that nothing before this watch was missed.
-      if (event.type === 'bookmark') [this.#completeUntil, this.#bookmarks] = [began, 'sent'];
-      await this.#handleEvent(event);
+    const { target, reader } = this.#options;
+    try {
+      for await (const event of target.isDiscovered && !latest ? reader.longWatch(from!) : reader.watch(from!)) {
+        if (event.type === 'watching') continue;
+        // A bookmark may have been delayed on the way, so it proves only that nothing before this watch was missed.
+        if (event.type === 'bookmark') [this.#completeUntil, this.#bookmarks] = [began, 'sent'];
+        await this.#handleEvent(event);
+      }
+    } finally {
+      if (performance.now() - started >= LONGEST_DELAY_MS) this.#failures = 0;
     }
     if (performance.now() - started >= SHORTEST_WATCH) this.#completeUntil = began;
     else if (this.#version === from) throw watchCutShort();
