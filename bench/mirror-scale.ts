@@ -11,7 +11,7 @@ import { startControlPlane, startEtcd } from 'annals/testing';
 import { check, figure, inParallel, plainClient, verdict } from './harness.ts';
 import { ContenderDied, podAndService, PODS_PER_SERVICE, sync } from './mirror-rig.ts';
 
-const SIZES = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [40_000, 60_000, 80_000, 150_000];
+const SIZES = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [40_000, 80_000, 150_000];
 const [CHANGES_A_SECOND, SECONDS] = [500, 60];
 const NAMESPACE = 'large';
 
