@@ -5,7 +5,7 @@ import { extname } from 'node:path';
 import type { KubeObject } from 'annals/k8s';
 import { startEtcd } from 'annals/testing';
 import { pod } from './data.ts';
-import { check, plainClient } from './harness.ts';
+import { plainClient } from './harness.ts';
 import type { Outcome, Task } from './mirror-contender.ts';
 
 export const PODS_PER_SERVICE = 20;
@@ -24,13 +24,13 @@ export function podAndService(namespace: string, id: number): { pod: KubeObject;
   };
 }
 
-/** A contender's process ended before it had synced. */
-export class ContenderDied extends Error {}
+/** A contender's process ended before it had synced, or did not store every pod. */
+export class ContenderFailed extends Error {}
 
 async function outcomeOf(child: ChildProcess): Promise<Outcome> {
   const [outcome] = await Promise.race([once(child, 'message'), once(child, 'exit')]);
   if (typeof outcome !== 'object' || outcome === null)
-    throw new ContenderDied('A contender ended before it had synced.');
+    throw new ContenderFailed('A contender ended before it had synced.');
   return outcome as Outcome;
 }
 
@@ -53,7 +53,8 @@ export async function sync(
   };
   try {
     await outcomeOf(child);
-    check((await plain.getAll().prefix('/annals/pod/').count()) === count, `${task.side} did not store ${count} pods`);
+    const stored = await plain.getAll().prefix('/annals/pod/').count();
+    if (stored !== count) throw new ContenderFailed(`${task.side} stored ${stored} of ${count} pods.`);
     await meanwhile?.(endpoints, ask);
     return await ask();
   } finally {

@@ -9,10 +9,12 @@ import { collection, connect, isChange } from 'annals';
 import { createClientSet, type KubeObject } from 'annals/k8s';
 import { startControlPlane, startEtcd } from 'annals/testing';
 import { check, figure, inParallel, plainClient, verdict } from './harness.ts';
-import { ContenderDied, podAndService, PODS_PER_SERVICE, sync } from './mirror-rig.ts';
+import { ContenderFailed, podAndService, PODS_PER_SERVICE, sync } from './mirror-rig.ts';
 
-const SIZES = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [40_000, 80_000, 150_000];
+const SIZES = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [40_000, 60_000, 80_000, 150_000];
 const [CHANGES_A_SECOND, SECONDS] = [500, 60];
+/** The informer lists all pods in one answer. Past this many, it would only keep the API server busy before failing. */
+const MOST_FOR_INFORMER = 100_000;
 const NAMESPACE = 'large';
 
 await using podStore = await startEtcd({ quotaBytes: 8 * 2 ** 30, args: ['--snapshot-count=1000'] });
@@ -115,7 +117,7 @@ for (const [at, count] of SIZES.entries()) {
   console.log(
     `  First sync: ${figure(ours.seconds)} s; peak memory ${figure(ours.megabytes)} MB, ${verdict(ours.megabytes, { atMost: 800 })}`,
   );
-  if (!isInformerAlive) continue;
+  if (!isInformerAlive || count > MOST_FOR_INFORMER) continue;
   try {
     const theirs = await sync({ side: 'informer', kubeconfig, namespace: NAMESPACE }, count);
     const ratio = theirs.seconds / ours.seconds;
@@ -123,9 +125,9 @@ for (const [at, count] of SIZES.entries()) {
       `  The informer: ${figure(theirs.seconds)} s, ${figure(theirs.megabytes)} MB; ratio ${figure(ratio)}, ${verdict(ratio, { atLeast: 2.5 })}`,
     );
   } catch (error) {
-    if (!(error instanceof ContenderDied)) throw error;
+    if (!(error instanceof ContenderFailed)) throw error;
     isInformerAlive = false;
-    console.log('  The informer does not survive.');
+    console.log(`  The informer does not survive: ${error.message}`);
   }
 }
 storage.close();
