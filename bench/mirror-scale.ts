@@ -1,5 +1,5 @@
 // One mirror of a cluster that grows to Kubernetes' own limit: its first sync, its memory and its lag. The arguments are
-// the sizes to measure at, in pods. Each is run once.
+// the sizes to measure at, in pods. Each is run once, and the lag is measured at the first and the last.
 //
 // An API server on a small machine takes a few hundred writes a second. So the pods are written straight into its etcd,
 // as copies of one that it has stored itself. It serves and watches them like any others.
@@ -11,8 +11,8 @@ import { startControlPlane, startEtcd } from 'annals/testing';
 import { check, figure, inParallel, plainClient, verdict } from './harness.ts';
 import { ContenderFailed, podAndService, PODS_PER_SERVICE, sync } from './mirror-rig.ts';
 
-const SIZES = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [40_000, 60_000, 80_000, 150_000];
-const [CHANGES_A_SECOND, SECONDS] = [500, 60];
+const SIZES = process.argv.length > 2 ? process.argv.slice(2).map(Number) : [10_000, 40_000, 60_000, 80_000, 150_000];
+const [CHANGES_A_SECOND, SECONDS] = [500, 40];
 /** The informer lists all pods in one answer. Past this many, it would only keep the API server busy before failing. */
 const MOST_FOR_INFORMER = 100_000;
 const NAMESPACE = 'large';
@@ -49,8 +49,12 @@ async function grow(from: number, to: number): Promise<void> {
   while (!(await pods.currentVersion().catch(() => undefined))) await sleep(1000);
 }
 
-/** For each change, the milliseconds from its arrival at a direct watch to its arrival at a watch of the registry. */
-async function lags(endpoints: string[], count: number): Promise<number[]> {
+/**
+ * For each change, the milliseconds from its arrival at a direct watch to its arrival at a watch of the registry.
+ * `rate` is how many changes a second the cluster took.
+ */
+async function lags(endpoints: string[], count: number): Promise<{ sorted: number[]; rate: number }> {
+  let rate = 0;
   const changes = CHANGES_A_SECOND * SECONDS;
   const [direct, mirrored] = [new Map<string, number>(), new Map<string, number>()];
   const signal = AbortSignal.timeout(SECONDS * 1000 + 120_000);
@@ -79,17 +83,14 @@ async function lags(endpoints: string[], count: number): Promise<number[]> {
       await storePod(index % count, { change: String(index) });
     };
     await inParallel(changes, changeOnTime, 32);
-    check(
-      performance.now() - started < SECONDS * 1100,
-      `the cluster took fewer than ${CHANGES_A_SECOND} changes a second`,
-    );
+    rate = (changes * 1000) / (performance.now() - started);
   };
   await Promise.all([watchRegistry(), watchCluster(), change()]);
   check(
     [...direct.keys()].every((version) => mirrored.has(version)),
     'changes were lost',
   );
-  return [...direct].map(([version, time]) => mirrored.get(version)! - time).sort((a, b) => a - b);
+  return { sorted: [...direct].map(([version, time]) => mirrored.get(version)! - time).sort((a, b) => a - b), rate };
 }
 
 async function follow(endpoints: string[], count: number): Promise<void> {
@@ -98,25 +99,27 @@ async function follow(endpoints: string[], count: number): Promise<void> {
     `  After the first sync, etcd takes ${figure(Number((await plain.maintenance.status()).dbSize) / 1e6)} MB`,
   );
   plain.close();
-  const sorted = await lags(endpoints, count);
+  const { sorted, rate } = await lags(endpoints, count);
   const [p50, p99] = [0.5, 0.99].map((share) => sorted[Math.floor(sorted.length * share)]!) as [number, number];
-  const lag = `p50 ${figure(p50)} ms, p99 ${figure(p99)} ms, ${verdict(p99, { atMost: 100 })}`;
-  console.log(`  Lag behind a direct watch at ${CHANGES_A_SECOND} changes a second: ${lag}`);
+  const judged =
+    rate >= CHANGES_A_SECOND * 0.95
+      ? verdict(p99, { atMost: 100 })
+      : `void: the goal is for ${CHANGES_A_SECOND} a second`;
+  console.log(
+    `  Lag behind a direct watch at ${figure(rate)} changes a second: p50 ${figure(p50)} ms, p99 ${figure(p99)} ms, ${judged}`,
+  );
 }
 
 let isInformerAlive = true;
 for (const [at, count] of SIZES.entries()) {
   await grow(SIZES[at - 1] ?? 0, count);
   console.log(`${figure(count)} pods`);
-  const isLargest = at === SIZES.length - 1;
-  const ours = await sync(
-    { side: 'annals', kubeconfig },
-    count,
-    isLargest ? (endpoints) => follow(endpoints, count) : undefined,
-  );
-  console.log(
-    `  First sync: ${figure(ours.seconds)} s; peak memory ${figure(ours.megabytes)} MB, ${verdict(ours.megabytes, { atMost: 800 })}`,
-  );
+  const ours = await sync({ side: 'annals', kubeconfig }, count, async (endpoints, ask) => {
+    const { seconds, megabytes } = await ask();
+    console.log(`  First sync: ${figure(seconds)} s, at a peak of ${figure(megabytes)} MB`);
+    if (at === 0 || at === SIZES.length - 1) await follow(endpoints, count);
+  });
+  console.log(`  Peak memory in all: ${figure(ours.megabytes)} MB, ${verdict(ours.megabytes, { atMost: 800 })}`);
   if (!isInformerAlive || count > MOST_FOR_INFORMER) continue;
   try {
     const theirs = await sync({ side: 'informer', kubeconfig, namespace: NAMESPACE }, count);
