@@ -64,7 +64,8 @@ spec:
               cpu: 100m
               memory: 256Mi
             limits:
-              memory: 1Gi
+              # A mirror of 150,000 pods takes 600 MB, and shipping the archive up to 570 MB more.
+              memory: 1536Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
