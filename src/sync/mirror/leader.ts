@@ -146,6 +146,7 @@ export class MirrorLeader {
   async #prepare(): Promise<[WatchSupervisor, KindFollower]> {
     const { registry, clients, scope, options } = this.#setup;
     const { signal } = this.#end;
+    const began = this.#now();
     const served = new ServedKinds(clients, signal);
     const [saved, positions, problems = [], met, storedNames, staleness, cluster] = await Promise.all([
       registry.notes.get<SavedScope>(notes.scope, { signal }),
@@ -196,12 +197,15 @@ export class MirrorLeader {
     };
     const shared = { ...this.#setup, signal, served, status: this.#status, coverage: this.#coverage };
     const names = new NameNotes(this.#pipeline, met, storedNames);
-    const follower = new KindFollower({
-      ...shared,
-      names,
-      watch: (target, isNew) => supervisor.watch(target, isNew),
-      onNamed: saveScope,
-    });
+    const follower = new KindFollower(
+      {
+        ...shared,
+        names,
+        watch: (target, arrival) => supervisor.watch(target, arrival),
+        onNamed: saveScope,
+      },
+      began,
+    );
     const supervisor = new WatchSupervisor({
       ...shared,
       follower,

@@ -69,6 +69,9 @@ test('a custom kind is followed as it comes, changes version, goes and returns',
   await place.create(gadget('v1'));
   await expect.poll(() => place.value(path)).toMatchObject({ apiVersion: 'follow.example/v1' });
 
+  const arrival = expect.objectContaining({ type: 'gap', reason: expect.stringContaining('began to serve gadgets') });
+  await expect.poll(() => place.history(path)).toContainEqual(arrival);
+
   await install(definition('Gadget', 'follow.example', { versions: [{ name: 'v2' }, { name: 'v1', served: false }] }));
   await expect.poll(() => place.value(path)).toMatchObject({ apiVersion: 'follow.example/v2' });
   const changes = (await place.history(path)).filter(({ type }) => type !== 'gap');

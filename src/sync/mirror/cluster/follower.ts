@@ -18,13 +18,21 @@ import type { ServedKinds } from './served-kinds.ts';
 const [SOONEST_MS, LATEST_MS] = [100, 10_000];
 const DEFINE_APIS = new Set([DEFINITIONS, 'apiservices.apiregistration.k8s.io']);
 
+/** How a kind appeared while the mirror was running. */
+export interface Arrival {
+  /** The cluster never had the kind before. */
+  isNew: boolean;
+  /** The kind appeared after this time. */
+  after: string;
+}
+
 export interface FollowerOptions extends MirrorSetup {
   served: ServedKinds;
   names: NameNotes;
   coverage: CoverageNotes;
   status: StatusReporter;
-  /** Starts to watch a target, unless it is being watched. `isNew` means that the cluster never had its kind before. */
-  watch(target: WatchTarget, isNew: boolean): void;
+  /** Starts to watch a target, unless it is being watched. */
+  watch(target: WatchTarget, arrival: Arrival): void;
   /** Called when the names in `resources` have come to mean other kinds. */
   onNamed(named: TargetPlan['named']): void;
 }
@@ -40,8 +48,12 @@ export class KindFollower {
   #kinds = new Map<string, MirroredKind>();
   #quietLooks = Infinity;
   #hasRetired = false;
+  /** When the last discovery began whose kinds are all being watched. */
+  #lookedAt: string;
 
-  constructor(options: FollowerOptions) {
+  /** `lookedAt` is when the leader's first discovery began. */
+  constructor(options: FollowerOptions, lookedAt: string) {
+    this.#lookedAt = lookedAt;
     this.#options = options;
   }
 
@@ -101,13 +113,14 @@ export class KindFollower {
 
   /** Runs until the signal aborts. */
   async run(): Promise<never> {
-    const { scope, options, served, names, signal } = this.#options;
+    const { registry, scope, options, served, names, signal } = this.#options;
     for (let last = JSON.stringify(served.all), failure = ''; ;) {
       const wait = this.#wakeup.wait(backoff(Math.min(this.#quietLooks++, 20), SOONEST_MS, LATEST_MS));
       // A wake only shortens the wait. Hundreds of definitions may be installed at once.
       if (await abortable(wait, signal).finally(() => this.#wakeup.wake())) {
         await sleep(SOONEST_MS * 2, signal);
       }
+      const began = registry.internals.clock.iso();
       try {
         await served.refresh();
         failure = '';
@@ -125,9 +138,10 @@ export class KindFollower {
         for (const target of plan.targets.values()) {
           const { mapping } = target.kind;
           const isNew = !met.has(fullNameOf(mapping)) && served.hasAlwaysAnswered(mapping.group);
-          if (served.preferred(mapping)) this.#options.watch(target, isNew);
+          if (served.preferred(mapping)) this.#options.watch(target, { isNew, after: this.#lookedAt });
         }
       }
+      this.#lookedAt = began;
       const redefined = [...this.#redefined].flatMap((name) => this.#kinds.get(name) ?? []);
       this.#redefined.clear();
       await Promise.all(redefined.map(({ mapping }) => this.describe(mapping)));

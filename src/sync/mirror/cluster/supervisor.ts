@@ -10,7 +10,7 @@ import type { Pipeline } from '../registry/pipeline.ts';
 import type { StatusReporter } from '../registry/status-reporter.ts';
 import type { WatchTarget } from '../targets.ts';
 import type { MirrorReport, MirrorSetup } from '../types.ts';
-import type { KindFollower } from './follower.ts';
+import type { Arrival, KindFollower } from './follower.ts';
 import { ClusterReader, isClusterError } from './reader.ts';
 import type { ServedKinds } from './served-kinds.ts';
 import { ClusterWatcher, type ClusterWatcherEvents, isWorthWaitingFor } from './watcher.ts';
@@ -50,8 +50,8 @@ interface Running {
   tracker: ObjectTracker;
   /** True for a discovered kind that has never been read. Nothing is stale on its account. */
   isOnTrial: boolean;
-  /** Set for a kind that appeared while this leader ran, until it has synced. A `new` one was never served before. */
-  arrival?: 'new' | 'back' | undefined;
+  /** Set for a kind that appeared while this leader ran, until it has synced. */
+  arrival?: Arrival | undefined;
   /** Why a kind on trial could not be read. */
   refusal?: string;
   /** Resolves when the target has first caught up, or has failed in a way that is unlikely to end soon. */
@@ -104,11 +104,11 @@ export class WatchSupervisor {
   }
 
   /** Adds and starts a target that the cluster has begun to serve. */
-  watch(target: WatchTarget, isNew: boolean): void {
+  watch(target: WatchTarget, arrival: Arrival): void {
     if (this.#running.has(target.name)) return;
     const tracker = new ObjectTracker(this.#shared.model, target.kind);
     const running = this.#enter(target, tracker, target.isDiscovered && !this.#shared.coverage.isOpen(target));
-    running.arrival = isNew ? 'new' : 'back';
+    running.arrival = arrival;
     this.#shared.spawn(this.#run(running));
   }
 
@@ -189,8 +189,9 @@ export class WatchSupervisor {
         this.#showProgress();
       },
       onSynced: async () => {
+        if (running.arrival) this.#recordArrival(target, running.arrival);
         // A kind that the cluster did not have is known to have had no objects.
-        await coverage.open(target, running.arrival === 'new' ? this.#shared.discoveringSince : undefined);
+        await coverage.open(target, running.arrival?.isNew ? this.#shared.discoveringSince : undefined);
         running.arrival = undefined;
         if (lastReason) options.logger?.info({ kind: name }, `${name}: synced again`);
         lastReason = undefined;
@@ -209,13 +210,20 @@ export class WatchSupervisor {
     };
   }
 
+  /** Objects may have come and gone between a kind's installation and its first list. */
+  #recordArrival(target: WatchTarget, { after }: Arrival): void {
+    const { registry, pipeline } = this.#shared;
+    const reason = `the cluster began to serve ${resourceNameOf(target.kind)}, and the mirror had yet to watch it`;
+    void pipeline.submit({ gap: { paths: pathsOf(target), from: after, to: registry.internals.clock.iso(), reason } });
+  }
+
   /** Stops watching a kind that the cluster no longer serves. If it was recorded, it is now known to have no objects. */
   #retire(running: Running): void {
     const { target, isOnTrial } = running;
     const { status, coverage, follower, positions } = this.#shared;
     coverage.explain(target, NOT_SERVED);
     if (!isOnTrial) status.report(target.name, target.kind.collections, undefined);
-    // If the kind returns while this leader runs, nothing was missed in between.
+    // If the kind returns while this leader runs, only the moment of its return needs a gap.
     positions.delete(notes.position + target.name);
     this.#running.delete(target.name);
     this.#settle(running);
