@@ -1,4 +1,4 @@
-import { formatStep, isFields } from '../text/index.ts';
+import { formatStep, isFields, isSameJson } from '../text/index.ts';
 
 /** A field in which two values differ. `before` or `after` is absent if that value lacks the field. */
 export interface FieldDifference {
@@ -17,7 +17,7 @@ export function differences(before: unknown, after: unknown): FieldDifference[] 
 }
 
 function differencesUnder(field: string, before: unknown, after: unknown): FieldDifference[] {
-  if (isEqual(before, after)) return [];
+  if (isSameJson(before, after)) return [];
   const [old, next] = partsOf(before, after) ?? [];
   const steps = new Set([...(old?.keys() ?? []), ...(next?.keys() ?? [])]);
   const inner = [...steps].flatMap((step) => differencesUnder(field + step, old?.get(step), next?.get(step)));
@@ -27,18 +27,6 @@ function differencesUnder(field: string, before: unknown, after: unknown): Field
   ];
 }
 
-function isEqual(a: unknown, b: unknown): boolean {
-  if (a === b) return true;
-  if (Array.isArray(a) && Array.isArray(b)) return a.length === b.length && a.every((item, i) => isEqual(item, b[i]));
-  if (!isFields(a) || !isFields(b)) return false;
-  let count = 0;
-  for (const name in a) {
-    if (!isEqual(a[name], b[name]) || !Object.hasOwn(b, name)) return false;
-    count++;
-  }
-  return count === Object.keys(b).length;
-}
-
 /** Splits two values into parts that pair up. Undefined if the values can only be compared as wholes. */
 function partsOf(before: unknown, after: unknown): [Parts, Parts] | undefined {
   if (isFields(before ?? {}) && isFields(after ?? {})) return [byField(before), byField(after)];
@@ -46,7 +34,7 @@ function partsOf(before: unknown, after: unknown): [Parts, Parts] | undefined {
   const [old, next] = [byName(before), byName(after)];
   const shared = (a: Parts, b: Parts): string[] => [...a.keys()].filter((step) => b.has(step));
   // Pairing by name would hide a change of order.
-  if (old && next && isEqual(shared(old, next), shared(next, old))) return [old, next];
+  if (old && next && isSameJson(shared(old, next), shared(next, old))) return [old, next];
   return before.length === after.length ? [byIndex(before), byIndex(after)] : undefined;
 }
 

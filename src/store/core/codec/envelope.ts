@@ -91,6 +91,13 @@ export function parseEnvelope(bytes: Buffer): Envelope | undefined {
   }
 }
 
+/** What is stored beside a value. The value itself is not parsed, unless the envelope has an unusual form. */
+export function metaOf(bytes: Buffer): Meta {
+  const end = bytes.indexOf('},"value":');
+  const opening = end > 0 ? parseEnvelope(Buffer.concat([bytes.subarray(0, end), Buffer.from('}}')])) : undefined;
+  return (opening ?? parseEnvelope(bytes))?.annals ?? {};
+}
+
 export function chunkRefOf(bytes: Buffer): ChunkRef | undefined {
   const chunked = bytes[bytes.length - 2] === LETTER_E && CHUNKED_ENDING.equals(bytes.subarray(-CHUNKED_ENDING.length));
   const ref = chunked ? parseEnvelope(bytes)?.chunks : undefined;

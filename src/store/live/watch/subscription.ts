@@ -3,6 +3,7 @@ import { AnnalsError, checkWhole, hasCode, messageOf } from '../../../errors/ind
 import type { StalePart, StateEvent, StreamEvent } from '../../../events/index.ts';
 import type { Selection } from '../../../keys/index.ts';
 import { compileQuery, type Predicate } from '../../../query/index.ts';
+import { metaOf, type Stamp } from '../../core/codec/envelope.ts';
 import { type Cursor, formatCursor, parseCursor, type Position } from '../../core/cursor.ts';
 import { isTransientFault } from '../../core/etcd/errors.ts';
 import type { WatchOptions } from '../../core/options.ts';
@@ -31,6 +32,8 @@ export interface WatchSink {
   resetReason?: string | undefined;
   /** Leave out the markers of gaps that are still open. They have no place of their own in history. */
   skipOpenGaps?: boolean;
+  /** Picks writes that the subscriber has no use for. A live revision that has only such writes is not decoded. */
+  ignores?(stamp: Stamp): boolean;
 }
 
 /** Each revision's events by selection, so that subscribers with the same one are handed the same objects. */
@@ -207,12 +210,19 @@ class Subscription {
 
   #liveEventsOf(revision: Revision): StreamEvent[] {
     const { maker, identity } = this.#view;
+    if (this.#isIgnored(revision)) return [];
     if (this.#hasQuery) return maker.eventsOf(revision, true);
     let made = madeOnce.get(revision);
     if (!made) madeOnce.set(revision, (made = new Map()));
     let events = made.get(identity);
     if (!events) made.set(identity, (events = maker.eventsOf(revision, true)));
     return events;
+  }
+
+  #isIgnored({ own, gaps, changes }: Revision): boolean {
+    const sink = this.#sink;
+    if (!sink.ignores || !own || gaps) return false;
+    return changes.every(({ record, stamp }) => sink.ignores!(record ? metaOf(record.bytes) : (stamp ?? {})));
   }
 
   #becomeReady(): void {

@@ -1,5 +1,5 @@
 import type { ManagedFieldsEntry } from '../../../k8s/index.ts';
-import { isFields, parseJson, printJson } from '../../../text/index.ts';
+import { isFields, isSameJson, parseJson, printJson } from '../../../text/index.ts';
 
 /** Follows one step of a `fieldsV1` path: `f:NAME` is a field, `k:{…}` a list's item by key, `v:…` one by value. */
 function descend(value: unknown, step: string): unknown {
@@ -15,8 +15,9 @@ function descend(value: unknown, step: string): unknown {
 function ownsChange(fields: unknown, before: unknown, after: unknown): boolean {
   if (after === undefined) return false;
   if (before === undefined) return true;
+  if (isSameJson(before, after)) return false;
   const steps = Object.entries(isFields(fields) ? fields : {});
-  if (steps.length === 0) return printJson(before) !== printJson(after);
+  if (steps.length === 0) return true;
   return steps.some(([step, inner]) => ownsChange(inner, descend(before, step), descend(after, step)));
 }
 

@@ -1,4 +1,5 @@
 import { encodeSegment, NONE } from '../../../keys/index.ts';
+import { isSameJson } from '../../../text/index.ts';
 
 export type LabelMap = Readonly<Record<string, string>>;
 
@@ -57,6 +58,10 @@ export class Placement {
   /** Adds, replaces or removes a pod or workload. Returns its new paths, as {@link pathsOf} does. */
   setSelectable(id: string, selectable: Selectable | undefined): string[] {
     const old = this.#selectables.get(id);
+    if (old && selectable && isSameJson(old.labels, selectable.labels)) {
+      this.#selectables.set(id, selectable);
+      return this.pathsOf(id);
+    }
     if (old) for (const label of indexKeysOf(old.namespace, old.labels)) this.#selectablesByLabel.remove(label, id);
     if (!selectable) {
       this.#selectables.delete(id);

@@ -3,7 +3,7 @@ import { builtInDefinitions } from '../../../keys/built-in.ts';
 import { mirrorSource } from '../../../keys/mirror-source.ts';
 import { recordIdOf } from '../../../kinds/index.ts';
 import { type Entry, HistoryGoneError, type Registry } from '../../../store/index.ts';
-import { type Meta, parseEnvelope, shownForm, type StoredRecord } from '../../../store/internal.ts';
+import { type Meta, metaOf, shownForm, type StoredRecord } from '../../../store/internal.ts';
 import { printJson } from '../../../text/index.ts';
 import {
   type ExistingRecord,
@@ -35,11 +35,6 @@ function existingFromEntry(entry: Entry): ExistingRecord {
   if (owner !== OWNER) return existing;
   const shown = shownForm(value);
   return { ...existing, ...fingerprintOf(value, printJson(shown ?? value), encrypted, shown !== undefined) };
-}
-
-/** A record's owner can be read even when its value cannot, as when it was encrypted with another keyring. */
-function metaOf({ bytes }: StoredRecord): Meta {
-  return parseEnvelope(bytes)?.annals ?? {};
 }
 
 /** What the registry has for each id, as this process last read or wrote it. */
@@ -80,7 +75,7 @@ export class ExistingRecords {
     // A scan reports only the first unreadable records, so finding them all takes a second pass.
     if (scan.summary!.invalid.length === 0) return;
     for await (const stored of this.#allStored(false, signal)) {
-      const meta = this.has(stored.path) ? {} : metaOf(stored);
+      const meta = this.has(stored.path) ? {} : metaOf(stored.bytes);
       if (meta.owner !== OWNER || !(await this.isRecord(stored.path))) continue;
       take(existingFromMeta(stored.path, stored.rev, meta), undefined);
     }
@@ -99,7 +94,7 @@ export class ExistingRecords {
   /** Whether the record at a path now is marked as the mirror's. */
   async isMarked(path: string, signal: AbortSignal): Promise<boolean> {
     const stored = await this.#stored(path, signal);
-    return stored !== undefined && metaOf(stored).owner === OWNER;
+    return stored !== undefined && metaOf(stored.bytes).owner === OWNER;
   }
 
   /** The paths that someone else may have changed since the load. Only revisions are read, so some may be fine. */
@@ -171,7 +166,7 @@ export class ExistingRecords {
     } catch (error) {
       if (!hasCode(error, ...UNREADABLE)) throw error;
       const stored = await this.#stored(path, signal);
-      return stored && existingFromMeta(path, stored.rev, metaOf(stored));
+      return stored && existingFromMeta(path, stored.rev, metaOf(stored.bytes));
     }
   }
 

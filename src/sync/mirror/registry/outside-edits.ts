@@ -1,4 +1,4 @@
-import { AnnalsError } from '../../../errors/index.ts';
+import type { Cause, StateEvent } from '../../../events/index.ts';
 import { recordIdOf } from '../../../kinds/index.ts';
 import { isChange, type Registry } from '../../../store/index.ts';
 import type { MirrorModel } from '../model/object-tracker.ts';
@@ -31,10 +31,15 @@ export async function repairOutsideEdits(registry: Registry, options: RepairOpti
   for (const path of await existing.changedPaths(signal)) {
     await repair(path, existing.has(path) || (await existing.isMarked(path, signal)));
   }
-  for await (const event of registry.watch(MIRRORED, { after, aliases: true, signal })) {
-    if (event.type === 'gap' || (isChange(event) && (event.cause === 'mirror' || event.cause === 'move'))) continue;
-    await repair(event.key, isChange(event) && event.owner === OWNER);
-  }
-  signal.throwIfAborted();
-  throw new AnnalsError('CLOSED', 'The registry was closed under the mirror. Stop the mirror first.');
+  const events = async (events: readonly StateEvent[]): Promise<void> => {
+    for (const event of events) {
+      if (event.type === 'invalid') await repair(event.key, false);
+      else if (isChange(event) && !isOwnWrite(event)) await repair(event.key, event.owner === OWNER);
+    }
+  };
+  return registry.internals.watch(MIRRORED, { after, aliases: true, signal }, { events, ignores: isOwnWrite }).ended;
+}
+
+function isOwnWrite({ cause }: { cause?: Cause | undefined }): boolean {
+  return cause === 'mirror' || cause === 'move';
 }
