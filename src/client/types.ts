@@ -5,6 +5,7 @@ import type {
   Event as StoredEvent,
   Gap,
   GapMarker,
+  Interval,
   InvalidMarker,
   ListResult as StoredListResult,
   MissingNamespace,
@@ -15,6 +16,8 @@ import type {
 } from '../events/index.ts';
 
 export type {
+  Authorship,
+  CascadeOrigin,
   Cause,
   Gap,
   GapMarker,
@@ -29,6 +32,7 @@ export type {
   StalePart,
   SyncedMarker,
   Unrecorded,
+  User,
 } from '../events/index.ts';
 export type { Point } from '../query/time.ts';
 export type { PatchOperation } from '../text/index.ts';
@@ -79,6 +83,8 @@ export interface Coverage {
   unrecorded: Unrecorded[];
   /** The mirror's outages that were under way at the end of the time asked about. */
   gaps: Gap[];
+  /** The times in which no audit event or admission review was received, so that changes have no `user`. Absent if none ever was. */
+  unnamed?: Interval[];
   /** Set if the cluster did not have the selection's `namespace` then, and the caller may know that. */
   missingNamespace?: MissingNamespace;
 }

@@ -1,6 +1,7 @@
 import type { PatchOperation } from '../text/index.ts';
 import type { Unrecorded } from './coverage.ts';
 import type { Gap, InvalidRecord } from './stream.ts';
+import type { User } from './users.ts';
 
 /** How one record differs between two points. */
 export interface Difference<T = unknown> {
@@ -12,6 +13,8 @@ export interface Difference<T = unknown> {
   patch: PatchOperation[];
   /** The value is stored encrypted, on either side. */
   encrypted?: true;
+  /** The users who are known to have changed the record in between, apart from its status. At most ten, latest first. */
+  users?: User[];
 }
 
 /** How a selection differs between two revisions. */

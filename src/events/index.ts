@@ -2,3 +2,4 @@
 export type * from './coverage.ts';
 export type * from './diff.ts';
 export * from './stream.ts';
+export * from './users.ts';

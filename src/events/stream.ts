@@ -1,4 +1,5 @@
 import type { Unrecorded } from './coverage.ts';
+import { type Authorship, isNamed } from './users.ts';
 
 /** Why a record changed. */
 export type Cause = 'write' | 'expiry' | 'mirror' | 'move' | 'apply' | 'outside';
@@ -10,7 +11,7 @@ export interface Interval {
 }
 
 /** What entries and events say of the write behind them, beyond who and when. */
-export interface Provenance {
+export interface Provenance extends Authorship {
   reason?: string;
   /** The Kubernetes field manager that made a mirrored change: a tool, not a person. */
   manager?: string;
@@ -139,9 +140,10 @@ export function isChange<T>(event: StateEvent<T>): event is Event<T> {
   return event.type === 'create' || event.type === 'update' || event.type === 'delete';
 }
 
-/** Whether an event is of this actor or field manager. A gap may hide anyone's changes, so it counts for all. */
+/** Whether an event is of this user, actor or field manager. A gap may hide anyone's changes, so it counts for all. */
 export function isDoneBy(event: StreamEvent, name: string): boolean {
-  return event.type === 'gap' || event.actor === name || (event.type !== 'invalid' && event.manager === name);
+  if (event.type === 'gap' || event.actor === name) return true;
+  return event.type !== 'invalid' && (event.manager === name || isNamed(event.user, name));
 }
 
 /** A gap that still lasts, or the one that opens a trimmed history. Neither counts towards a limit. */

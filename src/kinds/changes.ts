@@ -99,12 +99,6 @@ function changedCells(before: Record<string, string>, after: Record<string, stri
     .map((heading) => `${heading.toLowerCase()} ${show(before[heading])} → ${show(after[heading])}`);
 }
 
-/** Who made a change, if that is known. The mirror only reports changes, so it is never their author. */
-export function authorOf({ cause, actor, manager, owner }: Event): string | undefined {
-  const isReported = cause === 'mirror' || cause === 'move' || (owner !== undefined && cause !== 'apply');
-  return manager ?? (isReported ? undefined : actor);
-}
-
 /** Whether a `create` only marks when the mirror found an object that was there already. */
 export function isFirstSeen({ type, firstSeen, cause, rev, createRev, inferred, time, value }: Event): boolean {
   if (type !== 'create' || cause !== 'mirror' || rev !== createRev) return false;

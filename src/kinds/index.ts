@@ -1,5 +1,5 @@
+export { authorOf, describeCascade, describeUser } from './authors.ts';
 export {
-  authorOf,
   changedFields,
   type ChangeSummary,
   gapSentence,

@@ -4,7 +4,7 @@ export { jsonSchemaOf } from './core/catalog/descriptor.ts';
 export type { Clock } from './core/clock/clock.ts';
 export { entryOf } from './core/codec/codec.ts';
 export { type Concealment, rememberShown, shownForm } from './core/codec/concealed.ts';
-export { type Meta, metaOf, parseEnvelope, setTime, type StoredRecord } from './core/codec/envelope.ts';
+export { type Meta, metaOf, setTime, type StoredRecord } from './core/codec/envelope.ts';
 export type { Keyring } from './core/codec/keyring.ts';
 export type { Coverage, CoverageMark } from './core/coverage.ts';
 export { formatCursor, markOf, parseCursor, type Position, withMark } from './core/cursor.ts';

@@ -24,7 +24,7 @@ describe.concurrent('history', () => {
       ['create', path, 'helm', 'ready 1/1'],
       ['update', path, 'kubectl-edit', 'spec.replicas: 1 → 3'],
       ['create', 'config/shop/a', 'service', 'data 0 (trial)'],
-      ['delete', path, '(cluster)'],
+      ['delete', path, '(unknown)'],
     ]);
     expect(stderr).toContain('1 status-only update folded away');
     expect((await annals('history deploy/web -n shop --all')).stdout).toContain('ready 1/3 → 3/3');

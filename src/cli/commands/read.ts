@@ -86,7 +86,7 @@ export function defineHistory(program: Command): void {
         ['after', 'until', 'reverse'],
       ),
     )
-    .option('--by <name>', 'only changes by this actor or field manager')
+    .option('--by <name>', 'only changes by this user, impersonator, actor or field manager')
     .option('--reverse', 'newest first')
     .option('--limit <count>', 'at most this many', wholeNumber(1))
     .option('--all', 'keep status-only updates and Kubernetes Events in the table; other formats always have them')

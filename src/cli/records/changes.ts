@@ -1,7 +1,7 @@
 import { deserialize, serialize } from 'node:v8';
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import { pairWithoutCredentials } from '../../gateway/access/credentials.ts';
-import { changedFields, isKubeObject, movesWithin } from '../../kinds/index.ts';
+import { changedFields, describeUser, isKubeObject, movesWithin } from '../../kinds/index.ts';
 import type { Difference, Gap } from '../../store/index.ts';
 import { rememberShown, shownForm } from '../../store/internal.ts';
 import type { OutputFormat } from '../terminal/formats.ts';
@@ -45,7 +45,7 @@ export class ChangePrinter {
 }
 
 /** An object that was added or removed, and may turn out to have moved. */
-interface Waiting extends Pick<Difference, 'type' | 'key' | 'encrypted'> {
+interface Waiting extends Pick<Difference, 'type' | 'key' | 'encrypted' | 'users'> {
   uid: string;
   /** The value and its form without credentials. A whole namespace may wait, so both are compressed, off the heap. */
   packed: Buffer;
@@ -61,9 +61,10 @@ function printFields({ key, encrypted }: Pick<Difference, 'key' | 'encrypted'>, 
   printDifferences(changedFields(...pairWithoutCredentials(key, before, after)), encrypted);
 }
 
-function printHeading({ type, key }: Pick<Difference, 'type' | 'key'>, remark = ''): void {
+function printHeading({ type, key, users }: Pick<Difference, 'type' | 'key' | 'users'>, remark = ''): void {
+  const by = users ? paint('dim', `  by ${safe(users.map(describeUser).join(', '))}`) : '';
   const [mark, style] = MARKS[type];
-  print(paint(style, paint('bold', `${mark} ${safe(key)}`) + remark));
+  print(paint(style, paint('bold', `${mark} ${safe(key)}`) + remark) + by);
 }
 
 /**
@@ -75,7 +76,7 @@ class FieldPrinter implements ItemPrinter<Difference> {
   #waiting: Waiting[] = [];
 
   async add(change: Difference): Promise<void> {
-    const { type, key, before, after, encrypted } = change;
+    const { type, key, before, after, encrypted, users } = change;
     const scope = movesWithin(key);
     if (scope !== this.#scope) await this.end();
     this.#scope = scope;
@@ -83,7 +84,7 @@ class FieldPrinter implements ItemPrinter<Difference> {
     const uid = scope && type !== 'changed' && isKubeObject(value) && value.metadata.uid;
     if (uid) {
       const packed = Buffer.from(deflateRawSync(serialize([value, shownForm(value)]), { level: 1 }));
-      this.#waiting.push({ type, key, encrypted, uid, packed });
+      this.#waiting.push({ type, key, encrypted, users, uid, packed });
       return;
     }
     printHeading(change);

@@ -1,5 +1,13 @@
 import { withoutCredentials } from '../../gateway/access/credentials.ts';
-import { type CellContext, cellsOf, companionOf, isKubeObject, type ObjectHealth } from '../../kinds/index.ts';
+import {
+  authorOf,
+  type CellContext,
+  cellsOf,
+  companionOf,
+  describeUser,
+  isKubeObject,
+  type ObjectHealth,
+} from '../../kinds/index.ts';
 import type { Entry, ListSummary, PrinterColumn } from '../../store/index.ts';
 import { type OutputFormat, printData, toJson, toYaml } from '../terminal/formats.ts';
 import { itemPrinter, type ItemPrinter } from '../terminal/items.ts';
@@ -29,13 +37,16 @@ export async function printEntry(format: OutputFormat, entry: Entry): Promise<vo
   if (format === 'name') return print(safe(entry.key));
   if (format === 'manifest') return printData('yaml', manifestOf(entry));
   if (format !== 'table') return printData(format, entry);
-  const { key, rev, createRev, time, actor, manager, release, reason, aliasOf, ttl, value } = entry;
+  const { key, rev, createRev, time, user, actor, owner, manager, release, reason, aliasOf, ttl, value } = entry;
   const facts = {
     Key: key,
     'Alias of': aliasOf,
     Revision: rev === createRev ? rev : `${rev} (created at ${createRev})`,
     Written: time && formatInstant(time),
-    Actor: actor,
+    User: user && describeUser(user),
+    Groups: user?.groups?.join(', '),
+    Client: user && ([user.agent, user.address].filter(Boolean).join(' from ') || undefined),
+    [owner === 'mirror' ? 'Recorded by' : 'Actor']: actor,
     Manager: manager,
     Release: release,
     Reason: reason,
@@ -104,7 +115,8 @@ function tablePrinter({ now, healthAt, printerAt }: TableContext): ItemPrinter<E
   };
 }
 
-function rowOf({ key, value: whole, rev, time, actor, encrypted }: Entry, context: CellContext): Record<string, Cell> {
+function rowOf(entry: Entry, context: CellContext): Record<string, Cell> {
+  const { key, value: whole, rev, time, encrypted } = entry;
   const { now } = context;
   const value = withoutCredentials(key, whole);
   const columns = cellsOf(key, value, context);
@@ -113,7 +125,7 @@ function rowOf({ key, value: whole, rev, time, actor, encrypted }: Entry, contex
       KEY: key,
       REV: rev,
       CHANGED: formatAge(time, now),
-      BY: actor,
+      BY: authorOf(entry),
       VALUE: preview(value, encrypted, CELL_LENGTH),
     };
   }

@@ -3,6 +3,7 @@ import {
   authorOf,
   cellsOf,
   changedFields,
+  describeCascade,
   describeEvent,
   gapSentence,
   healthOf,
@@ -138,14 +139,15 @@ function eventCells(event: StateEvent): Cell[] {
 
 function creditFor(event: Event): string {
   const { cause, release } = event;
-  const known = [authorOf(event), release && `(${release})`].filter(Boolean).join(' ');
-  return known || (cause === 'mirror' || cause === 'move' ? '(cluster)' : `(${cause})`);
+  const author = authorOf(event) ?? (cause === 'mirror' || cause === 'move' ? '(unknown)' : `(${cause})`);
+  return release ? `${author} (${release})` : author;
 }
 
 function detailsOf(event: Event): string {
-  const { reason, interval, movedFrom, movedTo } = event;
+  const { reason, interval, movedFrom, movedTo, causedBy } = event;
   const details = [
     movedFrom ? `moved from ${movedFrom}` : movedTo ? `moved to ${movedTo}` : changesOf(event),
+    causedBy && describeCascade(causedBy),
     reason && `(${clip(reason, 200)})`,
     interval && `[inferred: between ${formatTime(interval.from)} and ${formatTime(interval.to)}]`,
   ];

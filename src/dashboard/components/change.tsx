@@ -101,7 +101,9 @@ export function Events({ events, named }: { events: readonly StreamEvent[]; name
 function EventDetails({ event, named }: { event: Event; named: boolean }): VNode {
   const { navigate } = usePage();
   const { who, why } = attributionOf(event);
-  const via = event.manager && event.actor ? `, recorded by ${event.actor}` : '';
+  const { user, manager } = event;
+  const tool = user && (user.agent ?? manager);
+  const via = (tool ? `, with ${tool}` : '') + (user?.address ? `, from ${user.address}` : '');
   const during =
     event.interval && ` It happened between ${formatTime(event.interval.from)} and ${formatTime(event.interval.to)}.`;
   const before = { ...LIVE, ...moment(Date.parse(event.time) - 1, event.rev - 1), tab: undefined };

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { Difference, Selection } from '../../client/index.ts';
-import { unrecordedSentences } from '../../kinds/index.ts';
+import { describeUser, unrecordedSentences } from '../../kinds/index.ts';
 import { describeGap, summarize } from '../model/changes.ts';
 import { searchTest } from '../model/filters.ts';
 import { memoize } from '../model/memoize.ts';
@@ -68,6 +68,7 @@ export function Comparison({ subject, from }: { subject: Selection; from: string
               type={TYPES[change.type]}
               path={change.key}
               summary={summaryOf(change)}
+              who={change.users?.map(describeUser).join(', ')}
               details={() => details(change)}
             />
           ))}

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import type { Entry } from '../../client/index.ts';
-import { companionOf, healthOf, labelsOf, type ObjectHealth } from '../../kinds/index.ts';
+import { authorOf, companionOf, healthOf, labelsOf, type ObjectHealth } from '../../kinds/index.ts';
 import { describeKey, objectAt } from '../model/scope.ts';
 import { formatTime } from '../model/time.ts';
 import { useShortcut } from '../state/browser.ts';
@@ -86,11 +86,11 @@ export function RecordPanel({ path }: { path: string }): VNode {
 }
 
 function RecordValue({ entry }: { entry: Entry }): VNode {
-  const { rev, time, manager, actor, reason, aliasOf, withheld, value } = entry;
+  const { rev, time, reason, aliasOf, withheld, value } = entry;
   const remedy = usePage().status.caller.secrets
     ? 'are hidden. To see them, choose Show secrets.'
     : 'are withheld: reading them takes a permission of its own.';
-  const who = manager ?? actor;
+  const who = authorOf(entry);
   const facts = [
     `Revision ${rev}`,
     time && formatTime(time),

@@ -3,6 +3,7 @@ import type { Event, Gap } from '../../client/index.ts';
 import {
   authorOf,
   type ChangeSummary,
+  describeCascade,
   describeEvent,
   type FieldDifference,
   gapSentence,
@@ -24,8 +25,6 @@ export interface DiffLine {
 
 const LINE_TYPES: Record<string, DiffLine['type']> = { '+': 'added', '-': 'removed' };
 const UNNAMED_AUTHORS: Record<string, string> = {
-  mirror: 'the cluster',
-  move: 'the cluster',
   expiry: 'its TTL',
   outside: 'an edit outside Annals',
 };
@@ -79,11 +78,18 @@ export const summarizeEvent = memoize((event: Event): ChangeSummary => {
 
 /** Who made a change and why, as far as is known. */
 export function attributionOf(event: Event): { who: string; why: string } {
-  const who = authorOf(event) ?? UNNAMED_AUTHORS[event.cause] ?? event.owner ?? 'someone unknown';
+  const who = authorOf(event) ?? UNNAMED_AUTHORS[event.cause] ?? 'unknown';
   const inferred = event.inferred && 'deduced afterwards';
   return {
     who,
-    why: [event.reason, event.release && `release ${event.release}`, inferred].filter(Boolean).join(' · '),
+    why: [
+      event.causedBy && describeCascade(event.causedBy),
+      event.reason,
+      event.release && `release ${event.release}`,
+      inferred,
+    ]
+      .filter(Boolean)
+      .join(' · '),
   };
 }
 

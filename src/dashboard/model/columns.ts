@@ -1,6 +1,14 @@
 import type { Entry, PrinterColumn, ViewOptions } from '../../client/index.ts';
 import { NONE } from '../../keys/path.ts';
-import { columnsOf, companionOf, EVENTS, healthFields, type KindColumn, type ObjectHealth } from '../../kinds/index.ts';
+import {
+  authorOf,
+  columnsOf,
+  companionOf,
+  EVENTS,
+  healthFields,
+  type KindColumn,
+  type ObjectHealth,
+} from '../../kinds/index.ts';
 import { printJson } from '../../text/index.ts';
 import { readable, type Table, TREE_KINDS } from './scope.ts';
 
@@ -78,6 +86,6 @@ export function tableColumns({ root, segments, namespaced = true, printer }: Tab
     };
   });
   const value: Column[] = holdsObjects(root) ? [] : [{ title: 'Value', width: [160, 5], text: preview }];
-  const author: Column = { title: 'Changed by', width: [130, 1], text: (entry) => entry.manager ?? entry.actor ?? '' };
+  const author: Column = { title: 'Changed by', width: [130, 1], text: (entry) => authorOf(entry) ?? '' };
   return [...places, ...own, ...value, ...(TREE_KINDS.includes(root) || root === EVENTS ? [] : [author])];
 }

@@ -12,7 +12,7 @@ import type { Grant } from './grant.ts';
 const VALUES = ['value', 'previous', 'before', 'after'] as const;
 const LINKS = ['aliasOf', 'movedFrom', 'movedTo'] as const;
 
-type Shown = { key: string; encrypted?: true; withheld?: true; patch?: unknown[] } & {
+type Shown = { key: string; encrypted?: true; withheld?: true; patch?: unknown[]; causedBy?: { key: string } } & {
   [Name in (typeof VALUES)[number]]?: unknown;
 } & { [Name in (typeof LINKS)[number]]?: string };
 
@@ -95,6 +95,7 @@ export class Presenter {
     const shown: Shown = { ...record };
     for (const name of LINKS)
       if (shown[name] !== undefined && !this.#grant.allows(shown[name])) shown[name] = undefined;
+    if (shown.causedBy && !this.#grant.allows(shown.causedBy.key)) shown.causedBy = undefined;
     for (const name of VALUES) {
       if (shown[name] === undefined) continue;
       if (withheld) shown[name] = outlined ? outlineOfSecret(shown[name]) : null;

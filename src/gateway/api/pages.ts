@@ -119,7 +119,11 @@ export const getHistory = operation({
     ...selecting,
     since: point.optional().describe('Only changes after this revision, or from this time or duration ago.'),
     until: point.optional().describe('Only changes up to this revision or time.'),
-    by: z.string().min(1).optional().describe('Only changes by this actor or Kubernetes field manager.'),
+    by: z
+      .string()
+      .min(1)
+      .optional()
+      .describe('Only changes by this user, impersonator, actor or Kubernetes field manager.'),
     reverse: flag('Newest first.'),
     follow: flag('For one key: also give its changes under the paths that it moved from and to. Default true.'),
     ...filtering,

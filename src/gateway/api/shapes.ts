@@ -9,6 +9,15 @@ const value = z.unknown().optional();
 const mark = z.literal(true).optional();
 const withheld = mark.describe('The value is secret and the caller may not read it.');
 
+const user = z.object({
+  name: text,
+  groups: z.array(text).optional(),
+  impersonatedBy: text.optional(),
+  agent: text.optional(),
+  address: text.optional(),
+  match: z.enum(['exact', 'probable']),
+});
+
 const written = {
   key: text.describe("The record's path."),
   rev,
@@ -17,6 +26,11 @@ const written = {
   actor: text.optional(),
   ttl: z.number().optional(),
   reason: text.optional(),
+  user: user.optional().describe('The Kubernetes user whose request made the change, if that is known.'),
+  causedBy: z
+    .object({ key: text, time, user })
+    .optional()
+    .describe('The delete that led a controller to make this one.'),
   manager: text.optional(),
   release: text.optional(),
   owner: text.optional(),
@@ -116,6 +130,7 @@ export const shapes = {
         before: value,
         after: value,
         patch: z.array(z.object({ op: text, path: text, value })),
+        users: z.array(user).optional(),
         encrypted: mark,
         withheld,
       }),
@@ -127,6 +142,10 @@ export const shapes = {
   Coverage: z.object({
     unrecorded: unrecordedParts,
     gaps: z.array(z.object(gap)).describe("The mirror's outages that were under way at the end of that time."),
+    unnamed: z
+      .array(z.object({ from: time, to: time }))
+      .optional()
+      .describe('The times in which no source of user names was heard. Absent if none ever was.'),
     missingNamespace: z
       .object({ name: text, deleted: time.optional() })
       .optional()

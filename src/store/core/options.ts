@@ -95,7 +95,7 @@ export interface HistoryOptions<T = unknown> extends CallOptions, QueryOptions<T
   until?: number | Date;
   /** Continue from this cursor, in the direction of reading. */
   after?: string;
-  /** Only changes by this actor or Kubernetes field manager. */
+  /** Only changes by this user, impersonator, actor or Kubernetes field manager. */
   by?: string;
   /** Newest first. */
   reverse?: boolean;

@@ -61,7 +61,7 @@ export class HistoryReader {
     const { limit = Infinity, reverse, until, by, signal } = options;
     checkWhole('limit', options.limit, 1);
     if (by !== undefined && (typeof by !== 'string' || by === '')) {
-      throw new AnnalsError('INVALID', 'by must be the name of an actor or a field manager.');
+      throw new AnnalsError('INVALID', 'by must be the name of a user, an actor or a field manager.');
     }
     const query = compileQuery(options);
     const cursor = options.after === undefined ? undefined : parseCursor(options.after);
