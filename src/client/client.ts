@@ -12,8 +12,10 @@ import type {
   HistoryOptions,
   ListOptions,
   PutOptions,
+  TimelineOptions,
   ViewOptions,
   WatchOptions,
+  WhyOptions,
 } from './options.ts';
 import type { Scope, Selection, Value } from './selection.ts';
 import { GatewayTransport } from './transport.ts';
@@ -27,6 +29,8 @@ import type {
   StateEvent,
   Status,
   StreamEvent,
+  Timeline,
+  Why,
 } from './types.ts';
 import { createView, type View } from './view.ts';
 import { watch } from './watch.ts';
@@ -130,6 +134,19 @@ export class Client {
   /** What is not known about a selection. Ask this before you take an empty answer to mean that there was nothing. */
   coverage(selection: Selection, options?: CoverageOptions): Promise<Coverage> {
     return this.#transport.json({ route: 'coverage', selection, options });
+  }
+
+  /**
+   * When an object turned unwell, and which changes came before. `key` is any path that the object has had, in which a
+   * `*` may stand for what it is filed under, or `namespace/NAME`. It fails with `NOT_FOUND` if history has no such object.
+   */
+  why(key: string | Scope, options?: WhyOptions): Promise<Why> {
+    return this.#transport.json({ route: 'why', selection: key, options });
+  }
+
+  /** The health and the changes of an object, its pods and what it depends on, over time. `key` is as for `why`. */
+  timeline(key: string | Scope, options?: TimelineOptions): Promise<Timeline> {
+    return this.#transport.json({ route: 'timeline', selection: key, options });
   }
 
   /** The Kubernetes kinds that the mirror has met, with their names and columns, and whether each is recorded. */

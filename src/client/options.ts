@@ -101,6 +101,24 @@ export interface ActivityOptions extends CallOptions, ExceptOptions {
   step?: number;
 }
 
+/** What `why` takes. */
+export interface WhyOptions extends CallOptions {
+  /** The moment to ask about. Default: now. */
+  at?: Point;
+  /** Examine everything from this point on. By default, that is from an hour before the trouble began. */
+  since?: Point;
+}
+
+/** What `timeline` takes. */
+export interface TimelineOptions extends CallOptions {
+  /** Where the timeline ends. Default: now. */
+  at?: Point;
+  /** Where it starts. Default: an hour before its end. */
+  since?: Point;
+  /** The most pods that get a lane, up to 2,000. Default 50. */
+  pods?: number;
+}
+
 /** What `watch` takes. With none of `initial`, `after` and `rev` it delivers what happens once it is connected. */
 export interface WatchOptions extends CallOptions, ViewOptions {
   /** Begin with the current state. With `after`, do so only if that cursor cannot be continued, after a `reset`. */

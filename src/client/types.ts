@@ -34,6 +34,23 @@ export type {
   Unrecorded,
   User,
 } from '../events/index.ts';
+export type {
+  BlindSpot,
+  EventMark,
+  Examination,
+  FieldDifference,
+  HealthSpan,
+  Lane,
+  Level,
+  ObjectChange,
+  ObjectHealth,
+  ObjectName,
+  Relation,
+  Suspect,
+  Symptom,
+  Timeline,
+  Why,
+} from '../events/index.ts';
 export type { Point } from '../query/time.ts';
 export type { PatchOperation } from '../text/index.ts';
 

@@ -1,7 +1,7 @@
-import type { Event, Gap } from '../events/index.ts';
+import type { Event, FieldDifference, Gap } from '../events/index.ts';
 import { isFields, listNames } from '../text/index.ts';
 import { cellsOf } from './columns.ts';
-import { differences, type FieldDifference } from './differences.ts';
+import { differences } from './differences.ts';
 import { healthOf } from './health.ts';
 import { isKubeObject, textAt } from './values.ts';
 

@@ -1,7 +1,7 @@
-import type { PrinterColumn } from '../events/index.ts';
+import type { ObjectHealth, PrinterColumn } from '../events/index.ts';
 import { fieldAt } from '../text/index.ts';
 import { EVENT_FIELDS, EVENTS, objectOfEvent, readEvent } from './cluster-events.ts';
-import { healthOf, type ObjectHealth, replicasOf } from './health.ts';
+import { healthOf, replicasOf } from './health.ts';
 import { rootOf, tableOf } from './names.ts';
 import { summarizePod } from './pods.ts';
 import { printerCell, printerField } from './printer-columns.ts';

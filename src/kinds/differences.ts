@@ -1,12 +1,5 @@
+import type { FieldDifference } from '../events/index.ts';
 import { formatStep, isFields, isSameJson } from '../text/index.ts';
-
-/** A field in which two values differ. `before` or `after` is absent if that value lacks the field. */
-export interface FieldDifference {
-  /** Such as `spec.containers[name=web].image`. Empty when the values differ as wholes. */
-  field: string;
-  before?: unknown;
-  after?: unknown;
-}
 
 /** The parts of an object or a list, each under the step that leads to it, such as `.spec` or `[0]`. */
 type Parts = Map<string, unknown>;

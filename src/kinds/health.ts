@@ -1,3 +1,4 @@
+import type { Level, ObjectHealth } from '../events/index.ts';
 import { fieldAt } from '../text/index.ts';
 import { isEventPath } from './cluster-events.ts';
 import { rootOf } from './names.ts';
@@ -6,16 +7,6 @@ import { conditionAt, numberAt, textAt } from './values.ts';
 
 /** From least to most in need of attention. */
 export const LEVELS = ['none', 'ok', 'warn', 'bad'] as const;
-
-/** How much something needs attention. */
-export type Level = (typeof LEVELS)[number];
-
-/** How an object is doing. */
-export interface ObjectHealth {
-  level: Level;
-  /** The STATUS that kubectl prints, for the kinds that have one. Empty if there is nothing to say. */
-  label: string;
-}
 
 const COMMON_FIELDS = [
   'metadata.deletionTimestamp',

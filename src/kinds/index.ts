@@ -1,3 +1,4 @@
+export type { FieldDifference, Level, ObjectHealth } from '../events/index.ts';
 export { authorOf, describeCascade, describeUser } from './authors.ts';
 export {
   changedFields,
@@ -26,17 +27,8 @@ export { byId, keepLive, mask, maskPair, replaceCredentials, scrub } from './cre
 export { builtInRule, type CredentialOptions, type CredentialRule, credentialRule } from './credentials/names.ts';
 export { countOf, encrypted, isPlaceholder, WITHHELD, withheld } from './credentials/placeholders.ts';
 export { type Credential, placeholdersIn, withheldFields } from './credentials/places.ts';
-export { differences, type FieldDifference } from './differences.ts';
-export {
-  healthFields,
-  healthOf,
-  isUnwell,
-  type Level,
-  LEVELS,
-  type ObjectHealth,
-  replicasOf,
-  worse,
-} from './health.ts';
+export { differences } from './differences.ts';
+export { healthFields, healthOf, isUnwell, LEVELS, replicasOf, worse } from './health.ts';
 export { companionOf, recordIdOf, movesWithin } from './identity.ts';
 export { applicablePart } from './manifest.ts';
 export { findKind, labelsOfPath, parseWorkloadSegment, pathOfKind, rootOf, tableOf, workloadSegment } from './names.ts';
