@@ -1,14 +1,17 @@
 import type { Event, FieldDifference, Gap } from '../events/index.ts';
-import { isFields, listNames } from '../text/index.ts';
+import { fieldAt, formatPath, isFields, listNames } from '../text/index.ts';
 import { cellsOf } from './columns.ts';
+import { WITHHELD } from './credentials/placeholders.ts';
 import { differences } from './differences.ts';
+import { differingParts } from './excerpts.ts';
 import { healthOf } from './health.ts';
-import { isKubeObject, textAt } from './values.ts';
+import { problemsOf } from './problems.ts';
+import { conditionAt, conditionsOf, isKubeObject, listAt, textAt } from './values.ts';
 
 /** A change, told in one line. */
 export interface ChangeSummary {
   text: string;
-  /** An `edit` is a change that someone asked for. Of the others, those that change health are `notable`. */
+  /** An `edit` is a change that someone asked for. Of the others, those that change health or its reason are `notable`. */
   weight: 'edit' | 'notable' | 'routine';
 }
 
@@ -18,6 +21,7 @@ const STATUS_FIELD = /^status($|[.[])/;
 /** Records that hold nothing but status. */
 const STATUS_RECORD = /^(endpoint|node\/status|ingress\/status)\//;
 const MOST_FIELDS_ON_A_LINE = 4;
+const CELL_LENGTH = 60;
 /** This is more than the clocks of a cluster and a registry should differ by. */
 const OLD_AT_CREATION_MS = 300_000;
 
@@ -33,9 +37,23 @@ export function withoutBookkeeping(value: unknown): unknown {
 export function changedFields(before: unknown, after: unknown): FieldDifference[] {
   const fields = differences(withoutBookkeeping(before), withoutBookkeeping(after));
   if (!isKubeObject(after)) return fields;
+  if (fields.length === 0) return withheldChange(before, after);
   return fields
     .filter((difference) => !isEndOfGrace(difference))
     .sort((a, b) => Number(STATUS_FIELD.test(a.field)) - Number(STATUS_FIELD.test(b.field)));
+}
+
+/**
+ * If a Secret has a new version in which nothing differs, then a withheld value has changed. Which one is not stored, so
+ * the field names every key that it may be.
+ */
+function withheldChange(before: unknown, after: unknown): FieldDifference[] {
+  const [old, next] = [before, after].map((value) => textAt(value, 'metadata.resourceVersion'));
+  const data = textAt(after, 'kind') === 'Secret' && old !== next ? fieldAt(after, 'data') : undefined;
+  const keys = isFields(data) ? Object.keys(data).filter((key) => data[key] === WITHHELD) : [];
+  if (keys.length === 0) return [];
+  const field = keys.length === 1 ? formatPath(['data', ...keys]) : `data (one or more of ${listNames(keys)})`;
+  return [{ field, before: WITHHELD, after: WITHHELD }];
 }
 
 /** Kubernetes brings a terminating pod's deadline forward once its containers have stopped. */
@@ -77,26 +95,63 @@ export function summarizeUpdate(
   const fields = changedFields(before, after);
   const edits = fields.filter(({ field }) => !isSetByCluster(path, after, field));
   const [was, is] = [healthOf(path, before), healthOf(path, after)];
+  const isSameHealth = was.label === is.label && was.level === is.level;
+  const [oldProblems, newProblems] = [before, after].map((value) =>
+    problemsOf(path, value).map(({ reason }) => reason),
+  );
+  const reasons = newProblems!.filter((reason) => !is.label.includes(reason));
   const [oldStatus, newStatus] = [{ STATUS: was.label }, { STATUS: is.label }];
+  const because = reasons.length > 0 ? ` (${reasons.join(', ')})` : '';
+  const status = changedCells(oldStatus, newStatus).map((cell) => cell + because);
   if (edits.length > 0) {
-    const status = edits.length < fields.length ? changedCells(oldStatus, newStatus) : [];
-    return { text: [listFields(edits, describe), ...status].join(', '), weight: 'edit' };
+    const told = edits.length < fields.length ? status : [];
+    return { text: [listFields(edits, describe), ...told].join(', '), weight: 'edit' };
   }
-  // The status comes first, because it tells the most and a long line is cut off at its end.
-  const cellsWith = (status: object, value: unknown): Record<string, string> => {
-    const { HEALTH: _sameAsStatus, ...others } = cellsOf(path, value) ?? {};
-    return { ...status, ...others };
+  const otherCells = (value: unknown): Record<string, string> => {
+    const { STATUS: _status, HEALTH: _sameAsStatus, CONDITIONS: _conditions, ...others } = cellsOf(path, value) ?? {};
+    return others;
   };
-  const cells = changedCells(cellsWith(oldStatus, before), cellsWith(newStatus, after));
-  const weight = was.label === is.label && was.level === is.level ? 'routine' : 'notable';
-  return { text: cells.join(', ') || listFields(fields, describe), weight };
+  const [oldCells, newCells] = [otherCells(before), otherCells(after)];
+  const conditions = changedConditions(before, after);
+  const isNewProblem = reasons.some((reason) => !oldProblems!.includes(reason));
+  const hasRestarted = Number(newCells.RESTARTS) > Number(oldCells.RESTARTS);
+  const cells = changedCells(oldCells, newCells);
+  // The status comes first, because it tells the most and a long line is cut off at its end.
+  const lead = isSameHealth ? (isNewProblem && conditions.length === 0 ? reasons : conditions) : status;
+  const told = [...lead, ...cells, ...(hasRestarted && !because ? lastExitOf(after) : [])];
+  const isNotable = !isSameHealth || isNewProblem || hasRestarted || conditions.length > 0;
+  return { text: told.join(', ') || listFields(fields, describe), weight: isNotable ? 'notable' : 'routine' };
+}
+
+/** The conditions whose status or reason changed. A condition that only appears, with no reason, says nothing new. */
+function changedConditions(before: unknown, after: unknown): string[] {
+  return conditionsOf(after).flatMap((condition) => {
+    const type = textAt(condition, 'type');
+    const stateIn = (value: unknown): string =>
+      [conditionAt(value, type), conditionAt(value, type, 'reason')].filter(Boolean).join(': ');
+    const [old, next] = [stateIn(before), stateIn(after)];
+    return old === next || (!old && !textAt(condition, 'reason')) ? [] : [`${type} ${old || '-'} → ${next}`];
+  });
+}
+
+/** How a pod's containers last ended. A container that is restarted at once shows its failure nowhere else. */
+function lastExitOf(pod: unknown): string[] {
+  const reasons = listAt(pod, 'status.containerStatuses').map((each) => textAt(each, 'lastState.terminated.reason'));
+  return reasons.some(Boolean) ? [`last ended as ${listNames(reasons.filter(Boolean))}`] : [];
 }
 
 function changedCells(before: Record<string, string>, after: Record<string, string>): string[] {
-  const show = (cell = ''): string => (cell.length > 60 ? `${cell.slice(0, 59)}…` : cell || '-');
   return Object.keys(after)
     .filter((heading) => before[heading] !== after[heading])
-    .map((heading) => `${heading.toLowerCase()} ${show(before[heading])} → ${show(after[heading])}`);
+    .map((heading) => {
+      const sides = differingParts(before[heading] || '-', after[heading] || '-', CELL_LENGTH);
+      return `${heading.toLowerCase()} ${sides.join(' → ')}`;
+    });
+}
+
+/** Whether an update may be folded away: it changed only status, and neither health nor the reason of a condition. */
+export function isRoutine(path: string, before: unknown, after: unknown): boolean {
+  return isStatusOnly(path, before, after) && summarizeUpdate(path, before, after, () => '').weight === 'routine';
 }
 
 /** Whether a `create` only marks when the mirror found an object that was there already. */

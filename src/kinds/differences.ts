@@ -1,6 +1,9 @@
 import type { FieldDifference } from '../events/index.ts';
 import { formatStep, isFields, isSameJson } from '../text/index.ts';
 
+/** The fields by which Kubernetes merges lists, besides `name`. Taints and tolerations go by their `key`. */
+const MERGE_KEYS = ['type', 'mountPath', 'devicePath', 'containerPort', 'port', 'ip', 'uid', 'topologyKey', 'key'];
+
 /** The parts of an object or a list, each under the step that leads to it, such as `.spec` or `[0]`. */
 type Parts = Map<string, unknown>;
 
@@ -24,22 +27,33 @@ function differencesUnder(field: string, before: unknown, after: unknown): Field
 function partsOf(before: unknown, after: unknown): [Parts, Parts] | undefined {
   if (isFields(before ?? {}) && isFields(after ?? {})) return [byField(before), byField(after)];
   if (!Array.isArray(before) || !Array.isArray(after)) return undefined;
-  const [old, next] = [byName(before), byName(after)];
-  const shared = (a: Parts, b: Parts): string[] => [...a.keys()].filter((step) => b.has(step));
-  // Pairing by name would hide a change of order.
-  if (old && next && isSameJson(shared(old, next), shared(next, old))) return [old, next];
+  const named = pairedBy('name', before, after);
+  if (named) return named;
+  const keyed = MERGE_KEYS.map((key) => pairedBy(key, before, after)).find(Boolean);
+  // If no item has shifted, a changed port or key reads better as a change than as a removal and an addition.
+  const hasShifted = ([old, next]: [Parts, Parts]): boolean =>
+    old.size !== next.size || [...old.keys()].some((step, index) => next.has(step) && [...next.keys()][index] !== step);
+  if (keyed && hasShifted(keyed)) return keyed;
   return before.length === after.length ? [byIndex(before), byIndex(after)] : undefined;
+}
+
+/** Pairs the items of two lists by a field. Undefined if that would hide a change of order. */
+function pairedBy(key: string, before: unknown[], after: unknown[]): [Parts, Parts] | undefined {
+  const [old, next] = [byKey(key, before), byKey(key, after)];
+  const shared = (a: Parts, b: Parts): string[] => [...a.keys()].filter((step) => b.has(step));
+  return old && next && isSameJson(shared(old, next), shared(next, old)) ? [old, next] : undefined;
 }
 
 function byField(value: unknown): Parts {
   return new Map(Object.entries(value ?? {}).map(([name, field]) => [formatStep(name), field]));
 }
 
-/** A list's items by name, if every item has a name of its own, as containers and variables do. */
-function byName(list: unknown[]): Parts | undefined {
-  const names = list.flatMap((item) => (isFields(item) && typeof item.name === 'string' ? [item.name] : []));
-  if (new Set(names).size !== list.length) return undefined;
-  return new Map(names.map((name, index) => [`[name=${name}]`, list[index]]));
+/** A list's items by a field, if every item has a value of its own there, as containers and variables have a name. */
+function byKey(key: string, list: unknown[]): Parts | undefined {
+  const ids = list.map((item) => (isFields(item) ? item[key] : undefined));
+  const areIds = ids.every((id) => typeof id === 'string' || typeof id === 'number');
+  if (!areIds || new Set(ids.map(String)).size !== list.length) return undefined;
+  return new Map(ids.map((id, index) => [`[${key}=${id}]`, list[index]]));
 }
 
 function byIndex(list: unknown[]): Parts {

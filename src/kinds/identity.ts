@@ -16,6 +16,12 @@ export function recordIdOf(path: string): string {
   return start === undefined ? path : start + path.slice(path.lastIndexOf('/') + 1);
 }
 
+/** The pattern of every path that a pod or workload could have. Undefined for a record that never moves. */
+export function anyHomeOf(path: string): string | undefined {
+  const start = movesWithin(path);
+  return start && `${start}${path.startsWith('pod/') ? '*/*' : '*'}${path.slice(path.lastIndexOf('/'))}`;
+}
+
 /**
  * A node is stored as two records, under `node/info` and `node/status`. Given the path or the root of either record,
  * this returns that of the other. Undefined for every other path.

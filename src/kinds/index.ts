@@ -5,6 +5,7 @@ export {
   type ChangeSummary,
   gapSentence,
   isFirstSeen,
+  isRoutine,
   isStatusOnly,
   listFields,
   summarizeUpdate,
@@ -28,10 +29,15 @@ export { builtInRule, type CredentialOptions, type CredentialRule, credentialRul
 export { countOf, encrypted, isPlaceholder, WITHHELD, withheld } from './credentials/placeholders.ts';
 export { type Credential, placeholdersIn, withheldFields } from './credentials/places.ts';
 export { differences } from './differences.ts';
+export { areTextFiles, changedLines } from './excerpts.ts';
+export { describeField, describeFieldBriefly, isWithheldChange } from './field-text.ts';
 export { healthFields, healthOf, isUnwell, LEVELS, replicasOf, worse } from './health.ts';
-export { companionOf, recordIdOf, movesWithin } from './identity.ts';
+export { anyHomeOf, companionOf, recordIdOf, movesWithin } from './identity.ts';
 export { applicablePart } from './manifest.ts';
+export { joinHalves, type JoinedDifference, joinMovedDifferences, joinMoves, movableUidOf } from './moves.ts';
 export { findKind, labelsOfPath, parseWorkloadSegment, pathOfKind, rootOf, tableOf, workloadSegment } from './names.ts';
+export { problemsOf } from './problems.ts';
+export { describeOutcome, foldHistory, type HistoryEntry, RolloutFolder } from './rollouts.ts';
 export { isStandardGroup, resolveKind, STANDARD_KINDS } from './standard.ts';
 export { missingNamespaceSentence, unrecordedSentences } from './unrecorded.ts';
 export { isKubeObject, labelsOf, textAt } from './values.ts';

@@ -26,10 +26,14 @@ export function listAt(value: unknown, path: string): unknown[] {
   return Array.isArray(found) ? found : [];
 }
 
-/** A field of an object's condition, or the empty string. A record of `node/status` has its conditions at the top. */
+/** An object's conditions. A record of `node/status` has its conditions at the top. */
+export function conditionsOf(value: unknown): unknown[] {
+  return [...listAt(value, 'status.conditions'), ...listAt(value, 'conditions')];
+}
+
+/** A field of an object's condition, or the empty string. */
 export function conditionAt(value: unknown, type: string, field = 'status'): string {
-  const conditions = [...listAt(value, 'status.conditions'), ...listAt(value, 'conditions')];
-  const condition = conditions.find((each) => textAt(each, 'type') === type);
+  const condition = conditionsOf(value).find((each) => textAt(each, 'type') === type);
   return textAt(condition, field);
 }
 

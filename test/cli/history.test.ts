@@ -12,6 +12,7 @@ describe.concurrent('history', () => {
     const path = 'deployment/shop/web/web';
     await registry.put(path, web(1, 1), mirrored('helm'));
     await registry.put(path, web(3, 1), mirrored('kubectl-edit'));
+    await registry.put(path, web(3, 2), mirrored('kube-controller-manager'));
     await registry.put(path, web(3, 3), mirrored('kube-controller-manager'));
     await registry.put('config/shop/a', object('ConfigMap', 'a'), { reason: 'trial' });
     await registry.put('config/shop-2/a', object('ConfigMap', 'a'));
@@ -23,12 +24,13 @@ describe.concurrent('history', () => {
       ['EVENT', 'KEY', 'BY', 'CHANGES'],
       ['create', path, 'helm', 'ready 1/1'],
       ['update', path, 'kubectl-edit', 'spec.replicas: 1 → 3'],
+      ['update', path, 'kube-controller-manager', 'status Degraded → Available, ready 2/3 → 3/3'],
       ['create', 'config/shop/a', 'service', 'data 0 (trial)'],
       ['delete', path, '(unknown)'],
     ]);
     expect(stderr).toContain('1 status-only update folded away');
-    expect((await annals('history deploy/web -n shop --all')).stdout).toContain('ready 1/3 → 3/3');
-    expect(JSON.parse((await annals('history -n shop -o json')).stdout)).toHaveLength(5);
+    expect((await annals('history deploy/web -n shop --all')).stdout).toContain('ready 1/3 → 2/3');
+    expect(JSON.parse((await annals('history -n shop -o json')).stdout)).toHaveLength(6);
   });
 
   test('shows once that a pod is terminating', async ({ place: { annals, registry } }) => {
@@ -167,9 +169,8 @@ test.concurrent('diff shows what changed in an object that also moved', async ({
   await registry.delete('deployment/shop/web/web');
   await registry.put('deployment/shop/-/web', scaled(2));
   expect(linesOf((await annals(`diff --from ${rev}`)).stdout)).toEqual([
-    '+ deployment/shop/-/web (moved from deployment/shop/web/web)',
+    '~ deployment/shop/-/web (moved from deployment/shop/web/web)',
     '    - spec.replicas: 1',
     '    + spec.replicas: 2',
-    '- deployment/shop/web/web (moved to deployment/shop/-/web)',
   ]);
 });

@@ -7,7 +7,7 @@ import { ChangePrinter, warnOfGaps } from '../records/changes.ts';
 import { checkCoverage } from '../records/coverage.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { describePoint } from '../records/points.ts';
-import { type SelectionFlags, subjectOf } from '../records/subject.ts';
+import { type SelectionFlags, subjectOf, withBothHalves } from '../records/subject.ts';
 import { note, warn } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 
@@ -21,7 +21,7 @@ export async function diff(cli: Invocation, options: DiffFlags, path = ''): Prom
   const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');
   const { from, to } = options;
   const registry = await cli.connect();
-  const subject = await subjectOf(registry, path, options);
+  const subject = withBothHalves(await subjectOf(registry, path, options));
   const { selection, query } = subject;
   await checkFreshness(cli, registry, selection, to);
   const isBackwards = to !== undefined && typeof from === typeof to && from > to;

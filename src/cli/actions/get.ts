@@ -1,5 +1,6 @@
 import { AnnalsError, hasCode } from '../../errors/index.ts';
-import type { Entry, Registry } from '../../store/index.ts';
+import { anyHomeOf, companionOf, healthOf, problemsOf, textAt } from '../../kinds/index.ts';
+import { type Entry, isChange, type Registry } from '../../store/index.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { checkCoverage, explainNamespace } from '../records/coverage.ts';
@@ -8,6 +9,7 @@ import { checkFreshness } from '../records/freshness.ts';
 import { type AsOf, resolveAsOf } from '../records/points.ts';
 import { type SelectionFlags, type Subject, subjectOf } from '../records/subject.ts';
 import { FORMATS } from '../terminal/formats.ts';
+import { note } from '../terminal/output.ts';
 import { formatInstant } from '../terminal/time.ts';
 
 /** How long `get` searches the history to explain why a record is absent. */
@@ -22,7 +24,16 @@ export async function get(cli: Invocation, options: AsOf & SelectionFlags, path:
     find(cli, registry, subject, rev),
     checkFreshness(cli, registry, subject.selection, options.at),
   ]);
-  if (entry) return printEntry(format, entry);
+  if (entry)
+    return printEntry(format, entry, format === 'table' ? await nodeHealth(cli, registry, entry, rev) : undefined);
+  const moved = await findMoved(cli, registry, subject, rev);
+  if (moved) {
+    const where = `The object ${rev === undefined ? 'is' : 'was then'} filed under ${moved.key}`;
+    // A script that names a path gets that path or nothing.
+    if (format !== 'table') throw new AnnalsError('NOT_FOUND', `There is no record at ${subject.typed}. ${where}.`);
+    note(`${where}.`);
+    return printEntry(format, moved);
+  }
   const at = options.at ?? rev;
   const isKnownEmpty = await checkCoverage(cli, registry, { ...subject, named: true }, { at });
   const absence = (await isKnownEmpty())
@@ -56,6 +67,44 @@ async function find(
   const [first, second] = [...items, ...invalid];
   if (second) throw usageError(`${typed} names several records. Give one of the paths from: ${listing}`);
   return first && (items[0] ?? registry.get(first.key, options));
+}
+
+/** A node's health, from both of its records, with the reasons if it is unwell. Undefined for anything else. */
+async function nodeHealth(
+  cli: Invocation,
+  registry: Registry,
+  entry: Entry,
+  rev?: number,
+): Promise<string | undefined> {
+  const path = companionOf(entry.key);
+  const other = path && (await registry.get(path, { rev, signal: cli.signal }));
+  if (!other) return undefined;
+  const { label } = healthOf(entry.key, entry.value, healthOf(other.key, other.value));
+  const reasons = [entry, other].flatMap(({ key, value }) => problemsOf(key, value)).map(({ reason }) => reason);
+  return reasons.length > 0 ? `${label} (${reasons.join(', ')})` : label;
+}
+
+/** The pod or workload that a full path names, if it has moved to or from that path and is filed elsewhere at `rev`. */
+async function findMoved(
+  { signal }: Invocation,
+  registry: Registry,
+  { selection, named }: Subject,
+  rev: number | undefined,
+): Promise<Entry | undefined> {
+  const path = String(selection);
+  const anywhere = named ? undefined : anyHomeOf(path);
+  const [found] = anywhere ? (await registry.list(anywhere, { rev, limit: 1, signal })).items : [];
+  if (!found) return undefined;
+  const limited = AbortSignal.any([signal, AbortSignal.timeout(SEARCH_MS)]);
+  try {
+    for await (const event of registry.history(path, { reverse: true, follow: false, signal: limited })) {
+      const uid = isChange(event) && textAt(event.value ?? event.previous, 'metadata.uid');
+      if (uid && uid === textAt(found.value, 'metadata.uid')) return found;
+    }
+  } catch {
+    // If the search fails or is slow, the path is reported as absent, which is still true.
+  }
+  return undefined;
 }
 
 /** Says when a record was deleted or where it moved, and how to see its last value. Empty if that is unknown. */

@@ -9,9 +9,10 @@ import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { type EventSearch, eventsPathOf, findEvents, FoundEvents, printEvents } from '../records/cluster-events.ts';
 import { checkCoverage, explainNamespace } from '../records/coverage.ts';
-import { eventPrinter, isStatusUpdate } from '../records/events.ts';
+import { eventPrinter, isRoutineUpdate } from '../records/events.ts';
 import { checkFreshness } from '../records/freshness.ts';
-import { type SelectionFlags, subjectOf } from '../records/subject.ts';
+import { type Folded, rolloutPrinter } from '../records/history-table.ts';
+import { type SelectionFlags, subjectOf, withBothHalves } from '../records/subject.ts';
 import { drained, finishOutput, note, print } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { count, shellWord } from '../terminal/text.ts';
@@ -36,7 +37,7 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   const after = cursorFile === undefined ? options.after : await readCursor(cursorFile);
   const registry = await cli.connect();
   const interval = describeInterval(since, until);
-  const subject = await subjectOf(registry, path, options);
+  const subject = withBothHalves(await subjectOf(registry, path, options));
   const { selection, query, kind, name } = subject;
   const folds = format === 'table' && !options.all;
   const isPlain = [after, cursorFile, by, reverse, options.selector, options.where].every((flag) => flag === undefined);
@@ -47,9 +48,12 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   const present = cursorFile === undefined ? undefined : await registry.resolve({ signal });
   if (since instanceof Date || until instanceof Date) note(`Changes${interval}`);
 
-  const printer = eventPrinter(format, false);
+  const folded: Folded = { routine: 0, underRollouts: 0 };
+  // A rollout's outcome is known only to a reader who sees all that came after its cause.
+  const foldsRollouts = folds && !reverse && limit === Infinity && by === undefined && options.where === undefined;
+  const printer = foldsRollouts ? rolloutPrinter(folded) : eventPrinter(format, false);
   const span = { since, until, after, reverse };
-  let [shown, folded, foldedEvents] = [0, 0, 0];
+  let [shown, foldedEvents] = [0, 0];
   let last: StreamEvent | undefined;
   using progress = new Progress('Reading history');
   try {
@@ -57,7 +61,7 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
       progress.update(`Reading history: at revision ${last.rev}`);
       if (folds && 'key' in last && isEventPath(last.key) && (!subject.isEvents || last.type === 'delete')) {
         foldedEvents += Number(last.type === 'create');
-      } else if (folds && isStatusUpdate(last)) folded++;
+      } else if (folds && !foldsRollouts && isRoutineUpdate(last)) folded.routine++;
       else {
         await printer.add(last);
         await drained();
@@ -73,7 +77,9 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   }
   printer.flush?.();
 
-  if (folded > 0) note(`${count(folded, 'status-only update')} folded away. --all shows them.`);
+  if (folded.underRollouts > 0)
+    note(`${count(folded.underRollouts, 'change')} folded under rollouts. --all shows them.`);
+  if (folded.routine > 0) note(`${count(folded.routine, 'status-only update')} folded away. --all shows them.`);
   else if (shown === 0 && (await isKnownEmpty()) && format === 'table') {
     const why = await explainNamespace(cli, registry, options.namespace, until);
     note(`No changes${last?.type === 'gap' ? ' on record' : ''}${interval}.${why}`);

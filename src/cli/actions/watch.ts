@@ -4,7 +4,7 @@ import type { Invocation } from '../invocation.ts';
 import { checkCoverage } from '../records/coverage.ts';
 import { describeGap, eventPrinter } from '../records/events.ts';
 import { reportStale } from '../records/freshness.ts';
-import { type SelectionFlags, subjectOf } from '../records/subject.ts';
+import { type SelectionFlags, subjectOf, withBothHalves } from '../records/subject.ts';
 import { drained, note } from '../terminal/output.ts';
 import { formatInstant } from '../terminal/time.ts';
 
@@ -14,7 +14,7 @@ export async function watch(cli: Invocation, options: WatchFlags, path = ''): Pr
   const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');
   const printer = eventPrinter(format, true);
   const registry = await cli.connect();
-  const subject = await subjectOf(registry, path, options);
+  const subject = withBothHalves(await subjectOf(registry, path, options));
   const { selection, query, typed } = subject;
   await checkCoverage(cli, registry, subject, {});
   const { initial, rev, after, aliases } = options;

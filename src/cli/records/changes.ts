@@ -1,7 +1,15 @@
 import { deserialize, serialize } from 'node:v8';
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import { pairWithoutCredentials } from '../../gateway/access/credentials.ts';
-import { changedFields, describeUser, isKubeObject, movesWithin } from '../../kinds/index.ts';
+import {
+  changedFields,
+  describeUser,
+  isKubeObject,
+  type JoinedDifference,
+  joinHalves,
+  movableUidOf,
+  movesWithin,
+} from '../../kinds/index.ts';
 import type { Difference, Gap } from '../../store/index.ts';
 import { rememberShown, shownForm } from '../../store/internal.ts';
 import type { OutputFormat } from '../terminal/formats.ts';
@@ -14,13 +22,16 @@ import { printDifferences } from './fields.ts';
 
 const MARKS = { added: ['+', 'green'], removed: ['-', 'red'], changed: ['~', 'yellow'] } as const;
 
+/** An object that moved counts as `moved` if nothing else about it differs. Only the table joins a move's halves. */
+type Counts = Record<Difference['type'] | 'moved', number>;
+
 /** Prints the changes of a diff or a restore as they come, and counts them. */
 export class ChangePrinter {
-  readonly counts = { added: 0, removed: 0, changed: 0 };
+  readonly counts: Counts = { added: 0, removed: 0, changed: 0, moved: 0 };
   readonly #printer: ItemPrinter<Difference>;
 
   constructor(format: Exclude<OutputFormat, 'manifest'>) {
-    if (format === 'table') this.#printer = new FieldPrinter();
+    if (format === 'table') this.#printer = new FieldPrinter(this.counts);
     else if (format === 'name') this.#printer = { add: ({ key }) => print(safe(key)) };
     else this.#printer = itemPrinter(format, 'changes');
   }
@@ -39,6 +50,7 @@ export class ChangePrinter {
   /** The counts, as in `2 added, 0 removed, 1 changed`. */
   get tally(): string {
     return Object.entries(this.counts)
+      .filter(([type, count]) => type !== 'moved' || count > 0)
       .map(([type, count]) => `${count} ${type}`)
       .join(', ');
   }
@@ -51,18 +63,22 @@ interface Waiting extends Pick<Difference, 'type' | 'key' | 'encrypted' | 'users
   packed: Buffer;
 }
 
-function unpack({ packed }: Waiting): unknown {
+function unpack({ packed, uid: _uid, ...rest }: Waiting): Difference {
   const [value, shown] = deserialize(inflateRawSync(packed)) as unknown[];
   rememberShown(value, shown);
-  return value;
+  return { ...rest, [rest.type === 'added' ? 'after' : 'before']: value, patch: [] };
 }
 
-function printFields({ key, encrypted }: Pick<Difference, 'key' | 'encrypted'>, before: unknown, after: unknown): void {
-  printDifferences(changedFields(...pairWithoutCredentials(key, before, after)), encrypted);
+/** Prints the fields that differ, and returns how many there are. */
+function printFields({ key, before, after, encrypted }: Difference): number {
+  const fields = changedFields(...pairWithoutCredentials(key, before, after));
+  printDifferences(fields, encrypted);
+  return fields.length;
 }
 
-function printHeading({ type, key, users }: Pick<Difference, 'type' | 'key' | 'users'>, remark = ''): void {
+function printHeading({ type, key, users, movedFrom }: Omit<JoinedDifference, 'patch'>): void {
   const by = users ? paint('dim', `  by ${safe(users.map(describeUser).join(', '))}`) : '';
+  const remark = movedFrom ? ` (moved from ${safe(movedFrom)})` : '';
   const [mark, style] = MARKS[type];
   print(paint(style, paint('bold', `${mark} ${safe(key)}`) + remark) + by);
 }
@@ -72,8 +88,13 @@ function printHeading({ type, key, users }: Pick<Difference, 'type' | 'key' | 'u
  * workloads are printed at the end of their namespace, when it is known which of them only moved.
  */
 class FieldPrinter implements ItemPrinter<Difference> {
+  readonly #counts: Counts;
   #scope: string | undefined;
   #waiting: Waiting[] = [];
+
+  constructor(counts: Counts) {
+    this.#counts = counts;
+  }
 
   async add(change: Difference): Promise<void> {
     const { type, key, before, after, encrypted, users } = change;
@@ -81,14 +102,14 @@ class FieldPrinter implements ItemPrinter<Difference> {
     if (scope !== this.#scope) await this.end();
     this.#scope = scope;
     const value = before ?? after;
-    const uid = scope && type !== 'changed' && isKubeObject(value) && value.metadata.uid;
+    const uid = movableUidOf(change);
     if (uid) {
       const packed = Buffer.from(deflateRawSync(serialize([value, shownForm(value)]), { level: 1 }));
       this.#waiting.push({ type, key, encrypted, users, uid, packed });
       return;
     }
     printHeading(change);
-    if (type === 'changed') printFields(change, before, after);
+    if (type === 'changed') printFields(change);
     else if (!isKubeObject(value)) printDifferences([{ field: '', before, after }], encrypted);
   }
 
@@ -99,8 +120,13 @@ class FieldPrinter implements ItemPrinter<Difference> {
     for (const object of waiting) {
       const isAdded = object.type === 'added';
       const partner = byUid.get(`${isAdded ? 'removed' : 'added'} ${object.uid}`);
-      printHeading(object, partner && ` (moved ${isAdded ? 'from' : 'to'} ${safe(partner.key)})`);
-      if (partner && isAdded) printFields(object, unpack(partner), unpack(object));
+      if (!partner) printHeading(object);
+      else if (isAdded) {
+        const joined = joinHalves(unpack(partner), unpack(object));
+        printHeading(joined);
+        this.#counts[printFields(joined) > 0 ? 'changed' : 'moved']++;
+      }
+      if (partner) this.#counts[object.type]--;
       await drained();
     }
   }

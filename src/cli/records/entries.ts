@@ -33,7 +33,7 @@ interface TableContext {
 }
 
 /** Prints one entry. The table format shows who wrote the entry, when and why, and then its value. */
-export async function printEntry(format: OutputFormat, entry: Entry): Promise<void> {
+export async function printEntry(format: OutputFormat, entry: Entry, health?: string): Promise<void> {
   if (format === 'name') return print(safe(entry.key));
   if (format === 'manifest') return printData('yaml', manifestOf(entry));
   if (format !== 'table') return printData(format, entry);
@@ -41,6 +41,7 @@ export async function printEntry(format: OutputFormat, entry: Entry): Promise<vo
   const facts = {
     Key: key,
     'Alias of': aliasOf,
+    Status: health,
     Revision: rev === createRev ? rev : `${rev} (created at ${createRev})`,
     Written: time && formatInstant(time),
     User: user && describeUser(user),

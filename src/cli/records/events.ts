@@ -1,3 +1,4 @@
+import { isChange } from '../../events/index.ts';
 import { pairWithoutCredentials } from '../../gateway/access/credentials.ts';
 import {
   authorOf,
@@ -5,16 +6,20 @@ import {
   changedFields,
   describeCascade,
   describeEvent,
+  describeField,
+  describeOutcome,
+  type HistoryEntry,
+  joinMoves,
   gapSentence,
   healthOf,
   isEventPath,
   isFirstSeen,
-  isStatusOnly,
+  isRoutine,
   listFields,
   readEvent,
   summarizeUpdate,
 } from '../../kinds/index.ts';
-import type { Event, Gap, GapMarker, StateEvent } from '../../store/index.ts';
+import type { Event, Gap, GapMarker, StateEvent, StreamEvent } from '../../store/index.ts';
 import { type OutputFormat, toJson, toYaml } from '../terminal/formats.ts';
 import { print, warn, write } from '../terminal/output.ts';
 import type { Style } from '../terminal/paint.ts';
@@ -22,13 +27,22 @@ import { type Cell, TextTable } from '../terminal/table.ts';
 import { clip, safe } from '../terminal/text.ts';
 import { formatInstant, formatTime, formatZone } from '../terminal/time.ts';
 import { TABLE_BATCH } from './entries.ts';
-import { describeField, preview } from './fields.ts';
+import { preview } from './fields.ts';
 
 /** Prints events as they come. */
 export interface EventPrinter {
   add(event: StateEvent): void | Promise<void>;
   /** Prints what was held back, such as a table's rows that are yet to be aligned. */
   flush?(): void;
+}
+
+/** What a table has a row for. */
+export type Row = StateEvent | HistoryEntry;
+
+/** Prints rows as they come. */
+interface RowPrinter {
+  add(row: Row): void;
+  flush(): void;
 }
 
 const STYLES: Record<Event['type'], Style> = { create: 'green', update: 'yellow', delete: 'red' };
@@ -41,7 +55,7 @@ const WHOLE_COLLECTION = /^((node|ingress|resource)\/)?[^/]+$/;
 
 /** The printer of a format. A `live` stream never ends, so its JSON has one event on each line and no array. */
 export function eventPrinter(format: Exclude<OutputFormat, 'manifest'>, live: boolean): EventPrinter {
-  if (format === 'table') return tablePrinter(live);
+  if (format === 'table') return joiningMoves(tablePrinter(live));
   if (format === 'name') return { add: printName };
   if (format === 'yaml') return { add: async (event) => write(`---\n${await toYaml(event)}`) };
   if (format === 'jsonl' || live) return { add: (event) => print(toJson(event)) };
@@ -55,10 +69,10 @@ export function eventPrinter(format: Exclude<OutputFormat, 'manifest'>, live: bo
   };
 }
 
-/** Whether an event is an update that changed only an object's status. */
-export function isStatusUpdate(event: StateEvent): boolean {
-  if (event.type !== 'update' || event.previous === undefined) return false;
-  return isStatusOnly(event.key, event.previous, event.value);
+/** Whether an event is an update of status that says nothing new about the object's health. */
+export function isRoutineUpdate(event: Row): boolean {
+  if (event.type !== 'update' || event.previous === undefined || event.movedFrom) return false;
+  return isRoutine(event.key, event.previous, event.value);
 }
 
 /** A gap as a sentence. */
@@ -66,7 +80,8 @@ export function describeGap(gap: Gap): string {
   return gapSentence(gap, formatInstant, formatTime);
 }
 
-function timeOf(event: StateEvent): string | undefined {
+function timeOf(event: Row): string | undefined {
+  if (event.type === 'rollout') return event.cause.time;
   if (event.type === 'gap') return event.trimmed ? event.to : event.from;
   return 'time' in event ? event.time : undefined;
 }
@@ -76,14 +91,35 @@ function printName(event: StateEvent): void {
   else if (event.type === 'gap' && event.to) warn(describeGap(event));
 }
 
-function tablePrinter(live: boolean): EventPrinter {
+/** Holds a revision's events from its first move on, so that the two halves of each move become one row. */
+export function joiningMoves(printer: RowPrinter): EventPrinter {
+  let revision: StreamEvent[] = [];
+  const pass = (): void => {
+    for (const event of joinMoves(revision)) printer.add(event);
+    revision = [];
+  };
+  return {
+    add(event) {
+      if (event.rev !== revision[0]?.rev || !isChange(event)) pass();
+      if (isChange(event) && (revision.length > 0 || event.cause === 'move')) revision.push(event);
+      else printer.add(event);
+    },
+    flush() {
+      pass();
+      printer.flush();
+    },
+  };
+}
+
+/** A table with a row for each thing that it is given. */
+export function tablePrinter(live: boolean): RowPrinter {
   const zone = formatZone();
   const table = new TextTable([`TIME (${zone})`, 'REV', 'EVENT', 'KEY', 'BY', 'CHANGES'], live ? LIVE_WIDTHS : []);
-  const addRow = (event: StateEvent): void => {
+  const addRow = (event: Row): void => {
     const time = timeOf(event);
     // A time names its own zone if daylight saving makes that differ from the heading's.
     const shown = time && (formatZone(time) === zone ? formatTime(time) : formatInstant(time));
-    table.add([shown, event.rev, ...eventCells(event)]);
+    table.add([shown, (event.type === 'rollout' ? event.cause : event).rev, ...eventCells(event)]);
     if (table.pending >= TABLE_BATCH) table.flush();
   };
   // One outage of the mirror leaves a gap for each kind. Those gaps share a row.
@@ -119,7 +155,7 @@ function joinGaps(gaps: readonly GapMarker[]): GapMarker {
   return { ...last, paths, reason: `${last.reason}, and likewise for ${gaps.length - 1} more` };
 }
 
-function eventCells(event: StateEvent): Cell[] {
+function eventCells(event: Row): Cell[] {
   const marked = { text: event.type, style: 'cyan' } as const;
   switch (event.type) {
     case 'synced':
@@ -130,7 +166,11 @@ function eventCells(event: StateEvent): Cell[] {
       return [marked, undefined, event.actor, describeGap(event)];
     case 'invalid':
       return [marked, event.key, event.actor, event.error];
+    case 'rollout':
+      return [marked, event.cause.key, creditFor(event.cause), `${detailsOf(event.cause)} [${describeOutcome(event)}]`];
     default:
+      if (event.movedFrom ?? event.movedTo)
+        return [{ text: 'move', style: 'cyan' }, event.key, creditFor(event), detailsOf(event)];
       if (isFirstSeen(event))
         return [{ text: 'first seen', style: 'cyan' }, event.key, creditFor(event), detailsOf(event)];
       return [{ text: event.type, style: STYLES[event.type] }, event.key, creditFor(event), detailsOf(event)];
@@ -146,12 +186,17 @@ function creditFor(event: Event): string {
 function detailsOf(event: Event): string {
   const { reason, interval, movedFrom, movedTo, causedBy } = event;
   const details = [
-    movedFrom ? `moved from ${movedFrom}` : movedTo ? `moved to ${movedTo}` : changesOf(event),
+    movedFrom ? `moved from ${movedFrom}` : movedTo && `moved to ${movedTo}`,
+    isOnlyMove(event) ? '' : `${movedFrom ? 'with ' : ''}${changesOf(event)}`,
     causedBy && describeCascade(causedBy),
     reason && `(${clip(reason, 200)})`,
     interval && `[inferred: between ${formatTime(interval.from)} and ${formatTime(interval.to)}]`,
   ];
   return details.filter(Boolean).join(' ');
+}
+
+function isOnlyMove({ movedFrom, previous, value }: Event): boolean {
+  return movedFrom !== undefined && (previous === undefined || changedFields(previous, value).length === 0);
 }
 
 function changesOf(event: Event): string {

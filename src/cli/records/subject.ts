@@ -4,7 +4,7 @@ import { metKinds } from '../../insight/kinds.ts';
 import { builtInDefinitions } from '../../keys/built-in.ts';
 import { type Definition, encodeSegment, filter, NONE, type Selection } from '../../keys/index.ts';
 import { ANY, decodeSegment, parsePath } from '../../keys/path.ts';
-import { findKind, isEventPath, resolveKind, workloadSegment } from '../../kinds/index.ts';
+import { companionOf, findKind, isEventPath, resolveKind, workloadSegment } from '../../kinds/index.ts';
 import { findByName, fullNameOf } from '../../query/index.ts';
 import type { CollectionInfo, Registry } from '../../store/index.ts';
 import { usageError } from '../exit.ts';
@@ -59,6 +59,12 @@ export async function subjectOf(
     query: { labels: selector, where: workload ? [...where, `kind=${workload}`] : where },
     typed: words.map(shellWord).join(' '),
   };
+}
+
+/** A node is stored as two records. For a command that follows changes, `node/NAME` means both of them. */
+export function withBothHalves(subject: Subject): Subject {
+  const other = subject.named ? companionOf(String(subject.selection)) : undefined;
+  return other ? { ...subject, selection: [String(subject.selection), other] } : subject;
 }
 
 async function locate(
