@@ -113,7 +113,8 @@ export function createGateway(options: GatewayOptions): Gateway {
   };
 }
 
-function parseBasePath(text = ''): string {
+/** A base path with a slash at its start and none at its end, or the empty text. */
+export function parseBasePath(text = ''): string {
   const segments = text.split('/').filter(Boolean);
   if (segments.every((segment) => /^\w[\w.-]*$/.test(segment)))
     return segments.map((segment) => `/${segment}`).join('');

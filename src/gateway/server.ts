@@ -8,6 +8,7 @@ import { authenticates, isLoopback } from './access/callers.ts';
 import { createGateway } from './gateway.ts';
 import { type GatewayOptions, limitsOf } from './options.ts';
 import { healthRoutes, metricsResponse, type Probes } from './probes.ts';
+import { waitingListener } from './waiting.ts';
 
 const DEFAULT_PORT = 8080;
 /** How long requests under way may take to finish at shutdown. */
@@ -66,6 +67,12 @@ export function serveProbes(options: Probes & ListenOptions): Promise<Listening>
   const app = healthRoutes(options.notReady).get('/metrics', () => metricsResponse(options.metrics));
   const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });
   return listen((request, response) => void listener(request, response), options, { maxSockets: SPARE_SOCKETS });
+}
+
+/** Holds a gateway's address until etcd answers, so that supervisors and browsers learn what it is waiting for. */
+export function serveWaiting(options: GatewayOptions & ListenOptions): Promise<Listening> {
+  const listener = waitingListener({ ...options, hosts: [...(options.hosts ?? []), ...namesIn(options.host)] });
+  return listen(listener, options, { maxSockets: SPARE_SOCKETS });
 }
 
 function namesIn(host: string | undefined): string[] {

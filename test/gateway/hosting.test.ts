@@ -10,6 +10,7 @@ import { createGateway } from 'annals/gateway';
 import { Hono } from 'hono';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { run, start } from '../support/cli.ts';
+import { startProxy } from '../support/proxy.ts';
 import { caller, installed, keysOf, rawRequest, useEtcd } from './support.ts';
 
 const servers = useEtcd();
@@ -104,6 +105,21 @@ describe('annals serve', () => {
     expect(url).toMatch(/^https:/);
     expect([await statusOf('/v1/list'), await statusOf('/v1/list', { headers: bearer })]).toEqual([401, 200]);
     expect(await statusOf('/v1/kv/test/a', { method: 'DELETE', headers: bearer })).toBe(403);
+  });
+
+  test('waits for an etcd that is down at its start, and says so meanwhile', async () => {
+    const proxy = await startProxy(servers.etcd.endpoints[0]);
+    onTestFinished(() => proxy.close());
+    proxy.refuse();
+    const child = await start(['serve', '--listen', '127.0.0.1:0', '--endpoints', proxy.endpoint]);
+    onTestFinished(() => child[Symbol.asyncDispose]());
+    const { url } = JSON.parse(await child.waitForLine('waiting for etcd'));
+    const { call } = caller(url);
+    expect([(await call('/healthz')).status, (await call('/readyz')).status]).toEqual([200, 503]);
+    expect((await call('/v1/status')).body).toMatchObject({ status: 503, detail: expect.stringContaining('etcd') });
+    proxy.resume();
+    await child.waitForLine(`Serving ${url}/`);
+    expect((await call('/v1/list')).status).toBe(200);
   });
 
   test('refuses what is unsafe or mistaken, and says why', async () => {

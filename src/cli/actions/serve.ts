@@ -1,11 +1,17 @@
 import { setFlagsFromString } from 'node:v8';
 import { pino } from 'pino';
 import { collectDefaultMetrics, Registry as MetricsRegistry } from 'prom-client';
-import { onAbort } from '../../async/index.ts';
-import { AnnalsError, messageOf } from '../../errors/index.ts';
+import { onAbort, retry } from '../../async/index.ts';
+import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
 import { parseTokens } from '../../gateway/access/tokens.ts';
-import { type GatewayOptions, type ListenOptions, serveGateway, type Token } from '../../gateway/index.ts';
-import { checkExposure } from '../../gateway/server.ts';
+import {
+  type GatewayOptions,
+  type Listening,
+  type ListenOptions,
+  serveGateway,
+  type Token,
+} from '../../gateway/index.ts';
+import { checkExposure, serveWaiting } from '../../gateway/server.ts';
 import type { Registry } from '../../store/index.ts';
 import { readText } from '../../sync/manifests/text.ts';
 import { parseDocuments } from '../../text/yaml/index.ts';
@@ -13,6 +19,8 @@ import type { Address } from '../commands/serve.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { print } from '../terminal/output.ts';
+
+const RECONNECT_DELAYS_MS = [500, 5000] as const;
 
 interface Options {
   listen?: Address;
@@ -53,12 +61,26 @@ export async function serve(cli: Invocation, options: Options): Promise<void> {
 
   const writes = (settings.tokens ?? [settings.anonymous]).some((caller) => caller?.access === 'write');
   const clusters: Record<string, Registry> = {};
-  for (const [name, prefix] of prefixesOf(options)) {
-    const connection = { logger: logger.child({ cluster: name }), metrics, readOnly: !writes };
-    clusters[name] = await cli.connect({ ...connection, ...(prefix && { prefix }) });
+  let waiting: Listening | undefined;
+  const isOutage = (error: unknown): boolean => hasCode(error, 'UNAVAILABLE', 'TIMEOUT');
+  async function waitForEtcd(error: unknown): Promise<never> {
+    if (!isOutage(error)) throw error;
+    waiting ??= await serveWaiting(settings);
+    logger.warn({ url: waiting.url, error: messageOf(error) }, 'waiting for etcd');
+    throw error;
+  }
+  try {
+    for (const [name, prefix] of prefixesOf(options)) {
+      const connection = { logger: logger.child({ cluster: name }), metrics, readOnly: !writes };
+      const connect = (): Promise<Registry> =>
+        cli.connect({ ...connection, ...(prefix && { prefix }) }).catch(waitForEtcd);
+      clusters[name] = await retry(connect, { when: isOutage, delays: RECONNECT_DELAYS_MS, signal: cli.signal });
+    }
+  } finally {
+    await waiting?.close();
   }
   collectDefaultMetrics({ register: metrics });
-  const gateway = await serveGateway({ ...settings, clusters });
+  const gateway = await serveGateway({ ...settings, clusters, port: waiting?.port ?? settings.port });
   cli.defer(() => gateway.close());
   print(
     `Serving ${gateway.url}/ (${writes ? 'writes allowed' : 'read-only'}${settings.tokens ? ', with tokens' : ''})`,
