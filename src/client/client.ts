@@ -11,6 +11,7 @@ import type {
   GetOptions,
   HistoryOptions,
   ListOptions,
+  PollOptions,
   PutOptions,
   TimelineOptions,
   ViewOptions,
@@ -114,7 +115,10 @@ export class Client {
   }
 
   /** The records of a selection, kept current. */
-  view<T = never, const S extends Selection = Selection>(selection: S, options?: ViewOptions): View<Value<T, S>> {
+  view<T = never, const S extends Selection = Selection>(
+    selection: S,
+    options?: ViewOptions & PollOptions,
+  ): View<Value<T, S>> {
     return createView((resume) => watch(this.#transport, selection, { ...options, ...resume, initial: true }));
   }
 

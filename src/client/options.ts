@@ -72,6 +72,8 @@ export interface HistoryOptions extends CallOptions, QueryOptions {
   after?: string;
   /** Only changes by this actor or Kubernetes field manager. */
   by?: string;
+  /** Only changes with all these words in their path, author, reason, release or changed fields. Quotes are exact. */
+  search?: string;
   /** Newest first. */
   reverse?: boolean;
   limit?: number;
@@ -119,8 +121,17 @@ export interface TimelineOptions extends CallOptions {
   pods?: number;
 }
 
+/** Lets a watch or a view do without a lasting connection. */
+export interface PollOptions {
+  /**
+   * Connect only to catch up, and wait this many milliseconds before doing so again. A function is asked several
+   * times a second, and returns undefined to stay connected.
+   */
+  poll?: number | (() => number | undefined);
+}
+
 /** What `watch` takes. With none of `initial`, `after` and `rev` it delivers what happens once it is connected. */
-export interface WatchOptions extends CallOptions, ViewOptions {
+export interface WatchOptions extends CallOptions, ViewOptions, PollOptions {
   /** Begin with the current state. With `after`, do so only if that cursor cannot be continued, after a `reset`. */
   initial?: boolean;
   /** Continue from this cursor. */

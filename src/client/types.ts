@@ -115,13 +115,25 @@ export interface Bucket {
   delete: number;
 }
 
+/** A release among a selection's changes. Its optional fields take the permission to read its set's record. */
+export interface ReleaseMark {
+  /** As `SET#NUMBER`. */
+  release: string;
+  /** The time of its first change. */
+  time: string;
+  /** For a rollback, the number of the release that it returned to. */
+  rollbackTo?: number;
+  /** The revision at which its set was created. A set that is deleted and applied again counts from 1 again. */
+  setCreateRev?: number;
+}
+
 /** How much a selection changed over time. */
 export interface Activity {
   /** Oldest first. Steps without changes are left out. */
   buckets: Bucket[];
   gaps: Gap[];
-  /** Each release, with the time of its first change. */
-  releases: { release: string; time: string }[];
+  /** Oldest first. */
+  releases: ReleaseMark[];
   /** Set if the counts before this time are missing: there were too many changes, or the archive cannot be reached. */
   countedFrom?: string;
   /** Set if the counts are missing because the archive cannot be reached. */

@@ -11,6 +11,8 @@ import type { Freshness, StateEvent } from './types.ts';
 /** How long silence is tolerated before the first heartbeat. This is longer than the gateway waits for etcd. */
 const FIRST_SILENCE_MS = 20_000;
 const MISSED_HEARTBEATS = 3;
+/** A lasting connection asks this often whether it should give way to polling. */
+const POLL_CHECK_MS = 250;
 
 type Heartbeat = Freshness & { interval: number };
 
@@ -30,7 +32,7 @@ export function watch<T>(
 async function follow<T>(
   transport: GatewayTransport,
   selection: Selection,
-  { onStatus, ...query }: WatchOptions,
+  { onStatus, poll, ...query }: WatchOptions,
   subscriber: Subscriber<StateEvent<T>>,
 ): Promise<void> {
   const left = new AbortController();
@@ -40,6 +42,7 @@ async function follow<T>(
   let failures = 0;
   let wasUnauthorized = false;
   let silenceMs = FIRST_SILENCE_MS;
+  const pollInterval = (): number | undefined => (typeof poll === 'function' ? poll() : poll);
 
   function report(latest: Freshness): void {
     if (JSON.stringify(latest) === JSON.stringify(status)) return;
@@ -61,8 +64,10 @@ async function follow<T>(
     }
   }
 
-  /** Delivers one connection's events, and rejects with the reason why the connection ended. */
-  async function read(): Promise<never> {
+  /** Delivers one connection's events. Resolves if it is given up for polling, and else rejects with why it ended. */
+  async function read(): Promise<void> {
+    const once = pollInterval() === undefined ? undefined : true;
+    let isDone = false;
     const connection = childOf(left.signal);
     const { signal } = connection;
     const giveUp = (): void => connection.abort(new AnnalsError('UNAVAILABLE', 'The gateway has fallen silent.'));
@@ -70,19 +75,28 @@ async function follow<T>(
     onAbort(signal, () => stopClock());
     try {
       const headers = cursor === undefined ? undefined : { 'last-event-id': cursor };
-      const request = { route: 'watch', selection, options: { ...query, signal }, headers };
+      const request = { route: 'watch', selection, options: { ...query, once, signal }, headers };
       const response = await transport.send(request, 'text/event-stream');
       wasUnauthorized = false;
+      if (!once && typeof poll === 'function') {
+        const timer = setInterval(() => (isDone = poll() !== undefined) && connection.abort(), POLL_CHECK_MS);
+        onAbort(signal, () => clearInterval(timer));
+      }
       const reader = (response.body as ReadableStream<Uint8Array>).getReader();
       const decoder = new TextDecoder();
-      const parser = createParser({ onEvent: receive });
+      const onEvent = (message: EventSourceMessage): void => {
+        receive(message);
+        isDone ||= message.event === 'done';
+      };
+      const parser = createParser({ onEvent });
       for (let chunk; (chunk = await reader.read().catch(() => undefined))?.value;) {
         parser.feed(decoder.decode(chunk.value, { stream: true }));
+        if (isDone) return;
         signal.throwIfAborted();
         stopClock();
         stopClock = after(silenceMs, giveUp);
       }
-      throw signal.reason ?? new AnnalsError('UNAVAILABLE', 'The connection to the gateway was lost.');
+      if (!isDone) throw signal.reason ?? new AnnalsError('UNAVAILABLE', 'The connection to the gateway was lost.');
     } finally {
       connection.abort();
     }
@@ -91,6 +105,10 @@ async function follow<T>(
   while (!subscriber.closed) {
     const failure = await read().catch((error: unknown) => error);
     if (subscriber.closed) return;
+    if (failure === undefined) {
+      await pause(pollInterval() ?? 0, left.signal);
+      continue;
+    }
     // A refused token gets one more try, since `headers` may have renewed it by then.
     if (failure instanceof GatewayError && failure.status === 401 && !wasUnauthorized) wasUnauthorized = true;
     else if (!hasCode(failure, 'UNAVAILABLE', 'TIMEOUT', 'CLOSED')) throw failure;

@@ -4,4 +4,5 @@ export { checkIntended, checkIntendedPath, refuseQuery } from './intended.ts';
 export { findByName, fullNameOf } from './kind-name.ts';
 export { parseRequirements } from './labels.ts';
 export type { QueryOptions, Where } from './options.ts';
+export { searchTest } from './search.ts';
 export { correctPoint, formatDuration, parseDuration, parsePoint, type Point } from './time.ts';

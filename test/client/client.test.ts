@@ -139,6 +139,24 @@ describe('a watch', () => {
     expect(late.error).toMatchObject({ code: 'HISTORY_GONE' });
   });
 
+  test('polls without holding a connection, misses nothing, and stays live', async () => {
+    const { url, registry } = await setUp();
+    let connections = 0;
+    const counting = (address: string, init: RequestInit) => (connections++, fetch(address, init));
+    const wanted: { interval?: number } = {};
+    await registry.put('test/0', 0);
+    const options = { initial: true, poll: () => wanted.interval };
+    const seen = await follow(createClient({ baseUrl: url, fetch: counting }), 'test', options);
+    wanted.interval = 20;
+    for (const name of ['test/1', 'config/shop/other', 'test/2']) {
+      const before = connections;
+      await registry.put(name, { metadata: { name } });
+      await expect.poll(() => connections).toBeGreaterThan(before + 3);
+    }
+    expect(keysOf(seen.events.filter(({ type }) => type === 'create'))).toEqual(['test/0', 'test/1', 'test/2']);
+    expect(seen.states()).toEqual(['live']);
+  });
+
   test('hangs up when it is unsubscribed or aborted', async () => {
     const { url } = await setUp();
     const client = createClient({ baseUrl: url });

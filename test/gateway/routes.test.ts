@@ -5,7 +5,7 @@ import { createGateway } from 'annals/gateway';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import * as z from 'zod';
 import { datedAt } from '../store/journal/support.ts';
-import { keysOf, metric, pod, serve, useEtcd } from './support.ts';
+import { keyring, keysOf, metric, pod, serve, useEtcd } from './support.ts';
 
 const { setUp, open, compact } = useEtcd();
 const writable = { anonymous: { access: 'write' as const } };
@@ -180,6 +180,22 @@ describe('the past', () => {
     });
     const later = new Date(Date.now() + 1).toISOString();
     expect((await call(`/v1/activity/test?since=${later}`)).body).toEqual({ buckets: [], gaps: [], releases: [] });
+  });
+
+  test('history searches what changed, and never what the caller may not see', async () => {
+    const { call, registry } = await setUp({}, { keyring });
+    await registry.put('test/db-1', { size: 'small', kept: 'as before' });
+    await registry.put('test/db-1', { size: 'large', kept: 'as before' }, { reason: 'more load' });
+    await registry.put('test/db-10', { password: 'hunter-1' }, { encrypt: true });
+    await registry.put('test/db-10', { password: 'hunter-2' }, { encrypt: true });
+    const found = async (search: string) =>
+      (await call(`/v1/history/test?search=${encodeURIComponent(search)}`)).body.items.map(
+        ({ type, name }) => `${type} ${name}`,
+      );
+    expect(await found('LARGE load')).toEqual(['update db-1']);
+    expect(await found('db-1 created')).toEqual(['create db-1', 'create db-10']);
+    expect(await found('"db-1" created')).toEqual(['create db-1']);
+    expect([await found('before'), await found('hunter')]).toEqual([[], []]);
   });
 
   test("activity counts past a writer's slow clock, and from a start beyond retention", async () => {

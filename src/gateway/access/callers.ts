@@ -40,7 +40,9 @@ export function createIdentify(options: GatewayOptions): Identify {
     const permissions = known ? undefined : await options.authenticate?.(request);
     const grant = known ?? (permissions && new Grant(parsePermissions(permissions, BAD_PERMISSIONS, 'FAILED')));
     if (!grant)
-      throw unauthorized(token ? 'The token is not known.' : 'Send a token, as "Authorization: Bearer TOKEN".');
+      throw unauthorized(
+        token ? 'The gateway does not know that token.' : 'Send a token, as "Authorization: Bearer TOKEN".',
+      );
     if (grant.expires && grant.expires.getTime() <= Date.now()) throw unauthorized('The token has expired.');
     return grant;
   };

@@ -5,6 +5,7 @@ import type { PermittedRead } from '../access/selection.ts';
 import { invalid } from '../problem.ts';
 import { answer, operation } from './operation.ts';
 import { selecting, time, whole } from './parameters.ts';
+import { ReleaseMarks } from './releases.ts';
 
 const MOST_BUCKETS = 2000;
 /** Counting reads every change, so it stops after this many milliseconds. */
@@ -29,7 +30,6 @@ async function count(
   { since, until, step, signal }: { since: Date; until: Date | undefined; step: number; signal: AbortSignal },
 ): Promise<Buffer<ArrayBuffer>> {
   const buckets = new Map<number, Counts>();
-  const releases = new Map<string, string>();
   const gaps: Gap[] = [];
   let countedFrom: string | undefined;
   let archiveUnavailable: true | undefined;
@@ -38,6 +38,7 @@ async function count(
 
   // Read the newest changes first, so that the deadline drops only the oldest.
   const options = { reverse: true, since: await startOf(registry, since, signal), until, signal };
+  const releases = new ReleaseMarks(registry, presenter, options);
   try {
     for await (const stored of registry.history(selection, options)) {
       const event = presenter.event(stored);
@@ -56,7 +57,7 @@ async function count(
         const counts = buckets.get(start) ?? { create: 0, update: 0, delete: 0 };
         counts[event.type === 'invalid' || event.cause === 'move' ? 'update' : event.type] += 1;
         buckets.set(start, counts);
-        if (event.type !== 'invalid' && event.release) releases.set(event.release, event.time);
+        if (event.type !== 'invalid' && event.release) await releases.add(event.release, event);
       }
     }
   } catch (error) {
@@ -68,7 +69,7 @@ async function count(
     JSON.stringify({
       buckets: [...buckets].sort(([a], [b]) => a - b).map(([start, counts]) => ({ time: new Date(start), ...counts })),
       gaps,
-      releases: [...releases].map(([release, first]) => ({ release, time: first })).reverse(),
+      releases: releases.marks,
       countedFrom,
       archiveUnavailable,
     }),

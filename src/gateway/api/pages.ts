@@ -21,9 +21,11 @@ import {
   withField,
 } from './parameters.ts';
 import { jsonWithList } from './responses.ts';
+import { eventSearch } from './search.ts';
 
 const DEFAULT_LIMIT = 1000;
 const HIGHEST_LIMIT = 10_000;
+const LONGEST_SEARCH = 500;
 /** A page also ends once its JSON has this many characters. */
 const PAGE_LENGTH = 8 * 2 ** 20;
 
@@ -124,6 +126,11 @@ export const getHistory = operation({
       .min(1)
       .optional()
       .describe('Only changes by this user, impersonator, actor or Kubernetes field manager.'),
+    search: z
+      .string()
+      .max(LONGEST_SEARCH)
+      .optional()
+      .describe('Only changes with all these words in their path, author, reason, release or changed fields.'),
     reverse: flag('Newest first.'),
     follow: flag('For one key: also give its changes under the paths that it moved from and to. Default true.'),
     ...filtering,
@@ -139,9 +146,10 @@ export const getHistory = operation({
     const field = after !== undefined && parseCursor(after).listed !== undefined ? 'after' : 'path';
     return answer('history', call, async ({ selection, presenter }, signal) => {
       const events = cluster.registry.history(selection, { since, until, by, reverse, follow, after, signal });
+      const isFound = query.search ? eventSearch(query.search) : (): boolean => true;
       const present = (event: StreamEvent): StreamEvent | undefined => {
         const shown = presenter.event(event);
-        return shown && markedFor(grant, shown);
+        return shown && isFound(shown) ? markedFor(grant, shown) : undefined;
       };
       const { items, last } = await withField(field, () => readPage(events, limit, present));
       const start = after === undefined ? (since ?? 0) : undefined;

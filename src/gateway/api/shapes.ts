@@ -172,7 +172,14 @@ export const shapes = {
   Activity: z.object({
     buckets: z.array(z.object({ time, create: z.int(), update: z.int(), delete: z.int() })),
     gaps: z.array(z.object(gap)),
-    releases: z.array(z.object({ release: text, time })),
+    releases: z.array(
+      z.object({
+        release: text,
+        time,
+        rollbackTo: z.int().optional().describe('For a rollback, the number of the release that it returned to.'),
+        setCreateRev: rev.optional().describe('Differs between releases of one name, if their set was made anew.'),
+      }),
+    ),
     countedFrom: time.optional().describe('Set if the changes before this time are not counted.'),
     archiveUnavailable: mark.describe(
       'They are not counted because the archive cannot be reached, not for their number.',

@@ -17,6 +17,7 @@ export const watchRecords = operation({
       initial: flag('Begin with the current state. With a cursor, only if that cannot be continued, after a reset.'),
       after: cursor.optional().describe('Continue from this cursor.'),
       rev: whole(0).optional().describe('Deliver everything after this revision.'),
+      once: flag('End the stream, with a message named done, once it has caught up with the present.'),
       ...filtering,
       ...trimming,
       aliases,
@@ -26,7 +27,7 @@ export const watchRecords = operation({
   returns: 'Event',
   streams: true,
   async handle(call) {
-    const { initial, after, rev } = call.query;
+    const { initial, after, rev, once } = call.query;
     const resumed = call.request.headers.get('last-event-id');
     if (resumed) await withField('Last-Event-ID', () => parseCursor(resumed));
     const held = resumed || after;
@@ -35,6 +36,6 @@ export const watchRecords = operation({
     const start = mustReset ? { resetReason: OTHER_PERMISSIONS } : held === undefined ? { rev } : { after: held };
     const read = await permittedRead(call, true);
     if (held === undefined) await checkReached(call, 'rev', rev);
-    return call.streams.open(call, read, { ...start, initial, aliases: call.query.aliases });
+    return call.streams.open(call, read, { ...start, initial, once, aliases: call.query.aliases });
   },
 });

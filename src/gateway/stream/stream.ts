@@ -2,7 +2,14 @@ import { isDeepStrictEqual } from 'node:util';
 import { after, deferred, onAbort } from '../../async/index.ts';
 import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
 import type { Logger, StateEvent, WatchOptions } from '../../store/index.ts';
-import { type DirectWatch, formatCursor, type Position, type WatchSink, withMark } from '../../store/internal.ts';
+import {
+  type DirectWatch,
+  formatCursor,
+  parseCursor,
+  type Position,
+  type WatchSink,
+  withMark,
+} from '../../store/internal.ts';
 import { errorFor } from '../access/archive.ts';
 import type { Grant } from '../access/grant.ts';
 import type { PermittedRead } from '../access/selection.ts';
@@ -40,8 +47,18 @@ export interface StreamRequest {
   connection: NodeBindings;
 }
 
-/** Where a stream begins. With `resetReason`, it begins with a `reset` and the state. */
-export type StreamStart = WatchOptions & Pick<WatchSink, 'resetReason'>;
+/**
+ * Where a stream begins. With `resetReason`, it begins with a `reset` and the state. With `once`, it ends when it has
+ * caught up with the present.
+ */
+export type StreamStart = WatchOptions & Pick<WatchSink, 'resetReason'> & { once?: boolean };
+
+/** The revision up to which a stream's client has all events already. It is 0 for a client that lacks some. */
+function heldRev({ after, rev = 0 }: WatchOptions): number {
+  if (after === undefined) return rev;
+  const cursor = parseCursor(after);
+  return cursor.listed === undefined && cursor.inside === undefined ? cursor.rev : 0;
+}
 
 /** One client's watch. It takes events only as fast as the client reads, and the store replays what is left later. */
 export class SseStream {
@@ -67,7 +84,7 @@ export class SseStream {
   }
 
   /** Resolves once the starting point is fixed. */
-  async start({ resetReason, ...options }: StreamStart): Promise<ReadableStream<Uint8Array>> {
+  async start({ resetReason, once, ...options }: StreamStart): Promise<ReadableStream<Uint8Array>> {
     const { request, cluster } = this.#client;
     const { signal } = this.#ended;
     try {
@@ -75,7 +92,9 @@ export class SseStream {
       // A client that loses its connection before the first event needs a cursor too, or it would miss what follows.
       const fromNow = !options.initial && options.after === undefined && options.rev === undefined;
       const start = fromNow ? (await cluster.registry.resolve({ signal })).cursor : undefined;
+      const lastRev = once ? (await cluster.registry.resolve({ signal })).rev : Infinity;
       const ready = deferred();
+      let hasEvents = false;
       const sink: WatchSink = {
         resetReason,
         ready: () => {
@@ -83,8 +102,14 @@ export class SseStream {
           this.#startHeartbeats(watch);
           ready.resolve();
         },
-        events: (events) => this.#send(events),
-        progress: (position) => (this.#reached = position),
+        events: (events) => {
+          hasEvents = true;
+          return this.#send(events);
+        },
+        progress: (position) => {
+          this.#reached = position;
+          if (position.rev >= lastRev) this.#finish();
+        },
       };
       const watch = cluster.registry.internals.watch(
         this.#read.selection,
@@ -93,6 +118,11 @@ export class SseStream {
       );
       await Promise.race([ready.promise, watch.ended]);
       watch.ended.catch((error: unknown) => this.#fail(error));
+      if (once) {
+        watch.advanceTo(lastRev);
+        // A watch that starts in the present reports no progress. If it had to reset, it has sent that by now.
+        if (!hasEvents && heldRev({ ...options, after: start ?? options.after }) >= lastRev) this.#finish();
+      }
       return this.#buffer.body;
     } catch (error) {
       this.end();
@@ -116,6 +146,14 @@ export class SseStream {
       metrics.sent.inc(count);
       if (!this.#buffer.write(bytes)) return this.#buffer.room().then(() => this.#send(events, next));
     }
+  }
+
+  /** Ends a stream that has caught up, with the cursor to continue from. */
+  #finish(): void {
+    if (this.#ended.signal.aborted) return;
+    const id = this.#reached && withMark(formatCursor(this.#reached), this.#client.grant.mark);
+    this.#buffer.write(Buffer.from(formatSse({ type: 'done' }, { name: 'done', id })));
+    this.end();
   }
 
   #fail(error: unknown): void {
