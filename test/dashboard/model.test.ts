@@ -97,13 +97,13 @@ test('a summary names what was meant, and calls routine only what changes neithe
   const summary = (before: object, after: object) => summarize('pod/', at('1', before), at('2', after));
   const runs = (image: string) => ({ spec: { containers: [{ name: 'main', image }] } });
   expect(summary(runs('example.com/web:1'), runs('example.com/web:2'))).toEqual({
-    text: 'spec.containers.main.image: 1 → 2',
+    text: 'image of main: 1 → 2',
     weight: 'edit',
   });
   expect(summary(runs('web:1'), runs('other:1')).text).toMatch(/web:1 → other:1$/);
   expect(summary({}, waiting('ErrImagePull'))).toEqual({ text: 'status Running → ErrImagePull', weight: 'notable' });
   expect(summary({}, { status: { phase: 'Running', hostIP: 'x' } })).toEqual({
-    text: 'status.hostIP: x',
+    text: 'status.hostIP added: x',
     weight: 'routine',
   });
   expect(summarize('order/1', { status: 'open' }, { status: 'paid' })).toEqual({

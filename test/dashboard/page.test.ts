@@ -1,57 +1,18 @@
 import { mkdtemp, rename, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { generateKey, type Registry } from 'annals';
-import { type Browser, type BrowserContextOptions, chromium, type Page } from 'playwright-core';
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { bundleDashboard } from '../../scripts/bundle.js';
+import { generateKey } from 'annals';
+import type { Page } from 'playwright-core';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { freePorts } from '../../src/local/system/ports.ts';
 import { parseDocuments, printYaml } from '../../src/text/yaml/index.ts';
-import { installed, pod, serve, useEtcd } from '../gateway/support.ts';
+import { installed, pod, serve } from '../gateway/support.ts';
 import { moveToArchive } from '../store/archive/support.ts';
+import { addPod, chromiumPath, go, indicator, names, textOf, usePages } from './browser.ts';
 import { startCluster, startNginx } from './support.ts';
 
-const executablePath = installed('chromium');
-
-describe.skipIf(!executablePath)('the page', () => {
-  const servers = useEtcd();
-  let browser: Browser;
-  let dashboard: string;
-  beforeAll(async () => {
-    dashboard = await mkdtemp(join(tmpdir(), 'annals-page-'));
-    [browser] = await Promise.all([chromium.launch({ executablePath }), bundleDashboard(dashboard)]);
-  });
-  afterAll(async () => {
-    await browser?.close();
-    await rm(dashboard, { recursive: true });
-  });
-
-  /** Opens a page. The test fails if it throws, breaks its policy, or asks anything of another origin. */
-  async function visit(url: string, options?: BrowserContextOptions) {
-    const page = await browser.newPage(options);
-    const faults: string[] = [];
-    page.setDefaultTimeout(60_000);
-    page.on('pageerror', (error) => faults.push(error.message));
-    page.on('console', (message) => /Content.Security|Trusted/.test(message.text()) && faults.push(message.text()));
-    page.on(
-      'request',
-      (request) => new URL(request.url()).origin !== new URL(url).origin && faults.push(request.url()),
-    );
-    onTestFinished(async () => {
-      await page.close();
-      expect(faults).toEqual([]);
-    });
-    await page.goto(url);
-    return page;
-  }
-
-  const setUp = (options = {}) => servers.setUp({ dashboard, ...options });
-  const addPod = (registry: Registry, name: string, labels?: Record<string, string>) =>
-    registry.put(`pod/shop/web/web/${name}`, pod(name, labels));
-  const names = (page: Page) => () => page.locator('[role=gridcell]:first-child').allTextContents();
-  const indicator = (page: Page) => () => page.getByRole('status').textContent();
-  const textOf = (page: Page, selector: string) => async () =>
-    (await page.locator(selector).allInnerTexts()).join('\n');
+describe.skipIf(!chromiumPath)('the page', () => {
+  const { servers, visit, setUp, built } = usePages();
   /** Waits until the slider has a position between what was written before and what is written next. */
   const pause = async () => {
     const until = Date.now() + 3000;
@@ -88,7 +49,10 @@ describe.skipIf(!executablePath)('the page', () => {
     await moveToArchive(registry, servers.etcd);
     await addPod(registry, 'new');
     await rename(join(folder, 'archive'), join(folder, 'away'));
-    const { url } = await serve({ registry: (await servers.open({ prefix, readOnly: true })).registry, dashboard });
+    const { url } = await serve({
+      registry: (await servers.open({ prefix, readOnly: true })).registry,
+      dashboard: built(),
+    });
 
     const page = await visit(url);
     await expect.poll(names(page)).toEqual(['new', 'old']);
@@ -110,7 +74,7 @@ describe.skipIf(!executablePath)('the page', () => {
     await expect.poll(() => page.getByRole('gridcell', { name: 'Running' }).count()).toBe(3);
     await expect.poll(textOf(page, '[role=treeitem]')).toMatch(/web\s+svc\s+3\/3/);
     await page.getByRole('tab', { name: 'Changes' }).click();
-    await expect.poll(textOf(page, '.change-line')).toMatch(/deployment web\s+spec.replicas: 1 → 3/);
+    await expect.poll(textOf(page, '.change-line')).toMatch(/deployment web\s+replicas: 1 → 3/);
 
     expect(await (await fetch(`${cluster.probes}/readyz`)).text()).toBe('ok\n');
     expect(await (await fetch(`${cluster.probes}/metrics`)).text()).toMatch(/^annals_writes_total\{.*} [1-9]/m);
@@ -127,28 +91,27 @@ describe.skipIf(!executablePath)('the page', () => {
     await kubectl(['-n', 'shop', 'autoscale', 'deployment', 'web', '--max', '7']);
     const page = await visit(`${url}/#scope=shop`);
     const main = textOf(page, 'main');
-    const go = (hash: string) => page.evaluate((to) => void (location.hash = to), hash);
 
     await page.getByLabel('Find a kind').fill('hpa');
     await page.getByRole('button', { name: 'HorizontalPodAutoscaler' }).click();
     await expect.poll(main).toMatch(/web[^]*Deployment\/web\s+1\s+7/);
-    await go('record=deployment/shop/web/web&panel=events&tab=changes');
+    await go(page, 'record=deployment/shop/web/web&panel=events&tab=changes');
     await expect.poll(textOf(page, '.cluster-events')).toMatch(/ScalingReplicaSet[^]*Scaled up/);
     await expect.poll(main).toContain('First seen');
     expect(await main()).not.toContain('ScalingReplicaSet');
 
-    await go('kind=resource/Lease.coordination.k8s.io');
+    await go(page, 'kind=resource/Lease.coordination.k8s.io');
     await expect.poll(main).toMatch(/Not recorded: the mirror skips heartbeats/);
-    await go(`scope=shop&at=${before}`);
+    await go(page, `scope=shop&at=${before}`);
     await expect.poll(main).toMatch(/Not recorded before/);
-    await go('scope=tpyo');
+    await go(page, 'scope=tpyo');
     await expect.poll(main).toContain('has had no namespace tpyo');
 
     await mirror.stop();
     await kubectl(['-n', 'shop', 'label', 'pods', '--all', 'missed=yes']);
     const during = new Date().toISOString();
     await start();
-    await go(`scope=shop&at=${during}&record=service/shop/web`);
+    await go(page, `scope=shop&at=${during}&record=service/shop/web`);
     await expect.poll(indicator(page)).toBe('Live');
     await expect.poll(textOf(page, '.table .banner')).toContain('may be missing: the mirror was away');
   });
@@ -233,7 +196,7 @@ describe.skipIf(!executablePath)('the page', () => {
     await addPod(registry, 'meanwhile');
     await registry.delete('pod/shop/web/web/before');
     await servers.compact();
-    await serve({ registry, dashboard, port });
+    await serve({ registry, dashboard: built(), port });
     await expect.poll(names(page)).toEqual(['meanwhile']);
     await expect.poll(indicator(page)).toBe('Live');
   });
@@ -278,9 +241,15 @@ describe.skipIf(!executablePath)('the page', () => {
     await addPod(registry, 'a');
     const page = await visit(`${url}/#record=pod/shop/web/web/a`, { viewport: { width: 1800, height: 900 } });
     await page.locator('.panel .code').waitFor();
-    await expect
-      .poll(() => page.getByRole('columnheader').allTextContents())
-      .toEqual(['Name', 'Status', 'Age', 'Namespace', 'Ready', 'Restarts', 'Images']);
+    const { x: edge } = (await page.locator('.panel').boundingBox())!;
+    const inSight = () =>
+      page
+        .getByRole('columnheader')
+        .evaluateAll(
+          (all, x) => all.filter((each) => each.getBoundingClientRect().right <= x).map((each) => each.textContent),
+          edge,
+        );
+    await expect.poll(inSight).toEqual(['Name', 'Status', 'Age', 'Namespace', 'Ready', 'Restarts', 'Images']);
   });
 
   test('renders only the rows in sight of 10,000, and filters them', async () => {
@@ -297,7 +266,7 @@ describe.skipIf(!executablePath)('the page', () => {
     await page.getByLabel('Label selector').fill('shard in (7, 8),shard!=8');
     await expect.poll(textOf(page, '.footer')).toContain('100 of 10,000 records');
     await page.getByRole('button', { name: 'Name', exact: true }).dblclick();
-    await expect.poll(async () => (await names(page)()).at(-1)).toBe('p10007');
+    await expect.poll(async () => (await names(page)()).at(0)).toBe('p19907');
     await page.getByLabel('Search').fill('P190');
     await expect.poll(names(page)).toEqual(['p19007']);
     await page.getByLabel('Search').fill('nothing');
@@ -309,7 +278,11 @@ describe.skipIf(!executablePath)('the page', () => {
     await addPod(clusters.prod, 'ours');
     await clusters.prod.put('pod/other/web/web/theirs', pod('theirs'));
     const token = 'a-token-for-these-tests';
-    const { url } = await serve({ clusters, dashboard, tokens: [{ name: 'shop', token, paths: ['pod/shop'] }] });
+    const { url } = await serve({
+      clusters,
+      dashboard: built(),
+      tokens: [{ name: 'shop', token, paths: ['pod/shop'] }],
+    });
     const page = await visit(url, { viewport: { width: 375, height: 700 } });
     await page.getByLabel('Token').fill('wrong');
     await page.keyboard.press('Enter');
@@ -340,7 +313,7 @@ describe.skipIf(!executablePath)('the page', () => {
       { name: 'trusted', token: trusted, secrets: true },
       { name: 'plain', token: plain },
     ];
-    const { url } = await serve({ registry, dashboard, tokens });
+    const { url } = await serve({ registry, dashboard: built(), tokens });
     const page = await visit(url);
     const signIn = (token: string) =>
       page
@@ -352,7 +325,11 @@ describe.skipIf(!executablePath)('the page', () => {
       ['kind=test', /db\s+\w+\s+withheld/, /"password":"hunter-2"/],
       ['kind=test&record=test/db', /choose Show secrets/, /password: hunter-2/],
       ['kind=test&tab=changes', /the values are withheld/, /password: hunter-1 → hunter-2/],
-      ['scope=shop&tab=changes', /DB_PASSWORD.value: <encrypted:\w+> → <encrypted:/, /value: hunter-1 → hunter-2/],
+      [
+        'scope=shop&tab=changes',
+        /env DB_PASSWORD of web: <encrypted:\w+> → <encrypted:/,
+        /of web: hunter-1 → hunter-2/,
+      ],
       ['record=deployment/shop/web/web', /value: <encrypted:/, /value: hunter-2/],
     ];
     await signIn(trusted);
@@ -382,7 +359,7 @@ describe.skipIf(!executablePath)('the page', () => {
     'works live under a sub-path behind nginx, whether or not that strips it',
     async () => {
       const { registry, url } = await setUp();
-      const prefixed = await serve({ registry, dashboard, basePath: '/kept' });
+      const prefixed = await serve({ registry, dashboard: built(), basePath: '/kept' });
       const proxy = await startNginx(`
       location /ops/annals/ { proxy_pass ${url}/; proxy_http_version 1.1; proxy_set_header Host $http_host; }
       location /kept { proxy_pass ${prefixed.url}; }`);

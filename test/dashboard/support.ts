@@ -24,7 +24,12 @@ export async function startCluster(endpoints: readonly string[], prefix: string,
   };
   const mirror = await startMirror();
   const [probes] = /http:\S+$/.exec(await mirror.waitForLine('/healthz'))!;
-  return { kubectl: (args: string[]) => cluster.kubectl(args), mirror, probes, start: startMirror };
+  return {
+    kubectl: (args: string[], input?: string) => cluster.kubectl(args, { input }),
+    mirror,
+    probes,
+    start: startMirror,
+  };
 }
 
 /** Runs nginx with these locations until the test ends, and gives its address. */

@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
-import { type Client, createClient, GatewayError } from '../../client/index.ts';
+import { after, childOf } from '../../async/index.ts';
+import { AnnalsError, type Client, createClient, GatewayError, type Status } from '../../client/index.ts';
 import { useStored, useTick } from '../state/browser.ts';
 import { useQuery } from '../state/query.ts';
 import { useRoute } from '../state/route.ts';
@@ -10,6 +11,23 @@ import { SignIn } from './sign-in.tsx';
 import { Workspace } from './workspace.tsx';
 
 const STATUS_INTERVAL_MS = 5000;
+/** This is longer than the gateway waits for etcd. */
+const STATUS_TIMEOUT_MS = 20_000;
+
+/** Reads the status, and how far the gateway's clock is ahead of the browser's. */
+async function readStatus(client: Client, signal: AbortSignal): Promise<{ status: Status; clockOffset: number }> {
+  const request = childOf(signal);
+  const cancel = after(STATUS_TIMEOUT_MS, () =>
+    request.abort(new AnnalsError('TIMEOUT', 'The gateway does not answer.')),
+  );
+  try {
+    const status = await client.status({ signal: request.signal });
+    return { status, clockOffset: Date.parse(status.time) - Date.now() };
+  } finally {
+    cancel();
+    request.abort();
+  }
+}
 
 /** Connects to the gateway that served the page, asking for a token if it wants one. */
 export function App(): VNode {
@@ -24,17 +42,15 @@ export function App(): VNode {
     return [clientWith(), clientWith({ 'annals-secrets': 'hide' })] as const;
   }, [route.cluster, token]);
   const [revealing, setRevealing] = useState<Client>();
-  const { data, error } = useQuery(
-    async (signal) => {
-      const status = await client.status({ signal });
-      return { status, clockOffset: Date.parse(status.time) - Date.now() };
-    },
-    { subject: [client], refresh: [useTick(STATUS_INTERVAL_MS)] },
-  );
+  const { data, error } = useQuery((signal) => readStatus(client, signal), {
+    subject: [client],
+    refresh: [useTick(STATUS_INTERVAL_MS)],
+  });
 
   const unauthorized = error instanceof GatewayError && error.status === 401;
-  if (data && !unauthorized) {
-    const onSignOut = token === undefined ? undefined : () => setToken(undefined);
+  const lacksCluster = error instanceof GatewayError && error.field === 'cluster';
+  const onSignOut = token === undefined ? undefined : () => setToken(undefined);
+  if (data && !unauthorized && !lacksCluster) {
     // A new key drops everything that was read under other permissions: history, past states and live records.
     const { cluster, caller } = data.status;
     const key = JSON.stringify([cluster, caller.paths, caller.namespaces, caller.secrets]);
@@ -44,15 +60,32 @@ export function App(): VNode {
         key={key}
         client={secrets.shown ? client : hidingClient}
         secrets={caller.secrets ? secrets : undefined}
+        statusError={error}
         {...{ route, navigate, onSignOut, ...data }}
       />
     );
   }
   return (
     <div class="page">
-      <PageHeader />
-      {unauthorized && <SignIn refused={token !== undefined} onSubmit={setToken} />}
-      {!unauthorized && (error ? <Failure error={error} /> : <Loading />)}
+      <PageHeader cluster={route.cluster}>
+        <span class="spacer" />
+        {onSignOut && !unauthorized && (
+          <button class="quiet" onClick={onSignOut}>
+            Sign out
+          </button>
+        )}
+      </PageHeader>
+      {unauthorized && <SignIn refusal={token && error.message} onSubmit={setToken} />}
+      {!unauthorized && error && (
+        <Failure error={error}>
+          {lacksCluster && route.cluster && (
+            <a class="link" href="#">
+              Open a cluster that you may use
+            </a>
+          )}
+        </Failure>
+      )}
+      {!error && <Loading />}
     </div>
   );
 }

@@ -1,35 +1,53 @@
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
-import type { Selection, StreamEvent } from '../../client/index.ts';
-import { attributionOf, summarizeEvent } from '../model/changes.ts';
-import { searchTest } from '../model/filters.ts';
+import { useMemo, useState } from 'preact/hooks';
+import type { Selection } from '../../client/index.ts';
+import { changeOf, feedOf, isRoutineRow, withUnnamedTimes } from '../model/feed.ts';
 import { leftOutOf } from '../model/scope.ts';
-import { count } from '../model/time.ts';
+import { count, formatTime } from '../model/time.ts';
 import { useCaveats } from '../state/coverage.ts';
 import { useHistory } from '../state/history.ts';
 import { usePage } from '../state/page.ts';
 import { pointOf } from '../state/route.ts';
-import { Events } from './change.tsx';
-import { ARCHIVE_AWAY, Banners, Failure, Loading, Notice } from './notice.tsx';
+import { Feed } from './change.tsx';
+import { ARCHIVE_AWAY, Banners, Failure, Loading, Notice, Scroller } from './notice.tsx';
 
-/** What changed up to the chosen moment, newest first. `ofRecord` ignores the moment and the search. */
+/** How many changes may be read to reach the start of a rollout: for a Service or a workload, and for anything else. */
+const [LONGEST_ROLLOUT, LONGEST_BURST] = [5000, 1000];
+
+/**
+ * What changed up to the chosen moment, newest first. A search covers all the time that the chart shows. `ofRecord`
+ * ignores the moment and the search.
+ */
 export function ChangeFeed({ subject, ofRecord = false }: { subject: Selection; ofRecord?: boolean }): VNode {
-  const { route, now } = usePage();
+  const { route, now, timeWindow } = usePage();
   const [withRoutine, setWithRoutine] = useState(false);
   const { at, rev } = pointOf(ofRecord ? {} : route);
-  const { events, error, cutShortBy, showOlder } = useHistory(subject, rev ?? at, now, { except: leftOutOf(subject) });
-  const { warnings, emptiness } = useCaveats(subject, { since: 0, until: rev ?? at });
+  const search = (!ofRecord && route.q?.trim()) || undefined;
+  // The chart moves on with the clock. A search keeps its start, so that only newer changes need to be read.
+  const since = useMemo(
+    () => (search ? new Date(timeWindow.start) : undefined),
+    [search, timeWindow.name, timeWindow.following || timeWindow.start],
+  );
+  const burst = search ? 0 : Array.isArray(subject) ? LONGEST_ROLLOUT : LONGEST_BURST;
+  const query = { except: leftOutOf(subject), search, since, burst };
+  const { events, error, behind, cutShortBy, showOlder } = useHistory(subject, rev ?? at, now, query);
+  const { warnings, emptiness, unnamed } = useCaveats(subject, { since: 0, until: rev ?? at });
+  const rows = useMemo(() => {
+    const all = feedOf(events ?? [], { fold: !search });
+    return withUnnamedTimes(withRoutine || search ? all : all.filter((row) => !isRoutineRow(row)), unnamed);
+  }, [events, withRoutine, JSON.stringify(unnamed)]);
   if (error) return <Failure error={error} />;
   if (!events) return <Loading />;
 
-  const found = searchTest(ofRecord ? '' : route.q);
-  function isShown(event: StreamEvent): boolean {
-    if (event.type === 'gap' || event.type === 'invalid') return true;
-    const { text, weight } = summarizeEvent(event);
-    const { who, why } = attributionOf(event);
-    return (withRoutine || weight !== 'routine') && found(`${event.key} ${text} ${who} ${why}`.toLowerCase());
-  }
-  const shown = events.filter(isShown);
+  const shown = rows.filter(changeOf).length;
+  const searched = since && `since ${formatTime(since.getTime())}`;
+  const nothing = searched
+    ? {
+        title: 'Nothing matches',
+        text: `All changes ${searched} were searched. To go further back, choose a longer range.`,
+      }
+    : { title: 'No changes to show', text: undefined };
+  const { title, text } = (!searched && emptiness) || nothing;
   return (
     <>
       {cutShortBy && (
@@ -37,28 +55,34 @@ export function ChangeFeed({ subject, ofRecord = false }: { subject: Selection; 
           {ARCHIVE_AWAY}, so older changes are missing here.
         </p>
       )}
-      <div class="scroller">
-        <Banners texts={emptiness && shown.length > 0 ? [emptiness.text, ...warnings] : warnings} />
-        {shown.length > 0 ? (
-          <Events events={shown} named={!ofRecord} />
-        ) : (
-          <Notice title={emptiness?.title ?? 'No changes to show'}>{emptiness?.text}</Notice>
-        )}
+      <Scroller behind={behind}>
+        <Banners texts={emptiness && (shown > 0 || searched) ? [emptiness.text, ...warnings] : warnings} />
+        <Feed rows={rows} named={!ofRecord} />
+        {shown === 0 && <Notice title={title}>{text}</Notice>}
         {showOlder && (
           <button class="more" onClick={showOlder}>
             Show older changes
           </button>
         )}
-      </div>
+      </Scroller>
       <footer class="footer">
-        <span>
-          {shown.length} of the last {count(events.length, 'change')}
-        </span>
-        <span class="spacer" />
-        <label>
-          <input type="checkbox" checked={withRoutine} onChange={() => setWithRoutine(!withRoutine)} /> Routine status
-          updates
-        </label>
+        {searched ? (
+          <span>
+            {showOlder && 'The last '}
+            {count(shown, 'matching change')} {searched}
+          </span>
+        ) : (
+          <>
+            <span>
+              {shown} of the last {count(events.filter(({ type }) => type !== 'gap').length, 'change')}
+            </span>
+            <span class="spacer" />
+            <label>
+              <input type="checkbox" checked={withRoutine} onChange={() => setWithRoutine(!withRoutine)} /> Routine
+              status updates
+            </label>
+          </>
+        )}
       </footer>
     </>
   );

@@ -1,10 +1,11 @@
 import type { VNode } from 'preact';
-import type { Activity, Bucket } from '../../client/index.ts';
-import { describeGap } from '../model/changes.ts';
+import type { Activity, Bucket, ReleaseMark } from '../../client/index.ts';
+import { describeOutage, outagesOf } from '../model/gaps.ts';
 import { count, formatTick } from '../model/time.ts';
 import { ticksOf, type TimeWindow } from '../model/window.ts';
 import { usePage } from '../state/page.ts';
-import { moment } from '../state/route.ts';
+import { LIVE, moment } from '../state/route.ts';
+import { ReleaseFlags } from './flags.tsx';
 import { ARCHIVE_AWAY } from './notice.tsx';
 
 const TYPES = ['delete', 'update', 'create'] as const;
@@ -17,7 +18,11 @@ interface Props {
 }
 
 /** The CSS position, within the window, of the time between `from` and `to`. */
-export function positionIn({ start, span }: TimeWindow, from: number, to = from): { left: string; width: string } {
+export function positionIn(
+  { start, span }: Pick<TimeWindow, 'start' | 'span'>,
+  from: number,
+  to = from,
+): { left: string; width: string } {
   const percent = (time: number): number => Math.max(0, Math.min(100, ((time - start) / span) * 100));
   return { left: `${percent(from)}%`, width: `${percent(to) - percent(from)}%` };
 }
@@ -32,6 +37,13 @@ export function Chart({ window, activity, oldest }: Props): VNode {
   const highest = Math.max(4, ...buckets.map(total));
   const known = countedFrom ? Date.parse(countedFrom) : oldest;
   const changes = buckets.reduce((sum, bucket) => sum + total(bucket), 0);
+
+  /** Lists a release's changes. The list ends before any later release of the same name. */
+  function showRelease(mark: ReleaseMark): void {
+    const namesake = releases.slice(releases.indexOf(mark) + 1).find(({ release }) => release === mark.release);
+    const until = namesake ? moment(Date.parse(namesake.time) - 1) : window.following ? {} : moment(end);
+    navigate({ ...LIVE, ...until, range: window.name, tab: 'changes', q: `"${mark.release}"` });
+  }
   return (
     <>
       <div class="bars" role="img" aria-label={`${count(changes, 'change')} in the last ${window.name}`}>
@@ -40,10 +52,11 @@ export function Chart({ window, activity, oldest }: Props): VNode {
             {countedFrom ? whyUncounted : 'No history'}
           </div>
         )}
-        {gaps.map((gap, index) => (
+        {outagesOf(gaps).map((gap, index) => (
           <div
             key={index}
             class="gap"
+            title={describeOutage(gap)}
             style={positionIn(window, Date.parse(gap.from), gap.to ? Date.parse(gap.to) : end)}
           />
         ))}
@@ -60,31 +73,7 @@ export function Chart({ window, activity, oldest }: Props): VNode {
           );
         })}
       </div>
-      <div class="flags">
-        {gaps.map((gap, index) => (
-          <span
-            key={index}
-            class="flag gap-flag"
-            title={describeGap(gap)}
-            style={{ left: positionIn(window, Date.parse(gap.from)).left }}
-          >
-            gap
-          </span>
-        ))}
-        {releases
-          .filter(({ time }) => Date.parse(time) >= start)
-          .map(({ release, time }) => (
-            <button
-              key={release}
-              class="flag"
-              title={`Show the moment before release ${release}`}
-              style={{ left: positionIn(window, Date.parse(time)).left }}
-              onClick={() => navigate({ ...moment(Date.parse(time) - 1), from: undefined })}
-            >
-              {release}
-            </button>
-          ))}
-      </div>
+      <ReleaseFlags releases={releases} start={start} span={window.span} onChoose={showRelease} />
       <div class="axis" aria-hidden="true">
         {ticksOf(window).map((time) => (
           <span

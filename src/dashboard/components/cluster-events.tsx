@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { type ClusterEvent, concerns, EVENT_FIELDS, EventFolder, EVENTS, readEvent } from '../../kinds/index.ts';
-import { describeGap } from '../model/changes.ts';
+import { outageSentences } from '../model/gaps.ts';
 import type { ObjectName } from '../model/scope.ts';
 import { formatTime } from '../model/time.ts';
 import { useCaveats } from '../state/coverage.ts';
@@ -25,10 +25,10 @@ export function ClusterEvents({ kind, namespace, name }: ObjectName): VNode {
     if (event && 'key' in change && concerns(event, kind, name)) folder.add(change.key, event);
   }
   const lines = folder.lines.reverse();
-  const gaps = new Set(events.flatMap((change) => (change.type === 'gap' ? describeGap(change) : [])));
+  const gaps = outageSentences(events.filter((change) => change.type === 'gap'));
   return (
     <div class="scroller" tabIndex={0}>
-      <Banners texts={[...gaps]} />
+      <Banners texts={gaps} />
       {lines.length === 0 && <Notice title={emptiness?.title ?? 'No Events'}>{emptiness?.text}</Notice>}
       <ol class="cluster-events">{lines.map(renderLine)}</ol>
       {showOlder && (

@@ -2,9 +2,10 @@ import type { VNode } from 'preact';
 import { useRef } from 'preact/hooks';
 import type { Selection } from '../../client/index.ts';
 import { NONE } from '../../keys/path.ts';
-import { labelTest } from '../model/filters.ts';
+import { selectorFault } from '../model/filters.ts';
 import { describeKey, readable, scopeSegments, type Table, TREE_KINDS } from '../model/scope.ts';
 import { useShortcut } from '../state/browser.ts';
+import { focusContent } from '../state/focus.ts';
 import { usePage } from '../state/page.ts';
 import type { Records } from '../state/records.ts';
 import { ChangeFeed } from './change-feed.tsx';
@@ -38,7 +39,7 @@ export function Content({ kind, collection, records, subject }: Props): VNode {
   }
 
   return (
-    <main class="content">
+    <main class="content" tabIndex={-1}>
       <Breadcrumbs kind={kind} />
       <div class="toolbar">
         <Tabs label="View" tabs={tabs} selected={showsChanges ? '/' : kind} onSelect={select} />
@@ -71,6 +72,15 @@ function Breadcrumbs({ kind }: { kind: string }): VNode {
   );
 }
 
+/** In a filter's field, Down goes to the first result and Enter opens it. Esc empties the field, or else leaves it. */
+function leaveField(event: KeyboardEvent, clear: () => void): void {
+  if (!['ArrowDown', 'Enter', 'Escape'].includes(event.key) || event.isComposing) return;
+  event.preventDefault();
+  if (event.key === 'Escape' && (event.currentTarget as HTMLInputElement).value) return clear();
+  focusContent();
+  if (event.key === 'Enter') document.querySelector<HTMLElement>('main :is(.rows .row, .change-line)')?.click();
+}
+
 function Filters({ withLabels }: { withLabels: boolean }): VNode {
   const { route, navigate } = usePage();
   const search = useRef<HTMLInputElement>(null);
@@ -82,7 +92,9 @@ function Filters({ withLabels }: { withLabels: boolean }): VNode {
         type="search"
         aria-label="Search"
         placeholder="Search  ( / )"
+        title='Words may be parts of longer ones. What is in "quotes" must match exactly.'
         value={route.q ?? ''}
+        onKeyDown={(event) => leaveField(event, () => navigate({ q: undefined }))}
         onInput={({ currentTarget }) => navigate({ q: currentTarget.value }, { replace: true })}
       />
       {withLabels && (
@@ -91,7 +103,8 @@ function Filters({ withLabels }: { withLabels: boolean }): VNode {
           aria-label="Label selector"
           placeholder="Labels: app=web"
           spellcheck={false}
-          aria-invalid={!labelTest(route.labels)}
+          aria-invalid={selectorFault(route.labels) !== undefined}
+          onKeyDown={(event) => leaveField(event, () => navigate({ labels: undefined }))}
           value={route.labels ?? ''}
           onInput={({ currentTarget }) => navigate({ labels: currentTarget.value }, { replace: true })}
         />

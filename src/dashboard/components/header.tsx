@@ -5,9 +5,10 @@ import logo from '../logo.svg';
 import { formatTime } from '../model/time.ts';
 import { useStored } from '../state/browser.ts';
 import { usePage } from '../state/page.ts';
+import { explaining, format } from '../state/route.ts';
 
-/** The bar at the top of the page. */
-export function PageHeader({ children }: { children?: ComponentChildren }): VNode {
+/** The bar at the top of the page. Its logo leads to the start page of `cluster`. */
+export function PageHeader({ cluster, children }: { cluster?: string; children?: ComponentChildren }): VNode {
   const [theme, setTheme] = useStored('localStorage', 'annals.theme');
   useLayoutEffect(() => {
     document.documentElement.dataset.theme = theme ?? 'system';
@@ -19,7 +20,7 @@ export function PageHeader({ children }: { children?: ComponentChildren }): VNod
   };
   return (
     <header class="header">
-      <a class="brand" href="#">
+      <a class="brand" href={format({ cluster })}>
         <img src={logo} alt="" width="22" height="22" />
         <h1>Annals</h1>
       </a>
@@ -40,7 +41,13 @@ export function ClusterSwitcher(): VNode {
       aria-label="Cluster"
       value={status.cluster}
       onChange={({ currentTarget }) =>
-        navigate({ cluster: currentTarget.value, scope: undefined, record: undefined, rev: undefined })
+        navigate({
+          ...explaining(undefined),
+          cluster: currentTarget.value,
+          scope: undefined,
+          record: undefined,
+          rev: undefined,
+        })
       }
     >
       {status.clusters.map((name) => (
@@ -52,10 +59,12 @@ export function ClusterSwitcher(): VNode {
 
 /** Says whether the page's live data is current. */
 export function Indicator({ state, since }: Pick<Snapshot, 'state' | 'since'>): VNode {
-  const stale = since ? `Stale since ${formatTime(since)}` : 'Stale';
+  const label = { live: 'Live', loading: 'Connecting', stale: 'Stale', failed: 'Stale' }[state];
+  const start = label === 'Stale' && since ? ` since ${formatTime(since)}` : '';
   return (
-    <span class={`indicator ${state}`} role="status">
-      {{ live: 'Live', loading: 'Connecting', stale, failed: 'Disconnected' }[state]}
+    <span class={`indicator ${state}`} role="status" title={label + start}>
+      {label}
+      <span class="wide-only">{start}</span>
     </span>
   );
 }

@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { KindStatus } from '../../client/index.ts';
-import { searchTest } from '../model/filters.ts';
+import { searchTest } from '../../query/index.ts';
+import { arrowKeysAmong } from '../state/focus.ts';
 
 interface Props {
   kinds: readonly KindStatus[];
@@ -31,14 +32,19 @@ export function Kinds({ kinds, current, onOpen }: Props): VNode | null {
         placeholder={`Find among ${all.length}, as in hpa`}
         value={search}
         onInput={({ currentTarget }) => setSearch(currentTarget.value)}
+        onKeyDown={({ key, currentTarget }) => {
+          if (key === 'Enter' && shown[0]) onOpen(shown[0].path);
+          if (key === 'ArrowDown') currentTarget.nextElementSibling?.querySelector('button')?.focus();
+        }}
       />
-      <div class="collections kinds">
-        {shown.map((each) => (
+      <div class="collections kinds" role="toolbar" aria-label="Other kinds" onKeyDown={arrowKeysAmong('button')}>
+        {shown.map((each, index) => (
           <button
             key={each.path}
             class={each.unrecorded ? 'unrecorded' : undefined}
             title={each.unrecorded ? `${each.name} is not recorded: ${each.unrecorded}` : each.name}
             aria-current={each.path === current}
+            tabIndex={index === 0 ? 0 : -1}
             onClick={() => onOpen(each.path)}
           >
             {isShared(each) && each.group ? `${each.kind}.${each.group}` : each.kind}

@@ -1,6 +1,8 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { hasCode } from '../../client/index.ts';
 import type { Level, ObjectHealth } from '../../kinds/index.ts';
+import { formatTime } from '../model/time.ts';
+import { arrowKeysAmong } from '../state/focus.ts';
 
 const LEVEL_NAMES: Record<Level, string> = { none: 'idle', ok: 'healthy', warn: 'needs a look', bad: 'failing' };
 
@@ -36,6 +38,20 @@ export function Loading(): VNode {
   );
 }
 
+/** Names the moment that an area still shows while another loads. */
+export function StillShowing({ time }: { time: string | undefined }): VNode | null {
+  return time === undefined ? null : <p class="still-showing">Loading… This is still {formatTime(time)}.</p>;
+}
+
+/** A scrolling area. While it is `behind`, its contents are of another moment: they are hidden, but keep their place. */
+export function Scroller({ behind = false, children }: { behind?: boolean; children: ComponentChildren }): VNode {
+  return (
+    <div class="scroller" aria-busy={behind} tabIndex={0} onKeyDown={arrowKeysAmong('.change-line')}>
+      {children}
+    </div>
+  );
+}
+
 /** The page's words for `ARCHIVE_UNAVAILABLE`. */
 export const ARCHIVE_AWAY = 'The archive cannot be reached';
 
@@ -49,12 +65,13 @@ function titleOf(error: Error): string {
 }
 
 /** Fills an area whose contents could not be read. */
-export function Failure({ error }: { error: Error }): VNode {
+export function Failure({ error, children }: { error: Error; children?: ComponentChildren }): VNode {
   return (
     <div class="notice" role="alert">
       <h2>{titleOf(error)}</h2>
       <p>{error.message}</p>
       {hasCode(error, 'UNAVAILABLE', 'ARCHIVE_UNAVAILABLE', 'TIMEOUT') && <p>Trying again…</p>}
+      {children}
     </div>
   );
 }
@@ -69,7 +86,7 @@ export function Status({ level, label }: ObjectHealth): VNode {
   return (
     <span class={`status ${level}`}>
       {label && <Dot level={level} />}
-      {label}
+      <span title={label}>{label}</span>
     </span>
   );
 }

@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import { useRef } from 'preact/hooks';
 
-/** Asks for a bearer token. */
-export function SignIn({ refused, onSubmit }: { refused: boolean; onSubmit: (token: string) => void }): VNode {
+/** Asks for a bearer token. `refusal` is the gateway's reason for refusing the last one. */
+export function SignIn({ refusal, onSubmit }: { refusal?: string; onSubmit: (token: string) => void }): VNode {
   const input = useRef<HTMLInputElement>(null);
   return (
     <form
@@ -16,9 +16,9 @@ export function SignIn({ refused, onSubmit }: { refused: boolean; onSubmit: (tok
       <p>It is kept in this tab until you close it or sign out.</p>
       <input ref={input} type="password" aria-label="Token" pattern="\s*[!-~]+\s*" required autofocus />
       <button class="primary">Sign in</button>
-      {refused && (
+      {refusal && (
         <p class="bad" role="alert">
-          The gateway does not know that token.
+          {refusal}
         </p>
       )}
     </form>

@@ -1,38 +1,36 @@
 import type { VNode } from 'preact';
-import { useMemo, useRef, useState } from 'preact/hooks';
+import { useMemo, useRef } from 'preact/hooks';
 import type { Entry } from '../../client/index.ts';
 import { matchesPattern } from '../../keys/path.ts';
 import { companionOf, healthOf, isUnwell } from '../../kinds/index.ts';
-import { formatDuration } from '../../query/time.ts';
+import { searchTest } from '../../query/index.ts';
 import { tableColumns } from '../model/columns.ts';
-import { labelTest, searchTest } from '../model/filters.ts';
+import { labelTest, selectorFault } from '../model/filters.ts';
 import { memoize } from '../model/memoize.ts';
-import { comparing, type Row, rowOf, type SortKey, unwellFirst } from '../model/rows.ts';
+import { comparing, type Row, rowOf, unwellFirst } from '../model/rows.ts';
 import { pathWithin, readable, scopeSegments, scopeWithin, type Table } from '../model/scope.ts';
 import { count, formatTime } from '../model/time.ts';
 import { copyTest } from '../model/tree.ts';
-import { useSize } from '../state/browser.ts';
+import { canExplain } from '../model/why.ts';
+import { layOut, type Width } from '../model/widths.ts';
+import { useSize, useWidths } from '../state/browser.ts';
 import { type Caveats, useCaveats } from '../state/coverage.ts';
 import { usePage } from '../state/page.ts';
 import type { Records } from '../state/records.ts';
-import { LabelChips } from './labels.tsx';
-import { Banners, Failure, Loading, Notice, Status } from './notice.tsx';
+import { explaining } from '../state/route.ts';
+import { Banners, Failure, Loading, Notice, StillShowing } from './notice.tsx';
+import { Resizer } from './resizer.tsx';
+import { type Slot, slotsOf, surveyOf } from './table-columns.tsx';
 import { type RowProps, VirtualList } from './virtual-list.tsx';
 
-/** A column as the table draws it. This includes the columns that all tables have. */
-interface Slot {
-  title: string;
-  width: [least: number, share: number];
-  sortKey?: SortKey;
-  render: (row: Row) => VNode | string;
-}
+const SCROLLBAR = 12;
+const NARROWEST_COLUMN = 48;
 
 /** One collection's records within the scope, filtered and sorted as the user asks. */
 export function RecordTable({ collection, records }: { collection: Table; records: Records }): VNode {
   const { route, navigate, now } = usePage();
   const element = useRef<HTMLDivElement>(null);
   const { width } = useSize(element);
-  const [sort, setSort] = useState<{ by: SortKey; direction: 1 | -1 }>();
   const scope = scopeSegments(route);
   const pattern = pathWithin(collection, scope).split('/');
   const columns = useMemo(
@@ -53,56 +51,62 @@ export function RecordTable({ collection, records }: { collection: Table; record
     const isCopy = copyTest(inScope);
     return inScope.filter((entry) => !isCopy(entry)).map(toRow);
   }, [records.items, route.scope, toRow]);
-  const compare = useMemo(() => sort && comparing(sort.by), [sort?.by]);
+  const survey = useMemo(() => surveyOf(all, columns), [all.length, columns, route.scope, route.at]);
+  const room = Math.max(width - SCROLLBAR, 240);
+  const slots = useMemo(() => slotsOf(all, columns, survey, room), [all, survey, room]);
+
+  const sorted = slots.find(({ title }) => title.toLowerCase() === route.sort?.replace(/^-/, ''));
+  const direction = route.sort?.startsWith('-') ? -1 : 1;
+  const compare = useMemo(
+    () => (sorted?.sortKey === undefined ? undefined : comparing(sorted.sortKey)),
+    [sorted?.sortKey],
+  );
   const rows = useMemo(() => {
     const [found, labelled] = [searchTest(route.q), labelTest(route.labels)];
     const matching = all.filter((row) => found(row.text) && labelled?.(row.labels));
-    return compare && sort ? matching.sort((a, b) => compare(a, b) * sort.direction) : unwellFirst(matching);
-  }, [all, route.q, route.labels, sort]);
+    return compare ? matching.sort((a, b) => compare(a, b) * direction) : unwellFirst(matching);
+  }, [all, route.q, route.labels, compare, direction]);
+
+  /** A column sorts upwards, then downwards, and then gives way to the default order. */
+  function sortBy(slot: Slot): void {
+    const name = slot.title.toLowerCase();
+    navigate({ sort: slot !== sorted ? name : direction === 1 ? `-${name}` : undefined });
+  }
+
+  const [chosenWidths, chooseWidths] = useWidths(collection.root);
+  const widthOf = ({ title, width: usual }: Slot): Width => {
+    const chosen = chosenWidths[title];
+    return chosen === undefined ? usual : [Math.min(chosen, room - 2 * NARROWEST_COLUMN), 0];
+  };
+  const widths = layOut(slots.map(widthOf), room);
+  /** The columns to the left keep their widths, or the handle would slide away from the pointer. */
+  function resize(index: number, chosen: number | undefined): void {
+    const changed = chosen === undefined ? slots : slots.slice(0, index + 1);
+    chooseWidths(
+      Object.fromEntries(changed.map(({ title }, at) => [title, chosen && (at < index ? widths[at] : chosen)])),
+    );
+  }
 
   const shownAt = route.at ? Date.parse(route.at) : now;
-  const status: Slot = {
-    title: 'Status',
-    width: [200, 0],
-    sortKey: 'status',
-    render: ({ health }) => <Status {...health} />,
-  };
-  const labels: Slot = {
-    title: 'Labels',
-    width: [150, 3],
-    render: (row) => <LabelChips labels={row.labels} focusable={false} />,
-  };
-  const slots = fit(
-    [
-      { title: 'Name', width: [Math.min(210, width / 2), 3], sortKey: 'name', render: ({ name }) => name },
-      ...(all.some(({ health }) => health.label) ? [status] : []),
-      {
-        title: 'Age',
-        width: [68, 0],
-        sortKey: 'age',
-        render: ({ created }) => (created ? formatDuration(shownAt - created) : ''),
-      },
-      ...columns.map((column, index): Slot => ({
-        ...column,
-        sortKey: index,
-        render: ({ cells }) => cells[index] ?? '',
-      })),
-      ...(all.some((row) => row.labels.size > 0) ? [labels] : []),
-    ],
-    width,
-  );
-
-  const sortBy = (by: SortKey): void => setSort({ by, direction: sort?.by === by && sort.direction === 1 ? -1 : 1 });
-  const order = sort?.direction === 1 ? 'ascending' : 'descending';
+  const order = direction === 1 ? 'ascending' : 'descending';
   const header = (
     <div class="row head" role="row" aria-rowindex={1}>
-      {slots.map(({ title, sortKey }, index) => (
-        <span key={index} role="columnheader" aria-sort={sort && sort.by === sortKey ? order : undefined}>
-          {sortKey === undefined ? title : <button onClick={() => sortBy(sortKey)}>{title}</button>}
+      {slots.map((slot, index) => (
+        <span
+          key={slot.title}
+          role="columnheader"
+          aria-label={slot.title}
+          aria-sort={slot === sorted ? order : undefined}
+        >
+          {slot.sortKey === undefined ? slot.title : <button onClick={() => sortBy(slot)}>{slot.title}</button>}
+          <Resizer label={slot.title} edge="right" least={NARROWEST_COLUMN} onResize={(to) => resize(index, to)} />
         </span>
       ))}
     </div>
   );
+  function onKey(key: string, row: Row): undefined {
+    if (key === 'w' && canExplain(row.key)) navigate(explaining(row.key));
+  }
   const renderRow = (row: Row, props: RowProps, index: number): VNode => (
     <div
       key={row.key}
@@ -114,47 +118,58 @@ export function RecordTable({ collection, records }: { collection: Table; record
     >
       {slots.map(({ render }, slot) => (
         <span key={slot} role="gridcell">
-          {render(row)}
+          {render(row, shownAt)}
         </span>
       ))}
     </div>
   );
 
-  const template = slots.map(({ width: [least, share] }) => (share ? `minmax(${least}px, ${share}fr)` : `${least}px`));
+  const style = {
+    '--columns': widths.map((each) => `${each}px`).join(' '),
+    '--width': `${widths.reduce((total, each) => total + each, 0)}px`,
+  };
   const invalid = records.invalid.filter(({ key }) => matchesPattern(pattern, key));
-  const list = { items: rows, header, renderRow, onChoose: ({ key }: Row) => navigate({ record: key }) };
   return (
-    <div ref={element} class={records.behind ? 'table behind' : 'table'} style={{ '--columns': template.join(' ') }}>
+    <div ref={element} class={records.behind ? 'table behind' : 'table'} style={style}>
+      <StillShowing time={records.behind} />
       <Banners texts={caveats.warnings} />
       {invalid[0] && (
         <p class="banner">
           {count(invalid.length, 'record')} cannot be read. {invalid[0].key}: {invalid[0].error}
         </p>
       )}
-      {rows.length > 0 ? (
-        <VirtualList role="grid" label={collection.root} rowHeight={32} keyOf={(row) => row.key} {...list} />
-      ) : (
-        <Empty records={records} hidden={all.length} caveats={caveats} />
-      )}
+      <VirtualList
+        role="grid"
+        label={collection.root}
+        rowHeight={32}
+        items={rows}
+        keyOf={(row) => row.key}
+        header={header}
+        renderRow={renderRow}
+        empty={<Empty records={records} hidden={all.length} caveats={caveats} />}
+        subject={JSON.stringify([route.scope, route.q, route.labels, route.sort])}
+        reveal={route.record}
+        onKey={onKey}
+        onChoose={({ key }) => navigate({ record: key })}
+      />
       {records.items && <Footer rows={rows} total={all.length} />}
     </div>
   );
 }
 
-/** Keeps the leading slots that fit into `room` pixels, and always the first two. */
-function fit(slots: Slot[], room: number): Slot[] {
-  let used = 16;
-  return slots.filter(({ width: [least] }, index) => (used += least) <= room || index < 2);
-}
-
 function Empty({ records, hidden, caveats }: { records: Records; hidden: number; caveats: Caveats }): VNode {
   const { route } = usePage();
   if (records.error) return <Failure error={records.error} />;
-  if (!records.items) return <Loading />;
-  if (!labelTest(route.labels)) {
-    return <Notice title="That is not a label selector">Try app=web, app!=web, app, !app or app in (web,db).</Notice>;
+  if (!records.items || records.behind) return <Loading />;
+  const fault = selectorFault(route.labels);
+  if (fault) {
+    const examples = 'Try app=web, app!=web, app, !app or app in (web,db).';
+    return <Notice title="That is not a label selector">{`${fault} ${examples}`}</Notice>;
   }
-  if (hidden > 0) return <Notice title="Nothing matches">The filters hide all {count(hidden, 'record')}.</Notice>;
+  if (hidden > 0) {
+    const hint = /\w:\w/.test(route.q ?? '') ? ' A label is written with an equals sign, as in app=web.' : '';
+    return <Notice title="Nothing matches">{`The filters hide all ${count(hidden, 'record')}.${hint}`}</Notice>;
+  }
   if (caveats.isLoading) return <Loading />;
   if (caveats.emptiness) return <Notice title={caveats.emptiness.title}>{caveats.emptiness.text}</Notice>;
   if (caveats.warnings.length > 0) return <Notice title="No records">None of those that were recorded is here.</Notice>;
@@ -173,7 +188,8 @@ function Footer({ rows, total }: { rows: readonly Row[]; total: number }): VNode
       {unwell > 0 && <span class="warn">{unwell.toLocaleString()} not healthy</span>}
       <span class="spacer" />
       <span class="keys">
-        <kbd>[</kbd> <kbd>]</kbd> step through changes · <kbd>l</kbd> live · <kbd>c</kbd> compare · <kbd>Esc</kbd> close
+        <kbd>w</kbd> why · <kbd>[</kbd> <kbd>]</kbd> step through changes · <kbd>l</kbd> live · <kbd>c</kbd> compare ·{' '}
+        <kbd>Esc</kbd> close
       </span>
     </footer>
   );

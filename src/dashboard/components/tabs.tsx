@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import { arrowKeysAmong } from '../state/focus.ts';
 
 interface Props {
   label: string;
@@ -8,16 +9,18 @@ interface Props {
   onSelect: (id: string) => void;
 }
 
+/** A row of tabs. It is one tab stop, within which the arrow keys move. */
 export function Tabs({ label, tabs, selected, onSelect }: Props): VNode {
-  function onKeyDown({ key, target }: KeyboardEvent): void {
-    const { previousElementSibling, nextElementSibling } = target as HTMLElement;
-    const neighbour = { ArrowLeft: previousElementSibling, ArrowRight: nextElementSibling }[key];
-    if (neighbour instanceof HTMLElement) neighbour.focus();
-  }
   return (
-    <div class="tabs" role="tablist" aria-label={label} onKeyDown={onKeyDown}>
+    <div class="tabs" role="tablist" aria-label={label} onKeyDown={arrowKeysAmong('button')}>
       {Object.entries(tabs).map(([id, title]) => (
-        <button key={id} role="tab" aria-selected={id === selected} onClick={() => onSelect(id)}>
+        <button
+          key={id}
+          role="tab"
+          aria-selected={id === selected}
+          tabIndex={id === selected ? 0 : -1}
+          onClick={() => onSelect(id)}
+        >
           {title}
         </button>
       ))}

@@ -16,6 +16,11 @@ interface Props {
   problem: string | undefined;
 }
 
+/** A time as a `datetime-local` field takes it. */
+function localText(time: number): string {
+  return new Date(time + localOffset(time)).toISOString().slice(0, 19);
+}
+
 /** Says which moment is shown, and lets the user set a date, step by one change, or return to now. */
 export function TimeControls({ subject, window, oldest, problem }: Props): VNode {
   const { client, route, navigate, now } = usePage();
@@ -76,7 +81,8 @@ export function TimeControls({ subject, window, oldest, problem }: Props): VNode
             type="datetime-local"
             step={1}
             aria-label="Time shown"
-            value={new Date(shown + localOffset(shown)).toISOString().slice(0, 19)}
+            value={localText(shown)}
+            max={localText(Math.max(now, shown))}
             onChange={({ currentTarget: { value } }) => value && navigate(moment(value), { replace: true })}
           />
           <strong class="wide-only">{formatDuration(now - shown)} ago</strong>

@@ -20,6 +20,12 @@ interface Props<T> {
   rowHeight: number;
   /** A row of the same height that stays at the top. */
   header?: ComponentChildren;
+  /** Shown in place of the rows when there are none. The list stays, so that it does not lose the focus. */
+  empty?: ComponentChildren;
+  /** When this changes, the list is about something else, and starts from its top again. */
+  subject?: string;
+  /** The key of an item to bring into sight, once it is there. */
+  reveal?: string;
   renderRow: (item: T, props: RowProps, index: number) => VNode;
   /** Called on a click, and on Enter or Space. */
   onChoose: (item: T) => void;
@@ -29,20 +35,44 @@ interface Props<T> {
 
 /** A scrolling list that renders only the rows in sight. It is one tab stop, within which the arrow keys move. */
 export function VirtualList<T>(props: Props<T>): VNode {
-  const { role, label, items, keyOf, rowHeight, header, renderRow, onChoose, onKey } = props;
+  const { role, label, items, keyOf, rowHeight, header, empty, subject, reveal, renderRow, onChoose, onKey } = props;
   const id = useId();
   const element = useRef<HTMLDivElement>(null);
   const { height } = useSize(element);
   const [scrollTop, setScrollTop] = useState(0);
   const [activeKey, setActiveKey] = useState<string>();
-  const active = activeKey === undefined ? -1 : items.findIndex((item) => keyOf(item) === activeKey);
+  const indexOf = (key: string | undefined): number =>
+    key === undefined ? -1 : items.findIndex((item) => keyOf(item) === key);
+  const found = indexOf(activeKey);
+  // When the active item goes away, the item that takes its place becomes the active one.
+  const place = useRef(-1);
+  if (found >= 0 || activeKey === undefined) place.current = found;
+  const active = Math.min(place.current, items.length - 1);
   const room = height - (header ? rowHeight : 0);
 
+  /** Makes an item the active one, and scrolls until it is `margin` pixels within sight. */
+  function moveTo(index: number, margin = 0): void {
+    const [list, item, top] = [element.current as HTMLDivElement, items[index], index * rowHeight];
+    if (!item) return;
+    setActiveKey(keyOf(item));
+    const [least, most] = [top + rowHeight - room, top];
+    if (list.scrollTop < least) list.scrollTop = least + margin;
+    else if (list.scrollTop > most) list.scrollTop = most - margin;
+  }
+
   useLayoutEffect(() => {
-    const list = element.current as HTMLDivElement;
-    const top = active * rowHeight;
-    if (active >= 0) list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + rowHeight - room));
-  }, [activeKey]);
+    if (found === -1 && items[active]) setActiveKey(keyOf(items[active]));
+  }, [found, active]);
+  useLayoutEffect(() => {
+    (element.current as HTMLDivElement).scrollTop = 0;
+    setActiveKey(undefined);
+  }, [subject]);
+  const revealed = useRef<string | undefined>(undefined);
+  useLayoutEffect(() => {
+    const index = revealed.current === reveal || room <= 0 ? -1 : indexOf(reveal);
+    if (index >= 0 || reveal === undefined) revealed.current = reveal;
+    moveTo(index, room / 2);
+  }, [reveal, items, room > 0]);
 
   function onKeyDown(event: KeyboardEvent): void {
     if (event.target !== event.currentTarget || event.altKey || event.metaKey || event.ctrlKey) return;
@@ -50,12 +80,11 @@ export function VirtualList<T>(props: Props<T>): VNode {
     const moves = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page, Home: -Infinity, End: Infinity };
     const item = items[active];
     if (event.key in moves) {
-      const target = items[Math.max(0, Math.min(items.length - 1, active + moves[event.key as keyof typeof moves]))];
-      if (target) setActiveKey(keyOf(target));
+      moveTo(Math.max(0, Math.min(items.length - 1, active + moves[event.key as keyof typeof moves])));
     } else if (item && (event.key === 'Enter' || event.key === ' ')) {
       onChoose(item);
     } else {
-      if (item) setActiveKey(onKey?.(event.key, item) ?? activeKey);
+      if (item) moveTo(indexOf(onKey?.(event.key, item)));
       return;
     }
     event.preventDefault();
@@ -85,9 +114,10 @@ export function VirtualList<T>(props: Props<T>): VNode {
       aria-activedescendant={active >= 0 ? `${id}-${active}` : undefined}
       tabIndex={0}
       onKeyDown={onKeyDown}
+      onFocus={({ relatedTarget }) => active === -1 && relatedTarget instanceof HTMLInputElement && moveTo(0)}
       onScroll={({ currentTarget }) => setScrollTop(currentTarget.scrollTop)}
     >
-      {header}
+      {items.length > 0 ? header : empty}
       <div class="rows" style={{ height: `${items.length * rowHeight}px` }}>
         {inSight.map((item, offset) => renderRow(item, rowProps(item, first + offset), first + offset))}
       </div>

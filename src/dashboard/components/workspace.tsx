@@ -1,24 +1,33 @@
 import type { VNode } from 'preact';
-import { useEffect, useMemo, useState } from 'preact/hooks';
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { Snapshot } from '../../client/index.ts';
-import { companionOf } from '../../kinds/index.ts';
+import { companionOf, recordIdOf } from '../../kinds/index.ts';
 import { viewOptionsFor } from '../model/columns.ts';
+import { currentPath, currentScope } from '../model/moves.ts';
 import { shownRoot, pathWithin, scopeSegments, changesCovered, tableNamed, TREE_KINDS } from '../model/scope.ts';
-import { useTick } from '../state/browser.ts';
+import { type TimeWindow, windowOf } from '../model/window.ts';
+import { useShortcut, useTick } from '../state/browser.ts';
+import { useCustomResources } from '../state/custom-resources.ts';
+import { focusContent } from '../state/focus.ts';
+import { useReachedRoute } from '../state/moment.ts';
 import { type PageState, PageContext } from '../state/page.ts';
 import { useQuery } from '../state/query.ts';
 import { useRecords } from '../state/records.ts';
+import type { Route } from '../state/route.ts';
 import { Content } from './content.tsx';
 import { ClusterSwitcher, PageHeader, Indicator } from './header.tsx';
 import { RecordPanel } from './record-panel.tsx';
 import { Sidebar } from './sidebar.tsx';
-import { Timeline } from './timeline.tsx';
+import { TimeChart } from './time-chart.tsx';
+import { WhyView } from './why/view.tsx';
 
 const CLOCK_INTERVAL_MS = 2000;
 const KINDS_INTERVAL_MS = 15_000;
 const TREE_OPTIONS = viewOptionsFor(TREE_KINDS);
 
-interface Props extends Omit<PageState, 'now' | 'kinds'> {
+interface Props extends Omit<PageState, 'now' | 'kinds' | 'timeWindow'> {
+  /** Why the latest request for the status failed. `status` is then the last one that was read. */
+  statusError: Error | undefined;
   /** How far the gateway's clock is ahead of the browser's. */
   clockOffset: number;
   /** Whether secret values are shown, with a function to change that. Absent if the caller may not read them. */
@@ -26,9 +35,28 @@ interface Props extends Omit<PageState, 'now' | 'kinds'> {
   onSignOut?: () => void;
 }
 
+type Freshness = Pick<Snapshot, 'state' | 'since' | 'reason' | 'error'>;
+
+/** The page is stale if any of its streams is, or if the gateway no longer answers requests. */
+function freshnessOf(streams: readonly Snapshot[], { status, statusError }: Props): Freshness {
+  const broken = streams.find(({ state }) => state === 'stale' || state === 'failed');
+  return broken ?? (statusError && { state: 'stale', since: status.time, error: statusError }) ?? streams[0] ?? status;
+}
+
 /** One cluster's page: it holds the records, and lays out the parts that show them. */
-export function Workspace({ client, status, route, navigate, clockOffset, secrets, onSignOut }: Props): VNode {
+export function Workspace(props: Props): VNode {
+  const { client, status, navigate, clockOffset, secrets, onSignOut } = props;
   const { collections } = status;
+  const [asked, timeNotice] = useReachedRoute(props.route, navigate, Date.now() + clockOffset);
+  const treePaths = TREE_KINDS.filter((root) => collections.some((each) => each.root === root));
+  const tree = useRecords(client, treePaths, TREE_OPTIONS, asked);
+  // The parts of the page see the paths that the address's objects have at the moment shown.
+  const route = useMemo((): Route => {
+    const { record, scope } = asked;
+    const entries = tree.items ?? [];
+    return { ...asked, record: record && currentPath(record, entries), scope: scope && currentScope(scope, entries) };
+  }, [asked, tree.items]);
+
   const kind = shownRoot(route, collections);
   const scope = scopeSegments(route);
   const { data: kinds } = useQuery((signal) => client.kinds({ signal }), {
@@ -38,8 +66,7 @@ export function Workspace({ client, status, route, navigate, clockOffset, secret
   const collection = tableNamed(kind, collections, kinds);
   const inTree = TREE_KINDS.includes(kind);
 
-  const treePaths = TREE_KINDS.filter((root) => collections.some((each) => each.root === root));
-  const tree = useRecords(client, treePaths, TREE_OPTIONS, route);
+  const customResources = useCustomResources(client, kinds, route);
   const others = inTree
     ? []
     : [collection, tableNamed(companionOf(kind) ?? '', collections)].filter((each) => each !== undefined);
@@ -53,20 +80,32 @@ export function Workspace({ client, status, route, navigate, clockOffset, secret
 
   const tick = useTick(CLOCK_INTERVAL_MS);
   const now = useMemo(() => Date.now() + clockOffset, [tick, tree.live, other.live, route.at === undefined]);
-  const page = useMemo(() => ({ client, status, kinds, route, navigate, now }), [client, status, kinds, route, now]);
+  const oldest = status.oldest?.time ? Date.parse(status.oldest.time) : 0;
+  const lastWindow = useRef<TimeWindow | undefined>(undefined);
+  const page = useMemo((): PageState => {
+    lastWindow.current = windowOf(route, oldest, now, lastWindow.current);
+    return { client, status, kinds, route, navigate, now, timeWindow: lastWindow.current };
+  }, [client, status, kinds, route, now]);
   const [browsing, setBrowsing] = useState(false);
+  useShortcut('t', focusContent);
+  useShortcut('b', () => document.querySelector<HTMLElement>('[role=tree]')?.focus());
   useEffect(() => {
-    document.title = [route.record ?? route.scope, status.cluster, 'Annals'].filter(Boolean).join(' · ');
-  }, [route.record, route.scope]);
+    document.title = [route.why ? `Why ${route.why}` : (route.record ?? route.scope), status.cluster, 'Annals']
+      .filter(Boolean)
+      .join(' · ');
+  }, [route.why, route.record, route.scope]);
+  useEffect(() => setBrowsing(false), [route.why]);
 
-  const streams = [tree.live, other.live].filter((live) => live !== undefined);
-  const freshness: Omit<Snapshot, 'items' | 'invalid' | 'loaded'> =
-    streams.find(({ state }) => state === 'stale' || state === 'failed') ?? streams[0] ?? status;
+  const streams = [tree.live, other.live, customResources.live].filter((live) => live !== undefined);
+  const freshness = freshnessOf(streams, props);
   const subject = changesCovered(kind, collection, scope, collections);
   return (
     <PageContext.Provider value={page}>
       <div class="page">
-        <PageHeader>
+        <button class="skip" onClick={focusContent}>
+          Skip to the table
+        </button>
+        <PageHeader cluster={route.cluster}>
           <ClusterSwitcher />
           <button class="narrow-only" aria-expanded={browsing} onClick={() => setBrowsing(!browsing)}>
             Browse
@@ -89,11 +128,25 @@ export function Workspace({ client, status, route, navigate, clockOffset, secret
             {freshness.error?.message ?? freshness.reason} What you see may be out of date.
           </p>
         )}
-        <Timeline subject={subject} />
+        {timeNotice && (
+          <p class="banner" role="alert">
+            {timeNotice}
+          </p>
+        )}
+        {!route.why && <TimeChart subject={subject} oldest={oldest} />}
         <div class={`columns${browsing ? ' browsing' : ''}`}>
-          <Sidebar records={tree} kind={kind} onChosen={() => setBrowsing(false)} />
-          <Content kind={kind} collection={collection} records={records} subject={subject} />
-          {route.record && <RecordPanel key={route.record} path={route.record} />}
+          <Sidebar
+            records={tree}
+            customResources={customResources.items}
+            kind={kind}
+            onChosen={() => setBrowsing(false)}
+          />
+          {route.why ? (
+            <WhyView key={route.why} path={route.why} />
+          ) : (
+            <Content kind={kind} collection={collection} records={records} subject={subject} />
+          )}
+          {route.record && <RecordPanel key={recordIdOf(route.record)} path={route.record} tree={tree} />}
         </div>
       </div>
     </PageContext.Provider>

@@ -11,12 +11,12 @@ import {
 } from '../../kinds/index.ts';
 import { printJson } from '../../text/index.ts';
 import { readable, type Table, TREE_KINDS } from './scope.ts';
+import type { Width } from './widths.ts';
 
 /** A column of the table, beside the name, status, labels and age that all records have. */
 export interface Column {
   title: string;
-  /** The least width in pixels, and the share of any room beyond. */
-  width: [least: number, share: number];
+  width: Width;
   text: (entry: Entry, health: ObjectHealth) => string;
 }
 
@@ -25,10 +25,10 @@ const PREVIEW_LENGTH = 200;
 
 /** Every table has a status of its own. DATA would need each ConfigMap whole, and IP would crowd out the labels. */
 const LEFT_OUT = new Set(['STATUS', 'HEALTH', 'DATA', 'IP']);
-const WIDTHS: Record<string, Column['width']> = {
+const WIDTHS: Record<string, Width> = {
   READY: [70, 0],
   RESTARTS: [80, 0],
-  IMAGES: [140, 2],
+  IMAGES: [170, 2],
   COUNT: [60, 0],
   MESSAGE: [200, 5],
 };

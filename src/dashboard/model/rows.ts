@@ -3,6 +3,7 @@ import { nameOf } from '../../keys/path.ts';
 import { healthOf, isUnwell, labelsOf, LEVELS, type ObjectHealth, textAt } from '../../kinds/index.ts';
 import type { Column } from './columns.ts';
 import { memoize } from './memoize.ts';
+import { compareTexts, sortable } from './order.ts';
 import { readable } from './scope.ts';
 
 /** What the table shows of one record. */
@@ -17,7 +18,11 @@ export interface Row {
   created: number;
   /** The text that a search looks through, in lower case. */
   text: string;
+  /** The path, in a form that sorts numbers by their size. */
+  order: string;
 }
+
+type Comparison = (a: Row, b: Row) => number;
 
 /** A column that all tables have, or the index of one of the collection's own. */
 export type SortKey = 'name' | 'status' | 'age' | number;
@@ -37,27 +42,24 @@ export function rowOf(entry: Entry, columns: readonly Column[], companion?: Obje
     labels,
     created: Date.parse(textAt(value, 'metadata.creationTimestamp') || (time ?? '')),
     text: words.join(' ').toLowerCase(),
+    order: sortable(key),
   };
 }
 
-/** The default order: unwell rows, worst first, and then the other rows in their given order. */
+/** The default order: the unwell rows, grouped by status with the worst first, and then the other rows by path. */
 export function unwellFirst(rows: readonly Row[]): Row[] {
   const unwell = rows.filter(({ health }) => isUnwell(health.level)).sort(comparing('status'));
-  return unwell.concat(rows.filter(({ health }) => !isUnwell(health.level)));
+  return unwell.concat(rows.filter(({ health }) => !isUnwell(health.level)).sort(byPath));
 }
 
-/** Orders rows by one column. By status, the worst come first. */
-export function comparing(by: SortKey): (a: Row, b: Row) => number {
-  if (by === 'status') return (a, b) => LEVELS.indexOf(b.health.level) - LEVELS.indexOf(a.health.level);
-  if (by === 'age') return (a, b) => (b.created || 0) - (a.created || 0);
-  // Padding puts web-9 before web-10, several times faster than a collator would.
-  const textOf = memoize((row: Row) =>
-    (by === 'name' ? row.name : (row.cells[by] ?? ''))
-      .toLowerCase()
-      .replaceAll(/\d+/g, (digits) => digits.padStart(12, '0')),
-  );
-  return (a, b) => {
-    const [first, second] = [textOf(a), textOf(b)];
-    return first < second ? -1 : Number(first > second);
-  };
+const byPath: Comparison = (a, b) => compareTexts(a.order, b.order);
+
+/** Orders rows by one column, and then by path. By status, the worst come first, and equal statuses stay together. */
+export function comparing(by: SortKey): Comparison {
+  if (by === 'age') return (a, b) => (b.created || 0) - (a.created || 0) || byPath(a, b);
+  const textOf = memoize(({ name, health, cells }: Row) => {
+    if (by === 'status') return `${LEVELS.length - LEVELS.indexOf(health.level)} ${health.label}`;
+    return sortable(by === 'name' ? name : (cells[by] ?? ''));
+  });
+  return (a, b) => compareTexts(textOf(a), textOf(b)) || byPath(a, b);
 }

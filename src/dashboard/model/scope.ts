@@ -1,5 +1,5 @@
 import type { CollectionInfo, KindStatus, PrinterColumn, Selection } from '../../client/index.ts';
-import { ANY, decodeSegment, nameOf } from '../../keys/path.ts';
+import { ANY, decodeSegment, nameOf, NONE } from '../../keys/path.ts';
 import { EVENTS, isEventPath, parseWorkloadSegment, tableOf } from '../../kinds/index.ts';
 import type { Route } from '../state/route.ts';
 
@@ -73,7 +73,9 @@ export function changesCovered(
   if (scope[0] === undefined) return '';
   if (scope.length === 1) return { path: '', namespace: readable(scope[0]) };
   const kinds = TREE_KINDS.slice(scope.length - 1).filter((root) => collections.some((each) => each.root === root));
-  return kinds.map((root) => [root, ...scope].join('/'));
+  // A workload's changes include those from when it was filed under another Service.
+  const place = scope.length === 3 && scope[2] !== NONE ? scope.with(1, ANY) : scope;
+  return kinds.map((root) => [root, ...place].join('/'));
 }
 
 /** A record's collection and its own name. Workloads share one collection, so a workload is called by its kind. */

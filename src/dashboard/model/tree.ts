@@ -1,10 +1,19 @@
 import type { Entry } from '../../client/index.ts';
 import { NONE } from '../../keys/path.ts';
-import { healthOf, recordIdOf, type Level, parseWorkloadSegment, replicasOf, worse } from '../../kinds/index.ts';
+import {
+  healthOf,
+  recordIdOf,
+  type Level,
+  parseWorkloadSegment,
+  replicasOf,
+  tableOf,
+  worse,
+} from '../../kinds/index.ts';
 import { memoize } from './memoize.ts';
+import { compareTexts, sortable } from './order.ts';
 import { readable } from './scope.ts';
 
-/** A namespace, service, deployment or pod, with the worst health of everything in it. */
+/** A namespace, service, deployment, pod or kind of custom resource, with the worst health of everything in it. */
 export interface TreeNode {
   /** The node's escaped segments, joined by slashes. */
   id: string;
@@ -13,8 +22,10 @@ export interface TreeNode {
   depth: number;
   /** The path of the node's own record, if it has one. */
   key?: string;
+  /** For a kind of custom resource, the path that its objects lie under. */
+  table?: string;
   level: Level;
-  /** How many pods are ready, out of the `pods` that should be. */
+  /** How many pods are ready, out of the `pods` that should be. For a kind, these count its objects. */
   ready: number;
   pods: number;
   children: Map<string, TreeNode>;
@@ -38,7 +49,7 @@ export const copyTest = memoize((entries: readonly Entry[]): ((entry: Entry) => 
  * Builds the tree of these entries. A workload with replicas counts as its own record says, since some of the pods
  * that it wants may not exist. Other pods count one by one. Each counts under all its Services, and once in all.
  */
-export function buildTree(entries: readonly Entry[]): Map<string, TreeNode> {
+export function buildTree(entries: readonly Entry[], customResources: readonly Entry[] = []): Map<string, TreeNode> {
   const roots = new Map<string, TreeNode>();
   const isCopy = copyTest(entries);
   const workloads = new Map(entries.filter(({ key }) => key.startsWith('deployment/')).map((each) => [each.key, each]));
@@ -67,7 +78,24 @@ export function buildTree(entries: readonly Entry[]): Map<string, TreeNode> {
       siblings = node.children;
     }
   }
+  for (const entry of customResources) addCustomResource(roots, entry);
   return roots;
+}
+
+/** Counts an object under a node for its kind, in its namespace. An object that tells no health is left out. */
+function addCustomResource(roots: Map<string, TreeNode>, entry: Entry): void {
+  const { segments, level } = digest(entry);
+  const [kind = '', name = NONE] = segments;
+  if (level === 'none') return;
+  const namespace = roots.get(name) ?? addNode(roots, [name]);
+  // No Service's name has an equals sign, so the node's id is its own.
+  const node = namespace.children.get(`=${kind}`) ?? addNode(namespace.children, [name, `=${kind}`]);
+  node.label = readable(kind).split('.')[0] as string;
+  node.table = tableOf(entry.key);
+  node.level = worse(node.level, level);
+  node.ready += Number(level === 'ok');
+  node.pods += 1;
+  namespace.level = worse(namespace.level, level);
 }
 
 /** The short name of the kind that a node stands for. Namespaces and pods need none. */
@@ -94,10 +122,13 @@ function addNode(siblings: Map<string, TreeNode>, segments: string[]): TreeNode 
   return node;
 }
 
-/** The visible nodes, in order. Placeholders, and namespaces without pods, come last among their siblings. */
+/** The visible nodes, in order. Empty namespaces come last, and so do placeholders and then kinds. */
 export function flatten(nodes: Map<string, TreeNode>, isOpen: (node: TreeNode) => boolean): TreeNode[] {
-  const rank = ({ id, depth, pods }: TreeNode): number => Number(depth === 0 ? pods === 0 : id.endsWith(`/${NONE}`));
+  const rank = ({ id, depth, pods, level, table }: TreeNode): number =>
+    table ? 2 : Number(depth === 0 ? pods === 0 && level === 'none' : id.endsWith(`/${NONE}`));
   return [...nodes.values()]
-    .sort((a, b) => rank(a) - rank(b) || (a.id < b.id ? -1 : 1))
+    .map((node) => ({ node, order: `${rank(node)} ${sortable(node.id)}` }))
+    .sort((a, b) => compareTexts(a.order, b.order))
+    .map(({ node }) => node)
     .flatMap((node) => (isOpen(node) ? [node, ...flatten(node.children, isOpen)] : [node]));
 }

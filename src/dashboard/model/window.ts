@@ -59,8 +59,20 @@ export function windowOf(route: Route, oldest: number, now: number, before: Time
   return { name, span, step, spacing, start: end - span, end, following };
 }
 
+const SPACINGS = [
+  ...[1, 5, 15, 30].flatMap((count) => [count * SECOND, count * MINUTE]),
+  2 * MINUTE,
+  ...[1, 3, 6, 12].map((count) => count * HOUR),
+  ...[1, 3, 7].map((count) => count * DAY),
+].sort((a, b) => a - b);
+
+/** The closest round spacing at which an axis of `span` milliseconds has at most `most` marks. */
+export function spacingFor(span: number, most: number): number {
+  return SPACINGS.find((spacing) => span / spacing <= most) ?? Math.ceil(span / most / DAY) * DAY;
+}
+
 /** The round local times to mark on the axis. */
-export function ticksOf({ start, end, spacing }: TimeWindow): number[] {
+export function ticksOf({ start, end, spacing }: Pick<TimeWindow, 'start' | 'end' | 'spacing'>): number[] {
   const offset = localOffset(end);
   const first = Math.ceil((start + offset) / spacing) * spacing - offset;
   return Array.from({ length: Math.floor((end - first) / spacing) + 1 }, (_, index) => first + index * spacing);

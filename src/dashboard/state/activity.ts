@@ -1,4 +1,4 @@
-import type { Activity, Selection } from '../../client/index.ts';
+import type { Activity, ReleaseMark, Selection } from '../../client/index.ts';
 import { leftOutOf } from '../model/scope.ts';
 import type { TimeWindow } from '../model/window.ts';
 import { usePage } from './page.ts';
@@ -14,7 +14,7 @@ const ARCHIVE_RETRY_MS = 30_000;
 type Counted = Activity & { until: number; readAt: number };
 
 /** The activity in a window. A window that follows the present is read once, and then only its end is reread. */
-export function useActivity(selection: Selection, { start, end, step, following }: TimeWindow): Query<Activity> {
+export function useActivity(selection: Selection, { start, end, span, step, following }: TimeWindow): Query<Activity> {
   const { client } = usePage();
 
   async function load(signal: AbortSignal, last: Counted | undefined): Promise<Counted> {
@@ -34,11 +34,13 @@ export function useActivity(selection: Selection, { start, end, step, following 
     const isSettled = (time: string | undefined): boolean =>
       time !== undefined && Date.parse(time) < since.getTime() && Date.parse(time) >= start - step;
     const releases = previous.releases.filter(({ time }) => isSettled(time));
-    const known = new Set(releases.map(({ release }) => release));
+    // A release may go on from the settled time into the time that was read again.
+    const isKnown = ({ release, setCreateRev }: ReleaseMark): boolean =>
+      releases.some((each) => each.release === release && (setCreateRev ?? each.setCreateRev) === each.setCreateRev);
     return {
       buckets: [...previous.buckets.filter(({ time }) => isSettled(time)), ...fresh.buckets],
       gaps: [...previous.gaps.filter(({ to }) => isSettled(to)), ...fresh.gaps],
-      releases: [...releases, ...fresh.releases.filter(({ release }) => !known.has(release))],
+      releases: [...releases, ...fresh.releases.filter((mark) => !isKnown(mark))],
       countedFrom: fresh.countedFrom ?? previous.countedFrom,
       archiveUnavailable: fresh.archiveUnavailable ?? previous.archiveUnavailable,
       until: end,
@@ -46,6 +48,6 @@ export function useActivity(selection: Selection, { start, end, step, following 
     };
   }
 
-  const subject = [client, JSON.stringify(selection), step, following || end];
+  const subject = [client, JSON.stringify(selection), span, step, following || end];
   return useQuery(load, { subject, refresh: [end], pauseMs: 1000 });
 }

@@ -51,10 +51,25 @@ export function useStored(
   return [value, save];
 }
 
+/** Widths in pixels that the user has chosen, by name, which the browser remembers. */
+export function useWidths(
+  group: string,
+): [Partial<Record<string, number>>, (widths: Record<string, number | undefined>) => void] {
+  const [stored, store] = useStored('localStorage', `annals.widths ${group}`);
+  const pairs = [...new URLSearchParams(stored)].map(([name, width]) => [name, Number(width)] as const);
+  const widths = Object.fromEntries(pairs.filter(([, width]) => width > 0));
+  function change(changes: Record<string, number | undefined>): void {
+    const chosen = Object.entries({ ...widths, ...changes }).filter(([, width]) => width !== undefined);
+    store(new URLSearchParams(chosen.map(([name, width]) => [name, String(width)])).toString());
+  }
+  return [widths, change];
+}
+
 /** Calls `action` when `key` is pressed outside a text field. */
 export function useShortcut(key: string, action: () => void): void {
   useListener(window, 'keydown', (event: KeyboardEvent) => {
-    const typing = event.target instanceof Element && event.target.matches('input:not([type=range]), select');
+    const typing =
+      event.target instanceof Element && event.target.matches('input:not([type=range], [type=checkbox]), select');
     const modified = (event.ctrlKey || event.metaKey) && !event.getModifierState('AltGraph');
     if (event.key !== key || typing || modified) return;
     event.preventDefault();

@@ -1,20 +1,19 @@
 import { useState } from 'preact/hooks';
-import {
-  hasCode,
-  type HistoryOptions,
-  type QueryOptions,
-  type Selection,
-  type StreamEvent,
-} from '../../client/index.ts';
+import { hasCode, type HistoryOptions, type Selection, type StreamEvent } from '../../client/index.ts';
 import { usePage } from './page.ts';
 import { useQuery } from './query.ts';
 
 const PAGE = 200;
+/** Changes that are less than this many milliseconds apart belong to one burst. */
+const QUIET_MS = 30_000;
 
 /** The newest events of a selection. */
 export interface RecentEvents {
   events?: readonly StreamEvent[];
+  /** Why there are no events to show. An outage is no such reason while the last events are known. */
   error?: Error;
+  /** `events` ends at another moment, and the chosen one is still loading. */
+  behind: boolean;
   /** Set if the events end early, because the older ones are in an archive that cannot be reached. */
   cutShortBy?: Error;
   /** Present while there may be older events. */
@@ -28,6 +27,20 @@ interface Loaded {
   /** A revision up to which no event is missing. */
   through: number | undefined;
   cutShortBy?: Error;
+  hasOlder: boolean;
+}
+
+interface Options extends Omit<HistoryOptions, 'until'> {
+  /** Rather than end within a burst of changes, such as a rollout, read up to this many events. */
+  burst?: number;
+}
+
+/** Whether a list of events, newest first, is long enough to end before `index`. */
+function mayEndAt(events: readonly StreamEvent[], index: number, limit: number): boolean {
+  const [last, next] = [events[index - 1], events[index]].map((event) =>
+    event && event.type !== 'gap' ? Date.parse(event.time) : NaN,
+  );
+  return index >= limit && last! - next! > QUIET_MS;
 }
 
 /** Reads history up to `until`, newest first, and adds to it whenever `refresh` changes. */
@@ -35,10 +48,11 @@ export function useHistory(
   selection: Selection,
   until: Date | number | undefined,
   refresh: unknown,
-  query: QueryOptions = {},
+  { burst = 0, ...query }: Options = {},
 ): RecentEvents {
   const { client, status } = usePage();
   const [limit, setLimit] = useState(PAGE);
+  const most = limit + burst;
   const request = JSON.stringify([until, limit]);
 
   async function load(signal: AbortSignal, previous: Loaded | undefined): Promise<Loaded> {
@@ -46,28 +60,36 @@ export function useHistory(
     const kept = previous?.request === request && !previous.cutShortBy ? previous : undefined;
     const known = kept?.events.filter((event) => !isOpenGap(event)) ?? [];
     // The newest known event may be a year old. Reading on from there would search the archive at every refresh.
-    const since = kept?.through === undefined ? known[0]?.rev : Math.max(kept.through, known[0]?.rev ?? 0);
+    const readTo = kept?.through === undefined ? known[0]?.rev : Math.max(kept.through, known[0]?.rev ?? 0);
+    const since = readTo ?? query.since;
     const through = status.rev;
-    const options: HistoryOptions = { ...query, reverse: true, since, until, limit, signal };
+    const options: HistoryOptions = { ...query, reverse: true, since, until, limit: most, signal };
     const newer: StreamEvent[] = [];
     try {
-      for await (const event of client.history(selection, options)) newer.push(event);
+      for await (const event of client.history(selection, options)) {
+        if (mayEndAt(newer, newer.push(event) - 1, limit)) break;
+      }
     } catch (error) {
       // The last read is so long ago that etcd no longer has its end.
-      if (since !== undefined && hasCode(error, 'HISTORY_GONE', 'ARCHIVE_UNAVAILABLE')) return load(signal, undefined);
+      if (readTo !== undefined && hasCode(error, 'HISTORY_GONE', 'ARCHIVE_UNAVAILABLE')) return load(signal, undefined);
       if (newer.length === 0 || !hasCode(error, 'ARCHIVE_UNAVAILABLE')) throw error;
-      return { events: newer, request, through, cutShortBy: error };
+      return { events: newer, request, through, cutShortBy: error, hasOlder: false };
     }
-    return { events: [...newer, ...known].slice(0, limit), request, through };
+    if (kept && newer.length === 0 && known.length === kept.events.length) return { ...kept, through };
+    const all = [...newer, ...known];
+    const end = all.findIndex((_, index) => index === most || mayEndAt(all, index, limit));
+    const events = end === -1 ? all : all.slice(0, end);
+    return { events, request, through, hasOlder: end !== -1 || all.length >= most || kept?.hasOlder === true };
   }
 
-  const { data, error } = useQuery(load, {
+  const { data, failure, behind } = useQuery(load, {
     subject: [client, JSON.stringify([selection, query])],
     refresh: [request, until === undefined && refresh],
+    moment: JSON.stringify(until),
     pauseMs: 250,
   });
-  const showOlder = data && data.events.length >= limit ? () => setLimit(limit + PAGE) : undefined;
-  return { events: data?.events, error, cutShortBy: data?.cutShortBy, showOlder };
+  const showOlder = data?.hasOlder ? () => setLimit(data.events.length + PAGE) : undefined;
+  return { events: data?.events, error: failure, behind, cutShortBy: data?.cutShortBy, showOlder };
 }
 
 function isOpenGap(event: StreamEvent): boolean {

@@ -1,6 +1,7 @@
 import { createContext } from 'preact';
 import { useContext } from 'preact/hooks';
 import type { Client, KindStatus, Status } from '../../client/index.ts';
+import type { TimeWindow } from '../model/window.ts';
 import type { Navigate, Route } from './route.ts';
 
 /** The state that all parts of the page share. */
@@ -13,6 +14,8 @@ export interface PageState {
   navigate: Navigate;
   /** The gateway's clock, in milliseconds. It ticks every two seconds and at each live change. */
   now: number;
+  /** The time that the chart shows. */
+  timeWindow: TimeWindow;
 }
 
 export const PageContext = createContext<PageState | undefined>(undefined);

@@ -4,10 +4,20 @@ import { GatewayError, hasCode } from '../../client/index.ts';
 
 const RETRY_MS = 2000;
 
-/** The outcome of a read. Both fields are absent while loading. After a failure, `data` is the last success. */
-export interface Query<T> {
+interface Outcome<T> {
+  /** After an error, this is the last success. */
   data?: T;
   error?: Error;
+  /** The moment that `data` was read for. */
+  moment?: string;
+}
+
+/** The outcome of a read. It has neither data nor an error while the first read is under way. */
+export interface Query<T> extends Outcome<T> {
+  /** `data` belongs to another moment than the one that is asked for. */
+  behind: boolean;
+  /** The error, unless it is only an outage and `data` can stay on show meanwhile. */
+  failure?: Error;
 }
 
 type Load<T> = (signal: AbortSignal, previous: T | undefined) => Promise<T>;
@@ -17,32 +27,42 @@ interface Triggers {
   subject: readonly unknown[];
   /** When one of these changes, the data is kept and read again. Reads never overlap, and the latest request wins. */
   refresh?: readonly unknown[];
+  /** The moment that is read. A change of it is a refresh, during which the data is `behind`. */
+  moment?: string;
   /** The least time between two reads. */
   pauseMs?: number;
 }
 
 /** Reads with `load`, and keeps trying while the gateway or the archive is unavailable. */
-export function useQuery<T>(load: Load<T>, { subject, refresh = [], pauseMs = 0 }: Triggers): Query<T> {
+export function useQuery<T>(load: Load<T>, { subject, refresh = [], moment, pauseMs = 0 }: Triggers): Query<T> {
   const [, render] = useReducer<number, void>((count) => count + 1, 0);
   const reader = useMemo(() => new Reader<T>(() => render()), subject);
   useEffect(() => () => reader.stop(), [reader]);
-  useEffect(() => reader.request(load, pauseMs), [reader, ...refresh]);
-  return reader.result;
+  useEffect(() => reader.request({ load, moment }, pauseMs), [reader, moment, ...refresh]);
+  const { data, error } = reader.result;
+  const behind = data !== undefined && reader.result.moment !== moment;
+  const isBridged = data !== undefined && !behind && hasCode(error, 'UNAVAILABLE', 'TIMEOUT', 'CLOSED');
+  return { ...reader.result, behind, failure: isBridged ? undefined : error };
+}
+
+interface Request<T> {
+  load: Load<T>;
+  moment: string | undefined;
 }
 
 class Reader<T> {
-  result: Query<T> = {};
+  result: Outcome<T> = {};
   readonly #stopped = new AbortController();
   readonly #onResult: () => void;
-  #wanted: Load<T> | undefined;
+  #wanted: Request<T> | undefined;
   #running = false;
 
   constructor(onResult: () => void) {
     this.#onResult = onResult;
   }
 
-  request(load: Load<T>, pauseMs: number): void {
-    this.#wanted = load;
+  request(request: Request<T>, pauseMs: number): void {
+    this.#wanted = request;
     if (!this.#running) void this.#run(pauseMs);
   }
 
@@ -53,18 +73,18 @@ class Reader<T> {
   async #run(pauseMs: number): Promise<void> {
     const { signal } = this.#stopped;
     this.#running = true;
-    for (let load = this.#wanted; load && !signal.aborted; load = this.#wanted) {
+    for (let request = this.#wanted; request && !signal.aborted; request = this.#wanted) {
       this.#wanted = undefined;
-      const { data } = this.result;
-      this.result = await load(signal, data).then(
-        (fresh) => ({ data: fresh }),
-        (failure: Error) => ({ data, error: failure }),
+      const { load, moment } = request;
+      this.result = await load(signal, this.result.data).then(
+        (data) => ({ data, moment }),
+        (error: Error) => ({ ...this.result, error }),
       );
       if (!signal.aborted) this.#onResult();
       const { error } = this.result;
       const retry = hasCode(error, 'UNAVAILABLE', 'ARCHIVE_UNAVAILABLE', 'TIMEOUT');
       const asked = error instanceof GatewayError ? (error.retryAfter ?? 0) : 0;
-      if (retry) this.#wanted ??= load;
+      if (retry) this.#wanted ??= request;
       await pause(retry ? Math.max(RETRY_MS, asked) : pauseMs);
     }
     this.#running = false;

@@ -8,8 +8,13 @@ const NAMES = [
   'tab',
   'q',
   'labels',
+  'sort',
   'record',
   'panel',
+  'why',
+  'since',
+  'until',
+  'mark',
   'range',
   'from',
   'at',
@@ -20,7 +25,8 @@ const REPLACE_DELAY_MS = 150;
 
 /**
  * The state that a link to the page keeps. `scope` is `NAMESPACE/SERVICE/DEPLOYMENT` or a start of it. `at` and
- * `from` are times, and `rev` pins `at` to one exact revision.
+ * `from` are times, and `rev` pins `at` to one exact revision. `sort` is a column's title, after a `-` if descending.
+ * `why` is the path of the object that is explained. `since` and `until` bound its timeline, and `mark` is open in it.
  */
 export type Route = Partial<Record<(typeof NAMES)[number], string>>;
 
@@ -29,6 +35,11 @@ export type Navigate = (changes: Route, options?: { replace?: boolean }) => void
 
 /** The route changes that return to the present. */
 export const LIVE: Route = { at: undefined, rev: undefined, from: undefined };
+
+/** The route changes that explain an object, or without a path leave the explanation. */
+export function explaining(path: string | undefined): Route {
+  return { why: path, since: undefined, until: undefined, mark: undefined, ...(path && { record: undefined }) };
+}
 
 /** The route changes that show one moment. */
 export function moment(time: number | string, rev?: number): Route {
@@ -41,16 +52,23 @@ export function pointOf({ at, rev }: Route): { at?: Date; rev?: number } {
   return rev === undefined ? { at: new Date(at) } : { rev: Number(rev) };
 }
 
+/** A text that differs for each moment. Undefined in the present. */
+export function momentOf({ at, rev }: Route): string | undefined {
+  return at && `${at} ${rev}`;
+}
+
 function parse(hash: string): Route {
   const parameters = new URLSearchParams(hash.slice(1));
   const route: Route = Object.fromEntries(NAMES.map((name) => [name, parameters.get(name) || undefined]));
-  for (const name of ['at', 'from'] as const) if (Number.isNaN(Date.parse(route[name] ?? ''))) route[name] = undefined;
+  for (const name of ['at', 'from', 'since', 'until'] as const)
+    if (Number.isNaN(Date.parse(route[name] ?? ''))) route[name] = undefined;
   return route;
 }
 
-function format(route: Route): string {
+/** The fragment of an address that leads to a route. */
+export function format(route: Route): string {
   const pairs = NAMES.flatMap((name) => (route[name] ? [[name, route[name]]] : []));
-  return `#${new URLSearchParams(pairs).toString().replaceAll('%2F', '/').replaceAll('%3A', ':')}`;
+  return `#${new URLSearchParams(pairs).toString().replaceAll('%2F', '/').replaceAll('%3A', ':').replaceAll('%40', '@')}`;
 }
 
 /** The route, kept in the address's fragment. */

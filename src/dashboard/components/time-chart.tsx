@@ -1,8 +1,7 @@
 import type { VNode } from 'preact';
-import { useRef } from 'preact/hooks';
 import type { Selection } from '../../client/index.ts';
 import { formatTime } from '../model/time.ts';
-import { type TimeWindow, windowOf } from '../model/window.ts';
+import type { TimeWindow } from '../model/window.ts';
 import { useActivity } from '../state/activity.ts';
 import { usePage } from '../state/page.ts';
 import { moment, type Route } from '../state/route.ts';
@@ -11,11 +10,8 @@ import { ARCHIVE_AWAY } from './notice.tsx';
 import { TimeControls } from './time-controls.tsx';
 
 /** The activity chart, with the slider that chooses the moment which the whole page shows. */
-export function Timeline({ subject }: { subject: Selection }): VNode {
-  const { status, route, navigate, now } = usePage();
-  const oldest = status.oldest?.time ? Date.parse(status.oldest.time) : 0;
-  const last = useRef<TimeWindow | undefined>(undefined);
-  const window = (last.current = windowOf(route, oldest, now, last.current));
+export function TimeChart({ subject, oldest }: { subject: Selection; oldest: number }): VNode {
+  const { route, navigate, timeWindow: window } = usePage();
   const { data, error } = useActivity(subject, window);
   const incomplete = data?.archiveUnavailable && `${ARCHIVE_AWAY}, so the chart lacks older changes`;
   const problem = error ? 'The chart is not current' : incomplete;
@@ -31,13 +27,15 @@ export function Timeline({ subject }: { subject: Selection }): VNode {
     slide({ from: new Date(Math.min(Math.max(time, oldest), at)).toISOString() });
 
   return (
-    <section class={route.at ? 'timeline past' : 'timeline'} aria-label="Timeline">
+    <section class={route.at ? 'time-chart past' : 'time-chart'} aria-label="Changes over time">
       <TimeControls subject={subject} window={window} oldest={oldest} problem={problem} />
       <div class="chart">
         <Chart window={window} activity={data} oldest={oldest} />
         <div class="overlay">
           {route.at && <div class="future" style={positionIn(window, at, window.end)} />}
-          {from !== undefined && <div class="compared" style={positionIn(window, from, at)} />}
+          {from !== undefined && (
+            <div class="compared" style={positionIn(window, Math.min(from, at), Math.max(from, at))} />
+          )}
         </div>
         <Slider label="Moment" window={window} time={at} text={route.at ? formatTime(at) : 'now'} onSlide={slideAt} />
         {from !== undefined && (
