@@ -20,7 +20,7 @@ const WRITE = [
   'verify',
   'import',
 ];
-const READ_MIRRORED = ['get', 'list', 'watch', 'history', 'events', 'diff', 'status'];
+const READ_MIRRORED = ['get', 'list', 'watch', 'history', 'events', 'diff', 'why', 'status'];
 const HAVE_ONE_FORMAT = ['dev', 'serve', 'completion'];
 
 /** Says why a given flag has no effect on this command, and what to use instead. Undefined if all flags apply. */

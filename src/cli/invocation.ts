@@ -5,7 +5,7 @@ import { formatDuration } from '../query/index.ts';
 import type { ConnectOptions, Registry } from '../store/index.ts';
 import type { Clock } from '../store/internal.ts';
 import { Exit, Interruption, report, usageError } from './exit.ts';
-import type { OutputFormat } from './terminal/formats.ts';
+import type { AnyFormat } from './terminal/formats.ts';
 import { TerminalLogger } from './terminal/logger.ts';
 import { finishOutput, note, onOutputFailure, warn } from './terminal/output.ts';
 import { type ColorMode, setColorMode } from './terminal/paint.ts';
@@ -22,7 +22,7 @@ export interface GlobalOptions {
   prefix?: string;
   kubeconfig?: string;
   context?: string;
-  output?: OutputFormat;
+  output?: AnyFormat;
   actor?: string;
   requireFresh?: boolean;
   color?: ColorMode;
@@ -83,7 +83,7 @@ export class Invocation {
   }
 
   /** The format that `-o` chose among those that this command has. The first supported format is the default. */
-  format<const F extends OutputFormat>(...supported: [F, ...F[]]): F {
+  format<const F extends AnyFormat>(...supported: [F, ...F[]]): F {
     const { output = supported[0] } = this.globals;
     const found = supported.find((format) => format === output);
     if (!found) throw usageError(`This command has no -o ${output}. Choose from ${supported.join(', ')}.`);
@@ -92,7 +92,7 @@ export class Invocation {
 
   /** Finds the registry from the flags, or else the environment, or else a running `annals dev`. */
   async target(): Promise<{ endpoints: string; prefix: string | undefined; actor: string | undefined }> {
-    const dev = await this.#runningDev();
+    const dev = await this.runningDev();
     const endpoints = this.#namedEndpoints() ?? dev?.endpoints.join(',');
     const { context, actor, prefix = process.env.ANNALS_PREFIX || dev?.prefix } = this.globals;
     if (endpoints !== undefined) return { endpoints, prefix, actor };
@@ -119,14 +119,14 @@ export class Invocation {
   /** Says on standard error which registry is about to be changed. */
   async nameTarget(registry: Pick<Registry, 'prefix'>): Promise<void> {
     const { endpoints } = await this.target();
-    note(`Registry ${registry.prefix} at ${endpoints}${(await this.#runningDev()) ? ' (annals dev)' : ''}`);
+    note(`Registry ${registry.prefix} at ${endpoints}${(await this.runningDev()) ? ' (annals dev)' : ''}`);
   }
 
   /** Finds the cluster for `createClientSet` from the flags, or else KUBECONFIG, or else a running `annals dev`. */
   async cluster(): Promise<{ kubeconfig: string | undefined; context: string | undefined }> {
     const { kubeconfig, context } = this.globals;
     const named = kubeconfig ?? (process.env.KUBECONFIG || undefined);
-    const dev = await this.#runningDev();
+    const dev = await this.runningDev();
     if (!dev || (named !== undefined && named !== dev.kubeconfig)) return { kubeconfig, context };
     return { kubeconfig: dev.kubeconfig, context: dev.context };
   }
@@ -146,8 +146,8 @@ export class Invocation {
     return this.globals.endpoints ?? (process.env.ANNALS_ENDPOINTS || undefined);
   }
 
-  /** A user who names a registry does not mean a running `annals dev`, nor its cluster. */
-  async #runningDev(): Promise<RunningDev | undefined> {
+  /** The running `annals dev` that the command uses. A user who names a registry does not mean that, nor its cluster. */
+  async runningDev(): Promise<RunningDev | undefined> {
     if (this.#namedEndpoints() !== undefined) return undefined;
     return (this.#dev ??= findRunningDev({ context: this.globals.context }));
   }

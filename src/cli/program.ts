@@ -3,7 +3,7 @@ import { Command, CommanderError, Option } from 'commander';
 import { commands } from './commands/index.ts';
 import { examples, exitCodeOfAction } from './define.ts';
 import { Exit, report } from './exit.ts';
-import { FORMATS } from './terminal/formats.ts';
+import { ALL_FORMATS } from './terminal/formats.ts';
 import { write } from './terminal/output.ts';
 import { safeLines } from './terminal/text.ts';
 
@@ -21,7 +21,7 @@ export function createProgram(): Command {
     .option('--prefix <prefix>', "the registry's etcd prefix (default: ANNALS_PREFIX, else /annals)")
     .option('--kubeconfig <file>', "the cluster's kubeconfig (default: KUBECONFIG, else that of a running annals dev)")
     .option('--context <name>', 'the kubeconfig context')
-    .addOption(new Option('-o, --output <format>', 'what to print').choices(FORMATS))
+    .addOption(new Option('-o, --output <format>', 'what to print').choices(ALL_FORMATS))
     .option('--actor <name>', 'who is recorded as writing (default: ANNALS_ACTOR, else user@host)')
     .option('--require-fresh', 'exit 5 in place of a warning when mirrored data is stale')
     .addOption(new Option('--color <when>', 'colour the output').choices(['auto', 'always', 'never']))

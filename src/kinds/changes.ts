@@ -75,6 +75,11 @@ function isSetByCluster(path: string, value: unknown, field: string): boolean {
   return isKubeObject(value) && (STATUS_FIELD.test(field) || field === 'metadata.deletionTimestamp' || isPlacement);
 }
 
+/** The changed fields that someone asked for, without those that the cluster set by itself. */
+export function editedFields(path: string, before: unknown, after: unknown): FieldDifference[] {
+  return changedFields(before, after).filter(({ field }) => !isSetByCluster(path, after, field));
+}
+
 /** Lists the first few fields in the words that `describe` gives them, and counts the rest. */
 export function listFields(fields: readonly FieldDifference[], describe: (field: FieldDifference) => string): string {
   const rest = fields.length - MOST_FIELDS_ON_A_LINE;

@@ -5,6 +5,7 @@ import { healthOf, replicasOf } from './health.ts';
 import { rootOf, tableOf } from './names.ts';
 import { summarizePod } from './pods.ts';
 import { printerCell, printerField } from './printer-columns.ts';
+import { RBAC } from './relations.ts';
 import { listAt, numberAt, textAt } from './values.ts';
 
 /** A column of a collection's table. Where kubectl has the same column, the two have the same text. */
@@ -24,7 +25,6 @@ const STATUS = column('STATUS', [], (_, health) => health.label);
 
 /** Many kinds under `resource` have a STATUS of their own, so the health that Annals sees has another heading. */
 const HEALTH = { ...STATUS, heading: 'HEALTH' };
-const RBAC = 'rbac.authorization.k8s.io';
 const ROLE = reference('ROLE', 'roleRef');
 
 const COLUMNS: Readonly<Record<string, readonly KindColumn[]>> = {

@@ -66,6 +66,7 @@ export function describeFieldBriefly(difference: FieldDifference): string {
   const { field, before, after } = difference;
   if (isWithheldChange(difference)) return describeField(difference);
   if (field.endsWith('["kubectl.kubernetes.io/restartedAt"]')) return 'rollout restart';
+  if (field === 'spec.unschedulable') return after === true ? 'cordoned' : 'uncordoned';
   const name = shortName(field);
   const show = (value: unknown): string => (typeof value === 'string' && value.trim()) || printJson(value);
   if (after === undefined) return `${name} removed`;

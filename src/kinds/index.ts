@@ -3,6 +3,7 @@ export { authorOf, describeCascade, describeUser } from './authors.ts';
 export {
   changedFields,
   type ChangeSummary,
+  editedFields,
   gapSentence,
   isFirstSeen,
   isRoutine,
@@ -36,8 +37,22 @@ export { anyHomeOf, companionOf, recordIdOf, movesWithin } from './identity.ts';
 export { applicablePart } from './manifest.ts';
 export { joinHalves, type JoinedDifference, joinMovedDifferences, joinMoves, movableUidOf } from './moves.ts';
 export { findKind, labelsOfPath, parseWorkloadSegment, pathOfKind, rootOf, tableOf, workloadSegment } from './names.ts';
-export { problemsOf } from './problems.ts';
+export { isCluster, isPerson } from './people.ts';
+export { type Problem, problemsOf } from './problems.ts';
+export {
+  bindsAccount,
+  objectNameOf,
+  type Owner,
+  ownersOf,
+  podTemplateOf,
+  RBAC,
+  type Reference,
+  referencesOf,
+  selects,
+} from './relations.ts';
 export { describeOutcome, foldHistory, type HistoryEntry, RolloutFolder } from './rollouts.ts';
 export { isStandardGroup, resolveKind, STANDARD_KINDS } from './standard.ts';
+export { markdownOf } from './story/markdown.ts';
+export { creditOf, describeBlindSpot, describeObject, headlineOf, timingOf, verdictOf } from './story/sentences.ts';
 export { missingNamespaceSentence, unrecordedSentences } from './unrecorded.ts';
-export { isKubeObject, labelsOf, textAt } from './values.ts';
+export { isKubeObject, labelsOf, listAt, numberAt, textAt } from './values.ts';

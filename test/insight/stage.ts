@@ -1,22 +1,26 @@
 // One control plane, one mirror and one registry for a test file. Each test stages its incident in a namespace of its own.
 import { randomUUID } from 'node:crypto';
 import { connect, type Registry } from 'annals';
+import { why, type WhyOptions } from 'annals/insight';
 import { startMirror } from 'annals/sync';
 import { afterAll, beforeAll, test as base, vi } from 'vitest';
 import { run } from '../support/cli.ts';
-import { object, Place, servers, useServers } from '../sync/mirror/support.ts';
+import { configMap, object, Place, servers, service, useServers } from '../sync/mirror/support.ts';
 
 vi.setConfig({ testTimeout: 180_000, hookTimeout: 180_000 });
 
-const shared = {} as { registry: Registry };
+const shared = {} as { registry: Registry; behind: number };
 const PREFIX = '/stage';
 const WAIT = { timeout: 60_000, interval: 100 };
 
-export function useStage() {
+/** With `behind`, the registry's clock starts that many milliseconds in the past, until `Stage.catchUp`. */
+export function useStage(behind = 0) {
   useServers({ controllerManager: true });
   let stop: (() => Promise<void>) | undefined;
   beforeAll(async () => {
     shared.registry = await connect({ endpoints: servers.etcd.endpoints, prefix: PREFIX, connectTimeout: 30_000 });
+    shared.behind = behind;
+    shared.registry.internals.clock.now = () => Date.now() - shared.behind;
     const mirror = startMirror(shared.registry, servers.clients, { ttl: 30 });
     stop = () => mirror.stop();
     await mirror.synced;
@@ -52,6 +56,39 @@ export class Stage extends Place {
   annals(args: string) {
     const env = { ANNALS_ENDPOINTS: servers.etcd.endpoints.join(','), ANNALS_PREFIX: PREFIX, TZ: 'UTC' };
     return run(args.split(' '), { env });
+  }
+
+  /** Lets the time pass by which the registry's clock was behind. */
+  catchUp() {
+    shared.behind = 0;
+  }
+
+  /** The path of a Deployment, wherever it is filed. */
+  path(name = 'api') {
+    return `deployment/${this.ns}/*/${name}`;
+  }
+
+  why(path = this.path(), options?: WhyOptions) {
+    return why(this.registry, path, options);
+  }
+
+  /** Runs the Deployment `api` behind a Service, beside a neighbour with a ConfigMap of its own, until both are well. */
+  async deploy(api: object = deployment('api'), ...others: object[]) {
+    const neighbour = deployment('other', {}, { envFrom: [{ configMapRef: { name: 'other' } }] });
+    await this.create(...others, configMap('other'), service('api', { app: 'api' }), api, neighbour);
+    await Promise.all([this.settled(), this.settled('other')]);
+    await this.until(async () => {
+      const { endpoints = [] } = (await this.value(`endpoint/${this.ns}/api`)) ?? {};
+      return endpoints.length === 2 && endpoints.every(({ conditions }) => conditions.ready);
+    });
+  }
+
+  /** Makes changes that do the Deployment `api` no harm: two to its neighbour, and a note on its Service. */
+  async changeOtherThings() {
+    const mark = randomUUID();
+    await this.edit('configmaps', 'other', { data: { colour: mark } });
+    await this.editContainer('other', { image: `example.com/other:${mark}` });
+    await this.edit('services', 'api', { metadata: { annotations: { [mark]: 'reviewed' } } });
   }
 
   /** Waits until a condition holds. */

@@ -12,12 +12,13 @@ import { defineServe } from './serve.ts';
 import { defineExport, defineImport, defineVerify } from './transfer.ts';
 import { defineDiff, defineRestore } from './travel.ts';
 import { defineWait } from './wait.ts';
+import { defineWhy } from './why.ts';
 import { defineDelete, definePurge, definePut } from './write.ts';
 
 /** The functions that declare the commands, grouped by their heading in the help. */
 export const commands: Record<string, ((program: Command) => void)[]> = {
   Run: [defineDev, defineStatus, defineMirror, defineServe],
-  Read: [defineGet, defineList, defineWatch, defineHistory, defineEvents, defineDiff, defineKinds],
+  Read: [defineGet, defineList, defineWatch, defineHistory, defineEvents, defineDiff, defineWhy, defineKinds],
   Write: [definePut, defineDelete, defineRestore, definePurge],
   Kubernetes: [defineApply, defineRollback, defineReconcile, defineWait, defineCrd],
   Maintain: [

@@ -1,6 +1,6 @@
 import { deserialize, serialize } from 'node:v8';
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
-import { pairWithoutCredentials } from '../../gateway/access/credentials.ts';
+import { pairWithoutCredentials } from '../../insight/credentials.ts';
 import {
   changedFields,
   describeUser,

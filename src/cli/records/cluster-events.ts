@@ -1,5 +1,5 @@
 import { isChange } from '../../events/index.ts';
-import { withoutCredentials } from '../../gateway/access/credentials.ts';
+import { withoutCredentials } from '../../insight/credentials.ts';
 import { encodeSegment } from '../../keys/index.ts';
 import { type ClusterEvent, concerns, EventFolder, EVENTS, objectOfEvent, readEvent } from '../../kinds/index.ts';
 import type { Gap, HistoryOptions, Registry } from '../../store/index.ts';

@@ -1,4 +1,4 @@
-import { withoutCredentials } from '../../gateway/access/credentials.ts';
+import { withoutCredentials } from '../../insight/credentials.ts';
 import {
   authorOf,
   type CellContext,

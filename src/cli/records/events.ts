@@ -1,5 +1,5 @@
 import { isChange } from '../../events/index.ts';
-import { pairWithoutCredentials } from '../../gateway/access/credentials.ts';
+import { pairWithoutCredentials } from '../../insight/credentials.ts';
 import {
   authorOf,
   cellsOf,

@@ -2,11 +2,17 @@ import { printJson } from '../../text/index.ts';
 import { print, write } from './output.ts';
 import { safeLines } from './text.ts';
 
-/** What `-o` takes. */
+/** The formats in which records are printed. */
 export const FORMATS = ['table', 'json', 'jsonl', 'yaml', 'name', 'manifest'] as const;
 
 /** One of {@link FORMATS}. */
 export type OutputFormat = (typeof FORMATS)[number];
+
+/** What `-o` takes. Only `why` has `markdown`. */
+export const ALL_FORMATS = [...FORMATS, 'markdown'] as const;
+
+/** One of {@link ALL_FORMATS}. */
+export type AnyFormat = (typeof ALL_FORMATS)[number];
 
 /** The formats that print any value as it is. */
 export type DataFormat = 'json' | 'jsonl' | 'yaml';

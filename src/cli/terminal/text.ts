@@ -1,3 +1,5 @@
+export { shellWord } from '../../text/shell.ts';
+
 /** Control characters, line separators, and the marks that reorder text. */
 const UNSAFE = /[\p{Cc}\u2028\u2029\u202A-\u202E\u2066-\u2069]/gu;
 const SHORT_ESCAPES: Readonly<Record<string, string>> = { '\n': '\\n', '\r': '\\r', '\t': '\\t' };
@@ -24,11 +26,6 @@ export function clip(text: string, length: number): string {
 /** A number with its noun, as in `1 record` and `1,200 records`. */
 export function count(amount: number, noun: string, plural = `${noun}s`): string {
   return `${String(amount).replace(/\B(?=(\d{3})+$)/g, ',')} ${amount === 1 ? noun : plural}`;
-}
-
-/** `text` as one word of a POSIX shell command. */
-export function shellWord(text: string): string {
-  return /^[\w./:=@%+,-][\w./:=@%+,~-]*$/.test(text) ? text : `'${text.replaceAll("'", String.raw`'\''`)}'`;
 }
 
 /** How the user runs this program, for the commands that it suggests. */

@@ -1,10 +1,10 @@
+import { mayHoldCredentials, pairWithoutCredentials } from '../../insight/credentials.ts';
 import type { Definition } from '../../keys/index.ts';
 import { matchesPattern, parsePath } from '../../keys/path.ts';
 import { compileQuery, type Predicate } from '../../query/index.ts';
 import type { Entry, InvalidRecord, StateEvent } from '../../store/index.ts';
 import { patchBetween } from '../../text/index.ts';
 import { underConditions } from './conditions.ts';
-import { mayHoldCredentials, pairWithoutCredentials } from './credentials.ts';
 import { fieldPicker } from './fields.ts';
 import { gapFor } from './freshness.ts';
 import type { Grant } from './grant.ts';

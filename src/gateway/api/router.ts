@@ -17,6 +17,7 @@ import { parseQuery, withField } from './parameters.ts';
 import { deleteRecord, getRecord, putRecord } from './records.ts';
 import { getStatus } from './status.ts';
 import { watchRecords } from './watch.ts';
+import { getTimeline, getWhy } from './why.ts';
 
 /** The whole API. */
 export const operations = [
@@ -28,6 +29,8 @@ export const operations = [
   getDiff,
   getActivity,
   getCoverage,
+  getWhy,
+  getTimeline,
   watchRecords,
   getKinds,
   getStatus,

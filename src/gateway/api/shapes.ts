@@ -105,6 +105,91 @@ const Event = z.discriminatedUnion('type', [
   z.object({ type: z.literal('reset'), rev, cursor: text, reason: text }),
 ]);
 
+const object = z.object({ key: text.describe('Its latest path.'), kind: text, name: text, namespace: text.optional() });
+const health = z.object({ level: z.enum(['none', 'ok', 'warn', 'bad']), label: text });
+const relation = text.describe('What the object is to the subject, such as self, config or node.');
+const objectChange = z.object({
+  key: text,
+  rev,
+  time,
+  type: z.enum(['create', 'update', 'delete']),
+  object,
+  relation,
+  summary: text,
+  changes: z.array(z.object({ field: text, before: value, after: value })),
+  omittedChanges: z.int().optional(),
+  author: text.optional(),
+  user: written.user,
+  causedBy: written.causedBy,
+  manager: text.optional(),
+  release: text.optional(),
+  interval: z.object({ from: time, to: time }).optional().describe('Set if the change was deduced afterwards.'),
+  withheld,
+});
+const examination = {
+  subject: object,
+  from: time,
+  at: time,
+  rev,
+  gaps: z.array(
+    z.object({
+      type: z.enum(['outage', 'unrecorded', 'unreachable', 'forbidden', 'truncated']),
+      paths: z.array(text),
+      from: time,
+      to: time.optional(),
+      reason: text,
+    }),
+  ),
+};
+
+const Why = z.object({
+  ...examination,
+  health,
+  since: time.nullable().describe('When the trouble began. Null if none was found.'),
+  mayBeEarlier: mark,
+  recovered: time.optional(),
+  deleted: time.optional(),
+  symptoms: z.array(
+    z.object({
+      source: z.enum(['status', 'event']),
+      reason: text,
+      message: text,
+      time,
+      objects: z.array(object),
+      count: z.int(),
+      summary: text,
+    }),
+  ),
+  suspects: z
+    .array(
+      objectChange.extend({
+        likelihood: z.enum(['likely', 'possible', 'unlikely']),
+        reasons: z.array(text),
+        undo: text.optional(),
+      }),
+    )
+    .describe('Guesses, the likeliest first.'),
+  later: z.array(objectChange),
+  unwell: z.array(z.object({ object, health })).optional().describe('For a namespace.'),
+});
+
+const Timeline = z.object({
+  ...examination,
+  lanes: z.array(
+    z.object({
+      object,
+      relation,
+      spans: z.array(health.extend({ from: time, to: time })),
+      changes: z.array(objectChange),
+      events: z.array(z.object({ time, last: time, type: text, reason: text, message: text, count: z.int() })),
+      omittedMarks: z.int().optional(),
+      coarse: mark.describe('Neighbouring spans were joined.'),
+    }),
+  ),
+  omitted: z.object({ pods: z.int(), others: z.int() }),
+  releases: z.array(z.object({ release: text, time })),
+});
+
 /** The API's named shapes. */
 export const shapes = {
   Entry,
@@ -185,6 +270,8 @@ export const shapes = {
       'They are not counted because the archive cannot be reached, not for their number.',
     ),
   }),
+  Why,
+  Timeline,
   Heartbeat: z.object({ type: z.literal('heartbeat'), ...freshness, interval: z.int().describe('Milliseconds.') }),
   Status: z.object({
     ...freshness,

@@ -1,6 +1,6 @@
-import { builtInRule, mask, maskPair } from '../../kinds/index.ts';
-import { shownForm } from '../../store/internal.ts';
-import { isFields } from '../../text/index.ts';
+import { builtInRule, mask, maskPair } from '../kinds/index.ts';
+import { shownForm } from '../store/internal.ts';
+import { isFields } from '../text/index.ts';
 
 /** The collections in which the mirror and apply store Kubernetes objects. */
 const HOLDS_OBJECTS =

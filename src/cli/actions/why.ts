@@ -1,0 +1,73 @@
+import { timeline, why as explain, type Why } from '../../insight/index.ts';
+import { key } from '../../keys/index.ts';
+import { describeBlindSpot, markdownOf } from '../../kinds/index.ts';
+import { findProgram } from '../../local/binaries/find.ts';
+import { LOCAL_CONTEXT } from '../../local/cluster/credentials.ts';
+import type { Point } from '../../query/index.ts';
+import { usageError } from '../exit.ts';
+import type { Invocation } from '../invocation.ts';
+import { reportStale } from '../records/freshness.ts';
+import { subjectOf } from '../records/subject.ts';
+import { printWhy } from '../records/why.ts';
+import { printData } from '../terminal/formats.ts';
+import { write } from '../terminal/output.ts';
+import { Progress } from '../terminal/progress.ts';
+import { shellWord } from '../terminal/text.ts';
+import { formatInstant } from '../terminal/time.ts';
+
+interface WhyFlags {
+  namespace?: string;
+  at?: Point;
+  since?: Point;
+}
+
+export async function why(cli: Invocation, options: WhyFlags, object?: string, name?: string): Promise<void> {
+  const format = cli.format('table', 'json', 'yaml', 'markdown');
+  const { namespace, at, since } = options;
+  if (object === undefined && namespace === undefined)
+    throw usageError('Name what to explain: KIND/NAME -n NAMESPACE, or only -n NAMESPACE.');
+  const registry = await cli.connect();
+  const typed = name === undefined ? object : `${object}/${name}`;
+  const subject = typed === undefined ? undefined : await subjectOf(registry, typed, { namespace }, true);
+  if (subject?.kind && !subject.named)
+    throw usageError(`Name one object, as in ${typed}/NAME, or give only -n NAMESPACE.`);
+  if (subject?.kind?.namespaced && namespace === undefined)
+    throw usageError(`Say where ${typed} is, with -n NAMESPACE.`);
+  const path = String(subject?.selection ?? key.namespace(namespace!));
+
+  const { signal } = cli;
+  using progress = new Progress('Reading history');
+  const answer = await explain(registry, path, {
+    at,
+    since,
+    signal,
+    programs: { annals: cli.command, kubectl: await kubectlOf(cli) },
+  });
+  const lanes =
+    format === 'markdown'
+      ? await timeline(registry, path, { at: answer.rev, since: new Date(answer.from), signal })
+      : undefined;
+  progress.stop();
+  if (cli.globals.requireFresh) requireFresh(cli, answer);
+  if (format === 'table') printWhy(answer);
+  else if (format === 'markdown') write(markdownOf(answer, lanes));
+  else await printData(format, answer);
+}
+
+/** With `annals dev`, a suggested kubectl is aimed at the cluster that it mirrors, whatever the user's context is. */
+async function kubectlOf(cli: Invocation): Promise<string> {
+  const dev = await cli.runningDev();
+  if (!dev) return 'kubectl';
+  const { kubeconfig, context } = dev;
+  if (context === LOCAL_CONTEXT && kubeconfig) {
+    // A new user may have no kubectl but the one that `annals dev` installed.
+    return [await findProgram('kubectl', { signal: cli.signal }), '--kubeconfig', kubeconfig].map(shellWord).join(' ');
+  }
+  // kubectl's flag takes one file, so what may be a list of them goes into the variable.
+  return `${kubeconfig ? `KUBECONFIG=${shellWord(kubeconfig)} ` : ''}kubectl --context ${shellWord(context)}`;
+}
+
+function requireFresh(cli: Invocation, { gaps }: Why): void {
+  const lasting = gaps.filter(({ type, to }) => to === undefined && (type === 'outage' || type === 'unrecorded'));
+  if (lasting.length > 0) reportStale(cli, lasting.map((gap) => describeBlindSpot(gap, formatInstant)).join('\n'));
+}
