@@ -1,4 +1,5 @@
-import type { EventMark, HealthSpan, Lane, ObjectChange, Why } from '../../client/index.ts';
+import type { BlindSpot, EventMark, HealthSpan, Lane, ObjectChange, Why } from '../../client/index.ts';
+import { matchesPattern } from '../../keys/path.ts';
 import { recordIdOf } from '../../kinds/index.ts';
 
 const SHORTEST_MS = 10_000;
@@ -69,6 +70,21 @@ export function marksOf(lane: Lane, scale: number): Mark[] {
   }
   for (const { happenings } of marks) happenings.sort((a, b) => a.time - b.time);
   return marks.sort((a, b) => a.lead.time - b.lead.time);
+}
+
+/** The times in which an object's changes are not known. */
+export function blindSpotsOn({ object }: Lane, gaps: readonly BlindSpot[]): BlindSpot[] {
+  const covers = (path: string): boolean => path === '' || matchesPattern(path.split('/'), object.key);
+  return gaps.filter(({ paths }) => paths.some(covers));
+}
+
+/** Where a label of `width` pixels can start between `left` and `right`, clear of the marks at `taken`, if anywhere. */
+export function roomForLabel(left: number, right: number, width: number, taken: readonly number[]): number | undefined {
+  let start = left + MARK_WIDTH / 2;
+  for (const mark of taken) {
+    if (mark + MARK_WIDTH / 2 > start && mark - MARK_WIDTH / 2 < start + width) start = mark + MARK_WIDTH * 0.75;
+  }
+  return start + width < right ? start : undefined;
 }
 
 /** How an address names a lane, or the mark on it that holds what happened at `time`. The name outlasts a move. */

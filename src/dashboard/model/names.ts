@@ -10,8 +10,8 @@ export type NameSplitter = (name: string) => NamePart[];
 /** Shorter names fit anywhere, and longer texts are not names. */
 const LONG_NAME = /^\S{20,320}$/;
 const WORD_START = /(?=[-_./:=,@])/;
-/** An image's version is worth reading even where all rows have the same. */
-const IMAGE_TAG = /:[\w.-]{1,12}$/;
+/** An image's version, or else a name's last word, is worth reading even where no neighbour differs in it. */
+const ENDING = /(:[\w.-]{1,12}|[-_./=][^-_./=]{1,8})$/;
 /** Cutting a piece of this length would save no room. */
 const SHORT_PIECE = 3;
 const FORK = Symbol('several words follow');
@@ -29,11 +29,11 @@ export function nameSplitter(names: Iterable<string>): NameSplitter {
   }
   return (name) => {
     if (!LONG_NAME.test(name)) return [{ text: name, telling: false }];
-    const tag = IMAGE_TAG.exec(name);
+    const ending = ENDING.exec(name)?.index ?? Infinity;
     const parts: NamePart[] = [];
     let start = '';
     for (const word of name.split(WORD_START)) {
-      const telling = start.length >= (tag?.index ?? Infinity) || following.get(start) === FORK;
+      const telling = start.length >= ending || following.get(start) === FORK;
       const last = parts.at(-1);
       if (last?.telling === telling) last.text += word;
       else parts.push({ text: word, telling });

@@ -1,15 +1,12 @@
-import type { BlindSpot, ObjectChange, Relation, Why } from '../../client/index.ts';
+import type { BlindSpot, FieldDifference, Relation, Suspect, Why } from '../../client/index.ts';
 import {
   areTextFiles,
   changedLines,
-  describeCascade,
+  describeBlindSpot,
   isEventPath,
   isWithheldChange,
   rootOf,
 } from '../../kinds/index.ts';
-import type { FieldDifference } from '../../kinds/index.ts';
-import { formatDuration } from '../../query/time.ts';
-import { listNames } from '../../text/index.ts';
 import { printYaml } from '../../text/yaml/index.ts';
 import { type DiffLine, linesOf, withEdits } from './diff.ts';
 import { formatTime } from './time.ts';
@@ -44,39 +41,14 @@ export function describeRelation(relation: Relation): string {
   return RELATIONS[relation];
 }
 
-/** When the trouble began and ended, as a heading. */
-export function headlineOf({ since, recovered, deleted, mayBeEarlier, from, at }: Why): string {
-  const end = deleted ? `; deleted at ${formatTime(deleted)}` : '';
-  if (since === null) return `No trouble was found since ${formatTime(from)}${end}`;
-  const start = formatTime(since) + (mayBeEarlier ? ' or earlier' : '');
-  const length = formatDuration(Date.parse(recovered ?? deleted ?? at) - Date.parse(since));
-  return `${recovered ? `Was unwell from ${start} to ${formatTime(recovered)}` : `Unwell since ${start}`}, for ${length}${end}`;
+/** The suspect that the answer leads with. Undefined if nothing went wrong, or if nothing points to any change. */
+export function firstSuspectOf({ since, deleted, suspects: [first] }: Why): Suspect | undefined {
+  return (since ?? deleted) && first?.likelihood !== 'unlikely' ? first : undefined;
 }
 
-/** When a change was made, and how that lies to the start of the trouble. */
-export function describeWhen({ time, interval }: ObjectChange, since: string | null): string {
-  if (interval) return `between ${formatTime(interval.from)} and ${formatTime(interval.to)}, deduced afterwards`;
-  if (since === null) return formatTime(time);
-  const lead = Date.parse(since) - Date.parse(time);
-  if (Math.abs(lead) < 1000) return `${formatTime(time)}, as the trouble began`;
-  return `${formatTime(time)}, ${formatDuration(Math.abs(lead))} ${lead > 0 ? 'before' : 'after'} the trouble began`;
-}
-
-/** What is known about a change's author beyond the name: the tool, the address, the release and the first cause. */
-export function describeCircumstances({ user, manager, release, causedBy }: ObjectChange): string[] {
-  const tool = user && (user.agent ?? manager);
-  return [
-    tool && `with ${tool}`,
-    user?.address && `from ${user.address}`,
-    release && `release ${release}`,
-    causedBy && describeCascade(causedBy),
-  ].filter((part): part is string => Boolean(part));
-}
-
-/** A part of the story that is not known, as a sentence. */
-export function describeBlindSpot({ paths, from, to, reason }: BlindSpot): string {
-  const when = to ? `from ${formatTime(from)} to ${formatTime(to)}` : `since ${formatTime(from)}`;
-  return `Not known ${when}: ${reason.replace(/\.$/, '')} (${listNames(paths.map((path) => path || 'all records'))}).`;
+/** One sentence for each part of the story that is not known. */
+export function blindSpotSentences(gaps: readonly BlindSpot[]): string[] {
+  return [...new Set(gaps.map((gap) => describeBlindSpot(gap, formatTime)))];
 }
 
 /** Changed fields as the lines of a diff: each field's name, and then its value before and after. */

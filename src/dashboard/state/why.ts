@@ -5,7 +5,8 @@ import { usePage } from './page.ts';
 import { type Query, useQuery } from './query.ts';
 import { momentOf, pointOf } from './route.ts';
 
-const REFRESH_MS = 10_000;
+/** How often the present is read again: as a rule, and while the timeline has a lane for every pod. */
+const [REFRESH_MS, SLOW_REFRESH_MS] = [10_000, 30_000];
 /** How many pods have a lane at first, and how many may have one. */
 const [FIRST_PODS, MOST_PODS] = [50, 2000];
 
@@ -23,12 +24,12 @@ export interface Explanation {
 export function useExplanation(path: string): Explanation {
   const { client, status, route, now } = usePage();
   const { at, rev } = pointOf(route);
+  const [pods, setPods] = useState(FIRST_PODS);
   const why = useQuery((signal) => client.why(path, { at: rev ?? at, signal }), {
     subject: [client, path, momentOf(route)],
-    refresh: [route.at ?? Math.floor(now / REFRESH_MS)],
+    refresh: [route.at ?? Math.floor(now / (pods === FIRST_PODS ? REFRESH_MS : SLOW_REFRESH_MS))],
   });
 
-  const [pods, setPods] = useState(FIRST_PODS);
   const stretch = why.data && stretchOf(why.data);
   function stretchOf(answer: Why): Explanation['stretch'] {
     const limits = { start: Date.parse(status.oldest?.time ?? '') || 0, end: Date.parse(answer.at) };
@@ -37,9 +38,16 @@ export function useExplanation(path: string): Explanation {
     return { ...(start < end ? { start, end } : storyStretch(answer, limits.start)), limits };
   }
   const timeline = useQuery(
-    async (signal) =>
-      stretch && client.timeline(path, { since: new Date(stretch.start), at: new Date(stretch.end), pods, signal }),
-    { subject: [client, path, momentOf(route)], refresh: [stretch?.start, stretch?.end, pods] },
+    async (signal) => {
+      if (!stretch) return undefined;
+      const end = stretch.end === stretch.limits.end ? rev : undefined;
+      return client.timeline(path, { since: new Date(stretch.start), at: end ?? new Date(stretch.end), pods, signal });
+    },
+    {
+      subject: [client, path, momentOf(route)],
+      refresh: [stretch?.start, stretch?.end],
+      moment: `${route.since} ${route.until} ${pods}`,
+    },
   );
   return {
     why,

@@ -1,8 +1,9 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import type { ObjectChange, Suspect, Why } from '../../../client/index.ts';
-import { count, formatTime } from '../../model/time.ts';
-import { describeBlindSpot, describeRelation, headlineOf } from '../../model/why.ts';
+import { headlineOf, verdictOf } from '../../../kinds/index.ts';
+import { formatTime } from '../../model/time.ts';
+import { blindSpotSentences, describeRelation, firstSuspectOf } from '../../model/why.ts';
 import { CopyButton } from '../copy-button.tsx';
 import { Status } from '../notice.tsx';
 import { WhyButton } from './button.tsx';
@@ -18,24 +19,25 @@ const VERDICTS: Record<Suspect['likelihood'], string> = {
 /** What was wrong and since when, beside the changes that may have caused it. */
 export function Answer({ why }: { why: Why }): VNode {
   const { symptoms, suspects, later, gaps, unwell, since } = why;
-  const [first] = since === null ? [] : suspects.filter(({ likelihood }) => likelihood !== 'unlikely');
+  const first = firstSuspectOf(why);
   const others = suspects.filter((suspect) => suspect !== first);
   const renderChange = (change: ObjectChange | Suspect): VNode => (
     <OtherChange key={`${change.rev} ${change.key}`} change={change} since={since} />
   );
   return (
     <div class="answer">
+      <h3>{headlineOf(why, formatTime)}</h3>
       <section class="trouble" aria-label="What is wrong">
-        <h3>{headlineOf(why)}</h3>
         <Items
+          title="Symptoms"
           items={symptoms}
           render={({ source, summary, message, time }) => (
             <li key={`${source} ${summary}`} class="symptom">
-              <strong>{summary}</strong>{' '}
-              <span class="hint">
-                {source === 'event' && 'Event, '}from {formatTime(time)}
-              </span>
-              {message && <p title={message}>{message}</p>}
+              <time dateTime={time}>{formatTime(time)}</time>
+              <div>
+                {summary}
+                {message && <p title={message}>{message}</p>}
+              </div>
             </li>
           )}
         />
@@ -53,19 +55,21 @@ export function Answer({ why }: { why: Why }): VNode {
           )}
         />
       </section>
-      {since !== null && (first ? <FirstSuspect suspect={first} since={since} /> : <NoSuspect why={why} />)}
-      <section class="others" aria-label="Other changes">
-        <Items title={since === null ? 'Recent changes' : 'Also changed before'} items={others} render={renderChange} />
-        <Items title="Changed since" items={later} render={renderChange} />
+      <div class="verdict">
+        {first ? <FirstSuspect suspect={first} since={since} /> : since && <NoSuspect why={why} />}
         <Items
-          title="A cause may lie in what is not known"
-          items={[...new Set(gaps.map(describeBlindSpot))]}
+          title={since ? 'A cause may lie in what is not known' : 'Not known'}
+          items={blindSpotSentences(gaps)}
           render={(text) => (
             <li key={text} class="blind-spot">
               {text}
             </li>
           )}
         />
+      </div>
+      <section class="others" aria-label="Other changes">
+        <Items title={since === null ? 'Recent changes' : 'Also changed before'} items={others} render={renderChange} />
+        <Items title="Changed since" items={later} render={renderChange} />
       </section>
     </div>
   );
@@ -97,32 +101,25 @@ function Items<T>({
   );
 }
 
-function FirstSuspect({ suspect, since }: { suspect: Suspect; since: string }): VNode {
+function FirstSuspect({ suspect, since }: { suspect: Suspect; since: string | null }): VNode {
   return (
     <section class={`suspect ${suspect.likelihood}`} aria-label="First suspect">
       <h4>
         {VERDICTS[suspect.likelihood]} <span class="hint">a guess, not proof</span>
       </h4>
-      <h3>
-        <ObjectLabel object={suspect.object} />: {suspect.summary}
-      </h3>
+      <p>
+        <ObjectLabel object={suspect.object} />
+      </p>
+      <h3>{suspect.summary}</h3>
       <Evidence change={suspect} since={since} />
     </section>
   );
 }
 
-function NoSuspect({ why: { from, suspects, gaps } }: { why: Why }): VNode {
-  const finding =
-    suspects.length === 0
-      ? `Nothing that it depends on is known to have changed between ${formatTime(from)} and the trouble.`
-      : `${count(suspects.length, 'change')} came before the trouble, but nothing points to ${suspects.length === 1 ? 'it' : 'them'}.`;
+function NoSuspect({ why }: { why: Why }): VNode {
   return (
-    <section class="suspect" aria-label="First suspect">
-      <h3>No suspect</h3>
-      <p>
-        {finding} The cause may lie {gaps.length > 0 && 'in what is not known, or '}outside Kubernetes, as in traffic,
-        data or another service.
-      </p>
+    <section class="suspect" aria-label="No suspect">
+      <p>{verdictOf(why, formatTime)}</p>
     </section>
   );
 }
@@ -132,7 +129,7 @@ function Evidence({ change, since }: { change: ObjectChange & Partial<Suspect>; 
   const { reasons = [], undo, object } = change;
   return (
     <>
-      <Byline change={change} since={since} />
+      <Byline change={change} since={since} withTime />
       <ChangedFields change={change} />
       <p class="reasons">
         {reasons.join(' ')} <HistoryLink object={object} />
@@ -149,13 +146,19 @@ function Evidence({ change, since }: { change: ObjectChange & Partial<Suspect>; 
 }
 
 function OtherChange({ change, since }: { change: ObjectChange & Partial<Suspect>; since: string | null }): VNode {
-  const { time, object, summary, author, relation, likelihood } = change;
+  const { time, object, summary, relation, likelihood } = change;
   return (
     <li>
       <details>
-        <summary title={`${describeRelation(relation)}: ${summary}`}>
-          <time dateTime={time}>{formatTime(time)}</time> <ObjectLabel object={object} />: {summary}{' '}
-          <span class="hint">{[author, since && likelihood].filter(Boolean).join(' · ')}</span>
+        <summary title={describeRelation(relation)}>
+          <time dateTime={time}>{formatTime(time)}</time>
+          <div>
+            {summary}{' '}
+            <span class="hint">
+              · {object.kind} {object.name}
+            </span>
+          </div>
+          <span class="hint">{since && likelihood}</span>
         </summary>
         <Evidence change={change} since={since} />
       </details>

@@ -1,7 +1,8 @@
 import type { VNode } from 'preact';
 import type { ObjectChange, ObjectName } from '../../../client/index.ts';
-import { count } from '../../model/time.ts';
-import { describeCircumstances, describeWhen, fieldLines } from '../../model/why.ts';
+import { creditOf, timingOf } from '../../../kinds/index.ts';
+import { count, formatTime } from '../../model/time.ts';
+import { fieldLines } from '../../model/why.ts';
 import { usePage } from '../../state/page.ts';
 import { Diff } from '../code.tsx';
 
@@ -14,12 +15,25 @@ export function ObjectLabel({ object }: { object: ObjectName }): VNode {
   );
 }
 
-/** Who made a change, and when. `since` is the start of the trouble. */
-export function Byline({ change, since }: { change: ObjectChange; since: string | null }): VNode {
+interface BylineProps {
+  change: ObjectChange;
+  /** The start of the trouble. */
+  since: string | null;
+  withTime?: boolean;
+}
+
+/** Who made a change, and how its time lies to the start of the trouble. */
+export function Byline({ change, since, withTime = false }: BylineProps): VNode {
+  const { time, interval } = change;
+  const when = interval
+    ? [`Between ${formatTime(interval.from)} and ${formatTime(interval.to)}`]
+    : [withTime && formatTime(time), timingOf(change, { since })].filter(Boolean);
+  const { address } = change.user ?? {};
   return (
     <p class="byline">
-      {change.author ? <strong>{change.author}</strong> : 'Unknown author'}
-      {[...describeCircumstances(change), describeWhen(change, since)].map((part) => ` · ${part}`)}
+      {when.map((part) => `${part}, `)}
+      <span class="credit">{creditOf(change)}</span>
+      {address && `, from ${address}`}
     </p>
   );
 }

@@ -1,7 +1,17 @@
 import type { VNode } from 'preact';
-import type { Lane, ObjectChange } from '../../../client/index.ts';
+import type { BlindSpot, Lane, ObjectChange } from '../../../client/index.ts';
+import { describeBlindSpot } from '../../../kinds/index.ts';
 import { formatDuration } from '../../../query/time.ts';
-import { type Happening, happeningsOf, type Mark, markName, marksOf, type Stretch } from '../../model/lanes.ts';
+import {
+  blindSpotsOn,
+  type Happening,
+  happeningsOf,
+  type Mark,
+  markName,
+  marksOf,
+  roomForLabel,
+  type Stretch,
+} from '../../model/lanes.ts';
 import type { NameSplitter } from '../../model/names.ts';
 import { count, formatTime } from '../../model/time.ts';
 import { describeRelation } from '../../model/why.ts';
@@ -20,6 +30,7 @@ export interface Scale extends Stretch {
   /** The pixels that a millisecond takes. */
   pixels: number;
   split: NameSplitter;
+  gaps: readonly BlindSpot[];
   /** The start of the trouble, and the first suspect. */
   since: string | null;
   suspect: ObjectChange | undefined;
@@ -58,7 +69,7 @@ export function LaneRow({ lane, scale, open, isTabStop, onOpen }: Props): VNode 
     return (
       <button
         key={lead.time}
-        class={`mark ${isSuspect ? 'change first' : lead.type === 'change' ? 'change' : warns ? 'warning' : 'event'}`}
+        class={`mark ${isSuspect ? 'edit first' : lead.type === 'change' ? 'edit' : warns ? 'warning' : 'event'}`}
         style={{ left: positionIn(scale, lead.time).left }}
         title={label}
         aria-label={label}
@@ -69,6 +80,8 @@ export function LaneRow({ lane, scale, open, isTabStop, onOpen }: Props): VNode 
     );
   }
 
+  const xOf = (time: number): number => Math.max(0, time - scale.start) * scale.pixels;
+  const taken = marks.map(({ lead }) => xOf(lead.time));
   const toggle = (): void => onOpen(isWhollyOpen ? undefined : markName(lane));
   return (
     <li class={open ? 'lane open' : 'lane'}>
@@ -87,19 +100,27 @@ export function LaneRow({ lane, scale, open, isTabStop, onOpen }: Props): VNode 
       <div class="track">
         {spans.map(({ from, to, level, label }) => {
           const [start, end] = [Date.parse(from), Date.parse(to)];
-          const hasRoom = (end - Math.max(start, scale.start)) * scale.pixels > label.length * CHARACTER + 24;
+          const labelAt = roomForLabel(xOf(start), xOf(end), label.length * CHARACTER, taken);
           return (
             <span
               key={from}
               class={`span level-${level}`}
-              style={positionIn(scale, start, end)}
+              style={{ ...positionIn(scale, start, end), textIndent: `${(labelAt ?? 0) - xOf(start)}px` }}
               title={`${label || 'Existed'} from ${formatTime(from)} to ${formatTime(to)}`}
               onClick={toggle}
             >
-              {hasRoom && label}
+              {labelAt !== undefined && label}
             </span>
           );
         })}
+        {blindSpotsOn(lane, scale.gaps).map((gap, index) => (
+          <span
+            key={index}
+            class="unseen"
+            style={positionIn(scale, Date.parse(gap.from), gap.to ? Date.parse(gap.to) : scale.end)}
+            title={describeBlindSpot(gap, formatTime)}
+          />
+        ))}
         {marks.map(renderMark)}
       </div>
       {open && <Story lane={lane} happenings={openMark?.happenings ?? happeningsOf(lane, true)} since={scale.since} />}

@@ -4,7 +4,7 @@ import type { Timeline, Why } from '../../../client/index.ts';
 import { markName, parseMarkName } from '../../model/lanes.ts';
 import { nameSplitter } from '../../model/names.ts';
 import { formatTick, formatTime } from '../../model/time.ts';
-import { describeBlindSpot } from '../../model/why.ts';
+import { firstSuspectOf } from '../../model/why.ts';
 import { spacingFor, ticksOf } from '../../model/window.ts';
 import { useSize } from '../../state/browser.ts';
 import { arrowKeysAmong } from '../../state/focus.ts';
@@ -25,17 +25,17 @@ function onKeyDown(event: KeyboardEvent): void {
   next?.querySelector('button')?.focus();
 }
 
-/** A lane for each object under one axis, crossed by the releases, the start of the trouble and what is not known. */
+/** A lane for each object under one axis, crossed by the releases and by the start of the trouble. */
 export function Lanes({ timeline, why }: { timeline: Timeline; why: Why }): VNode {
   const { route, navigate } = usePage();
   const axis = useRef<HTMLDivElement>(null);
   const { width } = useSize(axis);
-  const [first] = why.since === null ? [] : why.suspects.filter(({ likelihood }) => likelihood !== 'unlikely');
+  const first = firstSuspectOf(why);
   const scale = useMemo((): Scale => {
     const [start, end] = [Date.parse(timeline.from), Date.parse(timeline.at)];
     const span = Math.max(1, end - start);
     const split = nameSplitter(timeline.lanes.map(({ object }) => object.name));
-    return { start, end, span, pixels: width / span, split, since: why.since, suspect: first };
+    return { start, end, span, pixels: width / span, split, gaps: timeline.gaps, since: why.since, suspect: first };
   }, [timeline, width, why.since, first?.rev]);
 
   // There may be 2,000 lanes, so a lane is drawn again only if it is the one that is open.
@@ -76,16 +76,6 @@ export function Lanes({ timeline, why }: { timeline: Timeline; why: Why }): VNod
       </div>
       <div class="lanes-body">
         <div class="crossings">
-          {timeline.gaps
-            .filter(({ type }) => type === 'outage' || type === 'unreachable')
-            .map((gap, index) => (
-              <div
-                key={index}
-                class="gap"
-                title={describeBlindSpot(gap)}
-                style={positionIn(scale, Date.parse(gap.from), gap.to ? Date.parse(gap.to) : scale.end)}
-              />
-            ))}
           {timeline.releases.map(({ release, time }) => (
             <i key={`${release} ${time}`} style={{ left: positionIn(scale, Date.parse(time)).left }} />
           ))}

@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import type { Why } from '../../../client/index.ts';
-import { parseMarkName, zoomed } from '../../model/lanes.ts';
+import { blindSpotsOn, parseMarkName, zoomed } from '../../model/lanes.ts';
 import { count, formatTime } from '../../model/time.ts';
-import { describeBlindSpot } from '../../model/why.ts';
+import { blindSpotSentences } from '../../model/why.ts';
 import { usePage } from '../../state/page.ts';
 import type { Explanation } from '../../state/why.ts';
 import { Failure, Loading } from '../notice.tsx';
@@ -14,7 +14,7 @@ const ZOOM = 3;
 export function TimelineSection({ why, explanation }: { why: Why; explanation: Explanation }): VNode {
   const { route, navigate } = usePage();
   const { timeline, stretch, showAllPods } = explanation;
-  const { data, failure } = timeline;
+  const { data, failure, behind } = timeline;
 
   /** Zooms around the open mark, or else the start of the trouble. */
   function zoom(factor: number): void {
@@ -27,6 +27,8 @@ export function TimelineSection({ why, explanation }: { why: Why; explanation: E
   }
 
   const { pods = 0, others = 0 } = data?.omitted ?? {};
+  const told = blindSpotSentences(why.gaps);
+  const untold = blindSpotSentences(data?.gaps ?? []).filter((text) => !told.includes(text));
   const omitted = [pods > 0 && count(pods, 'more pod'), others > 0 && count(others, 'other object')].filter(Boolean);
   return (
     <section class="timeline" aria-label="Timeline">
@@ -37,10 +39,11 @@ export function TimelineSection({ why, explanation }: { why: Why; explanation: E
             {formatTime(data.from)} to {formatTime(data.at)}
           </span>
         )}
+        {behind && <span class="hint loading">Loading…</span>}
         <span class="spacer" />
         <span class="key" aria-hidden="true">
           <span>
-            <i class="mark change" /> change
+            <i class="mark edit" /> change
           </span>
           <span>
             <i class="mark warning" /> warning
@@ -48,9 +51,9 @@ export function TimelineSection({ why, explanation }: { why: Why; explanation: E
           <span>
             <i class="mark event" /> Event
           </span>
-          {data?.gaps.some(({ type }) => type === 'outage' || type === 'unreachable') && (
+          {data?.lanes.some((lane) => blindSpotsOn(lane, data.gaps).length > 0) && (
             <span>
-              <i class="gap" /> not known
+              <i class="unseen" /> not known
             </span>
           )}
         </span>
@@ -73,6 +76,7 @@ export function TimelineSection({ why, explanation }: { why: Why; explanation: E
       {omitted.length > 0 && (
         <p class="byline">
           Left out: {omitted.join(' and ')}. Those that were well and unchanged are left out first.{' '}
+          {behind && 'Loading…'}
           {pods > 0 && showAllPods && (
             <button class="link" onClick={showAllPods}>
               Show more pods
@@ -80,7 +84,7 @@ export function TimelineSection({ why, explanation }: { why: Why; explanation: E
           )}
         </p>
       )}
-      {[...new Set(data?.gaps.map(describeBlindSpot))].map((text) => (
+      {untold.map((text) => (
         <p key={text} class="byline">
           {text}
         </p>

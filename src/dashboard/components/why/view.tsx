@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
+import { markdownOf } from '../../../kinds/index.ts';
 import { describeKey } from '../../model/scope.ts';
 import { formatTime } from '../../model/time.ts';
 import { useShortcut } from '../../state/browser.ts';
@@ -56,6 +57,7 @@ export function WhyView({ path }: { path: string }): VNode {
             </>
           )}
           {why && <CopyButton label="Copy link" text={lastingAddress} />}
+          {why && <CopyButton label="Copy as Markdown" text={() => markdownOf(why, explanation.timeline.data)} />}
         </span>
       </div>
       <div ref={scroller} class="scroller" tabIndex={-1}>
