@@ -5,3 +5,4 @@ export type * from './objects.ts';
 export * from './stream.ts';
 export * from './users.ts';
 export type * from './why.ts';
+export type * from './requests.ts';

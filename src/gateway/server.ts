@@ -75,6 +75,16 @@ export function serveWaiting(options: GatewayOptions & ListenOptions): Promise<L
   return listen(listener, options, { maxSockets: SPARE_SOCKETS });
 }
 
+/** Serves any listener, with the gateway's timeouts and its orderly shutdown. `ca` vouches for clients' certificates. */
+export function serveListener(listener: RequestListener, options: ListenOptions, ca?: string): Promise<Listening> {
+  const verifying = ca !== undefined && { ca, requestCert: true, rejectUnauthorized: false };
+  return listen(
+    listener,
+    { ...options, tls: options.tls && { ...options.tls, ...verifying } },
+    { maxSockets: SPARE_SOCKETS },
+  );
+}
+
 function namesIn(host: string | undefined): string[] {
   return host === undefined || host.includes(':') ? [] : [host];
 }

@@ -42,12 +42,26 @@ export interface RecordSource {
   readonly settingsNote: string;
   /** The start of the names of the notes that say what it has recorded, from when to when. */
   readonly coverageNotes: string;
+  /** How its records are matched with the requests that changed them. */
+  readonly requests: RequestRules;
   /** Tells someone who tried to write one of its records what to do instead. */
   readonly howToChange: string;
   /** Completes the sentence "This record is …" for a refused restore, and leads into the list of steps. */
   readonly whyNoRestore: string;
   /** The step that returns one of its records to how it was at a revision. */
   howToRestore(record: RestoreWish): Promise<string>;
+}
+
+/** What the store must know of a source's objects to find who changed them. */
+export interface RequestRules {
+  /** The subject under which the requests for a record are filed. Undefined if no request writes such a record. */
+  subjectOf(path: string): string | undefined;
+  /** What a value says of itself. `deleted` is the time at which its deletion was asked for, in milliseconds. */
+  identify(value: unknown): { uid?: string | undefined; version?: string | undefined; deleted?: number | undefined };
+  /** Whether a user is the system's own, such as a controller. */
+  isSystem(name: string): boolean;
+  /** The objects whose deletion would take this one along, the most distant first, and when this one was created. */
+  ownersOf(path: string, value: unknown): { subject: string; uid?: string; created: number }[];
 }
 
 /** A record that someone wanted to restore. */

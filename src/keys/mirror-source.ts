@@ -1,4 +1,5 @@
 import type { RecordSource, RestoreWish } from './definition.ts';
+import { mirrorRequests } from './mirror-requests.ts';
 import { NONE } from './path.ts';
 
 /** The mirror derives these records, or the cluster registers them by itself. There is no manifest to apply. */
@@ -12,6 +13,7 @@ export const mirrorSource: RecordSource = {
   name: 'mirror',
   settingsNote: 'mirroring/scope',
   coverageNotes: 'mirroring/coverage/',
+  requests: mirrorRequests,
   howToChange: 'Change the object in Kubernetes, and the mirror will follow.',
   whyNoRestore: 'mirrored from Kubernetes. Instead, with kubectl pointed at that cluster',
   howToRestore,

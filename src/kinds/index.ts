@@ -27,7 +27,7 @@ export { type CellContext, cellsOf, columnsOf, type KindColumn } from './columns
 export { COPIES, findCredentials, SHORTEST_RECOGNISED } from './credentials/find.ts';
 export { byId, keepLive, mask, maskPair, replaceCredentials, scrub } from './credentials/mask.ts';
 export { builtInRule, type CredentialOptions, type CredentialRule, credentialRule } from './credentials/names.ts';
-export { countOf, encrypted, isPlaceholder, WITHHELD, withheld } from './credentials/placeholders.ts';
+export { countOf, encrypted, isPlaceholder, PLACEHOLDER, WITHHELD, withheld } from './credentials/placeholders.ts';
 export { type Credential, placeholdersIn, withheldFields } from './credentials/places.ts';
 export { differences } from './differences.ts';
 export { areTextFiles, changedLines } from './excerpts.ts';
@@ -55,4 +55,4 @@ export { isStandardGroup, resolveKind, STANDARD_KINDS } from './standard.ts';
 export { markdownOf } from './story/markdown.ts';
 export { creditOf, describeBlindSpot, describeObject, headlineOf, timingOf, verdictOf } from './story/sentences.ts';
 export { missingNamespaceSentence, unrecordedSentences } from './unrecorded.ts';
-export { isKubeObject, labelsOf, listAt, numberAt, textAt } from './values.ts';
+export { conditionAt, isKubeObject, labelsOf, listAt, numberAt, textAt } from './values.ts';

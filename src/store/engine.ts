@@ -51,6 +51,9 @@ import { deleteAll } from './records/write/delete.ts';
 import { SingleWrites } from './records/write/single-writes.ts';
 import { transact } from './records/write/transaction.ts';
 import { RecordWriter } from './records/write/writer.ts';
+import { Authors } from './requests/authors.ts';
+import { RequestLog } from './requests/log.ts';
+import { tidyRequests } from './requests/upkeep.ts';
 
 /** How long `close` gives writes, leaders and the keeper to finish. */
 const CLOSE_MS = 5000;
@@ -78,6 +81,7 @@ export interface Engine extends LiveParts, Internals {
 
 /** What `registry.internals` gives to the other layers of Annals. */
 export interface Internals extends Pick<LiveParts, 'clock' | 'codec' | 'records' | 'saved' | 'watch'> {
+  readonly requests: RequestLog;
   sourceStates(options: CallOptions): Promise<Map<string, MirrorState>>;
   /** What a source has recorded. Undefined if it has never run. */
   coverage(source: RecordSource, options: CallOptions): Promise<Coverage[] | undefined>;
@@ -97,9 +101,20 @@ export async function openEngine(options: ConnectOptions, importer = false): Pro
 
   const snapshots = new Snapshots(journalParts);
   const writer = new RecordWriter(journalParts);
-  const base = { ...journalParts, snapshots, writer, records: new RecordReader({ ...core, snapshots }) };
+  const authors = new Authors(journalParts);
+  const base = {
+    ...journalParts,
+    snapshots,
+    writer,
+    authors,
+    records: new RecordReader({ ...core, snapshots, authors }),
+  };
   const notes = new Notes(base);
-  const journal = new Journal(journalParts, notes, offClock);
+  const journal = new Journal(
+    { ...journalParts, afterTrim: (signal) => tidyRequests(journalParts, signal) },
+    notes,
+    offClock,
+  );
   const keeper = new Keeper(journalParts, journal, notes, () => standAsShipper({ ...journalParts, notes }));
   writer.onWrite = (records, bytes) => {
     keeper.noticeWrite(records, bytes);
@@ -128,6 +143,7 @@ export async function openEngine(options: ConnectOptions, importer = false): Pro
     saved: new SavedVersions(core),
     hub: new WatchHub(base),
     status$: monitorHealth(core),
+    requests: new RequestLog(base),
     archiveHoldUp: ({ signal }) => archiveHoldUp(journalParts, signal),
     sourceStates: (given) => sourceStates(core, given),
     coverage: (source, { signal }) => readCoverage(base, source, [''], signal),

@@ -11,6 +11,8 @@ export { formatCursor, markOf, parseCursor, type Position, withMark } from './co
 export { DamagedArchiveError, notFound } from './core/errors.ts';
 export { behindReason, notesOfSource, partsOf, stalenessFrom, stalenessWithin } from './core/sources.ts';
 export type { DirectWatch, WatchSink } from './live/watch/subscription.ts';
+export type { TimeSpan } from './requests/listing.ts';
+export { identityOf } from './requests/packs.ts';
 export type { SavedRef } from './records/saved-versions.ts';
 export type { BuiltInRules, ClearVersion, Concealer, RecordLabels } from './archive/encode/rules.ts';
 export type { ArchiveHoldUp } from './journal/archive-status.ts';

@@ -2,7 +2,16 @@ import { hostname } from 'node:os';
 import type { Observable } from 'rxjs';
 import { abortable, onAbort } from '../async/index.ts';
 import { AnnalsError } from '../errors/index.ts';
-import type { Diff, Entry, ListResult, Staleness, StateEvent, StreamEvent, Unrecorded } from '../events/index.ts';
+import type {
+  Diff,
+  Entry,
+  Interval,
+  ListResult,
+  Staleness,
+  StateEvent,
+  StreamEvent,
+  Unrecorded,
+} from '../events/index.ts';
 import type { Key, Selection, ValueOf } from '../keys/index.ts';
 import { checkIntended } from '../query/index.ts';
 import type { CompactOptions, CompactReport } from './admin/compact.ts';
@@ -56,6 +65,7 @@ import type { RestoreOptions, RestoreReport } from './records/compare/restore.ts
 import type { Notes } from './records/notes.ts';
 import { type Scan, scan } from './records/read/list.ts';
 import { stalenessOf } from './records/read/outages.ts';
+import { unnamedIn } from './records/read/unnamed.ts';
 import { unrecordedIn, type UnrecordedOptions } from './records/read/unrecorded.ts';
 import { deleteOne } from './records/write/delete.ts';
 import type { Transaction } from './records/write/transaction.ts';
@@ -138,7 +148,7 @@ export class Registry implements AsyncDisposable {
 
   /** The record now, or as of `rev` or `at`. Linearizable. Fails if it is there but cannot be read. */
   async get<T = unknown>(key: Key<T, unknown> | string, options: ReadOptions = {}): Promise<Entry<T> | undefined> {
-    return (await this.engine.records.get(key, options)) as Entry<T> | undefined;
+    return (await this.engine.records.get(key, options, true)) as Entry<T> | undefined;
   }
 
   /** The selected records at one revision, in path order. A record that cannot be read is named under `invalid`. */
@@ -384,6 +394,14 @@ export class Registry implements AsyncDisposable {
   async unrecorded(selection: Selection = '', options: UnrecordedOptions = {}): Promise<Unrecorded[]> {
     const { engine } = this;
     return unrecordedIn(engine, await Selector.of(engine.catalog, selection, { signal: options.signal }), options);
+  }
+
+  /**
+   * The times, `since` one point `until` another, in which no audit event or admission review was received. Changes of
+   * those times have no `user`. Undefined if none ever was received.
+   */
+  async unnamed(options: Omit<UnrecordedOptions, 'at'> = {}): Promise<Interval[] | undefined> {
+    return unnamedIn(this.engine, options);
   }
 
   /** The state of etcd, the journal, the mirror and the consumers, with warnings. It works on a full etcd too. */

@@ -42,3 +42,9 @@ export type {
   MirrorReport,
   MirrorScope,
 } from './mirror/types.ts';
+
+export type { AuditAccess } from './audit/access.ts';
+export { auditKubeconfig, auditPolicy, type ReceiverAddress, webhookConfiguration } from './audit/configuration.ts';
+export { importAuditLog, type AuditImportOptions, type AuditImportReport } from './audit/import.ts';
+export type { AuditSource } from './audit/log-file.ts';
+export { type AuditReceiver, type AuditReceiverOptions, createAuditReceiver } from './audit/receiver.ts';

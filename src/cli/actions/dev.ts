@@ -6,6 +6,7 @@ import { createClientSet } from '../../k8s/index.ts';
 import { type DevEnvironment, startDevEnvironment } from '../../local/dev/environment.ts';
 import { readDevKeyring } from '../../local/dev/keyring.ts';
 import type { Registry } from '../../store/index.ts';
+import { auditPolicy } from '../../sync/audit/configuration.ts';
 import { startMirror } from '../../sync/mirror/mirror.ts';
 import type { Mirror, MirrorOptions } from '../../sync/mirror/types.ts';
 import { listNames } from '../../text/index.ts';
@@ -18,6 +19,7 @@ import { paint } from '../terminal/paint.ts';
 import { Progress } from '../terminal/progress.ts';
 import { commandName, count, safe, shellWord } from '../terminal/text.ts';
 import { prepareDevArchive, shipBeforeStopping } from './archive/dev.ts';
+import { nameLocalChanges } from './audit/dev.ts';
 import { type CredentialFlags, credentialsOf } from './credential-flags.ts';
 
 interface DevFlags extends CredentialFlags {
@@ -38,6 +40,7 @@ export async function dev(cli: Invocation, options: DevFlags): Promise<void> {
     context,
     kubeconfig,
     signal: cli.signal,
+    auditPolicy: auditPolicy(),
     onStep: note,
     onWarning: warn,
     onCrash: (error) => cli.fail(error),
@@ -53,6 +56,7 @@ export async function dev(cli: Invocation, options: DevFlags): Promise<void> {
   cli.defer(() => cli.signal.reason instanceof Interruption && shipBeforeStopping(registry));
   const gateway = await serveDashboard(registry, options.listen);
   cli.defer(() => gateway.close());
+  await nameLocalChanges(cli, registry, environment);
   const mirror = await mirrorCluster(cli, registry, environment, options);
   mirror.done.catch((error: unknown) => cli.fail(error));
 

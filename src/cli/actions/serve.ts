@@ -19,6 +19,7 @@ import type { Address } from '../commands/serve.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { print } from '../terminal/output.ts';
+import { tlsOf } from './tls-flags.ts';
 
 const RECONNECT_DELAYS_MS = [500, 5000] as const;
 
@@ -115,12 +116,6 @@ function tokensFrom(source: string, list: unknown): Token[] {
   } catch (cause) {
     throw new AnnalsError('INVALID', `${source}: ${messageOf(cause)}`, { cause });
   }
-}
-
-async function tlsOf({ tlsCert, tlsKey }: Options): Promise<ListenOptions['tls']> {
-  if (tlsCert === undefined && tlsKey === undefined) return undefined;
-  if (tlsCert === undefined || tlsKey === undefined) throw usageError('Give both --tls-cert and --tls-key.');
-  return { cert: (await readText(tlsCert)).text, key: (await readText(tlsKey)).text };
 }
 
 /** Each cluster's name and prefix. Without `--cluster`, the global options name the only cluster. */

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import { defineApply, defineReconcile, defineRollback } from './apply.ts';
 import { defineArchive } from './archive.ts';
+import { defineAudit } from './audit.ts';
 import { defineCompletion } from './completion.ts';
 import { defineCrd } from './crd.ts';
 import { defineDev } from './dev.ts';
@@ -17,7 +18,7 @@ import { defineDelete, definePurge, definePut } from './write.ts';
 
 /** The functions that declare the commands, grouped by their heading in the help. */
 export const commands: Record<string, ((program: Command) => void)[]> = {
-  Run: [defineDev, defineStatus, defineMirror, defineServe],
+  Run: [defineDev, defineStatus, defineMirror, defineAudit, defineServe],
   Read: [defineGet, defineList, defineWatch, defineHistory, defineEvents, defineDiff, defineWhy, defineKinds],
   Write: [definePut, defineDelete, defineRestore, definePurge],
   Kubernetes: [defineApply, defineRollback, defineReconcile, defineWait, defineCrd],

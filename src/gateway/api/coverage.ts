@@ -33,16 +33,17 @@ export const getCoverage = operation({
       const at = query.at ?? query.rev;
       const end = at ?? until;
       const mayKnow = namespace !== undefined && grant.allows(key.namespace(namespace).path);
-      const [unrecorded, gaps, missing] = await Promise.all([
+      const [unrecorded, gaps, missing, unnamed] = await Promise.all([
         registry.unrecorded(selection, { at, since, until, signal }),
         typeof end === 'number' ? [] : registry.internals.gapsOpenAt(selection, { at: end, signal }),
         mayKnow ? missingNamespace(registry, namespace, { at: end, signal }) : undefined,
+        since === undefined ? undefined : registry.unnamed({ since, until, signal }),
       ]);
       const shown = {
         unrecorded: unrecordedFor(grant, unrecorded) ?? [],
         gaps: gaps.flatMap((gap) => gapFor(grant, gap) ?? []),
       };
-      return Buffer.from(JSON.stringify({ ...shown, missingNamespace: missing }));
+      return Buffer.from(JSON.stringify({ ...shown, unnamed, missingNamespace: missing }));
     });
   },
 });

@@ -32,6 +32,8 @@ const FORMS: [hint: RegExp, form: RegExp][] = [
   // The tokens of GitHub, GitLab, Slack, Stripe and Vault.
   [ACCESS_TOKEN, new RegExp(`(?<![\\w-])((?:${ACCESS_TOKEN.source})[\\w-]{16,})`, 'dg')],
   [/hooks\.slack/, /hooks\.slack\.com\/services\/([\w/]{20,})/dg],
+  // The secret in the address of Annals' own webhooks.
+  [/\/annals\/a/, /\/annals\/(?:admission|audit)\/([\w.~-]{16,})/dg],
   [/<withheld:|<encrypted:/, new RegExp(`(${PLACEHOLDER.source})`, 'dg')],
 ];
 /** A PEM file in base64. */

@@ -1,6 +1,6 @@
 import { readFile, rm } from 'node:fs/promises';
 import { get } from 'node:https';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { AnnalsError } from '../../errors/index.ts';
 import { freePorts, LOOPBACK, retryOnPortClash } from '../system/ports.ts';
 import { ServerProcess } from '../system/server-process.ts';
@@ -16,9 +16,15 @@ interface ApiServerSettings extends Pick<ControlPlaneOptions, 'apiServerArgs' | 
   accounts: Accounts;
 }
 
+/** Where the API server of a cluster's directory keeps the certificate that it makes at each launch. */
+export function certificateFileIn(directory: string): string {
+  return join(directory, 'certificates', 'apiserver.crt');
+}
+
 /** kube-apiserver as a child process, with a certificate that it signs itself. */
 export class ApiServer {
   readonly caFile: string;
+  readonly keyFile: string;
   readonly signingKeyFile: string;
   readonly #certificates: string;
   readonly #tokenFile: string;
@@ -30,9 +36,10 @@ export class ApiServer {
 
   constructor(settings: ApiServerSettings) {
     this.#settings = settings;
-    this.#certificates = join(settings.directory, 'certificates');
+    this.#certificates = dirname(certificateFileIn(settings.directory));
     this.#tokenFile = join(settings.directory, 'tokens.csv');
-    this.caFile = join(this.#certificates, 'apiserver.crt');
+    this.caFile = certificateFileIn(settings.directory);
+    this.keyFile = join(this.#certificates, 'apiserver.key');
     this.signingKeyFile = join(settings.directory, 'service-account.key');
   }
 

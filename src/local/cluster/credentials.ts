@@ -17,18 +17,27 @@ export interface Account extends StaticUser {
 /** Everyone whom the API server knows. */
 export interface Accounts {
   admin: Account;
+  /** The controller manager and the kubelet's stand-in have names of their own, so that an audit tells them from people. */
+  controllers: Account;
+  kubelet: Account;
   others: readonly Account[];
 }
 
 export function createAccounts(users: readonly StaticUser[] = []): Accounts {
   const accountFor = (user: StaticUser): Account => ({ ...user, token: randomBytes(24).toString('hex') });
-  return { admin: accountFor({ name: 'admin', groups: ['system:masters'] }), others: users.map(accountFor) };
+  const master = (name: string): Account => accountFor({ name, groups: ['system:masters'] });
+  return {
+    admin: master('admin'),
+    controllers: master('system:kube-controller-manager'),
+    kubelet: master('system:node:stand-in'),
+    others: users.map(accountFor),
+  };
 }
 
 /** The content of the API server's `--token-auth-file`. */
-export function tokenTable({ admin, others }: Accounts): string {
+export function tokenTable({ admin, controllers, kubelet, others }: Accounts): string {
   const quote = (field: string): string => `"${field.replaceAll('"', '""')}"`;
-  const rows = [admin, ...others].map(({ token, name, groups = [] }) =>
+  const rows = [admin, controllers, kubelet, ...others].map(({ token, name, groups = [] }) =>
     [token, name, name, ...(groups.length > 0 ? [groups.join(',')] : [])].map(quote).join(','),
   );
   return `${rows.join('\n')}\n`;

@@ -7,7 +7,7 @@ import { Teardown } from '../system/teardown.ts';
 import { attachKubeletStandIn, grantAccess } from './access.ts';
 import { ApiServer } from './api-server.ts';
 import { findControllerManager, spawnControllerManager } from './controller-manager.ts';
-import { createAccounts } from './credentials.ts';
+import { createAccounts, writeKubeconfig } from './credentials.ts';
 import type { ControlPlane, ControlPlaneOptions } from './types.ts';
 
 /**
@@ -34,15 +34,19 @@ export function startControlPlane(options: ControlPlaneOptions = {}): Promise<Co
     const access = await grantAccess(directory.path, address, accounts);
 
     if (managerProgram) {
-      const manager = spawnControllerManager(managerProgram, apiServer, access.kubeconfig);
+      const kubeconfig = join(directory.path, 'kubeconfig-controllers');
+      await writeKubeconfig(kubeconfig, accounts.controllers, address);
+      const manager = spawnControllerManager(managerProgram, apiServer, kubeconfig);
       teardown.add(() => manager.kill());
       // The first sign that the controllers have started is that the default service account exists.
       await manager.waitUntil(() => apiServer.has('/api/v1/namespaces/default/serviceaccounts/default'), signal);
       manager.onCrash(onCrash);
     }
-    if (options.kubeletStandIn !== false) await attachKubeletStandIn(access, teardown);
+    if (options.kubeletStandIn !== false)
+      await attachKubeletStandIn({ ...access, token: accounts.kubelet.token }, teardown);
     return {
       ...access,
+      servingKey: await readFile(apiServer.keyFile, 'utf8'),
       hasControllerManager: managerProgram !== undefined,
       killApiServer: () => apiServer.kill(),
       startApiServer: () => apiServer.start(),

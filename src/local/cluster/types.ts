@@ -44,6 +44,8 @@ export interface ControlPlane extends UserAccess, AsyncDisposable {
   readonly ca: string;
   /** The credentials of each of the option `users`, by name. */
   readonly users: Readonly<Record<string, UserAccess>>;
+  /** The API server's PEM key. With `ca` as the certificate, a webhook on 127.0.0.1 can serve TLS that the cluster trusts. */
+  readonly servingKey: string;
   readonly hasControllerManager: boolean;
   /** Runs kubectl as the administrator, and returns what it prints. */
   kubectl(args: readonly string[], options?: { input?: string; signal?: AbortSignal }): Promise<string>;

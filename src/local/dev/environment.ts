@@ -12,6 +12,7 @@ import { startDeploymentStandIn } from '../stand-in/deployments.ts';
 import { makeDirectory } from '../system/directory.ts';
 import { lockHolder, tryLock } from '../system/lock.ts';
 import { Teardown } from '../system/teardown.ts';
+import { type AuditAddress, prepareAudit } from './audit.ts';
 import { ensureKeyring } from './keyring.ts';
 import { devRoot, lockOf, type RunningDev, withdrawAnnouncement, writeAnnouncement } from './running.ts';
 import { installSample, type Sample } from './sample.ts';
@@ -26,6 +27,8 @@ export interface DevOptions {
   kubeconfig?: string;
   /** Default: ANNALS_HOME, else `~/.annals`. */
   home?: string;
+  /** With an audit policy, the local cluster posts its audit events to `local.audit`. */
+  auditPolicy?: object;
   /** Called as each step begins. */
   onStep?: (step: string) => void;
   onWarning?: (warning: string) => void;
@@ -42,6 +45,8 @@ interface DevCluster extends Pick<RunningDev, 'kubeconfig' | 'context'> {
     /** The path of a kubectl. */
     kubectl: string;
     hasControllerManager: boolean;
+    /** Where the cluster expects a receiver of its audit events, and the certificate that it trusts there. */
+    audit: (AuditAddress & { tls: { cert: string; key: string } }) | undefined;
     /** Undefined while the user's deletion of its namespace is under way. */
     sample: Sample | undefined;
   };
@@ -145,7 +150,8 @@ async function startLocalCluster(dataDir: string, options: DevOptions, teardown:
   const { signal, onCrash, onStep } = options;
   onStep?.('Starting a local Kubernetes control plane');
   const kubectl = await findProgram('kubectl', { signal });
-  const controlPlane = await startControlPlane({ dataDir, signal, onCrash });
+  const prepared = options.auditPolicy && (await prepareAudit(dataDir, options.auditPolicy));
+  const controlPlane = await startControlPlane({ dataDir, apiServerArgs: prepared?.flags, signal, onCrash });
   teardown.add(() => controlPlane.stop());
   const { kubeconfig, hasControllerManager } = controlPlane;
 
@@ -154,5 +160,6 @@ async function startLocalCluster(dataDir: string, options: DevOptions, teardown:
   teardown.add(() => clients.close());
   if (!hasControllerManager) startDeploymentStandIn(clients);
   const sample = await installSample(clients.dynamic(), signal);
-  return { kubeconfig, context: LOCAL_CONTEXT, local: { kubectl, hasControllerManager, sample } };
+  const audit = prepared && { ...prepared, tls: { cert: controlPlane.ca, key: controlPlane.servingKey } };
+  return { kubeconfig, context: LOCAL_CONTEXT, local: { kubectl, hasControllerManager, audit, sample } };
 }

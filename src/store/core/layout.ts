@@ -38,6 +38,9 @@ export class Layout {
   /** The notes that hold copies of records. */
   readonly saved: string;
   readonly outbox: string;
+  /** The packs of requests, and the key that says which requests are shipped or dropped. */
+  readonly requests: string;
+  readonly requestState: string;
   readonly segments: string;
   readonly index: string;
   readonly chunks: string;
@@ -60,6 +63,8 @@ export class Layout {
     this.notes = `${own}note/`;
     this.saved = `${own}note/saved/`;
     this.outbox = `${own}outbox/`;
+    this.requests = `${own}request/`;
+    this.requestState = `${own}requests`;
     this.segments = `${own}segment/`;
     this.index = `${own}summary/`;
     this.chunks = `${own}value/`;

@@ -1,5 +1,5 @@
 import type { Registry as MetricsRegistry } from 'prom-client';
-import type { Cause, Interval } from '../../events/index.ts';
+import type { Cause, ChangeEvidence, Interval } from '../../events/index.ts';
 import type { Filter } from '../../keys/index.ts';
 import type { QueryOptions } from '../../query/index.ts';
 
@@ -123,6 +123,8 @@ export interface Origin {
   inferred?: Interval;
   /** The record is new to the registry, but what it describes was there before. */
   firstSeen?: true;
+  /** What is needed to find the request that made the change. It does not show on the event. */
+  evidence?: ChangeEvidence;
   aliasOf?: string;
   movedFrom?: string;
   movedTo?: string;

@@ -29,7 +29,11 @@ import type { EditOptions } from './seal/editor.ts';
 import type { JournalParts } from './seal/parts.ts';
 
 /** This is the journal's public face, so it has all the journal's parts. */
-type Needs = JournalParts & { upkeep: () => Promise<ArchiveUpkeep> };
+type Needs = JournalParts & {
+  upkeep: () => Promise<ArchiveUpkeep>;
+  /** Drops whatever else is kept only for as long as the history is. */
+  afterTrim: (signal: AbortSignal | undefined) => Promise<unknown>;
+};
 
 /** What `setArchive` and `archive` take. */
 export interface ArchiveOptions extends CallOptions {
@@ -179,6 +183,7 @@ export class Journal {
       await this.#withUpkeep({ signal }, (upkeep, stop) => upkeep.dropThrough(through, { signal: stop }));
     }
     await this.#trim(through, { signal });
+    await this.#parts.afterTrim(signal);
   }
 
   /** Seals, ships if there is an archive, applies retention exactly, and collects leftovers. */
@@ -228,6 +233,7 @@ export class Journal {
     const age = { firstClock: view.index.firstPast(0)?.firstClock, maxAge: maxAgeInEtcd, longestAge, isAskedFor };
     const cut = Math.max(forBytes, await cutForAge(this.#parts, view, age, options));
     if (Math.min(cut, droppableThrough(view)) > view.state.horizon.rev) await this.#trim(cut, options);
+    await this.#parts.afterTrim(signal);
     await sweep(this.#parts, options);
   }
 

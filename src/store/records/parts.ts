@@ -4,6 +4,7 @@ import type { ArchiveLoaders } from '../archive/load.ts';
 import type { DeleteAllOptions, ListOptions, TransactionOptions } from '../core/options.ts';
 import type { Journal } from '../journal/journal.ts';
 import type { JournalParts } from '../journal/seal/parts.ts';
+import type { Authors } from '../requests/authors.ts';
 import type { Notes } from './notes.ts';
 import type { HistoryReader } from './read/history.ts';
 import type { RecordReader } from './read/record-reader.ts';
@@ -25,6 +26,7 @@ export interface RecordParts extends JournalParts {
   readonly writes: SingleWrites;
   readonly transact: <R>(work: (tx: Transaction) => R | Promise<R>, options: TransactionOptions) => Promise<R>;
   readonly deleteAll: (selection: Selection, options: DeleteAllOptions) => Promise<number>;
+  readonly authors: Authors;
   readonly notes: Notes;
   readonly saved: SavedVersions;
 }

@@ -12,6 +12,8 @@ export interface ReleaseSummary extends Pick<Entry, 'rev' | 'time' | 'actor' | '
   status: 'applying' | 'applied' | 'failed';
   /** For a rollback, the release that it returned to. */
   rollbackTo?: number;
+  /** The name under which the cluster knew whoever applied it. */
+  user?: string;
   objects: ObjectId[];
 }
 
@@ -85,7 +87,14 @@ export async function* listReleases(
 ): AsyncGenerator<ReleaseSummary> {
   checkSetName(set);
   for await (const { value, ...made } of pastReleases(registry, set, options.signal)) {
-    const { release, status, rollbackTo, objects } = value;
-    yield { release, status, ...(rollbackTo && { rollbackTo }), objects: objects.map(objectIdOf), ...made };
+    const { release, status, rollbackTo, user, objects } = value;
+    yield {
+      release,
+      status,
+      ...(rollbackTo && { rollbackTo }),
+      ...(user && { user }),
+      objects: objects.map(objectIdOf),
+      ...made,
+    };
   }
 }

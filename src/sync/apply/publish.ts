@@ -1,4 +1,4 @@
-import { type CredentialOptions, withheldFields } from '../../kinds/index.ts';
+import { type CredentialOptions, textAt, withheldFields } from '../../kinds/index.ts';
 import { Convergence } from './converge.ts';
 import { describeObjectId, identityOf, objectIdOf } from './identity.ts';
 import { AFTER_FAILURE, kept, prune, type Pruning } from './prune.ts';
@@ -97,6 +97,22 @@ async function settleLeftovers(
   return prunings;
 }
 
+/** The name under which the cluster knows this client. Undefined if it does not tell, as before Kubernetes 1.28. */
+async function whoAmI({ clients, signal }: ApplyRun): Promise<string | undefined> {
+  const apiVersion = 'authentication.k8s.io/v1';
+  const request = {
+    method: 'POST',
+    path: `/apis/${apiVersion}/selfsubjectreviews`,
+    body: { apiVersion, kind: 'SelfSubjectReview' },
+    signal,
+  };
+  const answer = await clients
+    .httpClient()
+    .request(request)
+    .catch(() => undefined);
+  return textAt(answer?.body, 'status.userInfo.username') || undefined;
+}
+
 /** Makes a release: checks it, stores it, applies it, waits for it, prunes after it, and records how that went. */
 export async function publish(baseRun: ApplyRun, request: ReleaseRequest): Promise<ApplyResult> {
   const { set, dryRun = false } = baseRun;
@@ -104,8 +120,8 @@ export async function publish(baseRun: ApplyRun, request: ReleaseRequest): Promi
   let release = draftOf(request);
   const run = { ...baseRun, rule: await ruleFor(baseRun, release.credentials) };
   const convergence = new Convergence(run, targets, release.release);
-  await convergence.plan();
-  if (!dryRun) release = await storeRelease(run, release, targets, previous);
+  const [user] = await Promise.all([dryRun ? undefined : whoAmI(run), convergence.plan()]);
+  if (!dryRun) release = await storeRelease(run, { ...release, ...(user && { user }) }, targets, previous);
   warnOfWithheld(run, release, targets);
 
   const conclude = async (ok: boolean): Promise<void> => {

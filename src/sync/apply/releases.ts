@@ -25,6 +25,8 @@ const releaseSchema = z.object({
   /** The number of the release since which the manifests have not changed. */
   since: z.int(),
   rollbackTo: z.int().optional(),
+  /** The name under which the cluster knew whoever applied it. */
+  user: z.string().optional(),
   /** The revision at which to read this release's manifests. */
   storedAt: z.int(),
   /** The namespace for objects that name none. */

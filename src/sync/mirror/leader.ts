@@ -191,6 +191,7 @@ export class MirrorLeader {
         served: named,
         keptUnselected,
         hasCoverage: true,
+        hasTransform: options.transform && true,
         discoveringSince,
       };
       void this.#pipeline.submit({ notes: [[notes.scope, next]] });

@@ -36,6 +36,8 @@ export interface SavedScope extends Omit<ResolvedScope, 'credentials'> {
   keptUnselected?: boolean;
   /** True if the notes on coverage are in force. Release 0.1.0 does not keep them up, and saves a scope without this. */
   hasCoverage?: boolean;
+  /** True if a transform changes the objects. No digest of an object's content may then be stored. */
+  hasTransform?: true | undefined;
   /** Since when mirrors of these namespaces and labels have followed the cluster's kinds. */
   discoveringSince?: CoverageMark;
 }

@@ -23,10 +23,10 @@ async function list(cli: Invocation, set: string): Promise<void> {
   if (items.length === 0) throw noSuchSet(set);
   if (format !== 'table') return printItems(format, items);
   printTable(
-    ['RELEASE', `TIME (${formatZone()})`, 'STATUS', 'OBJECTS', 'ACTOR', 'REASON'],
-    items.map(({ release, time, status, rollbackTo, objects, actor, reason }) => {
+    ['RELEASE', `TIME (${formatZone()})`, 'STATUS', 'OBJECTS', 'ACTOR', 'USER', 'REASON'],
+    items.map(({ release, time, status, rollbackTo, objects, actor, user, reason }) => {
       const state = rollbackTo ? `${status} (rollback to ${rollbackTo})` : status;
-      return [release, time && formatTime(time), state, objects.length, actor, reason];
+      return [release, time && formatTime(time), state, objects.length, actor, user, reason];
     }),
   );
 }

@@ -43,8 +43,10 @@ export async function claim(
     importing,
   };
   const success: Op[] = [{ put: layout.format, value: jsonBytes(format) }];
-  const { segments, index, chunks, descriptors, notes, records } = layout;
-  const cleared = after ? [under(notes)] : [records, ...[segments, index, chunks, descriptors, notes].map(under)];
+  const { segments, index, chunks, descriptors, notes, requests, records } = layout;
+  const cleared = after
+    ? [under(notes)]
+    : [records, ...[segments, index, chunks, descriptors, notes, requests].map(under)];
   success.push(...cleared.map(({ start, end }) => ({ delete: start, end })));
   if (!after) success.push({ delete: layout.head }, { put: layout.journal, value: jsonBytes(emptyState(0)) });
   const unwritten = { key: layout.head, is: 'rev' as const, value: results[0]!.kvs[0]?.rev ?? 0 };

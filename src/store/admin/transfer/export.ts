@@ -11,9 +11,10 @@ import type { ReadParts } from '../../journal/read/parts.ts';
 import { recordsAt, type StateParts } from '../../journal/read/past-state.ts';
 import { allChanges } from '../../journal/read/reader.ts';
 import { EXPORT_FORMAT, lineText, payloadField, versionFields } from './lines.ts';
+import { requestsAfter } from './requests.ts';
 import type { ExportOptions, ExportSummary } from './types.ts';
 
-type Needs = Pick<ReadParts, StateParts | 'catalog' | 'clock' | 'reader'>;
+type Needs = Pick<ReadParts, StateParts | 'catalog' | 'clock' | 'logger' | 'reader' | 'archived'>;
 
 /** Lines are handed over in pieces of about this many characters. Larger ones cost memory, and gain no speed. */
 const PIECE = 32 * 1024;
@@ -83,6 +84,9 @@ export class Exporter {
       for (const { key, value } of page.filter((kv) => isCarriedOver(layout, kv))) {
         yield lineText({ type: 'note', name: key.slice(layout.notes.length) }, payloadField(value));
       }
+    }
+    for await (const requests of requestsAfter(this.#parts, after?.rev ?? 0, signal)) {
+      for (const request of requests) yield lineText({ type: 'request', ...request });
     }
     // With an archive, etcd's base reaches past the oldest point. Its later records come with the archive's history.
     const base = { through: horizon.rev, reuseBuffers: true, signal };

@@ -1,4 +1,5 @@
 import { AnnalsError, hasCode } from '../../../errors/index.ts';
+import type { WriteRequest } from '../../../events/index.ts';
 import type { RegistryFormat } from '../../core/catalog/format.ts';
 import { chunkFolder, piecesOf } from '../../core/codec/chunks.ts';
 import { formatCursor } from '../../core/cursor.ts';
@@ -9,6 +10,7 @@ import { Segmenter } from '../../journal/format/segmenter.ts';
 import type { JournalView } from '../../journal/read/journal-store.ts';
 import type { JournalEdit } from '../../journal/seal/editor.ts';
 import type { JournalParts } from '../../journal/seal/parts.ts';
+import { runsFor } from '../../requests/log.ts';
 import { claim } from './claim.ts';
 import { openExport } from './file.ts';
 import { bytesOf, type ExportHeader, type ExportLine, type LineOf, storedOf } from './lines.ts';
@@ -16,6 +18,8 @@ import { editOnce, imported, Loader, takenOver } from './loader.ts';
 import type { ImportOptions, ImportSource, TransferSummary } from './types.ts';
 
 type Needs = Pick<JournalParts, 'etcd' | 'layout' | 'catalog' | 'journalStore' | 'editor'>;
+
+const REQUESTS_AT_ONCE = 65_536;
 
 export async function runImport(parts: Needs, source: ImportSource, options: ImportOptions): Promise<TransferSummary> {
   try {
@@ -50,6 +54,7 @@ class Importer {
   readonly #claim: Check;
   readonly #loader: Loader;
   readonly #segmenter = new Segmenter(0);
+  readonly #requests: WriteRequest[] = [];
   #view: JournalView | undefined;
   #revision: Revision | undefined;
   #clock = 0;
@@ -88,6 +93,10 @@ class Importer {
       }
       case 'note':
         return this.#loader.put(layout.notes + line.name, bytesOf(line));
+      case 'request': {
+        const { type: _, ...request } = line;
+        return this.#requests.push(request) < REQUESTS_AT_ONCE ? undefined : this.#storeRequests();
+      }
       case 'chunk':
         for (const piece of piecesOf(chunkFolder(layout, line.id), bytesOf(line)))
           await this.#loader.put(piece.put, piece.value);
@@ -118,6 +127,7 @@ class Importer {
     const { layout, catalog } = this.#parts;
     const { through, after, horizon, owned, time } = this.#header;
     await this.#closeRevision(Infinity);
+    await this.#storeRequests();
     // With the export's last batch as the head, its cursors belong to this timeline.
     if (through.batch) await this.#loader.put(layout.head, jsonBytes({ batch: through.batch, time } satisfies Head));
     await this.#loader.flush();
@@ -148,6 +158,14 @@ class Importer {
     const leavesBase = !after && segmenter.after < horizon.rev && next > horizon.rev;
     if (leavesBase || next === Infinity) await this.#store(await segmenter.flush());
     if (leavesBase) segmenter.after = horizon.rev;
+  }
+
+  async #storeRequests(): Promise<void> {
+    const { layout } = this.#parts;
+    if (this.#requests.length > 0) await this.#loader.put(layout.requestState, jsonBytes({}));
+    for (const packs of runsFor(layout, this.#requests.splice(0))) {
+      for (const { put, value } of packs) await this.#loader.put(put, value);
+    }
   }
 
   async #store(segment: PackedSegment | undefined): Promise<void> {

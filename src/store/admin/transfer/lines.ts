@@ -13,6 +13,7 @@ const batch = z.string().regex(/^[\w-]{0,64}$/);
 const position = z.object({ rev: whole.max(1e15 - 1), batch });
 /** Whatever sorts before `~`, where the registry's own keys begin. */
 const path = z.string().regex(/^[\0-}][\0-\xff]*$|^$/);
+const note = z.string().max(1024).optional();
 const interval = z.object({ from: z.string(), to: z.string() });
 
 const payload = { json: z.unknown().optional(), base64: z.base64().optional() };
@@ -41,6 +42,27 @@ export const lineSchema = z.discriminatedUnion('type', [
     schema: z.looseObject({}),
   }),
   z.object({ type: z.literal('note'), name: z.string().min(1), ...payload }).refine(hasPayload),
+  z.object({
+    type: z.literal('request'),
+    subject: path,
+    began: clock.int(),
+    ended: clock.int().max(1e14 - 1),
+    source: z.enum(['audit', 'admission']),
+    verb: z.enum(['create', 'update', 'delete']),
+    part: note,
+    uid: note,
+    from: note,
+    to: note,
+    digest: note,
+    effect: z.enum(['certain', 'doubtful', 'repeat']).optional(),
+    user: z.object({
+      name: z.string().max(1024),
+      groups: z.array(z.string().max(1024)).max(64).optional(),
+      impersonatedBy: note,
+      agent: note,
+      address: note,
+    }),
+  }),
   z.object({ type: z.literal('chunk'), id: z.string().regex(/^\w+$/), ...payload }).refine(hasPayload),
   position.extend({
     type: z.literal('revision'),

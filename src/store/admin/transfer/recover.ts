@@ -16,6 +16,7 @@ import { allChanges } from '../../journal/read/reader.ts';
 import { RecordSorter } from '../../journal/read/record-sorter.ts';
 import { buildBase } from '../../journal/retain/base.ts';
 import type { JournalParts } from '../../journal/seal/parts.ts';
+import type { RequestState } from '../../requests/listing.ts';
 import { claim } from './claim.ts';
 import { editOnce, imported, Loader, takenOver } from './loader.ts';
 import { chooseSource, type RecoverySource } from './recovery-source.ts';
@@ -73,6 +74,10 @@ async function rebuild(parts: Needs, source: RecoverySource, options: RecoverOpt
   // With the archive's last batch as the head, old cursors belong to this timeline.
   const time = timeOf(through.clock) ?? commit.time;
   if (through.batch) await loader.put(layout.head, jsonBytes({ batch: through.batch, time } satisfies Head));
+  if (manifest.requests) {
+    const dropped = { time: Date.parse(commit.time), rev: through.rev };
+    await loader.put(layout.requestState, jsonBytes({ dropped } satisfies RequestState));
+  }
   await loader.flush();
   const { rev } = await journalStore.now(signal);
   const format: RegistryFormat = {

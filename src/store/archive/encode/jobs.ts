@@ -7,6 +7,7 @@ import type { SegmentSpan } from '../../journal/format/table.ts';
 import { ALL_REVISIONS, Contents } from '../files/contents.ts';
 import { buildFilter, type FilterRef } from '../files/key-filter.ts';
 import type { ChangeFile } from '../files/manifest.ts';
+import type { RequestFile } from '../files/requests.ts';
 import { type RevisionRow, revisionRowsOf } from '../files/revisions.ts';
 import {
   byKeyAndRev,
@@ -21,6 +22,7 @@ import {
   versionId,
 } from '../files/rows.ts';
 import { newFileName, successorOf, Timeline } from '../files/timeline.ts';
+import { addRequests, type RequestShipment } from './requests.ts';
 import { RowMaker } from './row-maker.ts';
 import type { BuiltInRules, RegistryFacts } from './rules.ts';
 import { addRowTerms, type Effort, writeRevisions, writeRows } from './writers.ts';
@@ -149,6 +151,11 @@ export class Jobs {
       }
     }
     return writeRows(this.#timeline, successorOf(table.name), rows(), 'thorough');
+  }
+
+  /** Adds requests to the tables of their days, and gives the new list of tables. */
+  requests(shipment: RequestShipment): Promise<RequestFile[]> {
+    return addRequests(this.#timeline, shipment);
   }
 
   /** The key filter of several files together. */

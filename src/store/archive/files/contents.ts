@@ -1,6 +1,7 @@
 import type { FileRef } from '../../journal/format/archive-link.ts';
 import type { RevisionRange } from '../../journal/format/revision.ts';
 import { type ChangeFile, type Manifest, overlaps, type Page, type Snapshot } from './manifest.ts';
+import type { RequestFacts, RequestFile } from './requests.ts';
 import type { RevisionFacts } from './revisions.ts';
 import type { RowFacts, RowTable } from './rows.ts';
 import { Table, type TableRef } from './table.ts';
@@ -28,6 +29,14 @@ export class Contents {
 
   tablesOf({ list }: Snapshot, signal?: AbortSignal): Promise<RowTable[]> {
     return this.#json(list, signal);
+  }
+
+  async requestFiles({ requests }: Manifest, signal?: AbortSignal): Promise<RequestFile[]> {
+    return requests ? this.#json(requests.list, signal) : [];
+  }
+
+  requests(file: RequestFile, signal?: AbortSignal): Promise<Table<RequestFacts>> {
+    return this.#table(file, signal);
   }
 
   rows(table: RowTable, signal?: AbortSignal): Promise<Table<RowFacts>> {
@@ -63,6 +72,8 @@ export class Contents {
       yield snapshot.list.name;
       yield* (await this.tablesOf(snapshot, signal)).map(({ name }) => name);
     }
+    if (manifest.requests) yield manifest.requests.list.name;
+    yield* (await this.requestFiles(manifest, signal)).map(({ name }) => name);
     if (manifest.checkpoint) yield manifest.checkpoint.keys.name;
   }
 

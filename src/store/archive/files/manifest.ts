@@ -2,6 +2,7 @@ import type { FileRef } from '../../journal/format/archive-link.ts';
 import type { RevisionRange } from '../../journal/format/revision.ts';
 import type { Horizon } from '../../journal/format/state.ts';
 import type { FilterRef } from './key-filter.ts';
+import type { RequestFiles } from './requests.ts';
 import type { RowTable } from './rows.ts';
 import type { TableRef } from './table.ts';
 
@@ -62,6 +63,7 @@ export interface Manifest {
   /** The ranges whose changes are not known. No state can be worked out across one. */
   lost: RevisionRange[];
   checkpoint?: Checkpoint | undefined;
+  requests?: RequestFiles | undefined;
 }
 
 /** The manifest of an archive that begins at a horizon. It lacks the state there until its first snapshot. */
@@ -94,12 +96,12 @@ export function coverageOf(files: readonly ChangeFile[]): Coverage {
 }
 
 export function totalsOf(manifest: Manifest): { files: number; changes: number; bytes: number; firstClock: number } {
-  const { pages, files, snapshots, checkpoint } = manifest;
+  const { pages, files, snapshots, checkpoint, requests } = manifest;
   return {
     files: sumOf(pages, (page) => page.files) + files.length,
     changes: sumOf(pages, ({ changes }) => changes) + sumOf(files, ({ changes }) => changes.rows),
     bytes:
-      sumOf([...pages, ...snapshots, checkpoint?.keys ?? { bytes: 0 }], ({ bytes }) => bytes) + sumOf(files, bytesOf),
+      sumOf([...pages, ...snapshots, checkpoint?.keys, requests], (part) => part?.bytes ?? 0) + sumOf(files, bytesOf),
     firstClock: (pages[0] ?? files[0])?.firstClock ?? 0,
   };
 }

@@ -5,6 +5,7 @@ import { checkOwner, latestCommit } from '../files/commits.ts';
 import { Contents } from '../files/contents.ts';
 import { type FilterRef, readBlocks } from '../files/key-filter.ts';
 import type { ChangeFile, Manifest, Page, Snapshot } from '../files/manifest.ts';
+import type { RequestFile } from '../files/requests.ts';
 import { Table, type TableRef } from '../files/table.ts';
 import { Timeline } from '../files/timeline.ts';
 
@@ -13,6 +14,7 @@ type DamagedPart =
   | { kind: 'changes'; file: ChangeFile }
   | { kind: 'snapshot'; snapshot: Snapshot }
   | { kind: 'filter'; page: Page }
+  | { kind: 'requests'; file: RequestFile }
   | { kind: 'checkpoint' }
   | { kind: 'list' };
 
@@ -95,6 +97,10 @@ export async function checkFiles(bucket: Bucket, { current }: ArchiveLink, optio
     for (const table of tables ?? []) await checkTable(part, table);
     advance();
   }
+  const requestList = manifest.requests?.list.name;
+  const requests =
+    requestList && (await attempt({ kind: 'list' }, requestList, () => contents.requestFiles(manifest, signal)));
+  for (const file of requests || []) await checkTable({ kind: 'requests', file }, file);
   const keys = manifest.checkpoint?.keys;
   if (keys) await attempt({ kind: 'checkpoint' }, keys.name, () => timeline.readJson(keys, signal));
   return found;

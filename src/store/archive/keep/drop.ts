@@ -1,12 +1,14 @@
 import { JournalChanged } from '../../journal/read/journal-store.ts';
 import type { StateParts } from '../../journal/read/past-state.ts';
 import type { EditOptions } from '../../journal/seal/editor.ts';
+import { LOOK_BACK_MS } from '../../requests/match.ts';
 import { ALL_REVISIONS } from '../files/contents.ts';
 import { bytesOf, type Manifest, sumOf, totalsOf } from '../files/manifest.ts';
 import { pointAt } from '../read/points.ts';
 import type { OpenArchive } from './committer.ts';
 import { fileAcross, replaceFiles, unlessEmpty, withSnapshot } from './edit.ts';
 import type { ArchiveParts } from './parts.ts';
+import { keepRequestFiles } from './requests.ts';
 import { writeSnapshot } from './snapshot.ts';
 
 type Needs = Pick<ArchiveParts, StateParts | 'settings' | 'catalog' | 'encoder' | 'committer'>;
@@ -41,7 +43,9 @@ export async function dropThrough(
       ...(snapshot ? [] : [{ after: 0, through: cut }]),
       ...manifest.lost.filter(({ through }) => through > cut),
     ];
-    const dropped = { ...(await replaceFiles(contents, manifest, change, signal)), horizon, snapshots, lost };
+    const isNeeded = ({ to }: { to: number }): boolean => to >= horizon.clock - LOOK_BACK_MS;
+    const trimmed = await keepRequestFiles(contents, manifest, isNeeded, signal);
+    const dropped = { ...(await replaceFiles(contents, trimmed, change, signal)), horizon, snapshots, lost };
     return snapshot ? withSnapshot(dropped, snapshot) : dropped;
   };
   await parts.committer.commit(archive, edit, options);

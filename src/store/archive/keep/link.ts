@@ -124,6 +124,7 @@ async function movedLink(
   for await (const file of contents.files(manifest, { ...ALL_REVISIONS, signal }))
     checkSizes([file.changes, file.revisions]);
   for (const snapshot of manifest.snapshots) checkSizes(await contents.tablesOf(snapshot, signal));
+  checkSizes(await contents.requestFiles(manifest, signal));
   return { location, registry: link.registry, current: latest };
 }
 

@@ -91,7 +91,15 @@ async function copyThrough(
     .map(({ after, through: end }) => ({ after, through: Math.min(end, rev) }));
   // The earlier timeline may have purged values that are current here. This empty range calls for a snapshot of etcd.
   lost.push({ after: rev, through: rev });
-  const whole: Manifest = { horizon: source.horizon, through, pages, files, snapshots, lost };
+  const whole: Manifest = {
+    horizon: source.horizon,
+    through,
+    pages,
+    files,
+    snapshots,
+    lost,
+    requests: source.requests,
+  };
 
   const { bucket, folder, name: from } = contents.timeline;
   const names: string[] = [];

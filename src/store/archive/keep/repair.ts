@@ -14,6 +14,7 @@ import type { Damage } from './check.ts';
 import type { ManifestEdit, OpenArchive } from './committer.ts';
 import { replaceFiles, withSnapshot } from './edit.ts';
 import type { ArchiveParts } from './parts.ts';
+import { keepRequestFiles } from './requests.ts';
 import { gather, registryFacts } from './ship.ts';
 import { writeSnapshot } from './snapshot.ts';
 
@@ -55,6 +56,14 @@ async function planRepair(
       return dropSnapshot(archive, damage.snapshot);
     case 'filter':
       return rebuildFilter(parts, archive, damage.page, signal);
+    case 'requests': {
+      const { name, from, to } = damage.file;
+      const [start, end] = [from, to].map((time) => new Date(time).toISOString());
+      return [
+        (manifest) => keepRequestFiles(archive.contents, manifest, (file) => file.name !== name, signal),
+        `Removed a damaged file of requests. Changes from ${start} to ${end} may lack their users, until that audit log is imported again.`,
+      ];
+    }
     default:
       return [(manifest) => ({ ...manifest, checkpoint: undefined }), "Replaced the archive's copy of the notes."];
   }

@@ -19,6 +19,7 @@ import { linkArchive, unlinkArchive } from './link.ts';
 import { mergeNext, pageNext } from './merge.ts';
 import type { ArchiveParts } from './parts.ts';
 import { linksIn, purgeTables } from './purge.ts';
+import { shipRequests } from './requests.ts';
 import { shipNext } from './ship.ts';
 import { snapshotNext } from './snapshot.ts';
 import { sweepArchive } from './sweep.ts';
@@ -62,6 +63,7 @@ export class Upkeep implements ArchiveUpkeep {
     const { isAskedFor, onProgress, signal } = options;
     const { archive: before } = await this.parts.journalStore.view(signal);
     await this.#ship(options);
+    while (await this.parts.committer.run(options, (archive) => shipRequests(this.parts, archive, options)));
     onProgress?.({ step: 'merging' });
     await this.#tidy(isAskedFor, options);
     onProgress?.({ step: 'trimming' });

@@ -3,7 +3,7 @@ import type { StoredRecord } from '../../core/codec/envelope.ts';
 import type { ArchiveCommit, ArchiveLink } from '../../journal/format/archive-link.ts';
 import type { Revision } from '../../journal/format/revision.ts';
 import { type Horizon, pastRetention } from '../../journal/format/state.ts';
-import type { ArchivedHistory, ArchiveQuery, StateQuery } from '../../journal/read/archived.ts';
+import type { ArchivedHistory, ArchiveQuery, StateQuery, RequestBlock } from '../../journal/read/archived.ts';
 import { JournalChanged } from '../../journal/read/journal-store.ts';
 import type { ReadParts } from '../../journal/read/parts.ts';
 import { archiveUnavailable } from '../buckets/bucket.ts';
@@ -11,6 +11,7 @@ import type { Buckets } from '../files/buckets.ts';
 import { checkOwner, latestCommit } from '../files/commits.ts';
 import type { Contents } from '../files/contents.ts';
 import type { Manifest } from '../files/manifest.ts';
+import { requestsOf } from '../files/requests.ts';
 import { readChanges } from './changes.ts';
 import { firstPast, pointAt } from './points.ts';
 import { readState } from './state.ts';
@@ -44,6 +45,28 @@ export class ArchiveReader implements ArchivedHistory {
 
   recordsAt(link: ArchiveLink, rev: number, query: StateQuery): AsyncGenerator<StoredRecord[]> {
     return this.#stream(link, rev, query.signal, (...opened) => readState(...opened, rev, query));
+  }
+
+  requestBlocks(
+    link: ArchiveLink,
+    { from, to, storedAfter = 0 }: { from: number; to: number; storedAfter?: number },
+    signal?: AbortSignal,
+  ): AsyncGenerator<RequestBlock[]> {
+    const explain = (error: unknown): Promise<never> =>
+      this.#explain(error, link, this.#commitOf(link, Infinity), signal);
+    return this.#stream(link, Infinity, signal, async function* (contents, manifest) {
+      for (const file of await contents.requestFiles(manifest, signal)) {
+        if (file.from > to || file.to < from || file.stored <= storedAfter) continue;
+        const table = await contents.requests(file, signal);
+        yield table.groups.map((group): RequestBlock => ({
+          id: `${file.name} ${group.index}`,
+          from: file.from,
+          to: file.to,
+          mayHold: (subject) => subject >= group.firstSubject && subject <= group.lastSubject,
+          load: () => table.fetch(group, signal).then(requestsOf, explain),
+        }));
+      }
+    });
   }
 
   async pointAt(link: ArchiveLink, rev: number, signal?: AbortSignal): Promise<Horizon> {

@@ -106,7 +106,9 @@ export function chunkRefOf(bytes: Buffer): ChunkRef | undefined {
 
 /** The envelope with its value taken out. */
 export function purgedBytes(bytes: Buffer): Buffer {
-  return Buffer.from(JSON.stringify({ annals: { ...parseEnvelope(bytes)?.annals, purged: true } }));
+  const meta = parseEnvelope(bytes)?.annals;
+  const evidence = meta?.evidence && { ...meta.evidence, digest: undefined };
+  return Buffer.from(JSON.stringify({ annals: { ...meta, evidence, purged: true } }));
 }
 
 /** The paths that a write or a delete names as its record's former or next home. */

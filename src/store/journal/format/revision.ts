@@ -1,5 +1,5 @@
 import { AnnalsError } from '../../../errors/index.ts';
-import type { Interval } from '../../../events/index.ts';
+import type { Authorship, Interval } from '../../../events/index.ts';
 import type { Stamp, StoredRecord } from '../../core/codec/envelope.ts';
 import type { Position } from '../../core/cursor.ts';
 import type { JournalGap } from './gap.ts';
@@ -18,6 +18,8 @@ export interface RecordChange {
   /** Who deleted the record, and why. A put says so in its own bytes. */
   stamp?: Stamp | undefined;
   inferred?: Interval | undefined;
+  /** Who made the change. A reader works this out. It is never stored. */
+  authorship?: Authorship | undefined;
 }
 
 /** What happened at one revision. A revision with no changes only says that nothing happened up to here. */

@@ -1,3 +1,4 @@
+import type { WriteRequest } from '../../../events/index.ts';
 import type { StoredRecord } from '../../core/codec/envelope.ts';
 import type { CallOptions } from '../../core/options.ts';
 import type { ArchiveLink } from '../format/archive-link.ts';
@@ -25,6 +26,17 @@ export interface StateQuery extends ChangeFilter, CallOptions {
   after?: string | undefined;
 }
 
+/** Some requests that are read together: a pack in etcd, or a row group in the archive. */
+export interface RequestBlock {
+  id: string;
+  /** Its requests ended within these times, in milliseconds since 1970. */
+  from: number;
+  to: number;
+  /** `hash` is the subject's. A no is always right. */
+  mayHold(this: void, subject: string, hash: number): boolean;
+  load(this: void): Promise<WriteRequest[]>;
+}
+
 /**
  * The history that etcd no longer holds, as the journal's readers see it. A call fails with `JournalChanged` if the
  * files that `link` names have been replaced meanwhile.
@@ -38,4 +50,10 @@ export interface ArchivedHistory {
   firstPast(link: ArchiveLink, time: number, signal?: AbortSignal): Promise<number | undefined>;
   /** The records as they were at a revision, in path order. Large values come with them. */
   recordsAt(link: ArchiveLink, rev: number, query: StateQuery): AsyncGenerator<StoredRecord[]>;
+  /** The blocks of each file of requests that reaches into a span, and has any that were stored after `storedAfter`. */
+  requestBlocks(
+    link: ArchiveLink,
+    span: { from: number; to: number; storedAfter?: number },
+    signal?: AbortSignal,
+  ): AsyncGenerator<RequestBlock[]>;
 }

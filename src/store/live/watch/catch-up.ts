@@ -10,7 +10,7 @@ import { type EventMaker, inPortions } from '../../records/read/event-maker.ts';
 import { type OutsideChanges, outsideChangesOf } from './seen-deletes.ts';
 import { type PortionPage, SharedReads } from './shared-reads.ts';
 
-type Needs = Pick<RecordParts, 'etcd' | 'catalog' | 'codec' | 'journalStore' | 'reader' | 'snapshots'>;
+type Needs = Pick<RecordParts, 'etcd' | 'catalog' | 'codec' | 'journalStore' | 'reader' | 'snapshots' | 'authors'>;
 
 /** The stored size of a portion. A subscriber holds no more of the state than this while its consumer is busy. */
 const PORTION_BYTES = 64 * 1024;
@@ -103,7 +103,9 @@ export class CatchUp {
     let reached = from;
     async function* open(reading: AbortSignal): AsyncGenerator<PortionPage<PastRevision>> {
       const source = parts.reader.read(reached, through, { ...changeFilterOf(selector), reuseBuffers: true }, reading);
+      const requests = parts.authors.search({ isLong: true, signal: reading });
       for await (const revisions of inPortions(parts, source, reading)) {
+        await parts.authors.name(revisions, requests);
         const portions = revisions.map((revision): PastRevision => {
           const { rev, batch } = revision;
           return {

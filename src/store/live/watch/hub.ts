@@ -6,7 +6,7 @@ import { Upstream } from './upstream.ts';
 
 type Needs = Pick<
   RecordParts,
-  'etcd' | 'layout' | 'catalog' | 'codec' | 'clock' | 'closing' | 'journalStore' | 'reader' | 'snapshots'
+  'etcd' | 'layout' | 'catalog' | 'codec' | 'clock' | 'closing' | 'journalStore' | 'reader' | 'snapshots' | 'authors'
 >;
 
 /** Past this many etcd watches, a new watch covers its whole collection, so that later subscribers can share it. */

@@ -32,7 +32,7 @@ export interface WatchSink {
   resetReason?: string | undefined;
   /** Leave out the markers of gaps that are still open. They have no place of their own in history. */
   skipOpenGaps?: boolean;
-  /** Picks writes that the subscriber has no use for. A live revision that has only such writes is not decoded. */
+  /** Picks writes that the subscriber has no use for. A live revision that has only such writes is not decoded, and no user is looked up. */
   ignores?(stamp: Stamp): boolean;
 }
 
@@ -146,6 +146,7 @@ class Subscription {
     const replayTo = (hub.find(range) ? view?.state.floor : view?.sealed.rev) ?? 0;
     if (position.rev < replayTo) position = await this.#replay(position, replayTo);
     const upstream = (this.#upstream = hub.join(range, position));
+    upstream.needsUsers ||= !this.#sink.ignores;
     try {
       upstream.advanceTo(this.#wanted);
       return await this.#followLive(upstream, position);

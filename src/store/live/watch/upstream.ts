@@ -5,10 +5,10 @@ import type { Range } from '../../core/etcd/types.ts';
 import { isEmpty, type Revision, weightOf } from '../../journal/format/revision.ts';
 import type { ChangeFilter } from '../../journal/read/archived.ts';
 import { followEtcd, GapAhead } from '../../journal/read/etcd-history.ts';
-import type { ReadParts } from '../../journal/read/parts.ts';
+import type { RecordParts } from '../../records/parts.ts';
 import { inPortions } from '../../records/read/event-maker.ts';
 
-type Needs = Pick<ReadParts, 'etcd' | 'layout' | 'catalog' | 'codec' | 'clock' | 'closing' | 'reader'>;
+type Needs = Pick<RecordParts, 'etcd' | 'layout' | 'catalog' | 'codec' | 'clock' | 'closing' | 'reader' | 'authors'>;
 
 /** The recent revisions that are kept for slower subscribers. A subscriber that is further behind reads the journal. */
 const BUFFER_BYTES = 4 * 2 ** 20;
@@ -24,6 +24,8 @@ export class Upstream {
   /** Why the watch ended, once it has. */
   failure: unknown;
   subscribers = 0;
+  /** Some subscriber is told who made each change. */
+  needsUsers = false;
   readonly #parts: Needs;
   readonly #stop: AbortController;
   #watching: AbortController | undefined;
@@ -133,6 +135,7 @@ export class Upstream {
 
   async #take(source: AsyncIterable<Revision[]>): Promise<void> {
     for await (const revisions of inPortions(this.#parts, source, this.#stop.signal)) {
+      if (this.needsUsers) await this.#parts.authors.nameLive(revisions, this.#stop.signal);
       // Subscribers that keep up have taken all that is dropped here, since each was woken before this portion came.
       let dropped = 0;
       while (this.#bytes > BUFFER_BYTES) this.#drop(dropped++);

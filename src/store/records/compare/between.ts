@@ -1,9 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
 import { AnnalsError } from '../../../errors/index.ts';
-import type { Gap } from '../../../events/index.ts';
+import type { Gap, User } from '../../../events/index.ts';
 import type { Point } from '../../../query/index.ts';
 import type { Decoded } from '../../core/codec/codec.ts';
-import { chunkRefOf, type StoredRecord } from '../../core/codec/envelope.ts';
+import { chunkRefOf, metaOf, type StoredRecord } from '../../core/codec/envelope.ts';
 import type { Position } from '../../core/cursor.ts';
 import type { CallOptions } from '../../core/options.ts';
 import type { Selector } from '../../core/selector.ts';
@@ -12,13 +12,15 @@ import { type RecordChange, refuseLost } from '../../journal/format/revision.ts'
 import { detached } from '../../journal/format/segment.ts';
 import type { ReadParts } from '../../journal/read/parts.ts';
 import { changeFilterOf } from '../../journal/read/reader.ts';
+import type { Authors } from '../../requests/authors.ts';
 
-type Needs = Pick<ReadParts, 'codec' | 'reader'>;
+type Needs = Pick<ReadParts, 'codec' | 'reader'> & { authors: Authors };
 
 /** The stored bytes that one pass over the journal may hold. */
 const PASS_BYTES = 128 * 2 ** 20;
 /** What holding a record costs beside its bytes. */
 const OVERHEAD = 512;
+const MOST_USERS = 10;
 
 /** A record as it stood at one point. */
 export type DecodedVersion = Decoded & { rev: number };
@@ -28,12 +30,22 @@ export interface TouchedRecord {
   path: string;
   before: DecodedVersion | undefined;
   after: DecodedVersion | undefined;
+  /** Those who are known to have changed more than its status, latest first. */
+  users?: User[] | undefined;
 }
 
 /** A record as stored at the earlier point and at the later. */
 interface FirstAndLast {
   first: StoredRecord | undefined;
   last: StoredRecord | undefined;
+  users: User[] | undefined;
+}
+
+/** A record's users after one more change. */
+function withUsersOf({ authorship, record }: RecordChange, users: User[] | undefined): User[] | undefined {
+  if (!authorship || (record && metaOf(record.bytes).evidence?.part === 'status')) return users;
+  const all = [authorship.user!, users ?? []].flat();
+  return all.filter(({ name }, at) => all.findIndex((user) => user.name === name) === at).slice(0, MOST_USERS);
 }
 
 function sizeOf({ first, last }: FirstAndLast): number {
@@ -53,6 +65,7 @@ interface BetweenOptions extends CallOptions {
   maxBytes?: number;
   /** How many bytes of records are held in memory at a time. */
   passBytes?: number;
+  withUsers?: boolean;
 }
 
 /** The records that were written between two points. Each iteration reads afresh. */
@@ -77,9 +90,14 @@ class Pass {
     return path >= this.#start && (this.next === undefined || path < this.next);
   }
 
-  add({ path, record, previous }: RecordChange): void {
+  add(change: RecordChange): void {
+    const { path, record, previous } = change;
     const known = this.ends.get(path);
-    const latest = { first: known ? known.first : detached(previous), last: detached(record) };
+    const latest = {
+      first: known ? known.first : detached(previous),
+      last: detached(record),
+      users: withUsersOf(change, known?.users),
+    };
     this.bytes += sizeOf(latest) - (known ? sizeOf(known) : 0);
     // Records that were created and deleted in between would otherwise pile up.
     if (latest.first || latest.last) this.ends.set(path, latest);
@@ -108,7 +126,7 @@ export function between(
   parts: Needs,
   selector: Selector,
   [from, to]: [Position, Position],
-  { maxBytes = Infinity, passBytes = PASS_BYTES, signal }: BetweenOptions,
+  { maxBytes = Infinity, passBytes = PASS_BYTES, withUsers, signal }: BetweenOptions,
 ): TouchedRecords {
   const forwards = from.rev <= to.rev;
   const [early, late] = forwards ? [from, to] : [to, from];
@@ -118,7 +136,9 @@ export function between(
   async function fill(pass: Pass, bytesLeft: number): Promise<void> {
     interval.gaps = [];
     const scope = { under, wanted: (path: string): boolean => pass.covers(path) && wanted(path), reuseBuffers: true };
+    const requests = withUsers && parts.authors.search({ isLong: true, signal });
     for await (const revisions of parts.reader.read(early, late.rev, scope, signal)) {
+      if (requests) await parts.authors.name(revisions, requests);
       for (const revision of revisions) {
         refuseLost(revision);
         interval.gaps.push(...gapsWithin(revision.gaps ?? [], (path) => selector.touches(path)));
@@ -154,7 +174,8 @@ export function between(
         const ends = pass.ends.get(path)!;
         pass.ends.delete(path);
         const [first, last] = [await versionOf(ends.first), await versionOf(ends.last)];
-        yield forwards ? { path, before: first, after: last } : { path, before: last, after: first };
+        const [before, after] = forwards ? [first, last] : [last, first];
+        yield { path, before, after, users: ends.users };
       }
       bytesLeft -= pass.bytes;
       start = pass.next;

@@ -5,12 +5,15 @@ import { compileQuery, type Point, type QueryOptions } from '../../../query/inde
 import { patchBetween } from '../../../text/patch.ts';
 import type { CallOptions } from '../../core/options.ts';
 import { Selector } from '../../core/selector.ts';
-import type { ReadParts } from '../../journal/read/parts.ts';
+import type { RecordParts } from '../parts.ts';
 import { gapsOpenAt } from '../read/outages.ts';
 import { unrecordedIn } from '../read/unrecorded.ts';
 import { between, positionOf, type TouchedRecord, type DecodedVersion } from './between.ts';
 
-type Needs = Pick<ReadParts, 'etcd' | 'layout' | 'catalog' | 'codec' | 'clock' | 'journalStore' | 'reader'>;
+type Needs = Pick<
+  RecordParts,
+  'etcd' | 'layout' | 'catalog' | 'codec' | 'clock' | 'journalStore' | 'reader' | 'authors'
+>;
 
 /** What `diff` takes. A record that begins or ceases to meet `labels` and `where` counts as added or removed. */
 export interface DiffOptions<T = unknown> extends CallOptions, QueryOptions<T> {
@@ -24,7 +27,7 @@ export interface DiffOptions<T = unknown> extends CallOptions, QueryOptions<T> {
 }
 
 /** Undefined if both sides hold the same value. */
-export function differenceOf({ path, before, after }: TouchedRecord): Difference | undefined {
+export function differenceOf({ path, before, after, users }: TouchedRecord): Difference | undefined {
   const patch = patchBetween(before?.value, after?.value);
   if (patch.length === 0) return undefined;
   return {
@@ -34,6 +37,7 @@ export function differenceOf({ path, before, after }: TouchedRecord): Difference
     ...(after && { after: after.value }),
     patch,
     ...((before?.encrypted || after?.encrypted) && { encrypted: true }),
+    ...(users && { users }),
   };
 }
 
@@ -45,15 +49,15 @@ export async function diff(parts: Needs, selection: Selection, options: DiffOpti
   const selector = await Selector.of(parts.catalog, selection, { signal });
   const from = await positionOf(parts, options.from, signal);
   const to = await positionOf(parts, options.to, signal);
-  const touched = between(parts, selector, [from, to], { maxBytes, signal });
+  const touched = between(parts, selector, [from, to], { maxBytes, withUsers: true, signal });
 
   const result: Diff = { from: from.rev, to: to.rev, changes: [], invalid: [], gaps: [] };
   const { onChange = (change: Difference): unknown => result.changes.push(change) } = options;
   const seen = (version: DecodedVersion | undefined): DecodedVersion | undefined =>
     version && (!query || query(version.value)) ? version : undefined;
-  for await (const { path, before, after } of touched) {
+  for await (const { path, before, after, users } of touched) {
     const invalid = after?.invalid ?? before?.invalid;
-    const difference = !invalid && differenceOf({ path, before: seen(before), after: seen(after) });
+    const difference = !invalid && differenceOf({ path, before: seen(before), after: seen(after), users });
     if (invalid) result.invalid.push(invalid);
     if (difference) await onChange(difference);
   }

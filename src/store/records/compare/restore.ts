@@ -13,7 +13,7 @@ import { between, positionOf, type TouchedRecord } from './between.ts';
 import { differenceOf } from './diff.ts';
 import { type Owned, ownedOf, refuseToRestoreOwned } from './owned.ts';
 
-type Needs = Pick<RecordParts, 'settings' | 'catalog' | 'codec' | 'reader' | 'records' | 'list' | 'writer'>;
+type Needs = Pick<RecordParts, 'authors' | 'settings' | 'catalog' | 'codec' | 'reader' | 'records' | 'list' | 'writer'>;
 
 /** Records that are restored in one revision. */
 const GROUP = 100;

@@ -162,6 +162,7 @@ export class EventMaker {
     else if (was) event.previous = before?.value;
     const encrypted = now?.encrypted === true || before?.encrypted === true;
     addProvenance(event, stamp, encrypted, (is ? now : before)?.meta ?? {});
+    if (change.authorship) Object.assign(event, this.#frozen ? deepFreeze(change.authorship) : change.authorship);
     if (is && stamp.ttl !== undefined) event.ttl = stamp.ttl;
     if (stamp.firstSeen && !was) event.firstSeen = true;
     if (stamp.movedFrom !== undefined) event.movedFrom = stamp.movedFrom;

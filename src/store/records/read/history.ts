@@ -10,11 +10,14 @@ import type { Horizon } from '../../journal/format/state.ts';
 import { oldestOf } from '../../journal/read/journal-store.ts';
 import type { ReadParts } from '../../journal/read/parts.ts';
 import { changeFilterOf } from '../../journal/read/reader.ts';
+import type { Authors } from '../../requests/authors.ts';
 import { EventMaker, inPortions, placeOf } from './event-maker.ts';
 import { withOtherHomes } from './moves.ts';
 import { gapsOpenAt } from './outages.ts';
 
-type Needs = Pick<ReadParts, 'etcd' | 'layout' | 'catalog' | 'codec' | 'clock' | 'journalStore' | 'reader'>;
+type Needs = Pick<ReadParts, 'etcd' | 'layout' | 'catalog' | 'codec' | 'clock' | 'journalStore' | 'reader'> & {
+  authors: Authors;
+};
 
 /** The revisions that a history covers: those after `from`, up to `through`. */
 interface HistoryBounds {
@@ -84,9 +87,11 @@ export class HistoryReader {
     const trimmed = horizon ? maker.gapMarkers([trimmedGap(horizon)], horizon) : [];
     if (!reverse) yield* trimmed;
     let remaining = limit;
+    const requests = this.#parts.authors.search({ isLong: true, needsAll: by !== undefined, signal });
     for await (const part of this.#partsOf(selector, bounds, options)) {
       const partMaker = new EventMaker(this.#parts, part.selector, query, false);
       for await (const revisions of inPortions(this.#parts, part.revisions, signal)) {
+        await this.#parts.authors.name(revisions, requests);
         for (const revision of revisions) {
           const events = partMaker.eventsOf(revision);
           for (const event of reverse ? eventsBefore(events, cursor) : eventsAfter(events, cursor)) {

@@ -9,7 +9,7 @@ import type { CallOptions, ReadOptions } from '../../core/options.ts';
 import { Selector } from '../../core/selector.ts';
 import type { RecordParts } from '../parts.ts';
 
-type Needs = Pick<RecordParts, 'etcd' | 'layout' | 'catalog' | 'codec' | 'meter' | 'snapshots'>;
+type Needs = Pick<RecordParts, 'etcd' | 'layout' | 'catalog' | 'codec' | 'meter' | 'snapshots' | 'authors'>;
 
 /** One etcd key as it was read, with its record ready to decode. */
 export interface RecordRead extends KeyRead {
@@ -30,15 +30,17 @@ export class RecordReader {
   }
 
   /** One record, now or as of a point in the past. It throws if the record is there but cannot be read. */
-  async get(target: Key | string, options: ReadOptions): Promise<Entry | undefined> {
-    const { catalog, layout } = this.#parts;
+  async get(target: Key | string, options: ReadOptions, withUser = false): Promise<Entry | undefined> {
+    const { catalog, layout, authors } = this.#parts;
     const found = catalog.keyOf(target, options.signal);
     const key = found instanceof Promise ? await found : found;
     // The present is read directly, because one more promise would slow a get by a few percent.
     const stored = isPresent(options)
       ? (await this.readKey(layout.keyOf(key.path), options)).stored
       : await this.stored(key, options);
-    return this.entryOf(stored, key.definition);
+    const entry = this.entryOf(stored, key.definition);
+    if (!withUser || !entry || !key.definition.source) return entry;
+    return Object.assign(entry, await authors.of(stored!, options.signal));
   }
 
   /** One record as it is stored, now or as of a point in the past. */

@@ -325,10 +325,14 @@ export class ClusterWatcher {
     // This comes before the position moves, so an event that is turned away is replayed after the pause.
     await pause.check(target.kind);
     let changes: MirrorChange[] = [];
+    const since = this.#isCatchingUp && this.#completeUntil ? Date.parse(this.#completeUntil) : undefined;
+    const now = Math.ceil(registry.internals.clock.now());
+    // Nobody asks who wrote an Event.
+    const watched = isEventKind(target.kind) ? undefined : { isAdded: event.type === 'added', now, since };
     if (event.type === 'deleted') {
       const release = await prunedBy(registry, event.object);
-      changes = withOrigin(tracker.remove(event.object), { release });
-    } else if (event.type !== 'bookmark') changes = tracker.update(event.object);
+      changes = withOrigin(tracker.remove(event.object, watched), { release });
+    } else if (event.type !== 'bookmark') changes = tracker.update(event.object, watched);
     this.#version = event.resourceVersion;
     if (event.type !== 'bookmark') this.#options.onChanged(event.object.metadata.name);
     if (changes.length === 0) return this.#postponePosition();

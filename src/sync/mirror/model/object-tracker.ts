@@ -6,18 +6,33 @@ import { releaseOf } from '../../apply/attribution.ts';
 import type { MirrorContentOptions } from '../types.ts';
 import type { Concealed, Concealer, CredentialMemory } from './concealer.ts';
 import { contentOf, isCoreSecret } from './content.ts';
+import {
+  deletionOf,
+  digestOf,
+  digestOfWhole,
+  evidenceOfRemoval,
+  evidenceOfWrite,
+  type LastSeen,
+  partChanged,
+  type WatchedEvent,
+} from './evidence.ts';
 import { type Contribution, type MirroredKind, resourceNameOf, selectorOf } from './kinds.ts';
 import { lastManaged, managerOfChange } from './manager.ts';
 import type { RecordContent, WantedRecord } from './plan.ts';
 import type { WantedRecords } from './wanted-records.ts';
 
 /** What is known about who changed a record, and why. */
-export interface ChangeOrigin extends Pick<Origin, 'manager' | 'release' | 'inferred' | 'firstSeen'> {
+export interface ChangeOrigin extends Pick<Origin, 'manager' | 'release' | 'inferred' | 'firstSeen' | 'evidence'> {
   reason?: string;
   /** The manager and release are the object's creator, so they do not apply if the registry already has the object. */
   ifNew?: boolean;
-  /** Finds the manager and the release, given the object's previous version. The writer reads that from the registry. */
-  attribute?: ((previous: KubeObject) => ChangeOrigin) | undefined;
+  /** Finds the manager, the release and the part, given the object's previous version, which the writer reads. */
+  attribute?: ((previous: KubeObject) => Attribution) | undefined;
+}
+
+/** What a comparison with an object's previous version tells. */
+interface Attribution extends Pick<Origin, 'manager' | 'release'> {
+  part?: string | undefined;
 }
 
 /** A record's new state, on its way to the registry. */
@@ -42,10 +57,7 @@ export interface MirrorModel {
 }
 
 /** What is remembered of an object. */
-interface TrackedObject {
-  uid: string;
-  /** Empty if the version that was seen last must not be compared with the next. */
-  resourceVersion: string;
+interface TrackedObject extends LastSeen {
   lastManaged?: string;
   /** The object's JSON, to compare its next version with. It is kept only if a change can touch several records. */
   json?: Buffer | undefined;
@@ -108,18 +120,23 @@ export class ObjectTracker {
   }
 
   /** Handles an object that was added or modified. */
-  update(object: Stored): MirrorChange[] {
-    const changes = this.#observe(object);
+  update(object: Stored, watched?: WatchedEvent): MirrorChange[] {
+    const changes = this.#observe(object, watched);
     const manager = changes[0]?.manager ?? managerOfChange(object.metadata.managedFields ?? [], undefined, undefined);
     return [...changes, ...this.#merge({ manager })];
   }
 
   /** Handles an object that was deleted, or that no longer matches the label selector. */
-  remove(object: Stored): MirrorChange[] {
-    return [...this.#forget(keyOf(object)), ...this.#merge()];
+  remove(object: Stored, watched?: WatchedEvent): MirrorChange[] {
+    const key = keyOf(object);
+    const old = this.#seen.get(key);
+    const evidence = watched && evidenceOfRemoval(object, old, watched);
+    const own = old?.ids ?? [];
+    const changes = this.#forget(key).map((change) => (own.includes(change.id) ? { ...change, evidence } : change));
+    return [...changes, ...this.#merge()];
   }
 
-  #observe(object: Stored): MirrorChange[] {
+  #observe(object: Stored, watched?: WatchedEvent): MirrorChange[] {
     const key = keyOf(object);
     const { uid, resourceVersion, labels, managedFields = [] } = object.metadata;
     const old = this.#seen.get(key);
@@ -145,10 +162,17 @@ export class ObjectTracker {
       if (value && !isOneRecord) seen.json = Buffer.from(printJson(value));
       seen.ids = contributions.map(({ id }) => id);
       seen.lastManaged = lastManaged(managedFields);
-      const origin = originOf(object, value, same?.resourceVersion ? same : undefined);
+      const known = same?.resourceVersion ? same : undefined;
+      const { part, ...origin } = originOf(object, value, known);
+      const evidence = watched && { ...evidenceOfWrite(object, known, watched), part };
+      // A transform may drop what must not be hashed, and the webhook could not apply it anyway.
+      if (evidence?.verb === 'update' && value && !options.transform)
+        evidence.digest = encrypted ? digestOfWhole(object, concealer.rule) : digestOf(value, managedFields);
+      seen.deletion = deletionOf(object, known, evidence, watched);
       return [...changed, ...moves].map((id) => {
         const change = this.#change(id, origin);
         if (id === whole?.id) change.value = value;
+        if (evidence && changed.includes(id)) change.evidence = evidence;
         return change;
       });
     } catch (error) {
@@ -233,9 +257,14 @@ function keyOf({ metadata: { namespace = '', name } }: Stored): string {
   return `${namespace}/${name}`;
 }
 
-function originOf(object: Stored, value: KubeObject | undefined, old: TrackedObject | undefined): ChangeOrigin {
+function originOf(
+  object: Stored,
+  value: KubeObject | undefined,
+  old: TrackedObject | undefined,
+): ChangeOrigin & Attribution {
   const { managedFields = [], annotations } = object.metadata;
-  const attribute = (previous: KubeObject): ChangeOrigin => ({
+  const attribute = (previous: KubeObject): Attribution => ({
+    part: partChanged(previous, value),
     manager: managerOfChange(managedFields, value, { value: previous, lastManaged: old?.lastManaged }),
     // Both stamps come from the stored form. If a transform dropped only one, every change would look like a release.
     release: releaseOf({ metadata: { annotations: value?.metadata.annotations, managedFields } }, previous),

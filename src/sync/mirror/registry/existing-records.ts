@@ -147,7 +147,7 @@ export class ExistingRecords {
   /** The entry that a record stands for. If the path has changed since, it is read from history. */
   async #version({ path, rev, digest }: ExistingRecord, signal: AbortSignal): Promise<Entry | undefined> {
     const read = (at?: number): Promise<Entry | undefined> =>
-      this.#registry.get(path, { rev: at, signal }).catch((error: unknown) => {
+      this.#registry.internals.records.get(path, { rev: at, signal }).catch((error: unknown) => {
         // A record that was written before history begins was still the same at that beginning.
         if (error instanceof HistoryGoneError && at === rev) return read(error.oldest);
         if (hasCode(error, ...UNREADABLE, 'ARCHIVE_UNAVAILABLE')) return undefined;
@@ -161,7 +161,7 @@ export class ExistingRecords {
 
   async #read(path: string, signal: AbortSignal | undefined): Promise<ExistingRecord | undefined> {
     try {
-      const entry = await this.#registry.get(path, { signal });
+      const entry = await this.#registry.internals.records.get(path, { signal });
       return entry && existingFromEntry(entry);
     } catch (error) {
       if (!hasCode(error, ...UNREADABLE)) throw error;

@@ -123,19 +123,32 @@ export class MirrorWriter {
     const { signal } = this.#leadership;
     if (lacksContent(planned)) change.content = await this.#existing.contentOf(id, wanted!, signal);
     const previous = attribute && wanted && (await this.#existing.lastShown(id, wanted.uid, signal));
-    Object.assign(change, previous && attribute(previous as KubeObject), { attribute: undefined });
+    const { part, ...found } = previous ? attribute!(previous as KubeObject) : {};
+    Object.assign(change, found, { attribute: undefined });
+    if (part && change.evidence) change.evidence = { ...change.evidence, part };
   }
 
   /** Returns false if the registry refuses the value. A change that has a put begins with one, so nothing is staged. */
   #stage(tx: Transaction, { change, writes }: PlannedChange): boolean {
-    const { id, wanted, content, manager, release, inferred, reason } = change;
+    const { id, wanted, content, manager, release, inferred, evidence, reason } = change;
     const value: unknown = change.value ?? (content && parseJson(content.json.toString()));
     const [stored, storage] = wanted && content ? storageOf(wanted, content, value) : [];
     for (const { path, rev, remove, aliasOf, cause, movedFrom, movedTo } of writes) {
       const firstSeen = rev === 0 && cause === 'mirror' ? change.firstSeen : undefined;
-      const origin = { owner: OWNER, aliasOf, cause, movedFrom, movedTo, manager, release, inferred, firstSeen };
+      const origin = {
+        owner: OWNER,
+        aliasOf,
+        cause,
+        movedFrom,
+        movedTo,
+        manager,
+        release,
+        inferred,
+        firstSeen,
+        evidence,
+      };
       // This delete makes way for a new object of the same name, whose creator did not delete the old object.
-      if (remove && wanted && cause === 'mirror') origin.manager = origin.release = undefined;
+      if (remove && wanted && cause === 'mirror') origin.manager = origin.release = origin.evidence = undefined;
       try {
         if (remove) tx.delete(path, { rev, reason, origin });
         else tx.put(path, stored, { rev, reason, origin, ...storage });

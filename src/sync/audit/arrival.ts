@@ -1,0 +1,73 @@
+import type { WriteRequest } from '../../events/index.ts';
+import { fieldAt } from '../../text/index.ts';
+
+// Audit events and reviews come from outside, so no field of theirs is trusted to have a type or a length.
+
+/** The object that a request is about, as Kubernetes names it. */
+export interface ObjectName {
+  group: string;
+  version: string | undefined;
+  resource: string;
+  namespace: string | undefined;
+  name: string;
+}
+
+/** A write request that is yet to be filed under its object's record. */
+export interface Arrival extends Omit<WriteRequest, 'subject'> {
+  object: ObjectName;
+}
+
+const LONGEST = { text: 320, agent: 200, group: 128, version: 64 };
+const MOST_GROUPS = 16;
+/** Subresources through which a request writes the whole object, or its status. */
+const WRITES_OBJECT = new Set(['ephemeralcontainers', 'resize', 'approval', 'finalize']);
+
+/** The text at a dotted path. Undefined if there is none, or if it is too long to be true. */
+export function wordAt(value: unknown, path: string, longest = LONGEST.text): string | undefined {
+  const found = fieldAt(value, path);
+  return typeof found === 'string' && found !== '' && found.length <= longest ? found : undefined;
+}
+
+/** A UID or a resource version at a dotted path. */
+export function idAt(value: unknown, path: string): string | undefined {
+  return wordAt(value, path, LONGEST.version);
+}
+
+/** The user in a `UserInfo`, with what else is known of the client. Undefined if it has no name. */
+export function userOf(
+  info: unknown,
+  client: { impersonatedBy?: string | undefined; agent?: unknown; address?: string | undefined } = {},
+): WriteRequest['user'] | undefined {
+  const [name, listed] = [wordAt(info, 'username'), fieldAt(info, 'groups')];
+  if (name === undefined) return undefined;
+  const { impersonatedBy, agent, address } = client;
+  const groups = (Array.isArray(listed) ? listed.slice(0, MOST_GROUPS) : []).filter(
+    (group): group is string => typeof group === 'string' && group.length <= LONGEST.group,
+  );
+  return {
+    name,
+    ...(groups.length > 0 && { groups }),
+    ...(impersonatedBy && { impersonatedBy }),
+    ...(typeof agent === 'string' && agent && { agent: agent.slice(0, LONGEST.agent) }),
+    ...(address && { address }),
+  };
+}
+
+/** What a request for a subresource does to its object. Undefined if it leaves the object alone, as `exec` does. */
+export function actionOf(
+  verb: WriteRequest['verb'],
+  subresource: string | undefined,
+): Pick<WriteRequest, 'verb' | 'part'> | undefined {
+  if (subresource === undefined) return { verb };
+  if (subresource === 'eviction') return { verb: 'delete', part: subresource };
+  if (['status', 'scale', 'binding'].includes(subresource)) return { verb: 'update', part: subresource };
+  return WRITES_OBJECT.has(subresource) ? { verb: 'update' } : undefined;
+}
+
+/** Whether the body of a delete or an eviction asks for a dry run. */
+export function asksForDryRun(body: unknown): boolean {
+  return ['dryRun', 'deleteOptions.dryRun'].some((path) => {
+    const modes = fieldAt(body, path);
+    return Array.isArray(modes) && modes.length > 0;
+  });
+}
