@@ -5,6 +5,7 @@ import { archiveReads } from './archive-reads.ts';
 import { shipping, writesBesideShipper } from './archive-writes.ts';
 import { rig, ROUNDS } from './harness.ts';
 import { compression, journal } from './journal.ts';
+import { names } from './names.ts';
 import { command, gets, scans, subscribers } from './reads.ts';
 import { text } from './text.ts';
 import { cluster, conflicts, latency, podWrites, writes } from './writes.ts';
@@ -37,6 +38,8 @@ const sections: Record<string, () => Promise<void>> = {
   mirror: program('mirror'),
   'mirror-scale': program('mirror-scale'),
   'mirror-kinds': program('mirror-kinds'),
+  audit: program('audit'),
+  names,
   gateway: program('gateway'),
   crowd: program('crowd'),
   soak: program('soak'),

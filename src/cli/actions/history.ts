@@ -1,6 +1,6 @@
 import { readFile, rename, writeFile } from 'node:fs/promises';
 import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
-import { isBesideHistory } from '../../events/index.ts';
+import { isBesideHistory, isChange } from '../../events/index.ts';
 import { isEventPath } from '../../kinds/index.ts';
 import type { Point } from '../../query/index.ts';
 import type { HistoryOptions, Registry, StreamEvent } from '../../store/index.ts';
@@ -13,6 +13,7 @@ import { eventPrinter, isRoutineUpdate } from '../records/events.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { type Folded, rolloutPrinter } from '../records/history-table.ts';
 import { type SelectionFlags, subjectOf, withBothHalves } from '../records/subject.ts';
+import { explainUnnamed, mayBeMirrored } from '../records/unnamed.ts';
 import { drained, finishOutput, note, print } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { count, shellWord } from '../terminal/text.ts';
@@ -55,6 +56,7 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   const span = { since, until, after, reverse };
   let [shown, foldedEvents] = [0, 0];
   let last: StreamEvent | undefined;
+  let lacksUsers = false;
   using progress = new Progress('Reading history');
   try {
     for await (last of registry.history(selection, { ...query, ...span, by, follow, signal })) {
@@ -63,6 +65,7 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
         foldedEvents += Number(last.type === 'create');
       } else if (folds && !foldsRollouts && isRoutineUpdate(last)) folded.routine++;
       else {
+        lacksUsers ||= isChange(last) && last.cause === 'mirror' && !last.user && !last.firstSeen;
         await printer.add(last);
         await drained();
         if (!isBesideHistory(last) && ++shown === limit) break;
@@ -84,6 +87,8 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
     const why = await explainNamespace(cli, registry, options.namespace, until);
     note(`No changes${last?.type === 'gap' ? ' on record' : ''}${interval}.${why}`);
   }
+  if (by === undefined ? lacksUsers && format === 'table' : await mayBeMirrored(registry, selection))
+    await explainUnnamed(cli, registry, { since: start, until, by });
   const inNamespace = options.namespace === undefined ? '' : ` -n ${shellWord(options.namespace)}`;
   if (foldedEvents > 0)
     note(`${count(foldedEvents, 'Kubernetes Event')} folded away. See: ${cli.command} events${inNamespace}`);

@@ -1,3 +1,5 @@
+import type { Selection } from '../../keys/index.ts';
+import { mirrorSource } from '../../keys/mirror-source.ts';
 import type { Point } from '../../query/index.ts';
 import type { Registry } from '../../store/index.ts';
 import type { Invocation } from '../invocation.ts';
@@ -5,6 +7,13 @@ import { note, warn } from '../terminal/output.ts';
 import { formatInstant, formatTime } from '../terminal/time.ts';
 
 const MOST_STRETCHES = 3;
+
+/** Whether a mirror has run, and the selection reaches beyond the collections that users write themselves. */
+export async function mayBeMirrored(registry: Registry, selection: Selection): Promise<boolean> {
+  const own = registry.internals.definitions().filter(({ source }) => !source);
+  const isOwn = typeof selection === 'string' && own.some(({ root }) => `${selection}/`.startsWith(`${root}/`));
+  return !isOwn && (await registry.notes.get(mirrorSource.settingsNote)) !== undefined;
+}
 
 /**
  * Says when changes have no users because nothing was receiving requests. For a history that is chosen `by` a name,

@@ -21,7 +21,7 @@ export function arrivalOfReview(request: unknown, time: number, rule: Credential
   const user = userOf(fieldAt(request, 'userInfo'));
   const [resource, name] = [
     wordAt(request, 'resource.resource'),
-    wordAt(request, 'name') ?? wordAt(object, 'metadata.name'),
+    wordAt(request, 'name') ?? wordAt(object ?? old, 'metadata.name'),
   ];
   if (!action || !user || !resource || !name) return undefined;
   const isDryRun = fieldAt(request, 'dryRun') === true || (action.part === 'eviction' && asksForDryRun(object));

@@ -15,6 +15,7 @@ const WRAPPER =
   /\{\s*(?:"[^"]{1,64}"\s*:\s*(?:"[^"\\]*"|[\w.]+|\{\s*\}|\[[^[\]{}]*\])\s*,\s*){0,12}"(?:items|events|logEvents|records|entries)"\s*:\s*\[/y;
 /** CloudWatch puts a time, and sometimes the name of a stream, before each line. */
 const PREFIX = /\d{4}-\d\d-\d\dT\S{1,40}[ \t](?:[\w./-]{1,200}[ \t](?=\{))?/y;
+/** In indented JSON, an object's first line holds only its bracket. */
 const OPENS_ALONE = /\{[ \t\r]*\n/y;
 const BETWEEN_ENTRIES = ' \t\r\n,[]\uFEFF';
 

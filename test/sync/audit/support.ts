@@ -34,7 +34,9 @@ export function useAuditedServers(options: { controllerManager: boolean; kubelet
     const [policyFile, webhookFile] = [join(audit.directory, 'policy'), join(audit.directory, 'webhook')];
     audit.file = join(audit.directory, 'audit.log');
     const policy: any = auditPolicy();
-    policy.rules.unshift({ level: 'Metadata', namespaces: [METADATA_ONLY] });
+    // Secrets are logged in full here, which shows that even then none of their values is kept.
+    const secrets = { level: 'RequestResponse', resources: [{ group: '', resources: ['secrets'] }] };
+    policy.rules.unshift({ level: 'Metadata', namespaces: [METADATA_ONLY] }, secrets);
     await writeFile(policyFile, JSON.stringify(policy));
     const url = `http://127.0.0.1:${await listen(relay)}`;
     await writeFile(webhookFile, JSON.stringify(auditKubeconfig({ url, secret: SECRET })));

@@ -10,7 +10,7 @@ import { type JournalView, oldestOf } from '../../journal/read/journal-store.ts'
 import type { ReadParts } from '../../journal/read/parts.ts';
 import { recordsAt, type StateParts } from '../../journal/read/past-state.ts';
 import { allChanges } from '../../journal/read/reader.ts';
-import { EXPORT_FORMAT, lineText, payloadField, versionFields } from './lines.ts';
+import { EXPORT_FORMAT, lineText, payloadField, REQUESTS_NOTE, versionFields } from './lines.ts';
 import { requestsAfter } from './requests.ts';
 import type { ExportOptions, ExportSummary } from './types.ts';
 
@@ -86,7 +86,7 @@ export class Exporter {
       }
     }
     for await (const requests of requestsAfter(this.#parts, after?.rev ?? 0, signal)) {
-      for (const request of requests) yield lineText({ type: 'request', ...request });
+      yield lineText({ type: 'note', name: REQUESTS_NOTE, json: true, requests });
     }
     // With an archive, etcd's base reaches past the oldest point. Its later records come with the archive's history.
     const base = { through: horizon.rev, reuseBuffers: true, signal };

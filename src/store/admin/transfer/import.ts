@@ -92,11 +92,8 @@ class Importer {
         return this.#loader.put(layout.descriptors + line.root, jsonBytes(descriptor));
       }
       case 'note':
-        return this.#loader.put(layout.notes + line.name, bytesOf(line));
-      case 'request': {
-        const { type: _, ...request } = line;
-        return this.#requests.push(request) < REQUESTS_AT_ONCE ? undefined : this.#storeRequests();
-      }
+        if (!line.requests) return this.#loader.put(layout.notes + line.name, bytesOf(line));
+        return this.#requests.push(...line.requests) < REQUESTS_AT_ONCE ? undefined : this.#storeRequests();
       case 'chunk':
         for (const piece of piecesOf(chunkFolder(layout, line.id), bytesOf(line)))
           await this.#loader.put(piece.put, piece.value);

@@ -7,7 +7,7 @@ import { EXPORT_FORMAT, type ExportHeader, type ExportLine, lineSchema } from '.
 export const MOST_LINE_CHARACTERS = 32 * 2 ** 20;
 
 /** The order in which the types of lines must come. A chunk may come anywhere, just before its first use. */
-const ORDER = { 'annals-export': 0, collection: 1, note: 2, request: 2, revision: 3, change: 3, record: 4, end: 5 };
+const ORDER = { 'annals-export': 0, collection: 1, note: 2, revision: 3, change: 3, record: 4, end: 5 };
 
 /**
  * The lines of an export, each checked as it comes. It ends without an error only if the export is whole and unchanged.

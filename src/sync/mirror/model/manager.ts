@@ -12,13 +12,18 @@ function descend(value: unknown, step: string): unknown {
   return value.find((item) => isFields(item) && keys.every(([name, key]) => item[name] === key));
 }
 
-function ownsChange(fields: unknown, before: unknown, after: unknown): boolean {
+/** `all` are the fields of every manager at the same place as `fields`. */
+function ownsChange(fields: unknown, all: readonly unknown[], before: unknown, after: unknown): boolean {
   if (after === undefined) return false;
   if (before === undefined) return true;
   if (isSameJson(before, after)) return false;
   const steps = Object.entries(isFields(fields) ? fields : {});
-  if (steps.length === 0) return true;
-  return steps.some(([step, inner]) => ownsChange(inner, descend(before, step), descend(after, step)));
+  // A manager without steps owns the whole value, unless it only made the map or list whose parts others have taken.
+  if (steps.length === 0) return !all.some((other) => isFields(other) && Object.keys(other).length > 0);
+  return steps.some(([step, inner]) => {
+    const others = all.map((other) => (isFields(other) ? other[step] : undefined));
+    return ownsChange(inner, others, descend(before, step), descend(after, step));
+  });
 }
 
 function onlyManager(entries: readonly ManagedFieldsEntry[]): string | undefined {
@@ -42,6 +47,7 @@ export function managerOfChange(
 ): string | undefined {
   if (!previous) return onlyManager(entries);
   const { lastManaged: since = '' } = previous;
-  const owners = entries.filter(({ fieldsV1 }) => ownsChange(fieldsV1, previous.value, value));
+  const all = entries.map(({ fieldsV1 }) => fieldsV1);
+  const owners = entries.filter(({ fieldsV1 }) => ownsChange(fieldsV1, all, previous.value, value));
   return onlyManager(owners.length > 0 ? owners : entries.filter(({ time = '' }) => time > since));
 }
