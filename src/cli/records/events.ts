@@ -178,9 +178,11 @@ function eventCells(event: Row): Cell[] {
 }
 
 function creditFor(event: Event): string {
-  const { cause, release } = event;
+  const { cause, release, user, manager } = event;
   const author = authorOf(event) ?? (cause === 'mirror' || cause === 'move' ? '(unknown)' : `(${cause})`);
-  return release ? `${author} (${release})` : author;
+  // A person may use many tools, while a controller is its own tool.
+  const tool = user && manager && !user.name.startsWith('system:') && `with ${manager}`;
+  return [author, tool, release && `(${release})`].filter(Boolean).join(' ');
 }
 
 function detailsOf(event: Event): string {

@@ -177,9 +177,9 @@ test('without bodies, a user is only probable, and a dry run that cannot be seen
   }));
   const dryRun = { ...bare[5], user: { username: 'user-d' } };
   await importAuditLog(registry, await saved(place, lines([...bare, dryRun])));
-  const users = (await collect(registry.history('config'))).filter(isChange).map(
-    ({ user }: any) => user && `${user.match} ${user.name}`,
-  );
+  const users = (await collect(registry.history('config')))
+    .filter(isChange)
+    .map(({ user }: any) => user && `${user.match} ${user.name}`);
   expect(users).toEqual(['probable user-a', 'probable user-b', 'probable user-a', undefined]);
 });
 

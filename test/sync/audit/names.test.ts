@@ -83,7 +83,13 @@ test.for(['audit', 'admission'])(
     ];
     await using gateway = await serveGateway({ registry: place.registry, port: 0, tokens });
     const [toAll, toPods] = await Promise.all(
-      tokens.map(async ({ token }) => (await collect(createClient({ baseUrl: gateway.url, token }).history('pod'))).at(-1)),
+      tokens.map(async ({ token }) =>
+        (
+          await collect(
+            createClient({ baseUrl: gateway.url, headers: { authorization: `Bearer ${token}` } }).history('pod'),
+          )
+        ).at(-1),
+      ),
     );
     expect(toAll).toMatchObject(cascade);
     expect(toPods).toMatchObject({ user: cascade.user });

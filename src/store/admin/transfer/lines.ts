@@ -22,25 +22,25 @@ const version = { rev: whole, createRev: whole, leased: z.literal(true).optional
 const versionSchema = z.object(version).refine(hasPayload, 'needs one of json and base64');
 
 const request = z.object({
-    subject: path,
-    began: clock.int(),
-    ended: clock.int().max(1e14 - 1),
-    source: z.enum(['audit', 'admission']),
-    verb: z.enum(['create', 'update', 'delete']),
-    part: note,
-    uid: note,
-    from: note,
-    to: note,
-    digest: note,
-    effect: z.enum(['certain', 'doubtful', 'repeat']).optional(),
-    user: z.object({
-      name: z.string().max(1024),
-      groups: z.array(z.string().max(1024)).max(64).optional(),
-      impersonatedBy: note,
-      agent: note,
-      address: note,
-    }),
-  });
+  subject: path,
+  began: clock.int(),
+  ended: clock.int().max(1e14 - 1),
+  source: z.enum(['audit', 'admission']),
+  verb: z.enum(['create', 'update', 'delete']),
+  part: note,
+  uid: note,
+  from: note,
+  to: note,
+  digest: note,
+  effect: z.enum(['certain', 'doubtful', 'repeat']).optional(),
+  user: z.object({
+    name: z.string().max(1024),
+    groups: z.array(z.string().max(1024)).max(64).optional(),
+    impersonatedBy: note,
+    agent: note,
+    address: note,
+  }),
+});
 
 /** Requests travel on lines of this note. A reader that does not know them, such as release 0.1.0, then skips them. */
 export const REQUESTS_NOTE = 'requests/exported';
@@ -65,7 +65,9 @@ export const lineSchema = z.discriminatedUnion('type', [
     encrypted: z.boolean(),
     schema: z.looseObject({}),
   }),
-  z.object({ type: z.literal('note'), name: z.string().min(1), requests: z.array(request).optional(), ...payload }).refine(hasPayload),
+  z
+    .object({ type: z.literal('note'), name: z.string().min(1), requests: z.array(request).optional(), ...payload })
+    .refine(hasPayload),
   z.object({ type: z.literal('chunk'), id: z.string().regex(/^\w+$/), ...payload }).refine(hasPayload),
   position.extend({
     type: z.literal('revision'),
