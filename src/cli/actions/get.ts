@@ -66,7 +66,8 @@ async function find(
   const { items, invalid } = await registry.list(selection, { ...options, limit: 2 });
   const [first, second] = [...items, ...invalid];
   if (second) throw usageError(`${typed} names several records. Give one of the paths from: ${listing}`);
-  return first && (items[0] ?? registry.get(first.key, options));
+  // Only `get` tells the user, and says why a record cannot be read.
+  return first && ((await registry.get(first.key, options)) ?? items[0]);
 }
 
 /** A node's health, from both of its records, with the reasons if it is unwell. Undefined for anything else. */

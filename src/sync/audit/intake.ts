@@ -1,6 +1,7 @@
 import { abortable, keepRunning, onAbort, pause, Wakeup } from '../../async/index.ts';
 import { messageOf } from '../../errors/index.ts';
 import type { CredentialRule } from '../../kinds/index.ts';
+import { fullNameOf } from '../../query/index.ts';
 import type { Logger, Registry, WriteRequest } from '../../store/index.ts';
 import type { Arrival } from './arrival.ts';
 import { RecordedKinds } from './recorded.ts';
@@ -8,10 +9,11 @@ import { RecordedKinds } from './recorded.ts';
 /** How many requests may wait for etcd. Each takes about 500 bytes. */
 const MOST_QUEUED = 100_000;
 const MOST_IN_A_WRITE = 8192;
-/** Requests for a kind that the mirror has not met wait this long, and only this many, for it to be discovered. */
-const [DISCOVERY_MS, MOST_UNDECIDED] = [30_000, 10_000];
-/** The mirror's kinds are read this often, and more often while a request waits for its kind. */
-const [REFRESH_MS, EAGER_REFRESH_MS] = [30_000, 1000];
+/** A request that is not recorded waits this long, and only so many do, in case the mirror is just beginning on its kind. */
+const [UNDECIDED_MS, MOST_UNDECIDED] = [30_000, 20_000];
+/** The mirror's kinds are read this often, and more often for a while after a kind has first been missed. */
+const [REFRESH_MS, EAGER_REFRESH_MS] = [10_000, 1000];
+const MOST_MISSED_KINDS = 2000;
 const HEARTBEAT_MS = 10_000;
 /** Writes are at least this far apart, so that a busy cluster's requests share them. */
 const PACE_MS = 5;
@@ -28,6 +30,8 @@ export class Intake {
   #undecided: { arrival: Arrival; until: number }[] = [];
   #kinds: RecordedKinds | undefined;
   #readAt = -Infinity;
+  readonly #missedKinds = new Set<string>();
+  #eagerUntil = 0;
   /** Since when every request has been taken. Undefined until one arrives, and again once one is lost. */
   #heardSince: number | undefined;
   #beatAt = -Infinity;
@@ -63,9 +67,14 @@ export class Intake {
   }
 
   take(arrival: Arrival): void {
-    if (this.#kinds && !this.#kinds.isUndecided(arrival.object)) return this.#enqueue(arrival);
-    if (this.#undecided.length >= MOST_UNDECIDED) return this.#kinds ? undefined : this.lose('etcd has not answered');
-    if (this.#undecided.push({ arrival, until: performance.now() + DISCOVERY_MS }) === 1) this.#wakeup.wake();
+    if (this.#enqueue(arrival)) return;
+    const until = performance.now() + UNDECIDED_MS;
+    if (this.#undecided.length < MOST_UNDECIDED) this.#undecided.push({ arrival, until });
+    else if (!this.#kinds) this.lose('etcd has not answered');
+    const kind = fullNameOf(arrival.object);
+    if (this.#missedKinds.has(kind) || this.#missedKinds.size >= MOST_MISSED_KINDS) return;
+    this.#missedKinds.add(kind);
+    this.#eagerUntil = until;
   }
 
   /** Says that a request was lost. Changes since the last heartbeat then count as having no names. */
@@ -84,16 +93,18 @@ export class Intake {
     });
   }
 
-  #enqueue(arrival: Arrival): void {
-    const request = this.#kinds!.file(arrival);
-    if (!request) return;
-    if (!this.hasRoom) return this.lose('too many requests wait for etcd');
-    this.#queue.push(request);
+  /** Returns false if the request's object is not known to be recorded. */
+  #enqueue(arrival: Arrival): boolean {
+    const request = this.#kinds?.file(arrival);
+    if (!request) return false;
+    if (this.hasRoom) this.#queue.push(request);
+    else this.lose('too many requests wait for etcd');
     this.#wakeup.wake();
+    return true;
   }
 
   async #round(signal: AbortSignal): Promise<void> {
-    if (performance.now() - this.#readAt >= (this.#undecided.length > 0 ? EAGER_REFRESH_MS : REFRESH_MS)) {
+    if (performance.now() - this.#readAt >= (performance.now() < this.#eagerUntil ? EAGER_REFRESH_MS : REFRESH_MS)) {
       await this.#registry.internals.requests.open({ signal });
       await this.#readKinds(signal);
     }
@@ -104,13 +115,9 @@ export class Intake {
   }
 
   async #readKinds(signal: AbortSignal): Promise<void> {
-    const kinds = (this.#kinds = await RecordedKinds.read(this.#registry, signal));
+    this.#kinds = await RecordedKinds.read(this.#registry, signal);
     this.#readAt = performance.now();
-    this.#undecided = this.#undecided.filter(({ arrival, until }) => {
-      if (kinds.isUndecided(arrival.object)) return until > this.#readAt;
-      this.#enqueue(arrival);
-      return false;
-    });
+    this.#undecided = this.#undecided.filter(({ arrival, until }) => !this.#enqueue(arrival) && until > this.#readAt);
   }
 
   /** Stores the requests that are queued now, and then notes up to when none is missing. */

@@ -11,8 +11,6 @@ import type { Arrival, ObjectName } from './arrival.ts';
 /** A kind, and the namespaces in which it was ever recorded. `undefined` among them stands for all. */
 interface RecordedKind extends KindStatus {
   namespaces: Set<string | undefined>;
-  /** The mirror has given a reason for not recording it. */
-  isLeftOut: boolean;
 }
 
 /** What the registry's mirror records, as of one moment. It says under which record a request is filed. */
@@ -30,7 +28,7 @@ export class RecordedKinds {
     const recorded = kinds.map((kind) => {
       const own = coverage.filter((entry) => (entry.kind ? entry.kind === kind.name : entry.path === kind.path));
       const namespaces = new Set(own.flatMap(({ periods, namespace }) => periods.map(() => namespace)));
-      return { ...kind, namespaces, isLeftOut: own.some(({ reason }) => reason) };
+      return { ...kind, namespaces };
     });
     return new RecordedKinds(recorded, scope);
   }
@@ -42,12 +40,6 @@ export class RecordedKinds {
 
   get isEmpty(): boolean {
     return this.#kinds.size === 0;
-  }
-
-  /** Whether the mirror has yet to say if it records an object's kind, as when the kind has just been installed. */
-  isUndecided(object: ObjectName): boolean {
-    const kind = this.#kinds.get(fullNameOf(object));
-    return !kind || (kind.namespaces.size === 0 && !kind.isLeftOut);
   }
 
   /** The request as it is stored. Undefined if its object is not recorded. */

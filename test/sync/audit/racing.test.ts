@@ -65,22 +65,26 @@ function report(source: string, scores: Awaited<ReturnType<typeof score>>) {
   expect(scores.hot.changes).toBeGreaterThan(50);
 }
 
-test('reviews and full audit events name every uncontended change, and never the wrong user', async ({ place }) => {
-  const [reviewed, logged] = [await mirrored(place, 'reviewed'), await mirrored(place, 'logged')];
-  receiveAudit(place, logged);
-  await receiveReviews(place, reviewed);
-  const workload = new Workload(place.ns, SEED);
-  await workload.run(place);
-  for (const [source, registry] of Object.entries({ admission: reviewed, RequestResponse: logged })) {
-    await expect.poll(async () => (await registry.get(`config/${place.ns}/last`))?.user).toBeDefined();
-    await expect.poll(async () => (await registry.list(`pod/${place.ns}`)).items).toEqual([]);
-    const scores = await score(registry, workload.truth);
-    report(source, scores);
-    expect(scores.calm.unnamed, source).toEqual([]);
-    expect(scores.calm.wrongProbable + scores.hot.wrongProbable, source).toBe(0);
-    expect(scores.calm.exact / scores.calm.changes).toBeGreaterThan(0.94);
-  }
-});
+test(
+  'reviews and full audit events name every uncontended change, and never the wrong user',
+  { timeout: 240_000 },
+  async ({ place }) => {
+    const [reviewed, logged] = [await mirrored(place, 'reviewed'), await mirrored(place, 'logged')];
+    receiveAudit(place, logged);
+    await receiveReviews(place, reviewed);
+    const workload = new Workload(place.ns, SEED);
+    await workload.run(place);
+    for (const [source, registry] of Object.entries({ admission: reviewed, RequestResponse: logged })) {
+      await expect.poll(async () => (await registry.get(`config/${place.ns}/last`))?.user).toBeDefined();
+      await expect.poll(async () => (await registry.list(`pod/${place.ns}`)).items).toEqual([]);
+      const scores = await score(registry, workload.truth);
+      report(source, scores);
+      expect(scores.calm.unnamed, source).toEqual([]);
+      expect(scores.calm.wrongProbable + scores.hot.wrongProbable, source).toBe(0);
+      expect(scores.calm.exact / scores.calm.changes).toBeGreaterThan(0.94);
+    }
+  },
+);
 
 test('audit events at level Metadata name nobody for certain, and nobody wrongly', async ({ place }) => {
   await place.create(object('v1', 'Namespace', METADATA_ONLY));

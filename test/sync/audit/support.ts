@@ -77,7 +77,9 @@ export async function receiveReviews(place: Place, registry = place.registry) {
     receiver.listener(request, response);
   });
   const url = `https://127.0.0.1:${await listen(server)}`;
-  const configuration = webhookConfiguration({ url, ca, secret: SECRET, namespace: 'annals' });
+  const configuration: any = webhookConfiguration({ url, ca, secret: SECRET, namespace: 'annals' });
+  // The receiver shares its thread with the test, which on a busy machine can keep it waiting for over a second.
+  configuration.webhooks[0].timeoutSeconds = 30;
   await servers.cluster.kubectl(['apply', '-f', '-'], { input: JSON.stringify(configuration) });
   const stop = async () => {
     server.close().closeAllConnections();
