@@ -8,6 +8,7 @@ import { compression, journal } from './journal.ts';
 import { names } from './names.ts';
 import { command, gets, scans, subscribers } from './reads.ts';
 import { text } from './text.ts';
+import { whyAndTimeline } from './why.ts';
 import { cluster, conflicts, latency, podWrites, writes } from './writes.ts';
 
 function program(name: string): () => Promise<void> {
@@ -35,6 +36,7 @@ const sections: Record<string, () => Promise<void>> = {
   shipping,
   'beside-shipper': writesBesideShipper,
   archive: archiveReads,
+  why: whyAndTimeline,
   mirror: program('mirror'),
   'mirror-scale': program('mirror-scale'),
   'mirror-kinds': program('mirror-kinds'),

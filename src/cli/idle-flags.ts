@@ -4,7 +4,7 @@ import type { GlobalOptions } from './invocation.ts';
 // Every command accepts the global flags, but few commands use all of them. If a flag were silently ignored, the user
 // would get a confident answer to a different question.
 
-const REACH_A_CLUSTER = ['dev', 'mirror', 'apply', 'rollback', 'reconcile', 'wait', 'crd'];
+const REACH_A_CLUSTER = ['dev', 'demo', 'mirror', 'apply', 'rollback', 'reconcile', 'wait', 'crd'];
 const REACH_NO_REGISTRY = ['wait', 'crd', 'keygen', 'completion'];
 const WRITE = [
   'dev',
@@ -21,7 +21,7 @@ const WRITE = [
   'import',
 ];
 const READ_MIRRORED = ['get', 'list', 'watch', 'history', 'events', 'diff', 'why', 'status'];
-const HAVE_ONE_FORMAT = ['dev', 'serve', 'completion'];
+const HAVE_ONE_FORMAT = ['dev', 'demo', 'serve', 'completion'];
 
 /** Says why a given flag has no effect on this command, and what to use instead. Undefined if all flags apply. */
 function faultOf(command: string, flags: GlobalOptions, hasEndpoints: boolean): string | undefined {

@@ -22,7 +22,7 @@ const MAY_IMPORT: Record<string, string[]> = {
   gateway: [...PURE, 'kinds', 'store', 'insight'],
   client: PURE,
   dashboard: [...PURE, 'kinds', 'client'],
-  local: ['text', 'k8s'],
+  local: ['text', 'query', 'k8s'],
   cli: [...PURE, 'kinds', 'store', 'insight', 'k8s', 'sync', 'gateway', 'client', 'dashboard', 'local'],
 };
 const LAYERS = Object.keys(MAY_IMPORT);

@@ -130,6 +130,7 @@ function printWelcome(
   }
   const scope = sample ? ['-n', sample.namespace] : [];
   suggestions.set('See what changed, and who changed it', annals('history', ...scope, '--since', '20m'));
+  if (sample) suggestions.set('Break the application, then ask why it broke', annals('demo'));
 
   print(`\n${paint('bold', `Annals is ready, and mirrors ${safe(context)}.`)}\n`);
   print(`  Dashboard   ${url}/`);

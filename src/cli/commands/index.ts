@@ -4,6 +4,7 @@ import { defineArchive } from './archive.ts';
 import { defineAudit } from './audit.ts';
 import { defineCompletion } from './completion.ts';
 import { defineCrd } from './crd.ts';
+import { defineDemo } from './demo.ts';
 import { defineDev } from './dev.ts';
 import { defineKeygen } from './keygen.ts';
 import { defineCompact, defineRetention, defineStatus } from './maintain.ts';
@@ -18,7 +19,7 @@ import { defineDelete, definePurge, definePut } from './write.ts';
 
 /** The functions that declare the commands, grouped by their heading in the help. */
 export const commands: Record<string, ((program: Command) => void)[]> = {
-  Run: [defineDev, defineStatus, defineMirror, defineAudit, defineServe],
+  Run: [defineDev, defineDemo, defineStatus, defineMirror, defineAudit, defineServe],
   Read: [defineGet, defineList, defineWatch, defineHistory, defineEvents, defineDiff, defineWhy, defineKinds],
   Write: [definePut, defineDelete, defineRestore, definePurge],
   Kubernetes: [defineApply, defineRollback, defineReconcile, defineWait, defineCrd],

@@ -42,7 +42,7 @@ function announcementOf(dataDir: string): string {
 export async function findRunningDev(
   options: { context?: string; home?: string } = {},
 ): Promise<RunningDev | undefined> {
-  return (await allRunning(options.home))
+  return (await findAllRunning(options.home))
     .filter((dev) => options.context === undefined || dev.context === options.context)
     .sort((a, b) => Date.parse(b.startedAt) - Date.parse(a.startedAt))[0];
 }
@@ -55,13 +55,14 @@ export async function findDevKeyring(endpoints: string): Promise<string | undefi
       .replaceAll(/^http:\/\/|\/$/g, '')
       .replace(/^localhost:/, '127.0.0.1:');
   const named = endpoints.split(',').map(addressOf);
-  const dev = (await allRunning()).find((one) =>
+  const dev = (await findAllRunning()).find((one) =>
     named.every((address) => one.endpoints.map(addressOf).includes(address)),
   );
   return readDevKeyring(dev?.keyringFile);
 }
 
-async function allRunning(home?: string): Promise<RunningDev[]> {
+/** Every running `annals dev`. */
+export async function findAllRunning(home?: string): Promise<RunningDev[]> {
   const root = devRoot(home);
   const names = await readdir(root).catch(() => []);
   const announced = await Promise.all(names.map((name) => readAnnouncement(join(root, name))));

@@ -1,9 +1,14 @@
 import { setTimeout as delay } from 'node:timers/promises';
 import { hasCode } from '../../errors/index.ts';
 import type { DynamicClient, KubeObject } from '../../k8s/index.ts';
+import { MEMORY_ANNOTATION } from '../stand-in/kubelet.ts';
 import { DEPLOYMENT, type StandInWorkload } from '../stand-in/objects.ts';
 
-const NAMESPACE = 'shop';
+/** The sample application's namespace. */
+export const NAMESPACE = 'shop';
+/** The memory that each of its containers may use, and what the kubelet stand-in pretends that it needs. */
+export const MEMORY = { resources: { limits: { memory: '512Mi' } }, annotations: { [MEMORY_ANNOTATION]: '200Mi' } };
+
 const FRONT = 'web';
 const SETTLE_MS = 15_000;
 const POLL_INTERVAL_MS = 100;
@@ -24,6 +29,7 @@ function deployment(name: string, replicas: number, port: number): KubeObject {
     image: `example.com/shop/${name}:1.0`,
     ports: [{ name: 'main', containerPort: port }],
     envFrom: [{ configMapRef: { name: 'settings' } }],
+    resources: MEMORY.resources,
   };
   return {
     ...DEPLOYMENT,
@@ -31,7 +37,7 @@ function deployment(name: string, replicas: number, port: number): KubeObject {
     spec: {
       replicas,
       selector: { matchLabels: labels },
-      template: { metadata: { labels }, spec: { containers: [container] } },
+      template: { metadata: { labels, annotations: MEMORY.annotations }, spec: { containers: [container] } },
     },
   };
 }

@@ -18,7 +18,7 @@ export class Controller {
   #unlisted = 0;
   #dirty = false;
   #working = false;
-  #retry: NodeJS.Timeout | undefined;
+  #timer: { at: number; handle: NodeJS.Timeout } | undefined;
 
   constructor(clients: ClientSet, plan: () => Iterable<ControllerAction>) {
     this.#clients = clients;
@@ -33,6 +33,18 @@ export class Controller {
       if (!this.#closed) throw error;
     });
     return objects;
+  }
+
+  /** Plans again after this many milliseconds at the latest, even if nothing changes. */
+  planAgainIn(delay: number): void {
+    const at = performance.now() + delay;
+    if (this.#timer && this.#timer.at <= at) return;
+    clearTimeout(this.#timer?.handle);
+    const fire = (): void => {
+      this.#timer = undefined;
+      this.#wake();
+    };
+    this.#timer = { at, handle: setTimeout(fire, delay).unref() };
   }
 
   get #closed(): boolean {
@@ -81,8 +93,7 @@ export class Controller {
   #failed(error: unknown): void {
     // These errors mean that our copy is behind. The missing change will arrive and start another round.
     if (hasCode(error, 'CONFLICT', 'ALREADY_EXISTS')) return;
-    clearTimeout(this.#retry);
-    this.#retry = setTimeout(() => this.#wake(), RETRY_MS).unref();
+    this.planAgainIn(RETRY_MS);
   }
 }
 

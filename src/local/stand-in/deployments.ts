@@ -33,7 +33,8 @@ export function startDeploymentStandIn(clients: ClientSet): void {
         const existing = pods.get(namespacedName(pod));
         wanted.add(existing);
         if (!existing) yield () => dynamic.resourceOf(pod).create(pod);
-        else if (existing.status?.phase === 'Running') ready++;
+        else if (existing.status?.phase === 'Running' && existing.status.containerStatuses?.[0]?.ready !== false)
+          ready++;
       }
       yield* reportStatus(dynamic, deployment, ready);
     }

@@ -1,4 +1,5 @@
 import type { ClientSet, DynamicClient, Stored } from '../../k8s/index.ts';
+import { parseQuantity } from '../../query/quantity.ts';
 import { Controller, type ControllerAction } from './controller.ts';
 import { POD, type StandInPod } from './objects.ts';
 
@@ -9,11 +10,14 @@ const POD_ADDRESSES = 65_534;
 
 /** A pod whose annotation of this name is `pending` is never started, as if it could not be scheduled. */
 const HOLD_ANNOTATION = 'annals/stand-in';
+/** This annotation says how much memory a pod's first container needs. With a lower limit, it is soon killed. */
+export const MEMORY_ANNOTATION = 'annals/stand-in-memory';
+const RUNS_OUT_OF_MEMORY_MS = 5000;
 
 /**
  * Stands in for scheduler and kubelet until `clients` is closed. It registers one node, binds pods to it, reports
  * them Running and Ready with an address, and finishes their deletion. No container runs. Once a pod has left
- * Pending its status is never touched, so a test may fail or complete it.
+ * Pending its status is never touched, so a test may fail or complete it. The exception is {@link MEMORY_ANNOTATION}.
  */
 export async function startKubeletStandIn(clients: ClientSet): Promise<void> {
   const dynamic = clients.dynamic();
@@ -35,11 +39,23 @@ export async function startKubeletStandIn(clients: ClientSet): Promise<void> {
         if (pod.metadata.deletionGracePeriodSeconds !== 0) yield () => finishDeletion(dynamic, pod);
       } else if (wantsToStart(pod)) {
         yield () => (pod.spec.nodeName ? reportRunning(dynamic, pod, unusedAddress(inUse)) : bind(dynamic, pod));
+      } else if (lacksMemory(pod)) {
+        const startedAt = pod.status?.containerStatuses?.[0]?.state?.running?.startedAt;
+        const left = Date.parse(startedAt ?? '') + RUNS_OUT_OF_MEMORY_MS - Date.now();
+        if (left > 0) controller.planAgainIn(left);
+        else if (startedAt) yield () => reportKilled(dynamic, pod);
       }
     }
   }
 
-  const pods = new Controller(clients, plan).follow<StandInPod>(POD);
+  const controller = new Controller(clients, plan);
+  const pods = controller.follow<StandInPod>(POD);
+}
+
+function lacksMemory({ metadata, spec }: StandInPod): boolean {
+  const amounts = [metadata.annotations?.[MEMORY_ANNOTATION], spec.containers[0]?.resources?.limits?.memory];
+  const [needed, limit] = amounts.map((amount) => parseQuantity(amount ?? '')?.nanos);
+  return needed !== undefined && limit !== undefined && limit < needed;
 }
 
 function wantsToStart({ metadata, spec, status }: StandInPod): boolean {
@@ -92,6 +108,27 @@ function reportRunning(dynamic: DynamicClient, pod: Stored<StandInPod>, ip: stri
     })),
   };
   const { name, resourceVersion } = pod.metadata;
+  return dynamic.resourceOf(pod).patch(name, { metadata: { resourceVersion }, status }, { subresource: 'status' });
+}
+
+function reportKilled(dynamic: DynamicClient, pod: Stored<StandInPod>): Promise<unknown> {
+  const [first, ...others] = pod.status!.containerStatuses!;
+  const now = new Date().toISOString();
+  const killed = {
+    ...first,
+    ready: false,
+    started: false,
+    restartCount: 1,
+    state: { waiting: { reason: 'CrashLoopBackOff' } },
+    lastState: { terminated: { reason: 'OOMKilled', exitCode: 137, finishedAt: now } },
+  };
+  const conditions = pod.status!.conditions?.map((condition) =>
+    condition.type.endsWith('Ready')
+      ? { ...condition, status: 'False', reason: 'ContainersNotReady', lastTransitionTime: now }
+      : condition,
+  );
+  const { name, resourceVersion } = pod.metadata;
+  const status = { conditions, containerStatuses: [killed, ...others] };
   return dynamic.resourceOf(pod).patch(name, { metadata: { resourceVersion }, status }, { subresource: 'status' });
 }
 

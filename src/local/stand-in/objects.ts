@@ -10,7 +10,7 @@ export interface StandInPod extends KubeObjectBase {
   metadata: ObjectMeta & { deletionGracePeriodSeconds?: number };
   spec: {
     nodeName?: string;
-    containers: { name: string; image?: string }[];
+    containers: { name: string; image?: string; resources?: { limits?: { memory?: string } } }[];
     schedulingGates?: unknown[];
     affinity?: {
       nodeAffinity?: {
@@ -20,7 +20,12 @@ export interface StandInPod extends KubeObjectBase {
       };
     };
   };
-  status?: { phase?: string; podIP?: string };
+  status?: {
+    phase?: string;
+    podIP?: string;
+    conditions?: { type: string }[];
+    containerStatuses?: { ready?: boolean; state?: { running?: { startedAt?: string } } }[];
+  };
 }
 
 /** A Deployment or a ReplicaSet. */
