@@ -29,8 +29,8 @@ export interface Explanation {
 const FIRST_LOOK_MS = 75 * MINUTE;
 const FARTHEST_MS = 7 * DAY;
 const MOST_LOOKS = 6;
-/** The Events from this long before a trouble, up to this long after its start, are among its symptoms. */
-const [EVENTS_BEFORE_MS, EVENTS_AFTER_MS] = [MINUTE, 15 * MINUTE];
+/** Events and the status of nodes are read for this long before and after the start of a trouble. */
+const NEAR_MS = 10 * MINUTE;
 /** A mirror that resumes stores what it missed within about this time. */
 const CATCH_UP_MS = 5000;
 
@@ -159,15 +159,12 @@ export async function explain(source: HistorySource, subject: Subject): Promise<
   const isStruck = (pod: Trace): number => Number(unwell.has(pod) || pod.versions.at(-1)?.facts?.health.level !== 'ok');
   const pods = scene.pods.toSorted((a, b) => isStruck(b) - isStruck(a));
   const window = await source.window(from, pivot.time + HOUR);
-  const eventWindow = await source.window(
-    Math.max(from, pivot.time - (trouble ? EVENTS_BEFORE_MS : EVENTS_AFTER_MS)),
-    pivot.time + EVENTS_AFTER_MS,
-  );
-  const notices = new Notices(subject.object, eventWindow);
-  const [dependencies] = await Promise.all([
-    readDependencies(source, scene, window, { facts, pods, ifChanged: true }),
-    readTraces(source, eventWindow, [], notices),
-  ]);
+  const near =
+    source.since === undefined
+      ? await source.window(Math.max(from, pivot.time - NEAR_MS), pivot.time + NEAR_MS)
+      : window;
+  const notices = new Notices(subject.object, near);
+  const dependencies = await readDependencies(source, scene, window, { facts, pods, ifChanged: true }, notices);
 
   const symptoms = symptomsOf(trouble, tracesOf(scene), notices);
   // A Service loses its endpoints whenever all its pods fail, which says nothing against the Service.

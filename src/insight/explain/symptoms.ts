@@ -12,6 +12,8 @@ interface Sighting extends Problem, Pick<Symptom, 'source' | 'time'> {
 }
 
 const MOST_OBJECTS = 5;
+/** A warning that ended longer than this before a trouble began is no symptom of it. */
+const WARNING_LEAD_MS = 60_000;
 
 /** What to say of an object that is unwell and gives no reason. */
 function plainProblem({ health, replicas }: Facts): Problem {
@@ -44,8 +46,11 @@ export function symptomsOf(trouble: Trouble | undefined, traces: readonly Trace[
   const sightings = spells
     .toSorted((a, b) => weightOf(b) - weightOf(a))
     .flatMap((spell) => sightingsIn(spell, trouble!));
+  const earliest = trouble ? trouble.onset.time - WARNING_LEAD_MS : 0;
   for (const { object } of traces) {
-    const warnings = notices.about(object).filter(({ type }) => type === 'Warning');
+    const warnings = notices
+      .about(object)
+      .filter(({ type, last }) => type === 'Warning' && Date.parse(last) >= earliest);
     for (const { reason, message, time } of warnings)
       sightings.push({ source: 'event', reason, message, time, object });
   }

@@ -50,13 +50,16 @@ export function quotasIn(namespace: string): Wanted[] {
   }));
 }
 
-/** Traces what a scene depends on, apart from its Services. `notices` is filled in the same pass over history. */
+/**
+ * Traces what a scene depends on, apart from its Services, and fills `notices`. Events and the heartbeats of nodes are
+ * most of a cluster's history, so they are read only within the window of `notices`, which may be shorter.
+ */
 export async function readDependencies(
   source: HistorySource,
   scene: Scene,
   window: Window,
   { facts, pods, ifChanged }: Needs,
-  notices?: Notices,
+  notices: Notices,
 ): Promise<Trace[]> {
   const references = referencesIn(facts).filter(({ relation }) => relation !== 'node' && relation !== 'service');
   const nodes = referencesIn(allFactsOf(pods)).filter(({ relation }) => relation === 'node');
@@ -71,18 +74,23 @@ export async function readDependencies(
       });
     return all.slice(0, most);
   };
-  const wanted: Wanted[] = [
-    ...within(references, MOST_REFERENCES, 'ConfigMaps, Secrets and claims'),
-    ...within(nodes, MOST_NODES, 'nodes').flatMap((node) => [node, { ...node, path: companionOf(node.path)! }]),
-    ...selectorsOf(scene, facts),
-  ].map((each) => ({ ...each, ifChanged }));
-  const [direct, roles, owners] = await Promise.all([
-    readTraces(source, window, wanted, notices),
+  const examined = within(nodes, MOST_NODES, 'nodes');
+  const named = within(references, MOST_REFERENCES, 'ConfigMaps, Secrets and claims');
+  const wanted = [...named, ...examined, ...selectorsOf(scene, facts)].map((each) => ({ ...each, ifChanged }));
+  const statuses = examined.map((node) => ({ ...node, path: companionOf(node.path)!, ifChanged }));
+  const passes =
+    notices.window === window
+      ? [readTraces(source, window, [...wanted, ...statuses], notices)]
+      : [readTraces(source, window, wanted), readTraces(source, notices.window, statuses, notices)];
+  const [roles, owners, ...direct] = await Promise.all([
     readRoles(source, window, references, ifChanged),
     readOwners(source, scene, window),
+    ...passes,
   ]);
   const known = new Set(tracesOf(scene).map(({ object }) => recordIdOf(object.key)));
-  return [...owners, ...withSecondRecords(direct), ...roles].filter(({ object }) => !known.has(recordIdOf(object.key)));
+  return [...owners, ...withSecondRecords(direct.flat()), ...roles].filter(
+    ({ object }) => !known.has(recordIdOf(object.key)),
+  );
 }
 
 /** The kinds that choose the pods they apply to, instead of being named by them. */

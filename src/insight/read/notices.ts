@@ -12,15 +12,15 @@ const PROMPT_MS = 5000;
 /** Collects the Kubernetes Events of a namespace from a window's changes, by the object that they concern. */
 export class Notices {
   readonly path: string;
-  readonly #from: number;
+  readonly window: Window;
   readonly #byObject = new Map<string, Map<string, EventMark>>();
   readonly #counted = new Set<string>();
 
-  constructor(subject: ObjectName, { start }: Window) {
+  constructor(subject: ObjectName, window: Window) {
     // The Events about an object with no namespace are kept in `default`.
     const namespace = subject.kind === 'Namespace' ? subject.name : (subject.namespace ?? 'default');
     this.path = `${EVENTS}/${encodeSegment(namespace)}`;
-    this.#from = start.time;
+    this.window = window;
   }
 
   /** Takes a change to an Event. Give them newest first, since a later count includes the earlier ones. */
@@ -28,7 +28,7 @@ export class Notices {
     if (value === undefined) return;
     const { object, type, reason, message, count, last } = readEvent(withoutCredentials(key, value));
     const time = Date.parse(stored) - Date.parse(last) > PROMPT_MS ? Date.parse(last) : Date.parse(stored);
-    if (time < this.#from) return;
+    if (time < this.window.start.time) return;
     // A Deployment's ReplicaSets are named after it.
     const id =
       object.kind === 'ReplicaSet'
