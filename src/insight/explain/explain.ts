@@ -99,8 +99,8 @@ async function readOlderChanges(
   reasons: string[],
 ): Promise<Trace[]> {
   const { start } = scene.window;
-  // The scene may begin where retention has cut history off.
-  if (start.time > from || start.rev === 0) return [];
+  // The scene may begin where the history at hand does.
+  if (start.time > from || !start.rev) return [];
   const read = async (span: number, wanted: readonly Wanted[]): Promise<Trace[]> => {
     const window = await source.window(from - span, from - 1);
     return readTraces(

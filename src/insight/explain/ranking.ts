@@ -1,4 +1,5 @@
 import type { ObjectChange, Suspect } from '../../events/index.ts';
+import { NONE } from '../../keys/path.ts';
 import { describeObject, isCluster, isPerson } from '../../kinds/index.ts';
 import type { Edit } from '../read/edits.ts';
 import { NO_ENDPOINTS } from '../read/facts.ts';
@@ -135,6 +136,7 @@ function judge(edit: Edit, trace: Trace, given: Circumstances): Candidate | unde
   const isConsequence = isAutoscaled || (isCluster(change) && !change.key.startsWith('node/status/'));
   // The cluster labels and annotates objects as it works, and makes the objects that others own.
   if (isConsequence && (isCosmetic(change) || isNew)) return undefined;
+  if (isNew && change.key.startsWith('pod/') && change.key.split('/')[3] !== NONE) return undefined;
 
   const candidate: Candidate = { ...edit, trace, points: 0, reasons: [], isConsequence };
   const apply = (applies: boolean, rule: keyof typeof POINTS, reason?: string): void => {

@@ -153,10 +153,13 @@ export class HistorySource {
     for (const { path, reason, from: stopped = iso(0), to } of unrecorded) {
       this.note({ type: 'unrecorded', paths: [path], from: stopped, ...(to && { to }), reason });
     }
-    const overlapping = [...this.#spots.values()].filter(
-      (spot) => Date.parse(spot.from) <= end.time && (!spot.to || Date.parse(spot.to) >= from),
-    );
-    return joinAlike(overlapping.map((spot) => (Date.parse(spot.from) < from ? { ...spot, from: iso(from) } : spot)));
+    // An archive that is away is named in any case, since `why` also looks for a few older changes.
+    const relevant = [...this.#spots.values()].flatMap((spot) => {
+      if (spot.type === 'unreachable') return spot;
+      const overlaps = Date.parse(spot.from) <= end.time && (!spot.to || Date.parse(spot.to) >= from);
+      return overlaps ? { ...spot, from: iso(Math.max(from, Date.parse(spot.from))) } : [];
+    });
+    return joinAlike(relevant);
   }
 
   /** The paths under which the caller may read something. The others are noted. */
@@ -211,7 +214,7 @@ function joinAlike(spots: readonly BlindSpot[]): BlindSpot[] {
     );
     if (!alike) joined.push({ ...spot });
     else {
-      alike.paths = [...new Set([...alike.paths, ...spot.paths])];
+      alike.paths = [...new Set([...alike.paths, ...spot.paths])].sort();
       if (spot.to && spot.to > alike.to!) alike.to = spot.to;
     }
   }
