@@ -42,7 +42,7 @@ export function printWhy(why: Why): void {
     print(`\n  ${index + 1}. ${paint(LIKELIHOODS[likelihood], `[${likelihood}]`)} ${safe(describe(suspect))}`);
     print(`     At ${safe(when)}.`);
     if (reasons.length > 0) print(`     ${paint('dim', safe(reasons.join(' ')))}`);
-    if (undo && (index === 0 ? likelihood !== 'unlikely' : likelihood === 'likely')) {
+    if (undo && !why.recovered && (index === 0 ? likelihood !== 'unlikely' : likelihood === 'likely')) {
       print(`     To put it back as it was before this change:\n       ${paint('cyan', safe(undo))}`);
     }
   }

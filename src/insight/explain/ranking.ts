@@ -159,7 +159,7 @@ function judge(edit: Edit, trace: Trace, given: Circumstances): Candidate | unde
     'takesAway',
     fits ? undefined : 'It removes, lowers or restricts something.',
   );
-  apply(firstRun !== undefined, 'firstRun', 'The unwell pods started or restarted after it, and so took it up.');
+  apply(firstRun !== undefined, 'firstRun', 'The unwell pods started or restarted with it in place.');
   apply(isCosmetic(change), 'cosmetic', 'It changes only labels or annotations.');
   apply(onlyAdds, 'cosmetic', 'It only adds something new.');
   apply(!isCosmetic(change) && !onlyAdds && !isTrigger, 'changesBehaviour');

@@ -45,13 +45,20 @@ function momentOf(change: ObjectChange): Moment {
 /** A lane's changes and warnings, and for anything but a pod its changes of health. */
 function momentsOn({ object, relation, spans, changes, events }: Lane): Moment[] {
   const turns = relation === 'pod' ? [] : spans.slice(1).filter(({ label }) => label !== '');
-  const told = [
-    ...turns.map(({ from, label }) => ({ time: from, text: `${named(object)} turned ${code(label)}` })),
-    ...events
-      .filter(({ type }) => type === 'Warning')
-      .map(({ time, reason, message }) => ({ time, text: `${named(object)}: ${code(`${reason}: ${message}`)}` })),
+  const warnings = events.filter(({ type }) => type === 'Warning');
+  return [
+    ...changes.map(momentOf),
+    ...turns.map(({ from, label }) => ({
+      id: `${from} ${object.key}`,
+      time: from,
+      text: `${named(object)} turned ${code(label)}`,
+    })),
+    ...warnings.map(({ time, reason, message }) => ({
+      id: `${time} ${object.key} ${reason}`,
+      time,
+      text: `${named(object)}: ${code(`${reason}: ${message}`)}`,
+    })),
   ];
-  return [...changes.map(momentOf), ...told.map((moment) => ({ ...moment, id: moment.time + moment.text }))];
 }
 
 function momentsOf(why: Why, timeline: Timeline | undefined): string[] {
@@ -62,9 +69,15 @@ function momentsOf(why: Why, timeline: Timeline | undefined): string[] {
     ...why.symptoms.flatMap(({ time, summary, message }) => turn(time, `${code(summary)} ${code(message)}`.trim())),
     ...turn(why.recovered, '**It recovered.**'),
   ];
-  const all = [
-    ...new Map([...own, ...(timeline?.lanes.flatMap(momentsOn) ?? [])].map((one) => [one.id, one])).values(),
-  ];
+  // A symptom tells more than the change of health or the warning that a lane has for it.
+  const told = new Set(
+    why.symptoms.flatMap(({ time, objects: [first], reason }) => [
+      `${time} ${first?.key}`,
+      `${time} ${first?.key} ${reason}`,
+    ]),
+  );
+  const others = timeline?.lanes.flatMap(momentsOn).filter(({ id }) => !told.has(id)) ?? [];
+  const all = [...new Map([...own, ...others].map((moment) => [moment.id, moment])).values()];
   const lines = all
     .slice(0, MOST_MOMENTS)
     .sort((a, b) => Date.parse(a.time) - Date.parse(b.time))

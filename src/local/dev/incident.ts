@@ -61,13 +61,16 @@ export async function stageIncident(
   await kubectl('rollout', 'restart', 'deployment/mailer');
 
   onStep('Waiting for the trouble');
-  const reasons = '--output=jsonpath={.items[*].status.containerStatuses[*].lastState.terminated.reason}';
+  const limit = '{.spec.containers[0].resources.limits.memory}';
+  const states = `--output=jsonpath={range .items[*]}${limit}:{.status.containerStatuses[0].lastState.terminated.reason} {end}`;
   for (
     const deadline = Date.now() + WAIT_MS;
     Date.now() < deadline;
     await delay(POLL_INTERVAL_MS, undefined, { signal })
   ) {
-    if ((await kubectl('get', 'pods', `--selector=app=${VICTIM.name}`, reasons)).includes('OOMKilled')) return;
+    const pods = (await kubectl('get', 'pods', `--selector=app=${VICTIM.name}`, states)).split(' ');
+    const starved = pods.filter((pod) => pod.startsWith(`${TOO_LITTLE_MEMORY}:`));
+    if (starved.length > 0 && starved.every((pod) => pod.endsWith(':OOMKilled'))) return;
   }
   throw new AnnalsError('TIMEOUT', `No pod of ${victim} has failed. Check that it has pods, and is not paused.`);
 }
