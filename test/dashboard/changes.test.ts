@@ -184,5 +184,7 @@ describe.skipIf(!chromiumPath)('changes on the page', () => {
     await page.getByRole('treeitem', { name: /^failing shop/ }).waitFor();
     await page.getByRole('treeitem', { name: /^failing Widget 0\/1/ }).click();
     await expect.poll(textOf(page, '[role=row]')).toMatch(/w\s+NotReady: NoGears/);
+    await page.getByRole('grid').getByRole('button', { name: 'Why' }).click();
+    await expect.poll(textOf(page, '.answer')).toMatch(/widget\/w in shop has been unwell[^]*NoGears/);
   });
 });

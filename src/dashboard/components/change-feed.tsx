@@ -13,6 +13,7 @@ import { ARCHIVE_AWAY, Banners, Failure, Loading, Notice, Scroller } from './not
 
 /** How many changes may be read to reach the start of a rollout: for a Service or a workload, and for anything else. */
 const [LONGEST_ROLLOUT, LONGEST_BURST] = [5000, 1000];
+const ROWS_A_PAGE = 200;
 
 /**
  * What changed up to the chosen moment, newest first. A search covers all the time that the chart shows. `ofRecord`
@@ -30,12 +31,19 @@ export function ChangeFeed({ subject, ofRecord = false }: { subject: Selection; 
   );
   const burst = search ? 0 : Array.isArray(subject) ? LONGEST_ROLLOUT : LONGEST_BURST;
   const query = { except: leftOutOf(subject), search, since, burst };
-  const { events, error, behind, cutShortBy, showOlder } = useHistory(subject, rev ?? at, now, query);
+  const { events, error, behind, cutShortBy, readOlder } = useHistory(subject, rev ?? at, now, query);
   const { warnings, emptiness, unnamed } = useCaveats(subject, { since: 0, until: rev ?? at });
-  const rows = useMemo(() => {
+  const allRows = useMemo(() => {
     const all = feedOf(events ?? [], { fold: !search });
     return withUnnamedTimes(withRoutine || search ? all : all.filter((row) => !isRoutineRow(row)), unnamed);
   }, [events, withRoutine, JSON.stringify(unnamed)]);
+  const [mostRows, setMostRows] = useState(ROWS_A_PAGE);
+  const rows = useMemo(() => allRows.slice(0, mostRows), [allRows, mostRows]);
+  const hasOlder = rows.length < allRows.length || readOlder !== undefined;
+  function showOlder(): void {
+    setMostRows(rows.length + ROWS_A_PAGE);
+    if (allRows.length < rows.length + ROWS_A_PAGE) readOlder?.();
+  }
   if (error) return <Failure error={error} />;
   if (!events) return <Loading />;
 
@@ -59,7 +67,7 @@ export function ChangeFeed({ subject, ofRecord = false }: { subject: Selection; 
         <Banners texts={emptiness && (shown > 0 || searched) ? [emptiness.text, ...warnings] : warnings} />
         <Feed rows={rows} named={!ofRecord} />
         {shown === 0 && <Notice title={title}>{text}</Notice>}
-        {showOlder && (
+        {hasOlder && (
           <button class="more" onClick={showOlder}>
             Show older changes
           </button>
@@ -68,7 +76,7 @@ export function ChangeFeed({ subject, ofRecord = false }: { subject: Selection; 
       <footer class="footer">
         {searched ? (
           <span>
-            {showOlder && 'The last '}
+            {hasOlder && 'The last '}
             {count(shown, 'matching change')} {searched}
           </span>
         ) : (

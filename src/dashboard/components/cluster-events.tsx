@@ -14,7 +14,7 @@ export function ClusterEvents({ kind, namespace, name }: ObjectName): VNode {
   const path = namespace === undefined ? EVENTS : `${EVENTS}/${namespace}`;
   // A condition cannot quote every name. The lines are checked against the whole name below.
   const where = [`involvedObject.kind=${kind.kind}`, ...(name.includes('"') ? [] : [`involvedObject.name="${name}"`])];
-  const { events, error, showOlder } = useHistory(path, undefined, now, { where, fields: EVENT_FIELDS });
+  const { events, error, readOlder } = useHistory(path, undefined, now, { where, fields: EVENT_FIELDS });
   const { emptiness, isLoading } = useCaveats(path, { since: 0 });
   if (error) return <Failure error={error} />;
   if (!events || isLoading) return <Loading />;
@@ -31,8 +31,8 @@ export function ClusterEvents({ kind, namespace, name }: ObjectName): VNode {
       <Banners texts={gaps} />
       {lines.length === 0 && <Notice title={emptiness?.title ?? 'No Events'}>{emptiness?.text}</Notice>}
       <ol class="cluster-events">{lines.map(renderLine)}</ol>
-      {showOlder && (
-        <button class="more" onClick={showOlder}>
+      {readOlder && (
+        <button class="more" onClick={readOlder}>
           Show older Events
         </button>
       )}

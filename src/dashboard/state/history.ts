@@ -17,7 +17,7 @@ export interface RecentEvents {
   /** Set if the events end early, because the older ones are in an archive that cannot be reached. */
   cutShortBy?: Error;
   /** Present while there may be older events. */
-  showOlder?: () => void;
+  readOlder?: () => void;
 }
 
 interface Loaded {
@@ -88,8 +88,8 @@ export function useHistory(
     moment: JSON.stringify(until),
     pauseMs: 250,
   });
-  const showOlder = data?.hasOlder ? () => setLimit(data.events.length + PAGE) : undefined;
-  return { events: data?.events, error: failure, behind, cutShortBy: data?.cutShortBy, showOlder };
+  const readOlder = data?.hasOlder ? () => setLimit(data.events.length + PAGE) : undefined;
+  return { events: data?.events, error: failure, behind, cutShortBy: data?.cutShortBy, readOlder };
 }
 
 function isOpenGap(event: StreamEvent): boolean {

@@ -6,6 +6,7 @@ import {
   describeEvent,
   describeFieldBriefly,
   isEventPath,
+  isFirstSeen,
   readEvent,
   summarizeUpdate,
 } from '../../kinds/index.ts';
@@ -14,11 +15,12 @@ import type { Event, StreamEvent } from '../../store/index.ts';
 import { printJson } from '../../text/index.ts';
 
 /** The words that tell what happened. For an update, they are its summary, and each changed field with its values. */
-function whatHappened({ type, key, value, previous, cause }: Event): string[] {
+function whatHappened(event: Event): string[] {
+  const { type, key, value, previous, cause } = event;
   if (cause === 'move') return ['moved'];
   if (type === 'delete') return [cause === 'expiry' ? 'expired' : 'deleted'];
   if (isEventPath(key)) return [describeEvent(readEvent(value))];
-  if (type === 'create') return ['created'];
+  if (type === 'create') return [isFirstSeen(event) ? 'first seen' : 'created'];
   if (previous === undefined) return ['changed'];
   const textOf = (side: unknown = ''): string => (typeof side === 'string' ? side : printJson(side));
   return [
