@@ -122,6 +122,44 @@ describe.skipIf(!chromiumPath)('changes on the page', () => {
     expect(await page.locator('mark').allTextContents()).toEqual(['50', '5', '4', '5']);
   });
 
+  test('one line says when changes have no user names, and a name that arrives late is shown', async () => {
+    const { registry, url } = await setUp();
+    const change = (to: string) =>
+      registry.put(
+        'config/shop/a',
+        { metadata: { name: 'a' }, data: { to } },
+        { origin: { cause: 'mirror', evidence: { verb: 'update', uid: 'a', to } } },
+      );
+    await datedAt(registry, minutesAgo(9), () => change('1'));
+    await datedAt(registry, minutesAgo(8), () => change('2'));
+    const { requests } = registry.internals;
+    await requests.markHeard({ from: minutesAgo(5), to: minutesAgo(-5) }, {});
+    const began = Date.now();
+    await change('3');
+    const request = {
+      subject: 'config/shop/a',
+      began,
+      ended: Date.now(),
+      source: 'audit',
+      verb: 'update',
+      uid: 'a',
+      to: '3',
+    } as const;
+
+    const page = await visit(`${url}/#tab=changes`);
+    const lines = () => page.locator('.changes > li').allInnerTexts();
+    await expect
+      .poll(lines)
+      .toEqual(
+        [/2 → 3\s+unknown/, /^Changes from .* have no user names/, /1 → 2/, /Created/].map((line) =>
+          expect.stringMatching(line),
+        ),
+      );
+    await requests.add([{ ...request, user: { name: 'dev-1' } }]);
+    await expect.poll(async () => (await lines())[0]).toMatch(/2 → 3\s+dev-1/);
+    expect(await lines()).toHaveLength(4);
+  });
+
   test('a node has one history, in which a change of health is never hidden', async () => {
     const { registry, url } = await setUp();
     const status = (ready: string, reason: string) => ({ conditions: [{ type: 'Ready', status: ready, reason }] });

@@ -30,9 +30,9 @@ export function ChangeFeed({ subject, ofRecord = false }: { subject: Selection; 
     [search, timeWindow.name, timeWindow.following || timeWindow.start],
   );
   const burst = search ? 0 : Array.isArray(subject) ? LONGEST_ROLLOUT : LONGEST_BURST;
-  const query = { except: leftOutOf(subject), search, since, burst };
-  const { events, error, behind, cutShortBy, readOlder } = useHistory(subject, rev ?? at, now, query);
   const { warnings, emptiness, unnamed } = useCaveats(subject, { since: 0, until: rev ?? at });
+  const query = { except: leftOutOf(subject), search, since, burst, awaitsUsers: unnamed !== undefined };
+  const { events, error, behind, cutShortBy, readOlder } = useHistory(subject, rev ?? at, now, query);
   const allRows = useMemo(() => {
     const all = feedOf(events ?? [], { fold: !search });
     return withUnnamedTimes(withRoutine || search ? all : all.filter((row) => !isRoutineRow(row)), unnamed);

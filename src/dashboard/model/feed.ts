@@ -51,6 +51,6 @@ export function withUnnamedTimes(rows: readonly FeedRow[], unnamed: Coverage['un
     if (!stretch) return [row];
     untold.delete(stretch);
     const when = `from ${formatTime(stretch.from)} to ${formatTime(stretch.to)}`;
-    return [{ type: 'remark', text: `Changes ${when} have no user names: no audit events were received then.` }, row];
+    return [{ type: 'remark', text: `Changes ${when} have no user names: nothing was receiving them then.` }, row];
   });
 }

@@ -35,7 +35,7 @@ export function nameSplitter(names: Iterable<string>): NameSplitter {
     for (const word of name.split(WORD_START)) {
       const telling = start.length >= ending || following.get(start) === FORK;
       const last = parts.at(-1);
-      if (last?.telling === telling) last.text += word;
+      if (last?.telling === telling && start.length !== ending) last.text += word;
       else parts.push({ text: word, telling });
       start += word;
     }

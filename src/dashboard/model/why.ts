@@ -14,7 +14,7 @@ import { formatTime } from './time.ts';
 const EXPLAINED_ROOT = /^(namespace|service|deployment|pod|volume|route|resource|node\/.*)$/;
 
 const RELATIONS: Record<Relation, string> = {
-  self: 'The subject itself',
+  self: 'The object in question',
   workload: 'Its workload',
   pod: 'Its pod',
   owner: 'Its owner',
