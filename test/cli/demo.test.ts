@@ -37,6 +37,7 @@ test.skipIf(inContainers)(
     expect(answer).toContain('2. [possible] configmap/settings');
     await output(/^ +(annals get .*)$/m.exec(answer)![1]!);
     await expect.poll(() => output(ask)).toContain('has recovered');
+    expect(await output(ask)).not.toContain('To put it back');
     expect((await dev.stop()).code).toBe(0);
   },
 );

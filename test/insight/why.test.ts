@@ -62,6 +62,18 @@ describe('in time', () => {
     }
   });
 
+  test('a trouble that is over keeps its worst state as a symptom, not its last', async ({ registry }) => {
+    const shop = await new Shop(registry).open();
+    await shop.ago(20 * MINUTE).pod('one', crashed());
+    await shop.workload({}, {}, 0);
+    await shop.put(API, 'Deployment', { spec: { replicas: 2 }, status: { readyReplicas: 1 } });
+    await shop.ago(10 * MINUTE).pod('one');
+    await shop.workload();
+    shop.ago(0);
+    const { symptoms } = await why(registry, API);
+    expect(symptoms.map(({ reason }) => reason)).toEqual(['Error', 'CrashLoopBackOff', 'Unavailable']);
+  });
+
   test('a deleted pod and a deleted workload are explained', async ({ registry }) => {
     const shop = await new Shop(registry).open(limit('1Gi'));
     await shop.ago(20 * HOUR).workload(limit('8Mi'));

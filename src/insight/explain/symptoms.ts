@@ -1,10 +1,10 @@
 import type { ObjectName, Symptom } from '../../events/index.ts';
-import { describeObject, type Problem } from '../../kinds/index.ts';
+import { describeObject, LEVELS, type Problem } from '../../kinds/index.ts';
 import { type Facts, NO_ENDPOINTS } from '../read/facts.ts';
 import { iso } from '../read/history-source.ts';
 import type { Notices } from '../read/notices.ts';
 import type { Trace } from '../read/traces.ts';
-import type { Spell, Trouble } from './trouble.ts';
+import { SLOW_MS, type Spell, type Trouble } from './trouble.ts';
 
 /** One object that had one thing wrong. */
 interface Sighting extends Problem, Pick<Symptom, 'source' | 'time'> {
@@ -23,10 +23,22 @@ function plainProblem({ health, replicas }: Facts): Problem {
   return { reason, message };
 }
 
-function sightingsIn({ trace, start, end, isFailure }: Spell, trouble: Trouble): Sighting[] {
+/**
+ * Objects pass through many states in a rollout, so a state with no reason is not always a symptom. A pod's is if the pod
+ * failed or stayed that way. Of another object's states, only the last of its worst is.
+ */
+function tellingSpells(spells: readonly Spell[]): Set<Spell> {
+  const worst = new Map<Trace, Spell>();
+  const levelOf = (spell: Spell | undefined): number => LEVELS.indexOf(spell?.start.facts!.health.level ?? 'none');
+  const isPod = ({ trace }: Spell): boolean => trace.object.kind === 'Pod';
+  for (const spell of spells)
+    if (!isPod(spell) && levelOf(spell) >= levelOf(worst.get(spell.trace))) worst.set(spell.trace, spell);
+  const stayed = ({ start, end }: Spell): boolean => !end || end.time - start.time > SLOW_MS;
+  return new Set([...worst.values(), ...spells.filter((spell) => isPod(spell) && (spell.isFailure || stayed(spell)))]);
+}
+
+function sightingsIn({ trace, start, end }: Spell, trouble: Trouble, isTelling: boolean): Sighting[] {
   const facts = start.facts!;
-  // Objects pass through many states in a rollout. Without a reason, only failures and the last state are symptoms.
-  const isTelling = isFailure || end === undefined || end.rev === trouble.end?.rev;
   const plain = end === start && !facts.hasEnded ? { reason: 'Restarted', message: '' } : plainProblem(facts);
   const problems = facts.problems.length > 0 ? facts.problems : isTelling ? [plain] : [];
   const time = iso(Math.max(start.time, trouble.onset.time));
@@ -42,10 +54,11 @@ function summaryOf(objects: readonly ObjectName[], reason: string): string {
 /** What was wrong in a trouble, and what the cluster warned of about `traces`. Failures come first, and Events last. */
 export function symptomsOf(trouble: Trouble | undefined, traces: readonly Trace[], notices: Notices): Symptom[] {
   const spells = trouble?.spells.filter(({ end }) => (end?.rev ?? Infinity) >= trouble.onset.rev) ?? [];
+  const telling = tellingSpells(spells);
   const weightOf = ({ isFailure, trace }: Spell): number => Number(isFailure) * 2 + Number(trace.object.kind === 'Pod');
   const sightings = spells
     .toSorted((a, b) => weightOf(b) - weightOf(a))
-    .flatMap((spell) => sightingsIn(spell, trouble!));
+    .flatMap((spell) => sightingsIn(spell, trouble!, telling.has(spell)));
   const earliest = trouble ? trouble.onset.time - WARNING_LEAD_MS : 0;
   for (const { object } of traces) {
     const warnings = notices
