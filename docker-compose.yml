@@ -16,7 +16,9 @@ x-etcd: &etcd
   image: gcr.io/etcd-development/etcd:v3.6.14
   restart: unless-stopped
   healthcheck:
-    test: [CMD, etcdctl, endpoint, health]
+    # A read needs a quorum, and works when etcd is full. `etcdctl endpoint health` fails then, which would keep
+    # `docker compose run mirror compact` from starting.
+    test: [CMD, etcdctl, get, health, --keys-only]
     interval: 5s
     timeout: 10s
     retries: 12

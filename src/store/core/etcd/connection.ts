@@ -1,12 +1,5 @@
 import type { Duplex } from 'node:stream';
-import {
-  type ChannelOptions,
-  type Client,
-  type ClientOptions,
-  Metadata,
-  type MethodDefinition,
-  status,
-} from '@grpc/grpc-js';
+import { type ChannelOptions, Client, Metadata, type MethodDefinition, status } from '@grpc/grpc-js';
 // Only etcd3's generated gRPC clients are used: its pool resends writes, and its watcher skips events.
 import { Host } from 'etcd3/lib/connection-pool.js';
 import { abortable, onAbort } from '../../../async/index.ts';
@@ -87,11 +80,12 @@ export class MemberConnection {
     this.endpoint = endpoint;
     this.#auth = auth;
     this.#sockets = new Sockets(endpoint, tls);
-    const options: ClientOptions = { ...CHANNEL };
-    this.#host = new Host(endpoint, this.#sockets.credentials, options);
-    // The other services share this channel, so that one probe speaks for calls and watches alike.
-    this.#client = this.#host.getServiceClient('KV');
-    options.channelOverride = this.#client.getChannel();
+    const { credentials } = this.#sockets;
+    // All services share this client's channel, so that one probe speaks for calls and watches alike.
+    this.#client = new Client(endpoint.replace(/^https?:\/\//, ''), credentials, CHANNEL);
+    // etcd3 only describes the methods. It may have been installed with another copy of gRPC, which would refuse our
+    // credentials if it had to open a channel.
+    this.#host = new Host(endpoint, credentials, { channelOverride: this.#client.getChannel() });
   }
 
   /**
