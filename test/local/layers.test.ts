@@ -10,20 +10,21 @@ const PURE = ['text', 'events', 'keys', 'query'];
 const MAY_IMPORT: Record<string, string[]> = {
   errors: [],
   async: [],
+  tls: [],
   text: [],
   events: ['text'],
   keys: ['text'],
   query: ['text', 'keys'],
   kinds: PURE,
-  store: PURE,
-  k8s: ['text', 'query'],
+  store: [...PURE, 'tls'],
+  k8s: ['text', 'query', 'tls'],
   insight: [...PURE, 'kinds', 'store'],
   sync: [...PURE, 'kinds', 'store', 'insight', 'k8s'],
   gateway: [...PURE, 'kinds', 'store', 'insight'],
   client: PURE,
   dashboard: [...PURE, 'kinds', 'client'],
   local: ['text', 'query', 'k8s'],
-  cli: [...PURE, 'kinds', 'store', 'insight', 'k8s', 'sync', 'gateway', 'client', 'dashboard', 'local'],
+  cli: [...PURE, 'tls', 'kinds', 'store', 'insight', 'k8s', 'sync', 'gateway', 'client', 'dashboard', 'local'],
 };
 const LAYERS = Object.keys(MAY_IMPORT);
 const LEAVES = ['errors', 'async'];

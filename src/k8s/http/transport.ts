@@ -1,25 +1,16 @@
 import http from 'node:http';
 import https from 'node:https';
 import { pipeline, type Readable } from 'node:stream';
-import { createSecureContext, type SecureContext } from 'node:tls';
 import { createGunzip } from 'node:zlib';
 import { abortable, after, formatWait, onAbort } from '../../async/index.ts';
 import { AnnalsError, messageOf } from '../../errors/index.ts';
 import { isFields } from '../../text/index.ts';
+import { secureContextOf } from '../../tls/index.ts';
 import type { ClientCredential } from '../config/credentials.ts';
 import type { RestConfig } from '../config/rest-config.ts';
 import { createAgent, hostOf, isLoopbackUrl, proxyFromEnvironment } from './agents.ts';
 
 const MAX_CONNECTIONS = 64;
-
-const contexts = new WeakMap<ClientCredential, SecureContext>();
-
-/** Node would parse the certificates and the key again for each connection, and every watch has its own. */
-function contextOf(credential: ClientCredential): SecureContext {
-  const { ca, cert, key } = credential;
-  if (!contexts.has(credential)) contexts.set(credential, createSecureContext({ ca, cert, key }));
-  return contexts.get(credential)!;
-}
 
 /** One attempt at a request. */
 export interface RequestAttempt {
@@ -131,10 +122,11 @@ export class ApiServerTransport {
         ...(secure && authorization && { authorization }),
         ...(body && { 'content-length': body.length }),
       },
+      // The agent keeps its connections apart by these three, so a new certificate gets new connections.
       ca,
       cert,
       key,
-      ...(secure && { secureContext: contextOf(credential) }),
+      ...(secure && { secureContext: secureContextOf(credential) }),
       servername: tlsServerName,
       rejectUnauthorized: insecureSkipTlsVerify !== true,
     });

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { isIP, type Socket } from 'node:net';
 import { connect, type ConnectionOptions } from 'node:tls';
 import { type ChannelCredentials, credentials } from '@grpc/grpc-js';
+import { secureContextOf } from '../../../tls/index.ts';
 import type { TlsOptions } from '../options.ts';
 
 /**
@@ -15,12 +16,14 @@ export class Sockets {
   readonly #open = new Set<Socket>();
   #destroyed = false;
 
-  constructor(endpoint: string, { ca, cert, key, serverName }: TlsOptions) {
+  constructor(endpoint: string, tls: TlsOptions) {
     const { protocol, hostname } = new URL(endpoint);
-    const host = serverName ?? hostname.replace(/^\[|]$/g, '');
+    const host = tls.serverName ?? hostname.replace(/^\[|]$/g, '');
     // An IP address is checked against the certificate like a name, but TLS forbids sending it as the server's name.
     const servername = isIP(host) ? undefined : host;
-    if (protocol === 'https:') this.#tls = { ca, cert, key, host, servername, ALPNProtocols: ['h2'] };
+    if (protocol === 'https:')
+      this.#tls = { secureContext: secureContextOf(tls), host, servername, ALPNProtocols: ['h2'] };
+    // This method is private to gRPC, so package.json pins gRPC's exact version.
     const plain = this.credentials._createSecureConnector.bind(this.credentials);
     this.credentials._createSecureConnector = (...args) => ({
       ...plain(...args),

@@ -1,5 +1,6 @@
 import { get as getHttp } from 'node:http';
 import { get as getHttps } from 'node:https';
+import { secureContextOf } from '../../../tls/index.ts';
 import type { Security } from './connection.ts';
 
 const MOST_PAGE_BYTES = 8 * 2 ** 20;
@@ -19,11 +20,10 @@ export function readWebPage(
   timeout: number,
   signal?: AbortSignal,
 ): Promise<WebPage> {
-  const { ca, cert, key, serverName: servername } = tls;
   return new Promise((resolve) => {
     let text = '';
-    const get = url.startsWith('https:') ? getHttps : getHttp;
-    const request = get(url, { ca, cert, key, servername, agent: false, signal }, (response) => {
+    const secure = url.startsWith('https:') && { secureContext: secureContextOf(tls), servername: tls.serverName };
+    const request = (secure ? getHttps : getHttp)(url, { ...secure, agent: false, signal }, (response) => {
       const date = Date.parse(response.headers.date ?? '') || undefined;
       response.setEncoding('utf8').on('data', (part: string) => {
         if ((text += part).length > MOST_PAGE_BYTES) request.destroy();
@@ -39,4 +39,10 @@ export function readWebPage(
 export function quotaIn({ text }: WebPage): number | undefined {
   const quota = Number(/^etcd_server_quota_backend_bytes (\S+)$/m.exec(text)?.[1]);
   return quota > 0 ? quota : undefined;
+}
+
+/** What a member's `/metrics` say about who it is. The id is in hexadecimal, and empty if the page does not give it. */
+export function identityIn({ text }: WebPage): { id: string; leader: boolean } {
+  const id = /^etcd_server_id\{server_id="([\da-f]+)"\} 1$/m.exec(text)?.[1] ?? '';
+  return { id, leader: /^etcd_server_is_leader 1$/m.test(text) };
 }

@@ -1,0 +1,1 @@
+export { secureContextOf } from './context.ts';
