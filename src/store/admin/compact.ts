@@ -6,7 +6,7 @@ import type { StateParts } from '../journal/read/past-state.ts';
 import type { RecordParts } from '../records/parts.ts';
 import { type DropPlan, planDrop, planRemainder, recordDrop } from './drop-oldest.ts';
 import { fullest } from './status.ts';
-import { SHORT_OF_ROOM } from './warnings.ts';
+import { ofFullLearners, SHORT_OF_ROOM } from './warnings.ts';
 
 type Needs = Pick<RecordParts, StateParts | 'settings' | 'clock' | 'editor' | 'journal' | 'writer' | 'upkeep'>;
 
@@ -32,7 +32,7 @@ export interface CompactReport {
   /** The size of the fullest member's file. */
   bytesBefore: number;
   bytesAfter: number;
-  /** The members' names. */
+  /** The members' names. Learners are passed over. */
   defragmented: string[];
   alarmCleared: boolean;
   /** Set if the journal had filled etcd, and its history up to this revision was dropped. */
@@ -79,6 +79,7 @@ class Compaction {
     else await this.#rescue();
     if (this.#quotaUse >= SHORT_OF_ROOM)
       this.#warnings.add(`etcd is still over ${SHORT_OF_ROOM * 100}% of its quota. ${WAYS_OUT}`);
+    for (const warning of ofFullLearners(await this.#admin.members(), [])) this.#warnings.add(warning);
     const historyDroppedThrough = this.#historyDroppedThrough;
     return {
       ...this.#report,
@@ -163,10 +164,21 @@ class Compaction {
     for (;;) {
       const before = (await this.#view()).sealed.rev;
       const sealed = await this.#seal();
-      if (!sealed && (await this.#view()).sealed.rev === before) return false;
+      if (!sealed && (await this.#view()).sealed.rev === before) {
+        await this.#refuseIfLearnerIsFull();
+        return false;
+      }
       await this.#reclaim(upTo === 'now' && !sealed ? 'now' : 'sealed');
       if (sealed) return true;
     }
+  }
+
+  /** A full learner raises the alarm again at every write. No loss of history would change that. */
+  async #refuseIfLearnerIsFull(): Promise<void> {
+    const [members, alarms] = await Promise.all([this.#admin.members(), this.#admin.alarms()]);
+    const alarmed = members.filter(({ id }) => alarms.some(({ member }) => member === id));
+    const causes = ofFullLearners(alarmed, alarms);
+    if (causes.length > 0) throw new AnnalsError('NO_SPACE', `etcd is still full. ${causes.join(' ')}`);
   }
 
   /** Seals the journal. It returns false if etcd is too full. */

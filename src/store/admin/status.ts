@@ -34,7 +34,7 @@ const ARCHIVE_PATIENCE_MS = 3000;
 export interface EtcdStatus {
   members: MemberStatus[];
   alarms: Alarm[];
-  /** The sizes of the fullest member, where etcd reports them. `quotaUse` is from 0 to 1. */
+  /** The sizes of the fullest voting member, where etcd reports them. `quotaUse` is from 0 to 1. */
   dbBytes?: number;
   quotaBytes?: number;
   quotaUse?: number;
@@ -63,10 +63,10 @@ export interface RegistryStatus {
   warnings: string[];
 }
 
-/** The size and quota of the member that will fill up first. */
+/** The size and quota of the voting member that will fill up first. */
 export function fullest(members: readonly MemberStatus[]): Pick<EtcdStatus, 'dbBytes' | 'quotaBytes' | 'quotaUse'> {
   const sizes = members
-    .filter(({ dbBytes }) => dbBytes !== undefined)
+    .filter(({ dbBytes, learner }) => dbBytes !== undefined && !learner)
     .map(({ dbBytes = 0, quotaBytes }) => ({ dbBytes, quotaBytes, quotaUse: quotaBytes && dbBytes / quotaBytes }));
   return sizes.sort((a, b) => (b.quotaUse ?? 0) - (a.quotaUse ?? 0) || b.dbBytes - a.dbBytes)[0] ?? {};
 }
@@ -123,9 +123,7 @@ async function etcdStatus(parts: Needs, signal?: AbortSignal): Promise<EtcdStatu
     admin.members().catch(unlessForbidden),
     admin.alarms().catch(unlessForbidden),
   ]);
-  const reachable = members.filter(({ error }) => error === undefined);
-  const asked = reachable.find(({ leader }) => leader) ?? reachable[0];
-  const automatic = asked && (await admin.compactsItself(asked));
+  const automatic = await admin.compactsItself(members.find(({ leader }) => leader)?.endpoint ?? parts.etcd.endpoint);
   const keeperBarred = await parts.gauge.obstacle(signal);
   const otherwise = keeperBarred ? await observedCompaction(parts, admin, signal) : 'keeper';
   const compaction = automatic ? 'automatic' : otherwise;

@@ -47,6 +47,19 @@ export function warningsOf(facts: Facts, clock: Clock): string[] {
   ].filter((warning) => typeof warning === 'string');
 }
 
+/** Names each learner that is short of room, with what to do. Compacting does not shrink a learner's file. */
+export function ofFullLearners(members: readonly MemberStatus[], alarms: readonly Alarm[]): string[] {
+  const isFull = ({ id, dbBytes = 0, quotaBytes = Infinity }: MemberStatus): boolean =>
+    dbBytes / quotaBytes >= SHORT_OF_ROOM || alarms.some(({ member, alarm }) => member === id && alarm === 'NOSPACE');
+  return members
+    .filter((member) => member.learner && isFull(member))
+    .map(
+      ({ id, name }) =>
+        `The etcd learner ${name} is short of room, and a full learner stops all writes. A learner cannot be ` +
+        `defragmented, so run \`etcdctl member promote ${id}\` or \`etcdctl member remove ${id}\`, and then \`annals compact\`.`,
+    );
+}
+
 function ofEtcd({ etcd: { members, alarms, quotaUse = 0, compaction, keeperBarred } }: Facts): Warning[] {
   const full = alarms.some(({ alarm }) => alarm === 'NOSPACE');
   return [
@@ -54,6 +67,7 @@ function ofEtcd({ etcd: { members, alarms, quotaUse = 0, compaction, keeperBarre
     !full &&
       quotaUse >= SHORT_OF_ROOM &&
       `etcd has used ${Math.round(quotaUse * 100)}% of its quota. Run \`annals compact\`.`,
+    ...ofFullLearners(members, alarms),
     ...alarms
       .filter(({ alarm }) => alarm !== 'NOSPACE')
       .map(({ member, alarm }) => `etcd member ${member} has raised the alarm ${alarm}. Look at its log.`),

@@ -128,7 +128,7 @@ export class LiveRegistration implements Registration {
       if (this.state === 'registered') this.#become('uncertain');
       await this.#openSession();
     }
-    const { kv } = await etcd.get({ get: layout.keyOf(this.#key.path), keysOnly: true });
+    const { kv } = await etcd.get({ get: layout.keyOf(this.#key.path) });
     // The record is created and never put, so that a newer owner is not overwritten.
     if (!kv && !(await this.#write('create'))) return false;
     if (!this.#session.isCertain) return false;

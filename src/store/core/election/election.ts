@@ -86,7 +86,7 @@ async function tryToWin(
     await abortable(seat.take(session), term.signal).catch((error: unknown) => {
       if (!hasCode(error, 'ALREADY_EXISTS')) throw error;
     });
-    const { kv } = await abortable(parts.etcd.get({ get: seat.key, keysOnly: true }), term.signal);
+    const { kv } = await abortable(parts.etcd.get({ get: seat.key }), term.signal);
     if (kv?.lease === session.lease) {
       const fence = Object.freeze({ token: kv.createRev, key: seat.key, lease: session.lease });
       const ended = parts.background.track(serve(parts, seat, session, fence, term));
@@ -116,7 +116,7 @@ async function serve(
 ): Promise<void> {
   const { signal } = term;
   const stillHeld = async (): Promise<boolean> =>
-    (await session.renew()) && (await etcd.get({ get: seat.key, keysOnly: true })).kv?.lease === session.lease;
+    (await session.renew()) && (await etcd.get({ get: seat.key })).kv?.lease === session.lease;
   for (let delay = session.interval; !signal.aborted;) {
     await pause(delay, signal);
     if (signal.aborted) break;

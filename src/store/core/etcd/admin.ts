@@ -1,10 +1,10 @@
-import { messageOf } from '../../../errors/index.ts';
+import { hasCode, messageOf } from '../../../errors/index.ts';
 import type { CoreParts } from '../parts.ts';
 import type { Etcd, EtcdSettings } from './client.ts';
 import { MemberConnection } from './connection.ts';
-import { isFault } from './errors.ts';
+import { isFault, LearnerError } from './errors.ts';
 import type { Range } from './types.ts';
-import { quotaIn, readWebPage, type WebPage } from './web-pages.ts';
+import { identityIn, quotaIn, readWebPage, type WebPage } from './web-pages.ts';
 import { keyBytes } from './wire.ts';
 
 type Needs = Pick<CoreParts, 'settings' | 'etcd'>;
@@ -14,13 +14,18 @@ const STATUS_MS = 5000;
 const LONG_MS = 600_000;
 const DELETES_IN_FLIGHT = 64;
 
-/** One etcd member. A member that does not answer has only its names and `error`. */
+/**
+ * One etcd member. A member that does not answer has only its names and `error`. A member that answers, but does not
+ * give its status to this etcd user, has no `version` and no sizes.
+ */
 export interface MemberStatus {
   /** In hexadecimal, as etcdctl shows it. */
   id: string;
   name: string;
   endpoint: string;
   leader: boolean;
+  /** Set for a learner, which copies the data but has no vote, and cannot be defragmented by a client. */
+  learner?: boolean;
   version?: string;
   /** The size of its file, which is what the quota limits, and how much of that is in use. */
   dbBytes?: number;
@@ -36,6 +41,13 @@ export interface Alarm {
   member: string;
   /** `NOSPACE` or `CORRUPT`. */
   alarm: string;
+}
+
+interface RawMember {
+  ID: string;
+  name: string;
+  clientURLs: string[];
+  isLearner: boolean;
 }
 
 interface RawStatus {
@@ -64,24 +76,13 @@ export class EtcdAdmin {
 
   /** The status of every member. A member is asked at our endpoint for it, or else at the URL that it advertises. */
   async members(): Promise<MemberStatus[]> {
-    type Listed = { members: { ID: string; name: string; clientURLs: string[] }[] };
-    const { endpoints } = this.#settings;
     const [{ members }, ours] = await Promise.all([
-      this.#etcd.call<Listed>('Cluster', 'memberList', {}, { signal: this.#signal }),
-      Promise.all(endpoints.map((endpoint) => this.#statusAt(endpoint))),
+      this.#etcd.call<{ members: RawMember[] }>('Cluster', 'memberList', {}, { signal: this.#signal }),
+      Promise.all(this.#settings.endpoints.map((endpoint) => this.#statusAt(endpoint))),
     ]);
-    const scheme = `${new URL(endpoints[0]!).protocol}//`;
-    const found = members.map(async ({ ID, name, clientURLs }): Promise<MemberStatus> => {
-      const id = hex(ID);
-      const endpoint = clientURLs.find((url) => url.startsWith(scheme));
-      const absent = (error: string): MemberStatus => ({ id, name, endpoint: endpoint ?? '', leader: false, error });
-      const known = ours.find((status) => status.id === id) ?? ours.find((status) => status.endpoint === endpoint);
-      const status = known ?? (endpoint === undefined ? undefined : await this.#statusAt(endpoint));
-      if (!status) return absent(`It advertises no ${scheme} URL. Add its address to the endpoints.`);
-      // An advertised address, such as localhost, may lead to quite another etcd from here.
-      if (status.id !== id)
-        return absent(status.error ?? 'Another etcd answers there. Add its address to the endpoints.');
-      return { ...status, name, quotaBytes: quotaIn(await this.#page(status.endpoint, '/metrics')) };
+    const found = members.map(async (member): Promise<MemberStatus> => {
+      const status = await this.#statusOf(member, ours);
+      return member.isLearner ? { ...status, learner: true } : status;
     });
     return (await Promise.all(found)).sort((a, b) => (a.name < b.name ? -1 : 1));
   }
@@ -107,9 +108,13 @@ export class EtcdAdmin {
     }
   }
 
-  /** Defragments the members in turn, the leader last, and clears the NOSPACE alarm. Each stops answering meanwhile. */
+  /**
+   * Defragments the voting members in turn, the leader last, and clears the NOSPACE alarm. Each stops answering
+   * meanwhile. Learners refuse the call, so they are passed over, and are not among the members returned.
+   */
   async defragmentAll(onMember?: (name: string) => void): Promise<{ members: MemberStatus[]; alarmCleared: boolean }> {
-    const members = (await this.members()).sort((a, b) => Number(a.leader) - Number(b.leader));
+    const members = (await this.members()).filter(({ learner }) => !learner);
+    members.sort((a, b) => Number(a.leader) - Number(b.leader));
     for (const { name, endpoint } of members.filter(({ error }) => error === undefined)) {
       onMember?.(name);
       await this.#callAt(endpoint, 'defragment', LONG_MS);
@@ -144,10 +149,26 @@ export class EtcdAdmin {
   }
 
   /** Whether the member's command line turns auto-compaction on. Its environment and its file cannot be seen. */
-  async compactsItself({ endpoint }: MemberStatus): Promise<boolean> {
+  async compactsItself(endpoint: string): Promise<boolean> {
     const { text } = await this.#page(endpoint, '/debug/vars');
     const commandLine = /^"cmdline": (.*)$/m.exec(text)?.[1] ?? '';
     return /-auto-compaction-retention(=|",\s*")[\d.]*[1-9]/.test(commandLine);
+  }
+
+  /** Finds a member among the statuses of our endpoints, or else asks it at the URL that it advertises. */
+  async #statusOf({ ID, name, clientURLs }: RawMember, ours: readonly MemberStatus[]): Promise<MemberStatus> {
+    const id = hex(ID);
+    const scheme = `${new URL(this.#etcd.endpoint).protocol}//`;
+    const endpoint = clientURLs.find((url) => url.startsWith(scheme));
+    const absent = (error: string): MemberStatus => ({ id, name, endpoint: endpoint ?? '', leader: false, error });
+    const known = ours.find((status) => status.id === id) ?? ours.find((status) => status.endpoint === endpoint);
+    const status = known ?? (endpoint === undefined ? undefined : await this.#statusAt(endpoint));
+    if (!status) return absent(`It advertises no ${scheme} URL. Add its address to the endpoints.`);
+    if (status.error !== undefined) return absent(status.error);
+    // An advertised address, such as localhost, may lead to quite another etcd from here.
+    if (status.id !== '' && status.id !== id)
+      return absent('Another etcd answers there. Add its address to the endpoints.');
+    return { ...status, id, name, quotaBytes: quotaIn(await this.#page(status.endpoint, '/metrics')) };
   }
 
   async #statusAt(endpoint: string): Promise<MemberStatus> {
@@ -157,6 +178,10 @@ export class EtcdAdmin {
       return { id: hex(header.member_id), name: '', endpoint, leader: leader === header.member_id, version, ...sizes };
     } catch (error) {
       this.#signal?.throwIfAborted();
+      // Some versions of etcd give their status only to root, and a learner refuses every login. Neither is a fault.
+      if (hasCode(error, 'FORBIDDEN') || error instanceof LearnerError) {
+        return { ...identityIn(await this.#page(endpoint, '/metrics')), name: '', endpoint };
+      }
       return { id: '', name: '', endpoint, leader: false, error: messageOf(error) };
     }
   }

@@ -72,8 +72,16 @@ export function refusalOf(details: string, cause?: unknown): EtcdError | undefin
   return known && new EtcdError(known[1], known[2], known[3], { cause });
 }
 
+/** A learner copies the cluster's data, but has no vote and serves almost no calls. */
+export class LearnerError extends EtcdError {
+  constructor(endpoint: string, options?: ErrorOptions) {
+    const message = `etcd at ${endpoint} is a learner, which serves no clients. Put the voting members in the endpoints.`;
+    super('unsent', 'UNAVAILABLE', message, options);
+  }
+}
+
 const DEFINITE = new Set([status.INVALID_ARGUMENT, status.FAILED_PRECONDITION, status.UNIMPLEMENTED]);
-const UNSENT = /No connection established|Name resolution failed|etcdserver: (no leader|too many requests)/;
+const UNSENT = /No connection established|Name resolution failed|etcdserver: (no leader|not capable|too many requests)/;
 
 export function unavailable(fault: 'unsent' | 'uncertain', endpoint: string, why: string, cause?: unknown): EtcdError {
   const tls = 'the TLS settings (ANNALS_CA_FILE, ANNALS_CERT_FILE, ANNALS_KEY_FILE)';
@@ -90,7 +98,11 @@ export function translate(error: Error & { code: number; details?: string }, end
   const details = error.details ?? error.message;
   const refusal = refusalOf(details, error);
   if (refusal) return refusal;
-  if (DEFINITE.has(error.code)) return new EtcdError('refused', 'FAILED', `etcd refused: ${details}`, { cause: error });
+  // A member that cannot serve is known by its words, as etcd 3.6 changed the status to FAILED_PRECONDITION.
+  if (details.includes('rpc not supported for learner')) return new LearnerError(endpoint, { cause: error });
+  const isUnsent = UNSENT.test(details);
+  if (DEFINITE.has(error.code) && !isUnsent)
+    return new EtcdError('refused', 'FAILED', `etcd refused: ${details}`, { cause: error });
   const why =
     error.code === status.DEADLINE_EXCEEDED
       ? 'it did not answer in time'
@@ -98,5 +110,5 @@ export function translate(error: Error & { code: number; details?: string }, end
           .replace(/^No connection established\. Last error: (Error: )?|\.? ?Resolution note:.*$/gs, '')
           .replace(/\s*\(\d{4}-[\dT:.-]+Z\)/, '')
           .trim();
-  return unavailable(UNSENT.test(details) ? 'unsent' : 'uncertain', endpoint, why, error);
+  return unavailable(isUnsent ? 'unsent' : 'uncertain', endpoint, why, error);
 }

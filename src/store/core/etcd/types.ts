@@ -25,6 +25,7 @@ export interface Get {
   end?: string;
   rev?: number;
   limit?: number;
+  /** Leaves out the values. etcd 3.7 then leaves out the leases too, so do not set this to read a lease. */
   keysOnly?: boolean;
   countOnly?: boolean;
 }

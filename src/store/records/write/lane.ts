@@ -51,7 +51,9 @@ export class Lane {
     const key = layout.lanes + this.#id;
     const turn: Check = { key, is: 'version', value: this.#sequence };
     try {
-      const failure = [...readOnFailure, key].map((get) => ({ get, keysOnly: true }));
+      // A fence is judged by its key's lease, which a keys-only read may lack.
+      const fenced = new Set(checks.filter(({ is }) => is === 'lease').map((check) => check.key));
+      const failure = [...readOnFailure, key].map((get) => ({ get, keysOnly: !fenced.has(get) }));
       const success = [...ops, { put: key, value: Buffer.from(this.batch) }];
       const { succeeded, rev, results } = await etcd.txnOnce(
         { checks: [turn, ...checks], success, failure },
