@@ -4,6 +4,7 @@ import { existsSync } from 'node:fs';
 
 const ON_ETCD = {
   'transport, TLS, authentication and limits on requests': [
+    'test/store/authorities.test.ts',
     'test/store/basics.test.ts',
     'test/store/deployment.test.ts',
     'test/store/limits.test.ts',
@@ -23,7 +24,12 @@ const ON_ETCD = {
     'test/store/journal/reading.test.ts',
     'test/store/travel.test.ts',
   ],
-  'quota, alarms and defragmentation': ['test/store/compact.test.ts', 'test/store/space.test.ts'],
+  'quota, alarms and defragmentation': [
+    'test/store/compact.test.ts',
+    'test/store/packaging.test.ts',
+    'test/store/space.test.ts',
+  ],
+  'learners, and what later versions of etcd answer': ['test/store/learners.test.ts', 'test/store/later-etcd.test.ts'],
   'imports into another etcd': ['test/store/transfer.test.ts'],
   "the server's flags, and members that fail": ['test/local/etcd.test.ts', 'test/robustness/store.test.ts'],
 };
@@ -37,6 +43,7 @@ const ON_NODE = {
     'test/gateway/watch.test.ts',
     'test/k8s/client.test.ts',
     'test/k8s/kubeconfig.test.ts',
+    'test/k8s/logins.test.ts',
     'test/k8s/offline.test.ts',
   ],
   'zlib and ciphers': [

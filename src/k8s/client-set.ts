@@ -15,7 +15,7 @@ export interface ClientSetOptions extends ConfigSource, Pick<RestConfig, 'qps' |
   impersonate?: string | Impersonation;
   /** The name under which the server records this client's writes. Default `annals`. */
   fieldManager?: string;
-  /** Receives the server's warnings, such as deprecations and unknown fields. */
+  /** Receives the server's warnings, such as deprecations and unknown fields, and those of a login. */
   onWarning?: (warning: string) => void;
   /** Closes the client set when it aborts. */
   signal?: AbortSignal;

@@ -1,11 +1,12 @@
 import { readFile } from 'node:fs/promises';
 import { AnnalsError, messageOf } from '../../errors/index.ts';
 import { runExecPlugin } from './exec-plugin.ts';
+import type { OidcLogin } from './oidc/login.ts';
 import type { RestConfig } from './rest-config.ts';
 
 const REREAD_AFTER = 60_000;
 const EXPIRY_MARGIN = 10_000;
-/** However soon a plugin's credential expires, the plugin runs no more often than this. */
+/** However soon a credential expires, it is renewed no more often than this. */
 const SHORTEST_LIFE = 1000;
 
 /** What one request needs to trust the server and be trusted by it. */
@@ -24,21 +25,46 @@ async function readSetting(what: string, path: string | undefined): Promise<stri
   });
 }
 
+/** A program without type checks may pass anything. The message never quotes the value. */
+function checkTexts(config: RestConfig): void {
+  for (const name of ['token', 'tokenFile', 'username', 'caFile', 'certFile', 'keyFile'] as const) {
+    const value: unknown = config[name] ?? '';
+    if (typeof value !== 'string') {
+      throw new AnnalsError('INVALID', `The Kubernetes setting ${name} must be text, but its type is ${typeof value}.`);
+    }
+  }
+}
+
+/** When to renew a credential that ends at `expiry`. */
+function renewalTime(expiry: number): number {
+  return Math.max(expiry - EXPIRY_MARGIN, Date.now() + SHORTEST_LIFE);
+}
+
 /** Loads credentials once for all concurrent requests, and again when they expire or are rejected. */
 export class ClientCredentials {
   readonly #config: RestConfig;
   readonly #closed: AbortSignal;
+  readonly #warn: (warning: string) => void;
+  #lastFileToken: string | undefined;
+  #oidc: OidcLogin | undefined;
   #current: ClientCredential | undefined;
   #loading: Promise<ClientCredential> | undefined;
 
-  constructor(config: RestConfig, closed: AbortSignal) {
+  constructor(config: RestConfig, closed: AbortSignal, warn: (warning: string) => void = () => {}) {
+    checkTexts(config);
     this.#config = config;
+    this.#warn = warn;
     this.#closed = closed;
   }
 
   /** The command of the credential plugin, while requests are waiting for it. */
   get awaitedPlugin(): string | undefined {
     return this.#loading && this.#config.exec?.command;
+  }
+
+  /** Whether the next request may have to wait for the credential plugin. */
+  get needsPlugin(): boolean {
+    return this.#config.exec !== undefined && Date.now() >= (this.#current?.expires ?? 0);
   }
 
   async get(): Promise<ClientCredential> {
@@ -58,7 +84,7 @@ export class ClientCredentials {
 
   async #load(): Promise<ClientCredential> {
     const config = this.#config;
-    const token = ((await readSetting('token', config.tokenFile)) ?? config.token)?.trim();
+    const token = await this.#token();
     const credential: ClientCredential = {
       ca: config.ca || (await readSetting('certificate authority', config.caFile)),
       cert: config.cert || (await readSetting('client certificate', config.certFile)),
@@ -70,20 +96,47 @@ export class ClientCredentials {
       const pair = Buffer.from(`${config.username}:${config.password ?? ''}`);
       return { ...credential, authorization: `Basic ${pair.toString('base64')}` };
     }
-    if (config.authProvider) return { ...credential, authorization: await this.#askProvider() };
-    if (!config.exec) return credential;
-    const status = await runExecPlugin(config.exec, { config, ca: credential.ca }, this.#closed);
-    const expiry = Date.parse(status.expirationTimestamp ?? '') || Infinity;
+    const hasCertificate = Boolean(credential.cert && credential.key);
+    const { authProvider, exec } = config;
+    if (authProvider?.name === 'oidc') {
+      this.#oidc ??= new (await import('./oidc/login.ts')).OidcLogin(authProvider, this.#warn);
+      const { idToken, expiry } = await this.#oidc.current(EXPIRY_MARGIN, this.#closed);
+      const expires = Math.min(credential.expires, renewalTime(expiry));
+      return { ...credential, authorization: `Bearer ${idToken}`, expires };
+    }
+    if (authProvider) {
+      const authorization = await this.#askProvider();
+      if (authorization || hasCertificate) return { ...credential, authorization };
+      const advice = 'Replace it with a credential plugin.';
+      throw new AnnalsError('INVALID', `The auth-provider "${authProvider.name}" gives no credentials. ${advice}`);
+    }
+    if (!exec || hasCertificate) return credential;
+    const status = await runExecPlugin(exec, { config, ca: credential.ca }, this.#closed);
     return {
       ca: credential.ca,
-      cert: status.clientCertificateData ?? credential.cert,
-      key: status.clientKeyData ?? credential.key,
-      authorization: status.token && `Bearer ${status.token}`,
-      expires: Math.max(expiry - EXPIRY_MARGIN, Date.now() + SHORTEST_LIFE),
+      cert: status.clientCertificateData || undefined,
+      key: status.clientKeyData || undefined,
+      authorization: status.token ? `Bearer ${status.token}` : undefined,
+      expires: renewalTime(Date.parse(status.expirationTimestamp ?? '') || Infinity),
     };
   }
 
-  /** `@kubernetes/client-node` implements the older providers. It stores refreshed tokens in `authProvider`. */
+  /** As with kubectl, the file comes first. A missing or empty file is an error only if there is no other token. */
+  async #token(): Promise<string | undefined> {
+    const { token, tokenFile } = this.#config;
+    const fallback = this.#lastFileToken || token?.trim();
+    if (!tokenFile) return fallback;
+    try {
+      const read = (await readSetting('token', tokenFile))?.trim();
+      if (!read) throw new AnnalsError('INVALID', `The Kubernetes token file ${tokenFile} is empty.`);
+      return (this.#lastFileToken = read);
+    } catch (error) {
+      if (fallback) return fallback;
+      throw error;
+    }
+  }
+
+  /** `@kubernetes/client-node` implements the providers other than `oidc`. It stores refreshed tokens in `authProvider`. */
   async #askProvider(): Promise<string | undefined> {
     const { KubeConfig } = await import('@kubernetes/client-node');
     const { server, authProvider } = this.#config;

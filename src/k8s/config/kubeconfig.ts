@@ -36,10 +36,11 @@ function locate(entry: { path: string }, path: string | undefined): string | und
   return path && resolve(dirname(entry.path), path);
 }
 
-function userSettings(entry: KubeconfigEntry<'user'>, cluster: Sections['cluster']): Partial<RestConfig> {
+function userSettings(files: Kubeconfig[], userName: string, cluster: Sections['cluster']): Partial<RestConfig> {
+  const entry = find(files, 'user', userName);
   checkUser(entry);
   const { fields: user } = entry;
-  const { exec } = user;
+  const { exec, 'auth-provider': provider } = user;
   return {
     cert: user['client-certificate-data'],
     certFile: locate(entry, user['client-certificate']),
@@ -49,7 +50,8 @@ function userSettings(entry: KubeconfigEntry<'user'>, cluster: Sections['cluster
     tokenFile: locate(entry, user.tokenFile),
     username: user.username,
     password: user.password,
-    authProvider: user['auth-provider'],
+    authProvider:
+      provider?.name === 'oidc' ? { ...provider, savedIn: { path: resolve(entry.path), user: userName } } : provider,
     exec: exec && {
       ...exec,
       // A bare name is looked up on PATH; only a path is relative to the file.
@@ -81,6 +83,6 @@ export function selectContext(files: Kubeconfig[], wanted: string | undefined): 
     insecureSkipTlsVerify: cluster['insecure-skip-tls-verify'],
     proxyUrl: cluster['proxy-url'],
     compression: cluster['disable-compression'] ? false : undefined,
-    ...(context.user ? userSettings(find(files, 'user', context.user), cluster) : {}),
+    ...(context.user ? userSettings(files, context.user, cluster) : {}),
   };
 }

@@ -14,6 +14,7 @@ export interface ExecPlugin {
   env?: { name: string; value: string }[];
   installHint?: string;
   provideClusterInfo?: boolean;
+  /** Whether the plugin gets the terminal: `Never`, `IfAvailable` (the default) or `Always`. */
   interactiveMode?: string;
   /** The cluster's `client.authentication.k8s.io/exec` extension. */
   clusterConfig?: unknown;
@@ -40,13 +41,22 @@ export interface RestConfig {
   key?: string;
   keyFile?: string;
   token?: string;
-  /** A file with the token. It is read again every minute, and when the server rejects the token. */
+  /**
+   * A file with the token. It is read again every minute, and when the server rejects the token. While it cannot be
+   * read, the last token that it held is used, or else `token`.
+   */
   tokenFile?: string;
   username?: string;
   password?: string;
+  /** It is not run if there is a token, a user name or a client certificate. */
   exec?: ExecPlugin;
   /** A kubeconfig's older `auth-provider`, such as `oidc`. */
-  authProvider?: { name: string; config?: Record<string, string> };
+  authProvider?: {
+    name: string;
+    config?: Record<string, string>;
+    /** The kubeconfig file and the user in it under which refreshed `oidc` tokens are saved. */
+    savedIn?: { path: string; user: string };
+  };
   impersonate?: Impersonation;
   /** Requests a second, sustained. Default: no limit, leaving it to the server's priority and fairness. */
   qps?: number;

@@ -70,7 +70,7 @@ export class HttpClient {
   readonly #credentials: ClientCredentials;
   readonly #limiter: RateLimiter;
   readonly #headers: OutgoingHttpHeaders;
-  readonly #timeout: number;
+  readonly #timeout: number | undefined;
   readonly #onWarning: CallOptions['onWarning'];
 
   /** @internal A client with a `parent` shares its connections, credentials and rate limit, and closes with it. */
@@ -82,9 +82,9 @@ export class HttpClient {
     };
     this.#closer = childOf(parent?.closed);
     this.#transport = parent ? parent.#transport : new ApiServerTransport(config);
-    this.#credentials = parent ? parent.#credentials : new ClientCredentials(config, this.closed);
+    this.#credentials = parent ? parent.#credentials : new ClientCredentials(config, this.closed, onWarning);
     this.#limiter = parent ? parent.#limiter : new RateLimiter(config.qps ?? Infinity, config.burst);
-    this.#timeout = config.timeout || DEFAULT_TIMEOUT;
+    this.#timeout = config.timeout;
     this.#onWarning = onWarning;
     if (!parent) this.closed.addEventListener('abort', () => void this.#transport.close());
   }
@@ -96,7 +96,10 @@ export class HttpClient {
 
   /** Resolves with the answer, whatever its status. `Retry-After` is honoured as far as the deadline allows. */
   async send(request: HttpRequest): Promise<HttpResponse> {
-    const timeout = request.timeout || this.#timeout;
+    const chosenTimeout = request.timeout || this.#timeout;
+    // A person may need minutes to log in through a plugin, so the default deadline starts after that.
+    if (!chosenTimeout && this.#credentials.needsPlugin) await this.#awaitLogin(request.signal);
+    const timeout = chosenTimeout || DEFAULT_TIMEOUT;
     const scope = childOf(request.signal, this.closed);
     const cancelDeadline = after(timeout, () => {
       void this.#transport.dropIdle();
@@ -139,6 +142,16 @@ export class HttpClient {
   /** Ends every request and watch, with the code `CLOSED`. */
   close(): void {
     this.#closer.abort(new AnnalsError('CLOSED', 'The Kubernetes client set is closed. Create a new one.'));
+  }
+
+  async #awaitLogin(signal: AbortSignal | undefined): Promise<void> {
+    const scope = childOf(signal, this.closed);
+    try {
+      scope.signal.throwIfAborted();
+      await abortable(this.#credentials.get(), scope.signal);
+    } finally {
+      scope.abort();
+    }
   }
 
   async #exchange(request: HttpRequest, signal: AbortSignal, timeout: number | 'stream'): Promise<OpenResponse> {
