@@ -66,6 +66,7 @@ const STORE = [
   'journal/seal',
   'journal/retain',
   'journal',
+  'requests',
   'archive',
   'records',
   'live',
