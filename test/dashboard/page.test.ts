@@ -114,6 +114,8 @@ describe.skipIf(!chromiumPath)('the page', () => {
     await go(page, `scope=shop&at=${during}&record=service/shop/web`);
     await expect.poll(indicator(page)).toBe('Live');
     await expect.poll(textOf(page, '.table .banner')).toContain('may be missing: the mirror was away');
+    await go(page, 'tab=changes');
+    await expect.poll(() => page.locator('.changes .banner', { hasText: 'may be missing' }).count()).toBe(1);
   });
 
   test("a record's YAML, selected and copied, reads as the record", async () => {

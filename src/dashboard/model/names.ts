@@ -7,8 +7,8 @@ interface NamePart {
 /** Splits a name into the pieces that tell it from other names, and the pieces between them. */
 export type NameSplitter = (name: string) => NamePart[];
 
-/** Shorter names fit anywhere, and longer texts are not names. */
-const LONG_NAME = /^\S{20,320}$/;
+/** Shorter names fit anywhere. Longer texts, and those with other characters, are not names. */
+const LONG_NAME = /^[\w./:=,@+-]{22,320}$/;
 const WORD_START = /(?=[-_./:=,@])/;
 /** An image's version, or else a name's last word, is worth reading even where no neighbour differs in it. */
 const ENDING = /(:[\w.-]{1,12}|[-_./=][^-_./=]{1,8})$/;

@@ -15,16 +15,17 @@ interface Props {
 export function WhyButton({ path, level, inRow = false }: Props): VNode | null {
   const { navigate } = usePage();
   if (path === undefined || !canExplain(path) || (inRow && !isUnwell(level))) return null;
+  const label = isUnwell(level) ? 'Why' : 'Timeline';
+  // The label is drawn by the style sheet, so that it is not copied along with a row's text.
   return (
     <button
       class="why-button"
+      aria-label={label}
       tabIndex={inRow ? -1 : 0}
       onClick={(event) => {
         event.stopPropagation();
         navigate(explaining(path));
       }}
-    >
-      {isUnwell(level) ? 'Why' : 'Timeline'}
-    </button>
+    />
   );
 }
