@@ -4,7 +4,7 @@ import type { GlobalOptions } from './invocation.ts';
 // Every command accepts the global flags, but few commands use all of them. If a flag were silently ignored, the user
 // would get a confident answer to a different question.
 
-const REACH_A_CLUSTER = ['dev', 'demo', 'mirror', 'apply', 'rollback', 'reconcile', 'wait', 'crd'];
+const REACH_A_CLUSTER = ['dev', 'demo', 'mirror', 'apply', 'rollback', 'reconcile', 'restore', 'wait', 'crd'];
 const REACH_NO_REGISTRY = ['wait', 'crd', 'keygen', 'completion'];
 const WRITE = [
   'dev',

@@ -7,10 +7,13 @@ export interface WriteRequest {
   /** When the request began and ended, in milliseconds since 1970. For a review, both are the time of its arrival. */
   began: number;
   ended: number;
-  /** The audit log tells of requests that succeeded. A review comes before anyone knows whether the request will. */
-  source: 'audit' | 'admission';
+  /**
+   * The audit log tells of requests that succeeded. A review comes before anyone knows whether the request will. A
+   * restore tells of its own requests.
+   */
+  source: 'audit' | 'admission' | 'restore';
   verb: 'create' | 'update' | 'delete';
-  /** The part of the object that was written, as in {@link ChangeEvidence}. */
+  /** The part of the object that was written, as in {@link ChangeEvidence}. `collection` is a delete of unnamed objects. */
   part?: string | undefined;
   uid?: string | undefined;
   /** The object's version before the request, and after it. */
@@ -24,6 +27,8 @@ export interface WriteRequest {
    */
   effect?: 'certain' | 'doubtful' | 'repeat' | undefined;
   user: Omit<User, 'match'>;
+  /** Why a restore made the request. */
+  reason?: string | undefined;
 }
 
 /** What the mirror saw of one change. It is stored with the change, and later compared with the requests. */

@@ -26,6 +26,8 @@ export interface Authorship {
   user?: User;
   /** Set if `user` is a controller that deleted this object because another object was deleted. */
   causedBy?: CascadeOrigin;
+  /** Set if a restore made the change. */
+  reason?: string;
 }
 
 const SERVICE_ACCOUNT = /^system:serviceaccount:([^:]+):([^:]+)$/;

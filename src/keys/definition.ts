@@ -46,30 +46,30 @@ export interface RecordSource {
   readonly requests: RequestRules;
   /** Tells someone who tried to write one of its records what to do instead. */
   readonly howToChange: string;
-  /** Completes the sentence "This record is …" for a refused restore, and leads into the list of steps. */
+  /** Completes the sentence "This record is …" for a refused restore, and says what to do instead. */
   readonly whyNoRestore: string;
-  /** The step that returns one of its records to how it was at a revision. */
-  howToRestore(record: RestoreWish): Promise<string>;
+}
+
+/** An object whose deletion would take another along. */
+export interface Lead {
+  subject: string;
+  uid?: string;
+  /** When the other object was created. */
+  created: number;
+  /** It owns the other's owner, so it counts only if a controller deleted that one too. */
+  isIndirect?: true;
 }
 
 /** What the store must know of a source's objects to find who changed them. */
 export interface RequestRules {
   /** The subject under which the requests for a record are filed. Undefined if no request writes such a record. */
   subjectOf(path: string): string | undefined;
+  /** The subjects of the requests that may delete this one among others, the narrowest first. */
+  groupsOf(subject: string): string[];
   /** What a value says of itself. `deleted` is the time at which its deletion was asked for, in milliseconds. */
   identify(value: unknown): { uid?: string | undefined; version?: string | undefined; deleted?: number | undefined };
   /** Whether a user is the system's own, such as a controller. */
   isSystem(name: string): boolean;
   /** The objects whose deletion would take this one along, the most distant first, and when this one was created. */
-  ownersOf(path: string, value: unknown): { subject: string; uid?: string; created: number }[];
-}
-
-/** A record that someone wanted to restore. */
-export interface RestoreWish {
-  path: string;
-  rev: number;
-  /** The record was there at that revision. */
-  existed: boolean;
-  /** The path of the first record that matched a pattern at that revision. */
-  find: (pattern: string) => Promise<string | undefined>;
+  ownersOf(path: string, value: unknown): Lead[];
 }

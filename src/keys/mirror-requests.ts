@@ -23,6 +23,7 @@ const POSSIBLE_NAME = /^[!-~]{1,253}$/;
 /** How the mirror's records are matched with requests to the cluster. */
 export const mirrorRequests: RequestRules = {
   subjectOf,
+  groupsOf,
   identify,
   isSystem: (name) => /^system:(kube-controller-manager|serviceaccount:kube-system:)/.test(name),
   ownersOf,
@@ -33,6 +34,12 @@ function subjectOf(path: string): string | undefined {
   const filing = path.startsWith('pod/') ? `/${ANY}/${ANY}` : path.startsWith('deployment/') ? `/${ANY}` : undefined;
   if (!filing) return DERIVED.test(path) ? undefined : path.replace(PART_OF_NODE, 'node/info/');
   return path.slice(0, path.indexOf('/', path.indexOf('/') + 1)) + filing + path.slice(path.lastIndexOf('/'));
+}
+
+/** All objects of its kind in its namespace, and for a kind that a CRD may define, all of that kind. */
+function groupsOf(subject: string): string[] {
+  const neighbours = subject.slice(0, subject.lastIndexOf('/') + 1) + ANY;
+  return subject.startsWith('resource/') ? [neighbours, `${subject.split('/', 2).join('/')}/${ANY}/${ANY}`] : [neighbours];
 }
 
 function identify(value: unknown): ReturnType<RequestRules['identify']> {
@@ -51,11 +58,13 @@ function ownersOf(path: string, value: unknown): ReturnType<RequestRules['owners
     .flatMap(({ uid, ...owner }) => subjectsOfOwner(owner, scope).map((subject) => ({ subject, uid, created })));
   // A pod names only its ReplicaSet, but its path names the Deployment.
   const workload = path.startsWith('pod/') ? path.split('/')[3]! : NONE;
-  const distant = [
-    ...(namespace === undefined ? [] : [`namespace/${scope}`]),
-    ...(workload === NONE ? [] : [`deployment/${scope}/${ANY}/${workload}`]),
+  const indirect = `deployment/${scope}/${ANY}/${workload}`;
+  const isIndirect = workload !== NONE && direct.every(({ subject }) => subject !== indirect);
+  return [
+    ...(namespace === undefined ? [] : [{ subject: `namespace/${scope}`, created }]),
+    ...(isIndirect ? [{ subject: indirect, created, isIndirect }] : []),
+    ...direct,
   ];
-  return [...distant.map((subject) => ({ subject, created })), ...direct];
 }
 
 /** A reference does not say whether its owner lies in a namespace, so a custom owner has two possible subjects. */

@@ -1,4 +1,5 @@
 import { type CascadeOrigin, type Cause, type Provenance, serviceAccountOf, type User } from '../events/index.ts';
+import { objectNameOf } from './relations.ts';
 
 function describeName(name: string): string {
   const account = serviceAccountOf(name);
@@ -21,7 +22,8 @@ export function authorOf(change: Provenance & { actor: string | undefined; cause
   return user ? describeUser(user) : (manager ?? (isReported ? undefined : actor));
 }
 
-/** Why a controller deleted an object, such as `because dev-1 deleted deployment/shop/web`. */
+/** Why a controller deleted an object, such as `because dev-1 deleted Deployment shop/web`. */
 export function describeCascade({ key, user }: CascadeOrigin): string {
-  return `because ${describeUser(user)} deleted ${key.replaceAll('/*', '')}`;
+  const { kind, namespace, name } = objectNameOf(key);
+  return `because ${describeUser(user)} deleted ${kind} ${namespace ? `${namespace}/` : ''}${name}`;
 }

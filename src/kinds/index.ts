@@ -1,4 +1,5 @@
 export type { FieldDifference, Level, ObjectHealth } from '../events/index.ts';
+export { authoredFieldsOf, LAST_APPLIED } from './assigned.ts';
 export { authorOf, describeCascade, describeUser } from './authors.ts';
 export {
   changedFields,
@@ -34,7 +35,7 @@ export { areTextFiles, changedLines } from './excerpts.ts';
 export { describeField, describeFieldBriefly, isWithheldChange } from './field-text.ts';
 export { healthFields, healthOf, isUnwell, LEVELS, replicasOf, worse } from './health.ts';
 export { anyHomeOf, companionOf, recordIdOf, movesWithin } from './identity.ts';
-export { applicablePart } from './manifest.ts';
+export { applicablePart, isAggregatedRole, isServerAnnotation } from './manifest.ts';
 export { joinHalves, type JoinedDifference, joinMovedDifferences, joinMoves, movableUidOf } from './moves.ts';
 export { findKind, labelsOfPath, parseWorkloadSegment, pathOfKind, rootOf, tableOf, workloadSegment } from './names.ts';
 export { isCluster, isPerson } from './people.ts';

@@ -82,6 +82,8 @@ export interface Engine extends LiveParts, Internals {
 /** What `registry.internals` gives to the other layers of Annals. */
 export interface Internals extends Pick<LiveParts, 'clock' | 'codec' | 'records' | 'saved' | 'watch'> {
   readonly requests: RequestLog;
+  /** The name under which this connection writes. */
+  readonly actor: string;
   sourceStates(options: CallOptions): Promise<Map<string, MirrorState>>;
   /** What a source has recorded. Undefined if it has never run. */
   coverage(source: RecordSource, options: CallOptions): Promise<Coverage[] | undefined>;
@@ -144,6 +146,7 @@ export async function openEngine(options: ConnectOptions, importer = false): Pro
     hub: new WatchHub(base),
     status$: monitorHealth(core),
     requests: new RequestLog(base),
+    actor: base.settings.actor,
     archiveHoldUp: ({ signal }) => archiveHoldUp(journalParts, signal),
     sourceStates: (given) => sourceStates(core, given),
     coverage: (source, { signal }) => readCoverage(base, source, [''], signal),

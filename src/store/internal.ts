@@ -8,7 +8,7 @@ export { type Meta, metaOf, setTime, type StoredRecord } from './core/codec/enve
 export type { Keyring } from './core/codec/keyring.ts';
 export type { Coverage, CoverageMark } from './core/coverage.ts';
 export { formatCursor, markOf, parseCursor, type Position, withMark } from './core/cursor.ts';
-export { DamagedArchiveError, notFound } from './core/errors.ts';
+export { DamagedArchiveError, notFound, OwnedRecordError } from './core/errors.ts';
 export { behindReason, notesOfSource, partsOf, stalenessFrom, stalenessWithin } from './core/sources.ts';
 export type { DirectWatch, WatchSink } from './live/watch/subscription.ts';
 export type { TimeSpan } from './requests/listing.ts';

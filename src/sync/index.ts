@@ -21,6 +21,8 @@ export type {
   ObjectResult,
   ReleaseOptions,
 } from './apply/types.ts';
+export { restore } from './restore/restore.ts';
+export type { RestoredObject, RestoreObjectsOptions, RestoreObjectsResult } from './restore/types.ts';
 export type { CredentialOptions } from '../kinds/index.ts';
 export { type ClusterBinding, WrongClusterError } from './cluster-binding.ts';
 export { InputError, type InputProblem } from '../text/index.ts';

@@ -32,6 +32,7 @@ describe.concurrent('diff and restore', () => {
     await registry.put('config/shop/a', object('ConfigMap', 'a', { data: { v: 'new' } }), mirrored());
     const { code, stderr } = await annals(`restore cm/a -n shop --to ${rev}`);
     expect(code).toBe(4);
+    expect(stderr).toContain(`restore cm/a -n shop --to ${rev} --apply\n`);
     expect((await annals(/annals (.*) \| kubectl apply -f -/.exec(stderr)![1]!)).stdout).toContain('v: old');
   });
 });

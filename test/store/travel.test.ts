@@ -1,4 +1,4 @@
-import { collection, defineCollection, generateKey, key } from 'annals';
+import { collection, defineCollection, generateKey } from 'annals';
 import fc from 'fast-check';
 import jsonPatch from 'fast-json-patch';
 import { describe, expect } from 'vitest';
@@ -194,38 +194,15 @@ describe('restore', () => {
     expect(await values(registry)).toEqual({ 'test/a': 2, 'test/b': 2 });
   });
 
-  test('refuses mirrored records and gives the way that works, on the workload for a pod', async ({ registry }) => {
-    const mirror = (target, version) =>
-      registry.put(target, { metadata: { name: target.name, labels: { version } } }, { origin: { owner: 'mirror' } });
-    const pod = key.pod('shop', 'front', 'web', 'web-1');
-    const bare = key.pod('shop', '-', '-', 'debug');
-    await mirror(key.deployment('shop', 'web', 'web'), '1');
-    await mirror(bare, '1');
-    const { rev: to } = await mirror(pod, '1');
-    await mirror(pod, '2');
-    await mirror(key.pod('shop', 'front', 'web', 'web-2'), '2');
-    const remedies = (selection) =>
-      registry
-        .restore(selection, { to, dryRun: true })
-        .catch(({ code, message }) => [code, ...message.split('\n  ').slice(1)]);
-    const way = (path) => `annals get ${path} --at ${to} -o manifest | kubectl apply -f -`;
-    expect(await remedies(pod)).toEqual(['REFUSED', way('deployment/shop/web/web')]);
-    expect(await remedies('pod/shop')).toEqual(['REFUSED', way('deployment/shop/web/web')]);
-    expect(await remedies(bare)).toEqual(['REFUSED', way(bare.path)]);
-
-    // As when their Service is deleted: both have moved, and only the last workload is new.
-    const origin = { owner: 'mirror' };
-    for (const left of ['deployment/shop/web/web', bare]) await registry.delete(left, { origin });
-    for (const added of [key.deployment('shop', '-', 'web'), key.pod('shop', 'a', '-', 'debug')])
-      await mirror(added, '1');
-    await mirror(key.deployment('shop', '-', 'worker'), '1');
-    await mirror(key.endpoint('shop', 'a'), '1');
-    expect(await remedies('*/shop')).toEqual([
-      'REFUSED',
-      way('deployment/shop/web/web'),
-      'annals get deployment/shop/-/worker -o manifest | kubectl delete -f -',
-      '(nothing for the records of endpoint, which follow the cluster)',
-      way(bare.path),
-    ]);
+  test('refuses mirrored records, changed or not, and says what puts them back', async ({ registry }) => {
+    const mirror = (name, version) =>
+      registry.put(`config/shop/${name}`, { metadata: { name, labels: { version } } }, { origin: { owner: 'mirror' } });
+    await mirror('same', '1');
+    const { rev: to } = await mirror('a', '1');
+    await Promise.all([mirror('a', '2'), mirror('b', '2')]);
+    const refusal = (selection) => registry.restore(selection, { to }).catch(({ code, message }) => [code, message]);
+    const way = 'mirrored from Kubernetes. `annals restore --apply` puts such objects back in their cluster.';
+    expect(await refusal('config')).toEqual(['REFUSED', `Nothing was restored: config/shop/a and 1 more are ${way}`]);
+    expect(await refusal('config/shop/same')).toEqual(['REFUSED', `Nothing was restored: config/shop/same is ${way}`]);
   });
 });

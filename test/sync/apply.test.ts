@@ -215,11 +215,11 @@ describe('apply', () => {
     const { send, api, namespace } = world;
     const withEnv: any = deployment();
     withEnv.spec.template.spec.containers[0].env = [{ name: 'DEBUG', value: '1' }];
-    await cluster.kubectl(['apply', '-n', namespace, '-f', '-'], { input: yaml(withEnv) });
+    await cluster.kubectl(['create', '-n', namespace, '-f', '-'], { input: yaml(withEnv) });
     await send([withEnv]);
     expect((await send([deployment({ minReadySeconds: 3 })])).objects[0].note).toBe(
       'spec.template.spec.containers[name=web].env[name=DEBUG] has left the manifest but stays, as ' +
-        '"kubectl-client-side-apply" owns it too',
+        '"kubectl-create" owns it too',
     );
     expect((await api('deploy').get('web')).spec.template.spec.containers[0].env).toHaveLength(1);
   });

@@ -1,5 +1,5 @@
 import { AnnalsError, hasCode } from '../../errors/index.ts';
-import { anyHomeOf, companionOf, healthOf, problemsOf, textAt } from '../../kinds/index.ts';
+import { anyHomeOf, authorOf, companionOf, describeCascade, healthOf, problemsOf, textAt } from '../../kinds/index.ts';
 import { type Entry, isChange, type Registry } from '../../store/index.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
@@ -8,7 +8,7 @@ import { printEntry } from '../records/entries.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { type AsOf, resolveAsOf } from '../records/points.ts';
 import { type SelectionFlags, type Subject, subjectOf } from '../records/subject.ts';
-import { FORMATS } from '../terminal/formats.ts';
+import { FORMATS, printData } from '../terminal/formats.ts';
 import { note } from '../terminal/output.ts';
 import { formatInstant } from '../terminal/time.ts';
 
@@ -24,7 +24,11 @@ export async function get(cli: Invocation, options: AsOf & SelectionFlags, path:
     find(cli, registry, subject, rev),
     checkFreshness(cli, registry, subject.selection, options.at),
   ]);
-  if (entry)
+  if (entry && format === 'manifest') {
+    const { manifestAt } = await import('../records/past-manifests.ts');
+    return printData('yaml', await manifestAt(cli, registry, entry, rev));
+  }
+  if (entry && format !== 'manifest')
     return printEntry(format, entry, format === 'table' ? await nodeHealth(cli, registry, entry, rev) : undefined);
   const moved = await findMoved(cli, registry, subject, rev);
   if (moved) {
@@ -116,7 +120,9 @@ async function explainAbsence(cli: Invocation, registry: Registry, subject: Subj
       if (event.type === 'gap') continue;
       if (event.type !== 'delete') break;
       if (event.movedTo) return ` It moved to ${event.movedTo}.`;
-      const ended = `${event.cause === 'expiry' ? 'expired' : 'was deleted'} at ${formatInstant(event.time)}`;
+      const author = event.cause === 'expiry' ? undefined : authorOf(event);
+      const [by, cause] = [author ? ` by ${author}` : '', event.causedBy ? `, ${describeCascade(event.causedBy)}` : ''];
+      const ended = `${event.cause === 'expiry' ? 'expired' : 'was deleted'} at ${formatInstant(event.time)}${by}${cause}`;
       if (event.previous === undefined) return ` It ${ended}.`;
       return ` It ${ended}. For its last value: ${cli.command} get ${subject.typed} --rev ${event.rev - 1}`;
     }

@@ -32,6 +32,10 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
   await checkFreshness(cli, registry, selection, at);
   const isKnownEmpty = after === undefined ? await checkCoverage(cli, registry, subject, { at: at ?? rev }) : undefined;
 
+  const manifests = format === 'manifest' ? await import('../records/past-manifests.ts') : undefined;
+  const isOfAllKinds = ['', 'resource'].includes(path) && limit === undefined && after === undefined;
+  if (manifests && isOfAllKinds) return manifests.printPastManifests(cli, registry, subject, rev);
+
   const { entries, summary } = await open(registry, selection, {
     ...query,
     rev,
@@ -54,8 +58,14 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
       else yield entry;
     }
   }
+  const manifestOf = (entry: Entry): Promise<object> => manifests!.manifestAt(cli, registry, entry, summary().rev);
   const foldsEvents = (format === 'table' || format === 'manifest') && !subject.isEvents;
-  const printed = await printEntries(format, foldsEvents ? shown() : entries, summary, { now, healthAt, printerAt });
+  const printed = await printEntries(format, foldsEvents ? shown() : entries, summary, {
+    now,
+    healthAt,
+    printerAt,
+    manifestOf,
+  });
 
   const { invalid, next } = summary();
   for (const { key, error } of invalid.slice(0, MOST_INVALID_SHOWN)) warn(`${key} cannot be read: ${error}`);

@@ -2,17 +2,22 @@ import { type Command, Option } from 'commander';
 import { duration, examples, lazily, point, reasonOption, repeated, wholeNumber } from '../define.ts';
 import { credentialOption, notCredentialOption } from './mirror.ts';
 
-function withReleaseOptions(command: Command): Command {
+/** Adds the flags that let pruning delete what takes more with it. */
+export function withWiderPruning(command: Command): Command {
   return command
+    .option('--prune-namespaces', 'let pruning delete a Namespace, with all that is in it')
+    .option('--prune-crds', 'let pruning delete a CRD, with every object of its kind')
+    .option('--prune-volumes', 'let pruning delete a claim or a volume, and so its data');
+}
+
+function withReleaseOptions(command: Command): Command {
+  command
     .option('--dry-run', 'show what would change and what would be pruned, and write nothing')
     .option('--wait', 'wait until every object is ready, and stop at the first that fails')
     .option('--timeout <duration>', 'for each wait (default: 5m)', duration)
     .option('--force-conflicts', 'take fields that other managers own')
-    .option('--allow-breaking', 'apply a breaking change to a CRD')
-    .option('--prune-namespaces', 'let pruning delete a Namespace, with all that is in it')
-    .option('--prune-crds', 'let pruning delete a CRD, with every object of its kind')
-    .option('--prune-volumes', 'let pruning delete a claim or a volume, and so its data')
-    .addOption(reasonOption());
+    .option('--allow-breaking', 'apply a breaking change to a CRD');
+  return withWiderPruning(command).addOption(reasonOption());
 }
 
 export function defineApply(program: Command): void {

@@ -16,26 +16,30 @@ import { type Cell, printTable, TextTable } from '../terminal/table.ts';
 import { clip, safe } from '../terminal/text.ts';
 import { formatAge, formatInstant } from '../terminal/time.ts';
 import { preview } from './fields.ts';
-import { manifestOf, obstacleTo } from './manifest.ts';
+import { obstacleTo } from './manifest.ts';
 
 /** A table is aligned over this many rows at a time, which bounds its memory. */
 export const TABLE_BATCH = 2000;
 const CELL_LENGTH = 80;
 
-/** What a table needs to know beside its entries. */
-interface TableContext {
+/** What a printer needs to know beside its entries. */
+interface PrintContext {
   /** The time up to which ages count, in milliseconds. */
   now: number;
   /** The health of a node's other record, given that record's path. */
   healthAt: (path: string) => Promise<ObjectHealth | undefined>;
   /** The columns of the custom kind that a path lies in. */
   printerAt: (path: string) => Promise<PrinterColumn[] | undefined>;
+  manifestOf: (entry: Entry) => Promise<object>;
 }
 
 /** Prints one entry. The table format shows who wrote the entry, when and why, and then its value. */
-export async function printEntry(format: OutputFormat, entry: Entry, health?: string): Promise<void> {
+export async function printEntry(
+  format: Exclude<OutputFormat, 'manifest'>,
+  entry: Entry,
+  health?: string,
+): Promise<void> {
   if (format === 'name') return print(safe(entry.key));
-  if (format === 'manifest') return printData('yaml', manifestOf(entry));
   if (format !== 'table') return printData(format, entry);
   const { key, rev, createRev, time, user, actor, owner, manager, release, reason, aliasOf, ttl, value } = entry;
   const facts = {
@@ -66,7 +70,7 @@ export async function printEntries(
   format: OutputFormat,
   entries: AsyncIterable<Entry> | Iterable<Entry>,
   summary: () => ListSummary,
-  context: TableContext,
+  context: PrintContext,
 ): Promise<number> {
   const printer = printerOf(format, context);
   let printed = 0;
@@ -79,24 +83,24 @@ export async function printEntries(
   return printed;
 }
 
-function printerOf(format: OutputFormat, context: TableContext): ItemPrinter<Entry> {
+function printerOf(format: OutputFormat, context: PrintContext): ItemPrinter<Entry> {
   if (format === 'name') return { add: ({ key }) => print(safe(key)) };
-  if (format === 'manifest') return manifestPrinter();
+  if (format === 'manifest') return manifestPrinter(context);
   return format === 'table' ? tablePrinter(context) : itemPrinter(format, 'items');
 }
 
-function manifestPrinter(): ItemPrinter<Entry> {
+function manifestPrinter({ manifestOf }: PrintContext): ItemPrinter<Entry> {
   return {
     async add(entry) {
       const obstacle = obstacleTo(entry);
       if (obstacle) warn(`Left out: ${obstacle.message}`);
-      else write(`---\n${await toYaml(manifestOf(entry))}`);
+      else write(`---\n${await toYaml(await manifestOf(entry))}`);
     },
   };
 }
 
 /** Entries come in path order, so a new table begins whenever a collection has other columns than the one before. */
-function tablePrinter({ now, healthAt, printerAt }: TableContext): ItemPrinter<Entry> {
+function tablePrinter({ now, healthAt, printerAt }: PrintContext): ItemPrinter<Entry> {
   let current: { headings: string; table: TextTable } | undefined;
   return {
     async add(entry) {

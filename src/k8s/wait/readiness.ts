@@ -1,5 +1,6 @@
 import { fieldAt } from '../../text/index.ts';
 import { groupKind, type KubeObjectBase, type StatusCondition } from '../objects.ts';
+import { type Rule, STATUS_RULES } from './status-rules.ts';
 import { describeCondition, failed, findCondition, jobStatus, met, outdated, pending } from './status.ts';
 import type { Verdict } from './types.ts';
 
@@ -41,10 +42,30 @@ function deployment(object: KubeObjectBase): Verdict {
   const progress = findCondition(object, 'Progressing');
   const stuck = progress?.reason === 'ProgressDeadlineExceeded' && !predatesSpec(object, progress);
   if (stuck) return failed(describeCondition(progress));
+  const refusal = findCondition(object, 'ReplicaFailure', 'True');
   const counters = { updatedReplicas: 'updated', availableReplicas: 'available', readyReplicas: 'ready' };
   const rolling = progress && !['NewReplicaSetAvailable', 'DeploymentPaused'].includes(progress.reason ?? '');
   const last = rolling ? pending(describeCondition(progress)) : READY;
-  return unobserved(object) ?? unsettled(object, counters) ?? last;
+  const waiting = unsettled(object, counters);
+  const why = waiting && refusal ? pending(`${waiting.detail}: ${describeCondition(refusal)}`) : waiting;
+  return unobserved(object) ?? heldByPause(object) ?? why ?? last;
+}
+
+/** A paused Deployment is still scaled, but gets no pod of a new template. */
+function heldByPause(object: KubeObjectBase): Verdict | undefined {
+  const [all, updated] = [count(object, 'status.replicas'), count(object, 'status.updatedReplicas')];
+  const isHeld =
+    fieldAt(object, 'spec.paused') && count(object, 'spec.replicas', 1) > 0 && (all > updated || all === 0);
+  return isHeld ? failed('it is paused, so its rollout does not go on until spec.paused is removed') : undefined;
+}
+
+/** A queue such as Kueue suspends its Jobs, and resumes them by itself. */
+function job(object: KubeObjectBase): Verdict {
+  const verdict = jobStatus(object);
+  const isHeld = fieldAt(object, 'spec.suspend') && !object.metadata.labels?.['kueue.x-k8s.io/queue-name'];
+  return verdict.state === 'pending' && isHeld
+    ? failed('it is suspended, and does not run until spec.suspend is removed')
+    : verdict;
 }
 
 function statefulSet(object: KubeObjectBase): Verdict {
@@ -118,19 +139,19 @@ function byConditions(object: KubeObjectBase): Verdict {
   );
 }
 
-const RULES: Record<string, (object: KubeObjectBase) => Verdict> = {
+const RULES: Record<string, Rule> = {
+  ...STATUS_RULES,
   'Deployment.apps': deployment,
   'StatefulSet.apps': statefulSet,
   'DaemonSet.apps': daemonSet,
   'ReplicaSet.apps': replicaSet,
-  'Job.batch': jobStatus,
+  ReplicationController: replicaSet,
+  'Job.batch': job,
   Pod: pod,
-  PersistentVolumeClaim: (claim) => (fieldAt(claim, 'status.phase') === 'Bound' ? READY : pending('not bound')),
-  'PodDisruptionBudget.policy': (budget) => unobserved(budget) ?? READY,
   'CustomResourceDefinition.apiextensions.k8s.io': definition,
 };
 
-/** Whether an object has reached what its spec asks for, by the kstatus rules. */
+/** Whether an object has reached what its spec asks for, as its own status tells. */
 export function readinessOf(object: KubeObjectBase): Verdict {
   if (object.metadata.deletionTimestamp) return pending('it is being deleted');
   const rule = RULES[groupKind(object)] ?? byConditions;

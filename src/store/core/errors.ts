@@ -68,3 +68,13 @@ export function alreadyExists(path: string): AnnalsError {
 export function closed(): AnnalsError {
   return new AnnalsError('CLOSED', 'The registry is closed. Connect again to use it.');
 }
+
+/** A restore met records that only their owner may change. */
+export class OwnedRecordError extends AnnalsError {
+  readonly owner: string;
+
+  constructor(message: string, owner: string) {
+    super('REFUSED', message);
+    this.owner = owner;
+  }
+}

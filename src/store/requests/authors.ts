@@ -1,15 +1,19 @@
-import type { Authorship, CascadeOrigin, WriteRequest } from '../../events/index.ts';
+import { once } from '../../async/index.ts';
+import type { Authorship, CascadeOrigin, Interval, WriteRequest } from '../../events/index.ts';
 import type { RequestRules } from '../../keys/definition.ts';
 import { type Meta, metaOf, parseEnvelope, type StoredRecord } from '../core/codec/envelope.ts';
 import type { RecordChange, Revision } from '../journal/format/revision.ts';
 import type { ReadParts } from '../journal/read/parts.ts';
-import { authorAmong, LONGEST_SKEW_MS, LOOK_BACK_MS, type Sighting } from './match.ts';
+import { unheardIn } from './heard.ts';
+import { type Author, authorAmong, LONGEST_SKEW_MS, LOOK_BACK_MS, type Sighting } from './match.ts';
 import { BlockCache, type RequestQuery, RequestSearch, type SearchOptions } from './search.ts';
 
-type Needs = Pick<ReadParts, 'etcd' | 'layout' | 'catalog' | 'logger' | 'archived'>;
+type Needs = Pick<ReadParts, 'etcd' | 'layout' | 'catalog' | 'logger' | 'archived' | 'clock'>;
 
 /** A watch of a registry that has no requests looks again only after this long. */
 const QUIET_MS = 2000;
+/** A change that is recorded this soon after a review leaves no time for the receiver to stop and start. */
+const PROMPT_MS = 1000;
 /** How long after its owner's deletion an object may go, and still be taken for part of the cascade. */
 const LONGEST_CASCADE_MS = 3_600_000;
 
@@ -31,8 +35,18 @@ function evidenceIn({ record, previous }: RecordChange, rules: RequestRules): Me
   return { verb: record.rev === record.createRev ? 'create' : 'update', uid, to: version };
 }
 
-function queryFor({ subject, time, since = time }: Sighting): RequestQuery {
-  return { subject, from: since - LOOK_BACK_MS, to: time + LONGEST_SKEW_MS };
+function queriesFor({ sighting: { subject, verb, time, since = time }, rules }: Wanted): RequestQuery[] {
+  const subjects = verb === 'delete' ? [subject, ...rules.groupsOf(subject)] : [subject];
+  return subjects.map((each) => ({ subject: each, from: since - LOOK_BACK_MS, to: time + LONGEST_SKEW_MS }));
+}
+
+function isLateReview({ request }: Author, { verb, time }: Sighting): boolean {
+  return request.source === 'admission' && verb !== 'create' && time - request.ended > PROMPT_MS;
+}
+
+/** The reviewed request may have been refused, and another user may have repeated it while nothing was listening. */
+function hasMissed({ request }: Author, { time }: Sighting, unheard: readonly Interval[] = []): boolean {
+  return unheard.some(({ from, to }) => Date.parse(from) < time && Date.parse(to) > request.ended);
 }
 
 /** Joins changes with the requests that made them. The journal never changes, so this happens on every read. */
@@ -85,12 +99,16 @@ export class Authors {
       }
     }
     if (wanted.length === 0) return;
-    const found = await search.find(wanted.map(({ sighting }) => queryFor(sighting)));
+    const queries = wanted.map(queriesFor);
+    const found = await search.find(queries.flat());
+    const unheard = once(() => unheardIn(this.#parts, { from: 0, to: Infinity }));
+    let next = 0;
     const cascading: Wanted[] = [];
     for (const [at, one] of wanted.entries()) {
-      const author = authorAmong(found[at]!, one.sighting);
-      if (!author) continue;
-      const { user } = (one.change.authorship = { user: { ...author.request.user, match: author.match } });
+      const author = authorAmong(found.slice(next, (next += queries[at]!.length)).flat(), one.sighting);
+      if (!author || (isLateReview(author, one.sighting) && hasMissed(author, one.sighting, await unheard()))) continue;
+      const { user, reason } = author.request;
+      one.change.authorship = { user: { ...user, match: author.match }, ...(reason && { reason }) };
       onMatch?.(author.request);
       if (one.sighting.verb === 'delete' && one.rules.isSystem(user.name)) cascading.push(one);
     }
@@ -119,22 +137,26 @@ export class Authors {
 /** Finds, for each object that a controller deleted, the delete of an owner that led to it. */
 async function explainCascades(deleted: readonly Wanted[], search: RequestSearch): Promise<void> {
   const leads = deleted.flatMap(({ change, rules, sighting: { time } }) =>
-    rules.ownersOf(change.path, valueOf(change.record ?? change.previous)).map(({ subject, uid, created }) => {
+    rules.ownersOf(change.path, valueOf(change.record ?? change.previous)).map(({ subject, uid, created, isIndirect }) => {
       // An owner that is known only by its name must have been deleted while this object was there.
       const from = Math.max(created, time - LONGEST_CASCADE_MS);
-      return { change, uid, time, query: { subject, from, to: time + LONGEST_SKEW_MS } };
+      return { change, rules, uid, time, isIndirect, query: { subject, from, to: time + LONGEST_SKEW_MS } };
     }),
   );
   if (leads.length === 0) return;
   const found = await search.find(leads.map(({ query }) => query));
-  for (const [at, { change, uid, time, query }] of leads.entries()) {
-    const { subject } = query;
-    const sighting: Sighting = { verb: 'delete', subject, uid, time, since: query.from, isDeduced: true };
-    const author = change.authorship!.causedBy ? undefined : authorAmong(found[at]!, sighting);
-    if (!author) continue;
+  const authors = leads.map(({ uid, time, query: { subject, from } }, at) =>
+    authorAmong(found[at]!, { verb: 'delete', subject, uid, time, since: from, isDeduced: true }),
+  );
+  const isPassedOn = ({ uid, rules }: (typeof leads)[number], at: number): boolean =>
+    uid !== undefined && rules.isSystem(authors[at]?.request.user.name ?? '');
+  const passedOn = new Set(leads.filter(isPassedOn).map(({ change }) => change));
+  for (const [at, { change, isIndirect, query }] of leads.entries()) {
+    const author = authors[at];
+    if (!author || change.authorship!.causedBy || (isIndirect && !passedOn.has(change))) continue;
     const { request, match } = author;
     const causedBy: CascadeOrigin = {
-      key: subject,
+      key: query.subject,
       time: new Date(request.began).toISOString(),
       user: { ...request.user, match },
     };

@@ -34,6 +34,29 @@ export interface Author {
 
 /** Finds who made a change. `requests` are those for its subject, from about its time. */
 export function authorAmong(requests: readonly WriteRequest[], change: Sighting): Author | undefined {
+  const told = authorBeside(requests, change);
+  const own = requests.find((request) => request.source === 'restore' && isOutcomeOf(request, change));
+  if (!own) return told;
+  return { request: told?.match === 'exact' ? { ...told.request, reason: own.reason } : own, match: 'exact' };
+}
+
+/** A restore knows the version that each of its requests made. */
+function isOutcomeOf({ verb, uid, to }: WriteRequest, change: Sighting): boolean {
+  return uid === change.uid && (verb === 'delete' ? change.verb === 'delete' : to === change.to);
+}
+
+/** A delete of a whole collection, or of a CRD, does not say which objects it took. It rivals all but proof. */
+function authorBeside(all: readonly WriteRequest[], change: Sighting): Author | undefined {
+  const isRival = (request: WriteRequest): boolean => isFirstDelete(request) && beganInTime(request, change) && isNear(request, change);
+  const requests = all.filter(({ part }) => part !== 'collection');
+  const author = authorByCluster(requests, change);
+  const sweeps = all.filter((request) => request.part === 'collection' && isRival(request));
+  if (sweeps.length === 0 || (author?.match === 'exact' && author.request.source === 'audit')) return author;
+  const names = new Set([...sweeps, ...(author ? [author.request] : requests.filter(isRival))].map(({ user }) => user.name));
+  return names.size > 1 ? undefined : (author ?? { request: sweeps[0]!, match: 'probable' });
+}
+
+function authorByCluster(requests: readonly WriteRequest[], change: Sighting): Author | undefined {
   const possible = requests.filter(({ uid }) => uid === undefined || change.uid === undefined || uid === change.uid);
   if (possible.length === 0) return undefined;
   const logged = suspectsFrom('audit', possible, change);

@@ -109,8 +109,9 @@ function encodePack(requests: readonly WriteRequest[]): Buffer {
   const rows = requests.map(({ subject, began, ended, source, verb, user, ...rest }): Row => {
     const text = JSON.stringify(user);
     if (!users.has(text)) users.set(text, users.size);
-    const { uid = '', from = '', to = '', digest = '', part = '', effect = '' } = rest;
-    return [subject, ended, ended - began, users.get(text)!, source, verb, uid, from, to, digest, part, effect];
+    const { uid = '', from = '', to = '', digest = '', part = '', effect = '', reason } = rest;
+    const optional = [uid, from, to, digest, part, effect, ...(reason ? [reason] : [])];
+    return [subject, ended, ended - began, users.get(text)!, source, verb, ...optional];
   });
   return gzipSync(`[[${[...users.keys()].join(',')}],${JSON.stringify(rows)}]`);
 }
@@ -131,5 +132,6 @@ export function decodePack(bytes: Uint8Array): WriteRequest[] {
     digest: row[9] || undefined,
     part: row[10] || undefined,
     effect: (row[11] || undefined) as WriteRequest['effect'],
+    reason: row[12],
   }));
 }

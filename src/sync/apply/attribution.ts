@@ -1,4 +1,5 @@
 import type { ManagedFieldsEntry, ObjectMeta } from '../../k8s/index.ts';
+import { LAST_APPLIED } from '../../kinds/index.ts';
 import type { Registry } from '../../store/index.ts';
 import { isFields } from '../../text/index.ts';
 
@@ -7,13 +8,13 @@ import { isFields } from '../../text/index.ts';
 
 const MANAGER_PREFIX = 'annals/';
 
+/** The field manager of `restore`. */
+export const RESTORE_MANAGER = 'annals-restore';
+
 /** The start of a stamp's annotation name. The set's name follows, so two sets never write the same annotation. */
 export const STAMP_PREFIX = 'release.annals/';
 
 type Described = { metadata: Pick<ObjectMeta, 'uid' | 'annotations' | 'managedFields'> };
-
-/** Where client-side apply repeats a whole manifest, a Secret's values included. */
-const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 
 /** An object's annotations, without the stamps and kubectl's copy of the manifest. */
 export function ownAnnotations({ annotations }: ObjectMeta): [name: string, value: string][] {
@@ -48,7 +49,8 @@ export function releaseStampOf(set: string, object: Described): string | undefin
   return owned ? object.metadata.annotations?.[STAMP_PREFIX + set] : undefined;
 }
 
-function stampingSets({ metadata }: Described): string[] {
+/** The sets that have stamped an object. */
+export function stampingSets({ metadata }: Described): string[] {
   return Object.keys(metadata.annotations ?? {})
     .filter((name) => name.startsWith(STAMP_PREFIX))
     .map((name) => name.slice(STAMP_PREFIX.length));

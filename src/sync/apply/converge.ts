@@ -1,28 +1,32 @@
 import { retry } from '../../async/index.ts';
 import { hasCode } from '../../errors/index.ts';
 import { assertCRD, type Stored, UnknownResourceError } from '../../k8s/index.ts';
-import { groupKind } from '../../k8s/objects.ts';
 import { InputError } from '../../text/index.ts';
-import { failureOf, lacksNamespace } from './failures.ts';
-import { isCrd, isNamespace, kindDefinedBy, objectIdOf } from './identity.ts';
+import { failureOf, isOutdated } from './failures.ts';
+import { isCrd, objectIdOf } from './identity.ts';
 import { inStages, mapConcurrently } from './order.ts';
 import { lingeringFields } from './ownership.ts';
-import { type Applicable, clientFor, keptNote, type ObjectPlan, planObject, send } from './plan.ts';
+import { type Applicable, keptNote, type ObjectPlan, planObject } from './plan.ts';
+import { Prerequisites } from './prerequisites.ts';
+import { clientFor, send } from './requests.ts';
 import type { ApplyRun } from './run.ts';
 import { isSchemaFault, schemaProblems } from './schema-faults.ts';
 import { LEFT_ALONE } from './secrets.ts';
+import { explainTakenAddress } from './taken-address.ts';
 import type { Target } from './targets.ts';
 import type { ObjectResult } from './types.ts';
 
 /** The API server takes a moment to start validating by a CRD's new schema. These retries span a few seconds. */
 const SCHEMA_RETRIES = 6;
+const MOST_HANDOVERS = 8;
 
 function isApplicable(target: Target): target is Applicable {
   return target.object !== undefined;
 }
 
 /** Explains an effect of the plan that its list of changes does not show. */
-function noteOn(set: string, { live, preview, changes }: ObjectPlan): string | undefined {
+function noteOn(set: string, { live, preview, changes, managers }: ObjectPlan): string | undefined {
+  if (managers && changes.length > 0) return undefined;
   const [first, ...more] = live ? lingeringFields(set, live, preview) : [];
   if (!first) return changes.length === 0 ? 'only the ownership of fields changes' : undefined;
   const others = more.length > 0 ? `; so do ${more.length} more` : '';
@@ -37,9 +41,7 @@ export class Convergence {
   readonly #targets: readonly Target[];
   readonly #release: number;
   readonly #plans = new Map<Target, ObjectPlan | Error>();
-  /** Kinds whose CRD this release changes. The server cannot validate their objects until the CRD is applied. */
-  readonly #changingKinds = new Set<string>();
-  readonly #newNamespaces = new Set<string | undefined>();
+  readonly #prerequisites = new Prerequisites();
 
   constructor(run: ApplyRun, targets: readonly Target[], release: number) {
     this.#run = run;
@@ -55,14 +57,12 @@ export class Convergence {
       const plan = await planObject(this.#run, target, this.#release).catch((error: Error) => error);
       signal?.throwIfAborted();
       this.#plans.set(target, plan);
-      const action = plan instanceof Error ? 'failed' : plan.action;
-      if (isCrd(target) && action !== 'unchanged') this.#changingKinds.add(kindDefinedBy(target.object));
-      if (isNamespace(target) && action === 'created') this.#newNamespaces.add(target.name);
+      this.#prerequisites.add(target, plan instanceof Error ? 'failed' : plan.action);
       onProgress?.({ type: 'planned', done: this.#plans.size, total: targets.length });
     });
     const problems = targets.flatMap((target) => {
       const plan = this.#plans.get(target);
-      return isSchemaFault(plan) && !this.#changingKinds.has(groupKind(target)) ? schemaProblems(target, plan) : [];
+      return isSchemaFault(plan) && !this.#prerequisites.changesKindOf(target) ? schemaProblems(target, plan) : [];
     });
     if (problems.length > 0) throw new InputError(problems);
   }
@@ -81,17 +81,20 @@ export class Convergence {
   async #settle(target: Target): Promise<Pick<ObjectResult, 'action' | 'uid' | 'changes' | 'note' | 'error'>> {
     if (!isApplicable(target)) return { action: 'skipped', note: LEFT_ALONE };
     try {
-      const plan = await this.#planFor(target);
+      const { plan, written } = await this.#carryOut(target);
       const { action, changes, live } = plan;
-      const uid = (await this.#write(target, plan))?.metadata.uid ?? live?.metadata.uid;
+      const uid = written?.metadata.uid ?? live?.metadata.uid;
       const isConfigured = action === 'configured';
       const note = [isConfigured && noteOn(this.#run.set, plan), keptNote(plan, 'keep their live values')]
         .filter(Boolean)
         .join('; ');
       return { action, uid, ...(isConfigured && { changes }), ...(note && { note }) };
     } catch (error) {
-      const missing = this.#run.dryRun && this.#missingPrerequisite(target, error);
-      if (!missing) return { action: 'failed', error: failureOf(target, error, this.#run.signal) };
+      const missing = this.#run.dryRun && this.#prerequisites.missingFor(target, error);
+      if (!missing) {
+        const explained = await explainTakenAddress(this.#run, target, error);
+        return { action: 'failed', error: failureOf(target, explained, this.#run.signal) };
+      }
       const live = await clientFor(this.#run, target)
         .find(target.name, { signal: this.#run.signal })
         .catch((cause: unknown) => (hasCode(cause, 'NOT_FOUND') ? undefined : Promise.reject(cause)));
@@ -99,16 +102,23 @@ export class Convergence {
     }
   }
 
-  /** The Namespace or CRD that a dry run needs to check this object, if the same release would apply it. */
-  #missingPrerequisite(target: Target, error: unknown): 'Namespace' | 'CRD' | undefined {
-    if (this.#changingKinds.has(groupKind(target)) && hasCode(error, 'NOT_FOUND', 'INVALID')) return 'CRD';
-    return lacksNamespace(error) && this.#newNamespaces.has(target.namespace) ? 'Namespace' : undefined;
+  /** A handover holds only for the version that was planned, so it is planned again if the object has changed. */
+  async #carryOut(target: Applicable): Promise<{ plan: ObjectPlan; written: Stored | undefined }> {
+    for (let attempts = 1; ; attempts++) {
+      const plan = await this.#planFor(target);
+      try {
+        return { plan, written: await this.#write(target, plan) };
+      } catch (error) {
+        if (!plan.managers || !isOutdated(error) || attempts === MOST_HANDOVERS) throw error;
+        this.#plans.delete(target);
+      }
+    }
   }
 
   /** Reuses the plan from the dry run, unless an earlier stage may have changed the server's answer. */
   async #planFor(target: Applicable): Promise<ObjectPlan> {
     const first = this.#plans.get(target);
-    const changing = this.#changingKinds.has(groupKind(target));
+    const changing = this.#prerequisites.changesKindOf(target);
     if (first instanceof Error && this.#run.dryRun) throw first;
     if (first && !(first instanceof Error) && (!changing || this.#run.dryRun)) return first;
     const mayBeTooEarly = (error: unknown): boolean =>
@@ -127,7 +137,10 @@ export class Convergence {
   }
 
   /** The CRD client checks the change and waits for the result. The write is an apply, so that the set owns the CRD. */
-  async #writeCrd(target: Applicable, { action, body, live, preview }: ObjectPlan): Promise<Stored | undefined> {
+  async #writeCrd(
+    target: Applicable,
+    { action, body, live, preview, managers }: ObjectPlan,
+  ): Promise<Stored | undefined> {
     const { clients, dryRun, allowBreakingChanges, timeout, signal } = this.#run;
     const crds = clients.crd({ timeout });
     const crd: unknown = preview;
@@ -136,7 +149,7 @@ export class Convergence {
     if (dryRun) return undefined;
     if (action !== 'unchanged') {
       const metadata = { ...body.metadata, resourceVersion: checked?.crd.metadata.resourceVersion };
-      await send(this.#run, target, { body: { ...body, metadata }, live });
+      await send(this.#run, target, { body: { ...body, metadata }, live, managers });
     }
     return { ...(await crds.waitUntilReady(target.name, { signal })) };
   }

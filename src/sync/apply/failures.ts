@@ -8,7 +8,7 @@ import type { Target } from './targets.ts';
 import type { FieldConflict, ObjectFailure } from './types.ts';
 
 /** The fields for which the server refused an apply, because other managers own them. */
-function conflictsOf(error: unknown): FieldConflict[] {
+export function conflictsOf(error: unknown): FieldConflict[] {
   const causes = error instanceof KubeApiError ? error.causes : [];
   return causes
     .filter(({ reason }) => reason === 'FieldManagerConflict')
@@ -16,6 +16,11 @@ function conflictsOf(error: unknown): FieldConflict[] {
       field: field.replace(/^\./, ''),
       manager: /"(.*?)"/.exec(message)?.[1] ?? message,
     }));
+}
+
+/** Whether the server refused a write because the object has changed since it was read. */
+export function isOutdated(error: unknown): boolean {
+  return error instanceof KubeApiError && error.code === 'CONFLICT' && conflictsOf(error).length === 0;
 }
 
 function explainConflicts(conflicts: FieldConflict[]): string {

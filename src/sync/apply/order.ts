@@ -12,6 +12,7 @@ const PREREQUISITES = new Set([
   'IngressClass',
   'LimitRange',
   'NetworkPolicy',
+  'PersistentVolume',
   'PriorityClass',
   'ResourceQuota',
   'Role',
@@ -22,21 +23,24 @@ const PREREQUISITES = new Set([
   'StorageClass',
 ]);
 
-function rankOf(id: ObjectId): number {
+/** The number of an object's stage. */
+export function rankOf(id: ObjectId): number {
   const { group } = parseApiVersion(id.apiVersion);
   if (isNamespace(id)) return 0;
   if (isCrd(id)) return 1;
   // A webhook whose server is not up yet would refuse everything after it.
-  if (group === 'admissionregistration.k8s.io') return 5;
+  if (group === 'admissionregistration.k8s.io') return 6;
   // Deletion runs in reverse order, so a custom resource goes while its operator can still remove its finalizers.
-  if (group.includes('.') && !group.endsWith('.k8s.io')) return 4;
-  return PREREQUISITES.has(id.kind) ? 2 : 3;
+  if (group.includes('.') && !group.endsWith('.k8s.io')) return 5;
+  // A claim needs its class, and must be there before a StatefulSet makes an empty one of that name.
+  if (id.kind === 'PersistentVolumeClaim') return 3;
+  return PREREQUISITES.has(id.kind) ? 2 : 4;
 }
 
 /** Groups objects into stages, in the order of applying. The objects of one stage do not depend on each other. */
-export function inStages<T extends ObjectId>(objects: readonly T[]): T[][] {
+export function inStages<T extends ObjectId>(objects: readonly T[], rank: (object: T) => number = rankOf): T[][] {
   const stages: T[][] = [];
-  for (const object of objects) (stages[rankOf(object)] ??= []).push(object);
+  for (const object of objects) (stages[rank(object)] ??= []).push(object);
   return stages.filter(Boolean);
 }
 

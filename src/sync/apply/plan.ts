@@ -1,30 +1,31 @@
 import { isDeepStrictEqual } from 'node:util';
 import { AnnalsError } from '../../errors/index.ts';
-import { KubeApiError, type KubeObject, type ResourceClient, type Stored } from '../../k8s/index.ts';
-import { keepLive, scrub, withheldFields } from '../../kinds/index.ts';
+import type { Stored } from '../../k8s/index.ts';
+import { isAggregatedRole, keepLive, listAt, withheldFields } from '../../kinds/index.ts';
+import { copyJson, fieldAt, isFields } from '../../text/index.ts';
 import type { NamedObject } from '../manifests/manifest.ts';
-import { managerOfSet, ownedFieldsOf, releaseStampOf, STAMP_PREFIX } from './attribution.ts';
+import { ownedFieldsOf, releaseStampOf, STAMP_PREFIX } from './attribution.ts';
+import { isAutoscaled } from './autoscaling.ts';
 import { changesBetween } from './changes.ts';
-import { beingDeleted } from './failures.ts';
-import { describeObjectId } from './identity.ts';
+import { beingDeleted, isOutdated } from './failures.ts';
+import { clientFor, type Delivery, previewOf } from './requests.ts';
 import type { ApplyRun } from './run.ts';
 import type { Target } from './targets.ts';
 import type { FieldChange } from './types.ts';
 
 const MOST_READS = 8;
+/** What charts put where a certificate is injected later: nothing, or a line break in base64. */
+const EMPTY_BUNDLES: unknown[] = ['', 'Cg=='];
 
 /** A target whose manifest could be read. */
 export type Applicable = Target & { object: NamedObject };
 
 /** What applying one object would do. */
-export interface ObjectPlan {
+export interface ObjectPlan extends Delivery {
   action: 'created' | 'configured' | 'unchanged';
-  live?: Stored;
   /** The object as the server would store it. */
   preview: Stored;
   changes: FieldChange[];
-  /** The manifest with the stamp that it should carry. */
-  body: NamedObject;
   /** The fields whose credentials are missing from the manifest, and which keep the cluster's value. */
   kept: string[];
 }
@@ -34,27 +35,19 @@ function stamped(object: NamedObject, set: string, stamp: string): NamedObject {
   return { ...object, metadata: { ...object.metadata, annotations } };
 }
 
-export function clientFor({ clients }: ApplyRun, { apiVersion, kind, namespace }: Target): ResourceClient<KubeObject> {
-  return clients.dynamic().resource({ apiVersion, kind }, namespace);
-}
-
-/** Applies `body` for the set. Credentials are removed from the server's warnings and errors, which may quote them. */
-export async function send(
-  run: ApplyRun,
-  target: Target,
-  { body, live }: Pick<ObjectPlan, 'body' | 'live'>,
-  dryRun = false,
-): Promise<{ object: Stored; created: boolean }> {
-  const { set, rule, forceConflicts: force, signal, onProgress } = run;
-  const onWarning = (warning: string): void =>
-    onProgress?.({ type: 'warning', message: `${describeObjectId(target)}: ${scrub(warning, [body, live], rule)}` });
-  try {
-    const options = { fieldManager: managerOfSet(set), force, dryRun, signal, onWarning };
-    return await clientFor(run, target).apply(body, options);
-  } catch (error) {
-    if (error instanceof KubeApiError) error.message = scrub(error.message, [body, live], rule);
-    throw error;
-  }
+/** The manifest without the fields that a controller fills in. Applying those would undo its work, again and again. */
+async function withoutControlled(run: ApplyRun, manifest: NamedObject, live: Stored | undefined): Promise<NamedObject> {
+  const object = copyJson(manifest);
+  if (isAggregatedRole(object)) delete object.rules;
+  const callers = [...listAt(object, 'webhooks'), fieldAt(object, 'spec.conversion.webhook')];
+  const configs = [
+    ...callers.map((caller) => fieldAt(caller, 'clientConfig')),
+    object.kind === 'APIService' && object.spec,
+  ];
+  for (const config of configs) if (isFields(config) && EMPTY_BUNDLES.includes(config.caBundle)) delete config.caBundle;
+  if (run.isReconciling && live && isFields(object.spec) && (await isAutoscaled(run, live)))
+    delete object.spec.replicas;
+  return object;
 }
 
 /** The manifest with the cluster's value in place of each credential that is withheld. No placeholder is ever sent. */
@@ -95,22 +88,37 @@ export async function planObject(run: ApplyRun, target: Applicable, release: num
     const live = await client.find(target.name, { signal });
     if (live?.metadata.deletionTimestamp) throw beingDeleted(target);
     const stamp = live && releaseStampOf(set, live);
-    const { object, kept } = withLiveCredentials(run, target, live);
+    const { object: whole, kept } = withLiveCredentials(run, target, live);
+    const object = await withoutControlled(run, whole, live);
     const fresh = stamped(object, set, String(release));
     const body = stamp ? stamped(object, set, stamp) : fresh;
-    const { object: preview, created } = await send(run, target, { body, live }, true);
+    const outcome = await previewOf(run, target, { body, live }).catch((error: unknown) => {
+      if (reads === MOST_READS || !isOutdated(error)) throw error;
+    });
+    if (!outcome) continue;
+    const { object: preview, created, managers } = outcome;
     if (created) return { action: 'created', preview, changes: [], body: fresh, kept };
     const changes = live ? changesBetween(live, preview, 'status' in object, rule) : [];
     // Someone else's write between the two requests would look like a change of ours.
     const raced = !live || (changes.length > 0 && live.metadata.resourceVersion !== preview.metadata.resourceVersion);
     if (raced && reads < MOST_READS) continue;
-    if (!live || changes.length > 0) return { action: 'configured', live, preview, changes, body: fresh, kept };
+    if (!live || changes.length > 0)
+      return { action: 'configured', live, preview, changes, body: fresh, managers, kept };
     const sameOwnership = isDeepStrictEqual(ownedFieldsOf(set, live)?.fieldsV1, ownedFieldsOf(set, preview)?.fieldsV1);
-    return { action: stamp && sameOwnership ? 'unchanged' : 'configured', live, preview, changes, body, kept };
+    return {
+      action: stamp && sameOwnership && !managers ? 'unchanged' : 'configured',
+      live,
+      preview,
+      changes,
+      body,
+      managers,
+      kept,
+    };
   }
 }
 
-function someOf(fields: readonly string[]): string {
+/** Names the first few of some fields. */
+export function someOf(fields: readonly string[]): string {
   return fields.slice(0, 2).join(', ') + (fields.length > 2 ? ` and ${fields.length - 2} more` : '');
 }
 

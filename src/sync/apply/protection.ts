@@ -1,7 +1,8 @@
 import type { Stored } from '../../k8s/index.ts';
 import { groupKind } from '../../k8s/objects.ts';
-import { describeObjectId, isNamespace } from './identity.ts';
-import type { ApplyRun } from './run.ts';
+import { describeObjectId, isCrd, isNamespace } from './identity.ts';
+import type { ClusterRun } from './run.ts';
+import type { ObjectId } from './types.ts';
 
 const CLAIM = { apiVersion: 'v1', kind: 'PersistentVolumeClaim' };
 
@@ -38,7 +39,7 @@ function dataLossOf(live: Stored): string | undefined {
 }
 
 /** Why an object's marks or stored data keep it from being pruned, if they do. */
-export function whyProtected({ pruneVolumes }: ApplyRun, live: Stored): string | undefined {
+export function whyProtected({ pruneVolumes }: ClusterRun, live: Stored): string | undefined {
   const mark = markOf(live);
   if (mark) return `it is marked ${mark}`;
   const loss = pruneVolumes ? undefined : dataLossOf(live);
@@ -46,7 +47,7 @@ export function whyProtected({ pruneVolumes }: ApplyRun, live: Stored): string |
 }
 
 /** Why a volume claim keeps its Namespace from being pruned, if one does. A StatefulSet's claims are in no set. */
-export async function whyClaimsProtect(run: ApplyRun, live: Stored): Promise<string | undefined> {
+export async function whyClaimsProtect(run: ClusterRun, live: Stored): Promise<string | undefined> {
   if (!isNamespace(live)) return undefined;
   const namespace = live.metadata.name;
   const { items } = await run.clients.dynamic().resource(CLAIM, namespace).list({ signal: run.signal });
@@ -56,4 +57,11 @@ export async function whyClaimsProtect(run: ApplyRun, live: Stored): Promise<str
       return `${describeObjectId({ ...CLAIM, namespace, name: claim.metadata.name })} would go with it: ${reason}`;
   }
   return undefined;
+}
+
+/** Why a Namespace or a CRD, whose deletion takes other objects with it, needs a flag that was not given. */
+export function whyTooWide({ pruneCrds, pruneNamespaces }: ClusterRun, id: ObjectId): string | undefined {
+  if (isCrd(id) && !pruneCrds) return 'deleting a CRD deletes every object of its kind, and takes --prune-crds';
+  if (!isNamespace(id) || pruneNamespaces) return undefined;
+  return 'deleting a Namespace deletes all that is in it, and takes --prune-namespaces';
 }

@@ -7,7 +7,7 @@ import { failureOf } from './failures.ts';
 import { describeObjectId, identityOf, isCrd, isNamespace, kindDefinedBy, objectIdOf } from './identity.ts';
 import { inStages, mapConcurrently } from './order.ts';
 import { otherSetOf, whyNotOwned } from './ownership.ts';
-import { whyClaimsProtect, whyProtected } from './protection.ts';
+import { whyClaimsProtect, whyProtected, whyTooWide } from './protection.ts';
 import { readSets, type Release, type SetMember } from './releases.ts';
 import type { ApplyRun } from './run.ts';
 import { servedKinds } from './targets.ts';
@@ -53,10 +53,8 @@ function whyNeeded(run: ApplyRun, needs: Needs, member: SetMember, live: Stored)
     isCrd(member) ? groupKind(other) === kindDefinedBy(live) : other.namespace === member.name;
   const user = findSet(needs, goesWithIt);
   if (user) return `the set ${user} has objects ${isCrd(member) ? 'of its kind' : 'in it'}`;
-  if (isCrd(member) && !run.pruneCrds) return 'deleting a CRD deletes every object of its kind, and takes --prune-crds';
-  if (isNamespace(member) && !run.pruneNamespaces) {
-    return 'deleting a Namespace deletes all that is in it, and takes --prune-namespaces';
-  }
+  const flag = whyTooWide(run, member);
+  if (flag) return flag;
   const survivor = needs.kept.find(goesWithIt);
   return survivor && `${describeObjectId(survivor)} would go with it`;
 }

@@ -1,4 +1,4 @@
-import { type CredentialOptions, textAt, withheldFields } from '../../kinds/index.ts';
+import { type CredentialOptions, withheldFields } from '../../kinds/index.ts';
 import { Convergence } from './converge.ts';
 import { describeObjectId, identityOf, objectIdOf } from './identity.ts';
 import { AFTER_FAILURE, kept, prune, type Pruning } from './prune.ts';
@@ -8,6 +8,7 @@ import type { ApplyRun } from './run.ts';
 import { saveRelease, storeRelease } from './storage.ts';
 import type { Target } from './targets.ts';
 import type { ApplyResult, ObjectResult } from './types.ts';
+import { whoAmI } from './user.ts';
 import { awaitReady } from './waiting.ts';
 
 /** What `apply` or `rollback` asks to be made into a release. */
@@ -95,22 +96,6 @@ async function settleLeftovers(
   const prunings = [...(candidates.length > 0 ? await prune(run, release, candidates, spared) : []), ...spared];
   for (const { result } of prunings) if (result) run.onProgress?.({ type: 'object', result });
   return prunings;
-}
-
-/** The name under which the cluster knows this client. Undefined if it does not tell, as before Kubernetes 1.28. */
-async function whoAmI({ clients, signal }: ApplyRun): Promise<string | undefined> {
-  const apiVersion = 'authentication.k8s.io/v1';
-  const request = {
-    method: 'POST',
-    path: `/apis/${apiVersion}/selfsubjectreviews`,
-    body: { apiVersion, kind: 'SelfSubjectReview' },
-    signal,
-  };
-  const answer = await clients
-    .httpClient()
-    .request(request)
-    .catch(() => undefined);
-  return textAt(answer?.body, 'status.userInfo.username') || undefined;
 }
 
 /** Makes a release: checks it, stores it, applies it, waits for it, prunes after it, and records how that went. */

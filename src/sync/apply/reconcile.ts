@@ -99,7 +99,7 @@ async function reconcileSet(baseRun: ApplyRun): Promise<SetDrift | undefined> {
   const current = await readRelease(registry, set, { signal });
   if (!current) return undefined;
   const { release } = current;
-  const run = { ...baseRun, rule: await ruleFor(baseRun, current.credentials) };
+  const run = { ...baseRun, isReconciling: true, rule: await ruleFor(baseRun, current.credentials) };
   let targets: Target[];
   try {
     targets = await loadTargets(run, current);

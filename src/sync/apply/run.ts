@@ -6,16 +6,23 @@ import type { Fence, Registry } from '../../store/index.ts';
 import { campaignWithin } from '../campaign.ts';
 import type { ReleaseOptions } from './types.ts';
 
-const DEFAULT_TIMEOUT = 300_000;
+export const DEFAULT_TIMEOUT = 300_000;
 const NOTICEABLE_WAIT = 2000;
 
-/** What every step of one apply, rollback or reconciliation works with. */
-export interface ApplyRun extends ReleaseOptions {
+/** What every step that changes a cluster works with. */
+export interface ClusterRun extends Omit<ReleaseOptions, 'set'> {
   registry: Registry;
   clients: ClientSet;
   timeout: number;
-  /** Finds the credentials in the set's objects. It is the built-in rule until the set's record has been read. */
+  /** Finds the credentials in objects. For a set, it is the built-in rule until the set's record has been read. */
   rule: CredentialRule;
+}
+
+/** What every step of one apply, rollback or reconciliation works with. */
+export interface ApplyRun extends ClusterRun {
+  set: string;
+  /** The run compares with a release that was applied earlier, or returns to it. */
+  isReconciling?: boolean;
   /** Present while the run holds the set's lock. */
   fence?: Fence;
 }

@@ -1,11 +1,12 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { ClientSet, RestMapping } from '../../k8s/index.ts';
 import { apiVersionOf, groupKind } from '../../k8s/objects.ts';
-import { InputError, type InputProblem } from '../../text/index.ts';
+import { formatProblem, InputError, type InputProblem } from '../../text/index.ts';
 import type { Manifest, NamedObject } from '../manifests/manifest.ts';
 import { looksLikeSecret } from '../manifests/validate.ts';
 import { ownAnnotations } from './attribution.ts';
 import { describeObjectId, identityOf, isCrd, kindDefinedBy, objectIdOf } from './identity.ts';
+import { withoutRepeats } from './repeats.ts';
 import type { ApplyRun } from './run.ts';
 import { foldStringData } from './secrets.ts';
 import type { ObjectId } from './types.ts';
@@ -58,6 +59,7 @@ export async function toTargets(run: ApplyRun, manifests: readonly Manifest[], n
   const defined = new Map(crds.map((crd) => [kindDefinedBy(crd), (crd.spec as { scope?: string } | undefined)?.scope]));
   const targets = new Map<string, Required<Pick<Target, 'object' | 'source'>> & Target>();
   const problems: InputProblem[] = [];
+  const warn = (problem: InputProblem): void => run.onProgress?.({ type: 'warning', message: formatProblem(problem) });
   for (const source of manifests) {
     const { apiVersion, kind, metadata } = source.object;
     const type = groupKind(source.object);
@@ -68,7 +70,11 @@ export async function toTargets(run: ApplyRun, manifests: readonly Manifest[], n
       name: metadata.name,
       namespace: namespaced ? metadata.namespace || namespace : '',
     });
-    const object = normalize(source.object, id.namespace);
+    source.warnings.forEach(warn);
+    const merged = withoutRepeats(source.object, (path) =>
+      warn(source.problem(path, 'This item is repeated, and the last one counts.')),
+    );
+    const object = normalize(merged, id.namespace);
     const earlier = targets.get(identityOf(id));
     if (!earlier) targets.set(identityOf(id), { ...id, object, source });
     else if (!isDeepStrictEqual(earlier.object, object)) {

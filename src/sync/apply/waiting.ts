@@ -2,7 +2,7 @@ import { type AwaitedResource, createWaiter, deletionWait, readinessWait, type W
 import { apiVersionOf } from '../../k8s/objects.ts';
 import { reportable } from './failures.ts';
 import { describeObjectId, identityOf, objectIdOf } from './identity.ts';
-import type { ApplyRun } from './run.ts';
+import type { ClusterRun } from './run.ts';
 import type { ObjectFailure, ObjectResult } from './types.ts';
 
 type Goal = 'ready' | 'deleted';
@@ -20,7 +20,7 @@ function unwatched(result: ObjectResult, goal: Goal, { code, message }: ObjectFa
 }
 
 /** Waits on the objects together, and notes on each result how its wait ended. */
-async function awaitAll(run: ApplyRun, results: ObjectResult[], goal: Goal, timeout: number): Promise<void> {
+async function awaitAll(run: ClusterRun, results: ObjectResult[], goal: Goal, timeout: number): Promise<void> {
   const byIdentity = new Map(results.map((result) => [identityOf(result), result]));
   const latest = new Map<ObjectResult, WaitResult>();
   let broken: ObjectFailure | undefined;
@@ -54,12 +54,12 @@ async function awaitAll(run: ApplyRun, results: ObjectResult[], goal: Goal, time
 }
 
 /** Waits until all are ready or one fails, and sets `ready` and `error` on the results. */
-export function awaitReady(run: ApplyRun, results: ObjectResult[]): Promise<void> {
+export function awaitReady(run: ClusterRun, results: ObjectResult[]): Promise<void> {
   const applied = results.filter(({ action }) => action !== 'skipped');
   return awaitAll(run, applied, 'ready', run.timeout);
 }
 
 /** Waits until all are gone, and turns the result of any that stays into a failure. */
-export function awaitDeleted(run: ApplyRun, results: ObjectResult[], timeout: number): Promise<void> {
+export function awaitDeleted(run: ClusterRun, results: ObjectResult[], timeout: number): Promise<void> {
   return awaitAll(run, results, 'deleted', timeout);
 }

@@ -9,7 +9,8 @@ export interface ObjectName {
   version: string | undefined;
   resource: string;
   namespace: string | undefined;
-  name: string;
+  /** Absent if the request is for all objects of the kind, or for some that it does not name. */
+  name: string | undefined;
 }
 
 /** A write request that is yet to be filed under its object's record. */
@@ -28,6 +29,12 @@ export function wordAt(value: unknown, path: string, longest = LONGEST.text): st
   return typeof found === 'string' && found !== '' && found.length <= longest ? found : undefined;
 }
 
+/** The name in a `UserInfo`. One that is too long is cut, since dropping it could leave another user as the author. */
+export function nameIn(info: unknown): string | undefined {
+  const name = wordAt(info, 'username', Infinity);
+  return name && name.length > LONGEST.text ? `${name.slice(0, LONGEST.text - 1)}…` : name;
+}
+
 /** A UID or a resource version at a dotted path. */
 export function idAt(value: unknown, path: string): string | undefined {
   return wordAt(value, path, LONGEST.version);
@@ -38,7 +45,7 @@ export function userOf(
   info: unknown,
   client: { impersonatedBy?: string | undefined; agent?: unknown; address?: string | undefined } = {},
 ): WriteRequest['user'] | undefined {
-  const [name, listed] = [wordAt(info, 'username'), fieldAt(info, 'groups')];
+  const [name, listed] = [nameIn(info), fieldAt(info, 'groups')];
   if (name === undefined) return undefined;
   const { impersonatedBy, agent, address } = client;
   const groups = (Array.isArray(listed) ? listed.slice(0, MOST_GROUPS) : []).filter(
@@ -70,4 +77,13 @@ export function asksForDryRun(body: unknown): boolean {
     const modes = fieldAt(body, path);
     return Array.isArray(modes) && modes.length > 0;
   });
+}
+
+/** A request, and if it deletes a CRD, one for all objects of that kind. They go without requests of their own. */
+export function withConsequence(arrival: Arrival): Arrival[] {
+  const { object, verb, began, ended, source, user, effect } = arrival;
+  if (verb !== 'delete' || effect === 'repeat' || object.resource !== 'customresourcedefinitions') return [arrival];
+  const [resource = '', ...group] = object.name?.split('.') ?? [];
+  const all = { group: group.join('.'), resource, version: undefined, namespace: undefined, name: undefined };
+  return [arrival, { object: all, began, ended, source, verb, part: 'collection', user }];
 }

@@ -1,5 +1,5 @@
 import { fieldAt, type Fields, isFields } from '../../text/index.ts';
-import { actionOf, type Arrival, asksForDryRun, idAt, userOf, wordAt } from './arrival.ts';
+import { actionOf, type Arrival, asksForDryRun, idAt, nameIn, userOf, withConsequence, wordAt } from './arrival.ts';
 
 const VERBS = new Map<unknown, Arrival['verb']>([
   ['create', 'create'],
@@ -38,10 +38,14 @@ export function arrivalsOfEvent(event: Fields): Arrival[] {
   const about = (value: unknown, name: string | undefined, facts: Partial<Arrival>): Arrival[] => {
     const namespace = wordAt(ref, 'namespace') ?? wordAt(value, 'metadata.namespace');
     const object = name && { group, version, resource, namespace, name };
-    return object ? [{ object, ...common, uid: idAt(value, 'metadata.uid'), ...facts }] : [];
+    return object ? withConsequence({ object, ...common, uid: idAt(value, 'metadata.uid'), ...facts }) : [];
   };
   if (event.verb === 'deletecollection') {
     const items = fieldAt(response, 'items');
+    if (items === undefined) {
+      const object = { group, version, resource, namespace: wordAt(ref, 'namespace'), name: undefined };
+      return [{ object, ...common, part: 'collection' }];
+    }
     return (Array.isArray(items) ? items : []).flatMap((item: unknown) => {
       const effect = wordAt(item, 'metadata.deletionTimestamp') ? 'repeat' : effectOfDelete(event);
       return about(item, wordAt(item, 'metadata.name'), { effect });
@@ -54,8 +58,8 @@ export function arrivalsOfEvent(event: Fields): Arrival[] {
 function userOfEvent({ user, impersonatedUser, userAgent, sourceIPs }: Fields): Arrival['user'] | undefined {
   // The client can choose every address but the last, which is that of the connection.
   const address = Array.isArray(sourceIPs) ? idAt(sourceIPs.slice(-1), '0') : undefined;
-  const isImpersonated = wordAt(impersonatedUser, 'username') !== undefined;
-  const impersonatedBy = isImpersonated ? wordAt(user, 'username') : undefined;
+  const isImpersonated = nameIn(impersonatedUser) !== undefined;
+  const impersonatedBy = isImpersonated ? nameIn(user) : undefined;
   return userOf(isImpersonated ? impersonatedUser : user, { impersonatedBy, agent: userAgent, address });
 }
 

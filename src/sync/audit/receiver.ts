@@ -5,6 +5,7 @@ import type { Logger, Registry } from '../../store/index.ts';
 import { fieldAt, parseJson } from '../../text/index.ts';
 import { type AuditAccess, checkSecret, refusalOf } from './access.ts';
 import { idAt } from './arrival.ts';
+import { withConsequence } from './arrival.ts';
 import { arrivalsOfEvent, timesOf } from './from-event.ts';
 import { arrivalOfReview } from './from-review.ts';
 import { Intake } from './intake.ts';
@@ -106,7 +107,7 @@ class Webhooks {
     await setImmediate();
     this.#intake.hear(time);
     const arrival = arrivalOfReview(review, time, this.#intake.rule);
-    if (arrival) this.#intake.take(arrival);
+    for (const each of arrival ? withConsequence(arrival) : []) this.#intake.take(each);
   }
 
   /** The body, or only its start if it is too large. */

@@ -46,7 +46,8 @@ export class RecordedKinds {
   file({ object, ...request }: Arrival): WriteRequest | undefined {
     const kind = this.#kinds.get(fullNameOf(object));
     const namespace = kind?.path === 'namespace' ? object.name : object.namespace;
-    if (!kind || !(kind.namespaces.has(undefined) || kind.namespaces.has(namespace))) return undefined;
+    const isEverywhere = object.name === undefined && namespace === undefined && Boolean(kind?.namespaces.size);
+    if (!kind || !(isEverywhere || kind.namespaces.has(undefined) || kind.namespaces.has(namespace))) return undefined;
     const subject = subjectOf(kind, object);
     // The same content has another digest in another version of its API.
     const digest = object.version === kind.version && this.rule ? request.digest : undefined;
@@ -54,11 +55,13 @@ export class RecordedKinds {
   }
 }
 
-function subjectOf({ kind, path, namespaced }: KindStatus, { namespace = NONE, name }: ObjectName): string | undefined {
-  const last = path === 'deployment' ? workloadSegment(kind, name) : name;
-  const scope = namespaced ? [namespace] : path.startsWith('resource/') ? [NONE] : [];
+function subjectOf({ kind, path, namespaced }: KindStatus, { namespace, name }: ObjectName): string | undefined {
+  const last = name === undefined ? NONE : path === 'deployment' ? workloadSegment(kind, name) : name;
+  const scope = namespaced ? [namespace ?? NONE] : path.startsWith('resource/') ? [NONE] : [];
+  const { requests } = mirrorSource;
   try {
-    return mirrorSource.requests.subjectOf(pathOf(path, ...scope, last));
+    const subject = requests.subjectOf(pathOf(path, ...scope, last));
+    return name !== undefined || subject === undefined ? subject : requests.groupsOf(subject).at(namespace ? 0 : -1);
   } catch {
     // No record can have this name.
     return undefined;

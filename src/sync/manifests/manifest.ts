@@ -10,6 +10,8 @@ export type NamedObject = KubeObject & { metadata: { name: string } };
 export class Manifest {
   readonly object: NamedObject;
   readonly file: string;
+  /** What is odd about it, but accepted, such as a repeated key. */
+  readonly warnings: InputProblem[] = [];
   readonly #lineOf: Document['lineOf'] | undefined;
 
   /** @internal */
@@ -52,13 +54,15 @@ function* unwrap(value: unknown, path: FieldPath = []): Generator<[value: unknow
 export function toManifests(documents: readonly SourceDocument[], file: string): Manifest[] {
   const manifests: Manifest[] = [];
   const problems: InputProblem[] = [];
-  for (const { value, lineOf } of documents) {
+  for (const { value, lineOf, repeat } of documents) {
+    const first = manifests.length;
     for (const [object, base] of unwrap(value)) {
       const manifest = new Manifest(object as NamedObject, file, lineOf && ((path) => lineOf([...base, ...path])));
       manifests.push(manifest);
       for (const [path, message] of faultsOf(object)) problems.push(manifest.problem(path, message));
       if (problems.length >= MOST_PROBLEMS) throw new InputError(problems);
     }
+    if (repeat) manifests[first]?.warnings.push(repeat);
   }
   if (problems.length > 0) throw new InputError(problems);
   return manifests;
@@ -66,5 +70,5 @@ export function toManifests(documents: readonly SourceDocument[], file: string):
 
 /** The objects in YAML or JSON text. Messages refer to the text as `name`. */
 export function parseManifests(text: string, name = 'input'): Manifest[] {
-  return toManifests(parseDocuments(text, name), name);
+  return toManifests(parseDocuments(text, name, { toleratesRepeats: true }), name);
 }

@@ -1,6 +1,6 @@
 import { loadAll, type LoadOptions, YAMLException } from 'js-yaml';
 import { type FieldPath, formatPath } from '../field-path.ts';
-import { countLines, InputError } from '../input-error.ts';
+import { countLines, InputError, type InputProblem } from '../input-error.ts';
 import { MAX_COLLECTIONS, type ReadLimits, tooManyCollections } from '../read-json.ts';
 import { budgetFor, expand, MAX_DEPTH, type Refuse } from './expand.ts';
 import { lineFinder } from './lines.ts';
@@ -15,12 +15,16 @@ export interface Document {
   line: number;
   /** The line of a field, or of its nearest parent that exists. This is slow, so use it only for errors. */
   lineOf: (path: FieldPath) => number;
+  /** With `toleratesRepeats`, the first key that is repeated. */
+  repeat?: InputProblem;
 }
 
 /** Options of {@link parseDocuments}. */
 export interface YamlOptions extends ReadLimits {
   /** Default: scalars mean what they mean to kubectl. */
   meaning?: Meaning;
+  /** Let the last of several equal keys win, and tell of it. What looks like a forgotten `---` is still refused. */
+  toleratesRepeats?: boolean;
 }
 
 /** A document takes as much memory as this many empty mappings. */
@@ -29,9 +33,12 @@ const DOCUMENT_COST = 16;
 /** A line with more than a comment, a directive or a bare document marker. */
 const CONTENT = /^(?!%|(?:---|\.\.\.)?[ \t]*(?:#|$))/m;
 
+const REPEATED = 'This key is repeated. Remove one, or put --- between two documents.';
+
 /** Better messages for some of the parser's errors. They are matched by their text, because they have no codes. */
 const ADVICE: [reason: RegExp, message: string][] = [
-  [/^duplicated mapping key/, 'This key is repeated. Remove one, or put --- between two documents.'],
+  [/^duplicated mapping key/, REPEATED],
+  [/^unknown escape/, 'YAML has no such escape within double quotes. Remove the backslash, or double it.'],
   // These reasons quote the input, which may be a password.
   [/alias/, 'This alias has no anchor earlier in its document. If it is text, put it in quotes.'],
   [/\btag\b/, 'This tag is unknown, or does not fit its value. If it is text, put it in quotes.'],
@@ -90,6 +97,24 @@ function load(text: string, file: string, firstLine: number, options: LoadOption
   }
 }
 
+/** Whether a text begins a second object where the first one's fields stand. */
+function holdsTwoObjects(text: string): boolean {
+  const indent = /^ */.exec(text.slice(text.search(CONTENT)))![0];
+  return ['kind', 'metadata'].some((key) => text.split(new RegExp(`^${indent}["']?${key}["']? *:`, 'm'), 3).length > 2);
+}
+
+/** As {@link load}, but a repeated key is only reported. */
+function loadWithRepeats(...[text, file, firstLine, options]: Parameters<typeof load>): [unknown[], InputProblem?] {
+  try {
+    return [load(text, file, firstLine, options)];
+  } catch (error) {
+    const [problem] = error instanceof InputError ? error.problems : [];
+    if (problem?.message !== REPEATED || holdsTwoObjects(text)) throw error;
+    const repeat = { ...problem, message: 'This key is repeated, and its last value counts.' };
+    return [load(text, file, firstLine, { ...options, json: true }), repeat];
+  }
+}
+
 /** Reads YAML documents, JSON, or a stream of JSON objects, leaving out empty documents. */
 export function parseDocuments(text: string, file: string, options: YamlOptions = {}): Document[] {
   const { meaning = AS_MANIFEST, maxCollections = MAX_COLLECTIONS } = options;
@@ -112,14 +137,16 @@ export function parseDocuments(text: string, file: string, options: YamlOptions 
     const firstLine = nextLine;
     nextLine += countLines(piece);
     const line = firstLine + countLines(piece, piece.search(CONTENT));
-    const lineInPiece = lineFinder(piece, parsing);
+    const lineInPiece = lineFinder(piece, { ...parsing, json: true });
     const lineOf = (path: FieldPath): number => firstLine + (lineInPiece(path) ?? line - firstLine + 1) - 1;
     const refuse: Refuse = (path, message, code) => {
       throw new InputError([{ file, line: lineOf(path), field: formatPath(path), message }], code);
     };
-    for (const parsed of load(piece, file, firstLine, { ...parsing, listener })) {
+    const loading = [piece, file, firstLine, { ...parsing, listener }] as const;
+    const [all, repeat] = options.toleratesRepeats ? loadWithRepeats(...loading) : [load(...loading)];
+    for (const parsed of all) {
       const value = expand(parsed ?? null, budget, meaning.interpret, refuse);
-      if (value !== null || CONTENT.test(piece)) documents.push({ value, line, lineOf });
+      if (value !== null || CONTENT.test(piece)) documents.push({ value, line, lineOf, ...(repeat && { repeat }) });
     }
   }
   return documents;

@@ -54,6 +54,12 @@ test('history, get, diff and --by show the assumed user and the impersonator', a
   expect(await annals('history', 'cm/settings', '--by', account)).toContain(shown);
   expect(await annals('get', 'cm/settings')).toContain(shown);
   expect(await annals('diff', 'cm/settings', '--from', String(created))).toContain(`by ${shown}`);
+  expect(await annals('diff', '--from', String(created), '--by', account)).toContain('blue');
+  expect(await annals('diff', '--from', String(created), '--by', 'user-a')).toBe('');
+
+  await place.kubectl(['delete', 'configmap', 'settings', ...as('x'.repeat(400))]);
+  await expect.poll(() => lastUser(place, path)).toMatchObject({ name: `${'x'.repeat(319)}…`, impersonatedBy: 'admin' });
+  expect((await run(['get', path], { env: place.env })).stderr).toContain('x… (via admin). For its last value');
 });
 
 test.for(['audit', 'admission'])(

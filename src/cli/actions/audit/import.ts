@@ -42,7 +42,7 @@ function printReport({ lines, matched, unmatched, passedOver, unreadable, added 
   print(`Read ${count(lines, 'line')}, and stored ${count(added, 'new request')}.`);
   printTable(undefined, [
     ['Matched', matched, 'name the user of a recorded change'],
-    ['Unmatched', unmatched, 'are writes that fit no recorded change, or not alone'],
+    ['Unmatched', unmatched, 'are writes that changed nothing recorded, or that raced with another user'],
     ['Passed over', passedOver, 'are reads, failures, dry runs, repeats, or outside what is recorded'],
     ['Unreadable', unreadable, 'are cut off, or are no audit events'],
   ]);

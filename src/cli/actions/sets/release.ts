@@ -29,7 +29,7 @@ export async function connectBoth(cli: Invocation, writes: boolean): Promise<[Re
 }
 
 /** A refusal or a timeout has its own code only when nothing else failed. */
-function exitCodeFor({ objects }: ApplyResult): number {
+export function exitCodeFor({ objects }: Pick<ApplyResult, 'objects'>): number {
   const codes = objects.flatMap(({ error }) => (error ? exitCodeOf(new AnnalsError(error.code, error.message)) : []));
   if (codes.length === 0) return Exit.done;
   return [Exit.refused, Exit.unavailable].find((code) => codes.every((each) => each === code)) ?? Exit.failed;

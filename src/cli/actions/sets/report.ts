@@ -17,6 +17,10 @@ const STYLES: Readonly<Record<string, Style>> = {
   missing: 'yellow',
   failed: 'red',
   unknown: 'red',
+  'to create': 'green',
+  'to change': 'cyan',
+  'to delete': 'yellow',
+  'cannot be restored': 'red',
 };
 
 /** What a report says about one object. */

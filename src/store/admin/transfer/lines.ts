@@ -25,7 +25,7 @@ const request = z.object({
   subject: path,
   began: clock.int(),
   ended: clock.int().max(1e14 - 1),
-  source: z.enum(['audit', 'admission']),
+  source: z.enum(['audit', 'admission', 'restore']),
   verb: z.enum(['create', 'update', 'delete']),
   part: note,
   uid: note,
@@ -33,6 +33,7 @@ const request = z.object({
   to: note,
   digest: note,
   effect: z.enum(['certain', 'doubtful', 'repeat']).optional(),
+  reason: z.string().max(8192).optional(),
   user: z.object({
     name: z.string().max(1024),
     groups: z.array(z.string().max(1024)).max(64).optional(),

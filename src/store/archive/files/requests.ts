@@ -40,6 +40,7 @@ export const REQUEST_COLUMNS: readonly Column<WriteRequest>[] = [
   { name: 'to_version', type: 'text', of: ({ to }) => to },
   { name: 'digest', type: 'text', of: ({ digest }) => digest },
   { name: 'effect', type: 'text', of: ({ effect }) => effect },
+  { name: 'reason', type: 'text', of: ({ reason }) => reason },
   { name: 'username', type: 'text', of: ({ user }) => user.name },
   { name: 'groups', type: 'text', of: ({ user }) => user.groups && JSON.stringify(user.groups) },
   { name: 'impersonated_by', type: 'text', of: ({ user }) => user.impersonatedBy },
@@ -68,6 +69,7 @@ export async function requestsOf(group: FetchedGroup): Promise<WriteRequest[]> {
       digest: text('digest'),
       part: text('part'),
       effect: text('effect') as WriteRequest['effect'],
+      reason: text('reason'),
     };
   });
 }

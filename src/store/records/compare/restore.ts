@@ -73,7 +73,7 @@ export async function restore(parts: Needs, selection: Selection, options: Resto
       failure ??= error;
     }
   }
-  await refuseToRestoreOwned(parts, selector, owned, to.rev, signal);
+  await refuseToRestoreOwned(parts, selector, owned, signal);
   if (failure) throw failure;
 
   const result: RestoreReport = { to: to.rev, dryRun, changes: [], gaps: touched.gaps };

@@ -1,6 +1,13 @@
 import { AnnalsError, messageOf } from '../../../errors/index.ts';
 import type { KubeObject, Stored } from '../../../k8s/index.ts';
-import { COPIES, type CredentialRule, findCredentials, SHORTEST_RECOGNISED, WITHHELD } from '../../../kinds/index.ts';
+import {
+  authoredFieldsOf,
+  COPIES,
+  type CredentialRule,
+  findCredentials,
+  SHORTEST_RECOGNISED,
+  WITHHELD,
+} from '../../../kinds/index.ts';
 import { copyJson } from '../../../text/index.ts';
 import type { MirrorContentOptions } from '../types.ts';
 
@@ -39,7 +46,8 @@ export function contentOf(
 ): KubeObject | undefined {
   const { apiVersion, kind, metadata: whole, ...body } = object;
   const { managedFields: _, ...metadata } = whole;
-  const bare = { apiVersion, kind, metadata, ...body };
+  const managedFields = authoredFieldsOf(object);
+  const bare = { apiVersion, kind, metadata: managedFields ? { ...metadata, managedFields } : metadata, ...body };
   const value = isCoreSecret(bare) && secrets !== 'encrypt' ? withhold(bare) : bare;
   if (!transform) return value;
   try {

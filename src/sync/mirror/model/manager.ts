@@ -1,16 +1,6 @@
 import type { ManagedFieldsEntry } from '../../../k8s/index.ts';
-import { isFields, isSameJson, parseJson, printJson } from '../../../text/index.ts';
-
-/** Follows one step of a `fieldsV1` path: `f:NAME` is a field, `k:{…}` a list's item by key, `v:…` one by value. */
-function descend(value: unknown, step: string): unknown {
-  const argument = step.slice(2);
-  if (step.startsWith('f:')) return isFields(value) ? value[argument] : undefined;
-  if (!Array.isArray(value)) return undefined;
-  if (step.startsWith('v:')) return value.find((item) => printJson(item) === argument);
-  if (!step.startsWith('k:')) return undefined;
-  const keys = Object.entries(parseJson(argument) as object);
-  return value.find((item) => isFields(item) && keys.every(([name, key]) => item[name] === key));
-}
+import { isFields, isSameJson } from '../../../text/index.ts';
+import { descend } from '../../apply/field-sets.ts';
 
 /** `all` are the fields of every manager at the same place as `fields`. */
 function ownsChange(fields: unknown, all: readonly unknown[], before: unknown, after: unknown): boolean {

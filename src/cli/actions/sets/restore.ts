@@ -1,0 +1,119 @@
+import { unrecordedSentences } from '../../../kinds/index.ts';
+import type { Registry } from '../../../store/index.ts';
+import { describeObjectId } from '../../../sync/apply/identity.ts';
+import type { ApplyProgress } from '../../../sync/apply/types.ts';
+import { restore } from '../../../sync/restore/restore.ts';
+import type { RestoredObject, RestoreObjectsResult } from '../../../sync/restore/types.ts';
+import { Exit } from '../../exit.ts';
+import type { Invocation } from '../../invocation.ts';
+import { checkCoverage } from '../../records/coverage.ts';
+import { checkFreshness } from '../../records/freshness.ts';
+import { noteLeftToControllers, printPastManifests } from '../../records/past-manifests.ts';
+import { describePoint, resolveAsOf } from '../../records/points.ts';
+import type { Subject } from '../../records/subject.ts';
+import { printItems } from '../../terminal/items.ts';
+import { note, printError, warn } from '../../terminal/output.ts';
+import { Progress } from '../../terminal/progress.ts';
+import { count, safe } from '../../terminal/text.ts';
+import { formatInstant } from '../../terminal/time.ts';
+import { connectCluster, nameCluster } from '../cluster-clients.ts';
+import type { RestoreFlags } from '../restore.ts';
+import { exitCodeFor } from './release.ts';
+import { printFinding, tally } from './report.ts';
+
+/** A plan says what will be done. */
+const PLANNED: Readonly<Record<string, string>> = {
+  created: 'to create',
+  configured: 'to change',
+  pruned: 'to delete',
+  failed: 'cannot be restored',
+};
+const MOST_NAMED = 3;
+
+export async function printRestoreManifests(
+  cli: Invocation,
+  registry: Registry,
+  subject: Subject,
+  { to }: RestoreFlags,
+): Promise<void> {
+  const rev = await resolveAsOf(cli, registry, { at: to });
+  await checkFreshness(cli, registry, subject.selection, to);
+  await checkCoverage(cli, registry, subject, { at: to });
+  await printPastManifests(cli, registry, subject, rev);
+}
+
+function printPlan({ objects, leftToControllers }: RestoreObjectsResult): void {
+  for (const object of objects) {
+    if (object.action !== 'unchanged' || object.note) printFinding(PLANNED[object.action] ?? object.action, object);
+  }
+  noteLeftToControllers(Object.entries(leftToControllers));
+}
+
+function warnOfDeployers(objects: readonly RestoredObject[]): void {
+  for (const tool of new Set(objects.flatMap(({ managedBy }) => managedBy ?? []))) {
+    const names = objects.filter(({ managedBy }) => managedBy === tool).map(describeObjectId);
+    const more = names.length > MOST_NAMED ? ` and ${names.length - MOST_NAMED} more` : '';
+    warn(
+      `This may be undone by ${tool}, which manages ${names.slice(0, MOST_NAMED).join(', ')}${more}. Change its source too.`,
+    );
+  }
+}
+
+function warnOfLosses({ objects, unreadable, unrecorded, unmirrored }: RestoreObjectsResult): void {
+  for (const object of objects) if (object.lost) warn(`${describeObjectId(object)} does not get back ${object.lost}.`);
+  for (const { key, error } of unreadable) warn(`${key} is not restored, since it cannot be read: ${error}`);
+  for (const sentence of unrecordedSentences(unrecorded, formatInstant)) warn(sentence);
+  if (unmirrored > 0)
+    note(`${count(unmirrored, 'record')} of no cluster left as is. Restore such records without --apply.`);
+}
+
+/** Puts objects back in the cluster. It prints the plan, and then only what turns out otherwise. */
+export async function restoreInCluster(
+  cli: Invocation,
+  registry: Registry,
+  { selection }: Subject,
+  flags: RestoreFlags,
+): Promise<number> {
+  const format = cli.format('table', 'json', 'jsonl', 'yaml');
+  const clients = await connectCluster(cli);
+  if (!flags.dryRun) nameCluster(clients);
+  using progress = new Progress('Reading');
+  let plan: RestoreObjectsResult | undefined;
+  let settled = 0;
+  const onPlan = (planned: RestoreObjectsResult): void => {
+    plan = planned;
+    progress.update('');
+    if (format === 'table') printPlan(plan);
+    warnOfDeployers(plan.objects);
+    const counts = tally(plan.objects.map(({ action }) => PLANNED[action] ?? action));
+    note(`The plan for ${describePoint(flags.to, plan.to)}: ${counts}.`);
+  };
+  const onProgress = (event: ApplyProgress): void => {
+    if (event.type === 'warning') warn(event.message);
+    else if (event.type === 'planned') progress.update('Checking', event.done / event.total);
+    else if (event.type === 'waiting') note(safe(`${describeObjectId(event.object)}: ${event.message}`));
+    else progress.update(++settled < plan!.objects.length ? 'Restoring' : '', settled / plan!.objects.length);
+  };
+  const options = { ...flags, selection, onPlan, onProgress, signal: cli.signal };
+  const result = await restore(registry, clients, options).catch((error: unknown) => {
+    if (settled > 0) warn(`The restore was cut short. To do the rest, run it again with --to ${plan!.to}.`);
+    throw error;
+  });
+  progress.stop();
+
+  if (format !== 'table') await printItems(format, result.objects, result);
+  for (const [at, object] of result.objects.entries()) {
+    const planned = plan!.objects[at]!;
+    const name = describeObjectId(object);
+    if (object.error && (format !== 'table' || !planned.error)) printError(`${name}: ${object.error.message}`);
+    else if (object.note && object.note !== planned.note) note(safe(`${name}: ${object.note}.`));
+  }
+  warnOfLosses(result);
+  const counts = tally(result.objects.map(({ action }) => action));
+  note(
+    result.dryRun
+      ? 'A dry run, so nothing was written.'
+      : `${result.ok ? 'Restored' : 'Not all was restored'}: ${counts}.`,
+  );
+  return exitCodeFor(result) || (result.ok ? Exit.done : Exit.failed);
+}
