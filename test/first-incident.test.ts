@@ -24,7 +24,7 @@ const STEPS: [command: string, ...output: RegExp[]][] = [
   ['GOOD='],
   ['annals diff', /service\/shop\/orders[^]*selector[^]*"orders"[^]*"order"/],
   ['annals list', TWO_PODS],
-  ['kubectl replace', /replaced/],
+  ['annals restore', /Restored: 1 configured/],
   ['annals list', TWO_PODS],
   ['annals history service', MISTAKE, REPAIR],
   ['annals put', /created/],

@@ -22,8 +22,8 @@ export interface ExamineOptions extends CallOptions {
 
 /** What `why` takes. */
 export interface WhyOptions extends ExamineOptions {
-  /** How a suspect's `undo` starts each program, as shell text. By default they go by their names. */
-  programs?: { annals: string; kubectl: string } | undefined;
+  /** How a suspect's `undo` starts Annals, as shell text. Default `annals`. */
+  command?: string | undefined;
 }
 
 /** What `timeline` takes. */

@@ -21,10 +21,10 @@ async function explainAll(source: HistorySource, unwell: readonly Unwell[]): Pro
   return combine(parts, { level, label: `${unwell.length} ${unwell.length === 1 ? 'object' : 'objects'} unwell` });
 }
 
-function suspectsOf({ candidates }: Explanation, wentWrong: boolean, { programs }: WhyOptions): Suspect[] {
+function suspectsOf({ candidates }: Explanation, wentWrong: boolean, { command }: WhyOptions): Suspect[] {
   const suspects = candidates.slice(0, MOST_LISTED).map((candidate): Suspect => {
     const likelihood = likelihoodOf(candidate, candidates[0]!, wentWrong);
-    const undo = undoOf(candidate, programs);
+    const undo = undoOf(candidate, command);
     return { ...candidate.change, likelihood, reasons: candidate.reasons, ...(undo && { undo }) };
   });
   return suspects.slice(0, suspects.filter(({ likelihood }) => likelihood !== 'unlikely').length + MOST_UNLIKELY);

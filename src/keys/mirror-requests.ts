@@ -1,4 +1,4 @@
-import type { RequestRules } from './definition.ts';
+import type { Lead, RequestRules } from './definition.ts';
 import { ANY, encodeSegment, NONE } from './path.ts';
 
 interface Described {
@@ -39,7 +39,9 @@ function subjectOf(path: string): string | undefined {
 /** All objects of its kind in its namespace, and for a kind that a CRD may define, all of that kind. */
 function groupsOf(subject: string): string[] {
   const neighbours = subject.slice(0, subject.lastIndexOf('/') + 1) + ANY;
-  return subject.startsWith('resource/') ? [neighbours, `${subject.split('/', 2).join('/')}/${ANY}/${ANY}`] : [neighbours];
+  return subject.startsWith('resource/')
+    ? [neighbours, `${subject.split('/', 2).join('/')}/${ANY}/${ANY}`]
+    : [neighbours];
 }
 
 function identify(value: unknown): ReturnType<RequestRules['identify']> {
@@ -49,7 +51,7 @@ function identify(value: unknown): ReturnType<RequestRules['identify']> {
   return { uid, version: resourceVersion, deleted: deleted || undefined };
 }
 
-function ownersOf(path: string, value: unknown): ReturnType<RequestRules['ownersOf']> {
+function ownersOf(path: string, value: unknown): Lead[] {
   const { namespace, creationTimestamp, ownerReferences = [] } = (value as Described)?.metadata ?? {};
   const created = Date.parse(creationTimestamp ?? '') || Infinity;
   const scope = namespace === undefined ? NONE : encodeSegment(namespace);

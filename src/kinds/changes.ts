@@ -42,16 +42,27 @@ export function withoutBookkeeping(value: unknown): unknown {
 
 /** The fields in which two values differ. For a Kubernetes object, bookkeeping is left out and status comes last. */
 export function changedFields(before: unknown, after: unknown): FieldDifference[] {
-  const fields = differences(withoutBookkeeping(before), withoutBookkeeping(after));
-  if (!isKubeObject(after)) return fields;
+  const all = differences(withoutBookkeeping(before), withoutBookkeeping(after));
+  if (!isKubeObject(after)) return all;
+  const fields = after.kind === 'Secret' ? withValueChanges(all) : all;
   if (fields.length === 0) return withheldChange(before, after);
   return fields
     .filter((difference) => !isEndOfGrace(difference))
     .sort((a, b) => Number(STATUS_FIELD.test(a.field)) - Number(STATUS_FIELD.test(b.field)));
 }
 
+/** The mirror notes in `valueVersions` which of a Secret's withheld values it has seen change. */
+function withValueChanges(fields: readonly FieldDifference[]): FieldDifference[] {
+  return fields.flatMap((difference) => {
+    const field = difference.field.replace(/^valueVersions(?=[.[])/, 'data');
+    if (field === difference.field) return [difference];
+    const isAddedOrRemoved = fields.some((other) => other.field === field);
+    return isAddedOrRemoved ? [] : [{ field, before: WITHHELD, after: WITHHELD }];
+  });
+}
+
 /**
- * If a Secret has a new version in which nothing differs, then a withheld value has changed. Which one is not stored, so
+ * If a Secret has a new version in which nothing differs, then a withheld value has changed while no mirror watched. So
  * the field names every key that it may be.
  */
 function withheldChange(before: unknown, after: unknown): FieldDifference[] {

@@ -17,7 +17,11 @@ function differencesUnder(field: string, before: unknown, after: unknown): Field
   const [old, next] = partsOf(before, after) ?? [];
   const steps = new Set([...(old?.keys() ?? []), ...(next?.keys() ?? [])]);
   const inner = [...steps].flatMap((step) => differencesUnder(field + step, old?.get(step), next?.get(step)));
-  if (inner.length > 0) return inner;
+  // The path of an item that came or went already gives the field that names it.
+  const key = /\[(\w+)=[^[]*\]$/.exec(field)?.[1];
+  const told =
+    key && inner.length > 1 ? inner.filter((each) => each.field !== `${field.replace(/^\./, '')}.${key}`) : inner;
+  if (told.length > 0) return told;
   return [
     { field: field.replace(/^\./, ''), ...(before !== undefined && { before }), ...(after !== undefined && { after }) },
   ];

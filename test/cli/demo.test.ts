@@ -35,7 +35,7 @@ test.skipIf(inContainers)(
     const answer = await output(ask);
     expect(answer).toContain('1. [likely] deployment/orders: memory limit of orders: 512Mi → 64Mi');
     expect(answer).toContain('2. [possible] configmap/settings');
-    await output(/^ +(annals get .*)$/m.exec(answer)![1]!);
+    await output(/^ +(annals restore .*)$/m.exec(answer)![1]!);
     await expect.poll(() => output(ask)).toContain('has recovered');
     expect(await output(ask)).not.toContain('To put it back');
     expect((await dev.stop()).code).toBe(0);

@@ -88,7 +88,9 @@ describe('apply, rollback and reconcile', () => {
     const undone = await annals('rollback app --to 1');
     expect(undone.stdout).toContain('ConfigMap shop/b created');
     expect(undone).toMatchObject({ code: 0, stderr: expect.stringContaining('app#3, a rollback to #1') });
-    expect((await annals('rollback app --list')).stdout).toMatch(/\n3 .*rollback to 1.*\n2 .*deployer +trial\n1 /);
+    expect((await annals('rollback app --list')).stdout).toMatch(
+      /\n3 .*rollback to 1.*\n2 .*deployer +admin +trial\n1 /,
+    );
     expect((await annals('rollback other')).code).toBe(3);
   });
 

@@ -234,7 +234,7 @@ describe.concurrent('the cause comes first', () => {
       await stage.fail(crashing());
     });
     expect(serious(answer)).toEqual(['role api-reads delete']);
-    expect(answer.suspects[0]!.undo).toMatch(/^annals get .*api-reads --rev \d+ -o manifest \| kubectl create -f -$/);
+    expect(answer.suspects[0]!.undo).toMatch(/^annals restore .*api-reads --to \d+ --apply$/);
   });
 
   test('a new network policy', async ({ stage, expect }) => {
@@ -251,7 +251,7 @@ describe.concurrent('the cause comes first', () => {
       await stage.fail({ state: { running: {} }, restartCount: 0 });
     });
     expect(serious(answer)).toEqual(['network-policy deny-all create']);
-    expect(answer.suspects[0]!.undo).toBe(`kubectl delete networkpolicy/deny-all -n ${stage.ns}`);
+    expect(answer.suspects[0]!.undo).toMatch(/^annals restore \S+\/deny-all --to \d+ --apply --prune$/);
     expect(answer.symptoms[0]!.summary).toBe('2 pods: NotReady');
   });
 
@@ -281,7 +281,10 @@ describe.concurrent('the cause comes first', () => {
       await evict(stage, await stage.pods());
     });
     expect(serious(answer)).toEqual([`node ${stage.ns} update`]);
-    expect(answer.suspects[0]).toMatchObject({ likelihood: 'likely', undo: `kubectl uncordon ${stage.ns}` });
+    expect(answer.suspects[0]).toMatchObject({
+      likelihood: 'likely',
+      undo: expect.stringContaining(`restore node/info/${stage.ns} `),
+    });
     expect(reasonsOf(answer)).toContain('Unschedulable');
   });
 
@@ -298,7 +301,7 @@ describe.concurrent('the cause comes first', () => {
     });
     expect(serious(answer)).toEqual(['claim data delete']);
     expect(answer.suspects[0]).toMatchObject({ likelihood: 'likely', summary: 'deleted' });
-    expect(answer.suspects[0]!.undo).toBeUndefined();
+    expect(answer.suspects[0]!.undo).toContain(`restore volume/${stage.ns}/data `);
   });
 
   test("an operator's custom resource", async ({ stage, expect }) => {

@@ -85,7 +85,7 @@ describe('in time', () => {
     expect(pod).toMatchObject({ deleted: expect.any(String), health: { label: 'Deleted' } });
     expect(pod.suspects[0]).toMatchObject({ relation: 'owner', summary: 'memory limit of api: 1Gi → 8Mi' });
     expect((await why(registry, 'deployment/shop/once/api')).suspects).toMatchObject([
-      { type: 'delete', likelihood: 'likely', undo: expect.stringMatching(/kubectl create -f -$/) },
+      { type: 'delete', likelihood: 'likely', undo: expect.stringMatching(/ --apply$/) },
     ]);
   });
 

@@ -69,6 +69,7 @@ describe('apply', () => {
       status: 'applied',
       since: 3,
       rollbackTo: 1,
+      user: 'admin',
       storedAt: (await registry.get(`manifest/object/app/ConfigMap/${namespace}/found`))?.rev,
       namespace,
       objects: [

@@ -38,10 +38,13 @@ export async function diff(cli: Invocation, options: DiffFlags, path = ''): Prom
   await checkCoverage(cli, registry, subject, span);
   using progress = new Progress('Comparing');
   const printer = new ChangePrinter(format);
-  const chosen = by === undefined ? undefined : await changedBy(registry, selection, { ...span, by, signal: cli.signal });
+  const chosen =
+    by === undefined ? undefined : await changedBy(registry, selection, { ...span, by, signal: cli.signal });
   // Events come and go by the hundred, and are no part of what was changed.
   const onChange = (change: Difference): unknown =>
-    (isEventPath(change.key) && !subject.isEvents) || chosen?.has(recordIdOf(change.key)) === false || printer.add(change);
+    (isEventPath(change.key) && !subject.isEvents) ||
+    chosen?.has(recordIdOf(change.key)) === false ||
+    printer.add(change);
   const result = await registry.diff(selection, { ...query, from, to, onChange, signal: cli.signal });
   progress.stop();
 

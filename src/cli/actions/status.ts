@@ -97,12 +97,12 @@ function overviewOfArchive(archive: ArchiveStatus): Record<string, string> {
 }
 
 function memberRows({ etcd }: RegistryStatus): Cell[][] {
-  return etcd.members.map(({ name, endpoint, version, dbBytes, leader, error }) => [
+  return etcd.members.map(({ name, endpoint, version, dbBytes, leader, learner, error }) => [
     name,
     endpoint,
     version,
     dbBytes === undefined ? undefined : formatBytes(dbBytes),
-    error ? { text: error, style: 'red' } : leader ? 'leader' : 'follower',
+    error ? { text: error, style: 'red' } : leader ? 'leader' : learner ? 'learner' : 'follower',
   ]);
 }
 

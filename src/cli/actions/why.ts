@@ -1,8 +1,6 @@
 import { timeline, why as explain, type Why } from '../../insight/index.ts';
 import { key } from '../../keys/index.ts';
 import { describeBlindSpot, markdownOf } from '../../kinds/index.ts';
-import { findProgram } from '../../local/binaries/find.ts';
-import { LOCAL_CONTEXT } from '../../local/cluster/credentials.ts';
 import type { Point } from '../../query/index.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
@@ -12,7 +10,6 @@ import { printWhy } from '../records/why.ts';
 import { printData } from '../terminal/formats.ts';
 import { write } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
-import { shellWord } from '../terminal/text.ts';
 import { formatInstant } from '../terminal/time.ts';
 
 interface WhyFlags {
@@ -41,7 +38,7 @@ export async function why(cli: Invocation, options: WhyFlags, object?: string, n
     at,
     since,
     signal,
-    programs: { annals: cli.command, kubectl: await kubectlOf(cli) },
+    command: cli.command,
   });
   const lanes =
     format === 'markdown'
@@ -52,19 +49,6 @@ export async function why(cli: Invocation, options: WhyFlags, object?: string, n
   if (format === 'table') printWhy(answer);
   else if (format === 'markdown') write(markdownOf(answer, lanes));
   else await printData(format, answer);
-}
-
-/** With `annals dev`, a suggested kubectl is aimed at the cluster that it mirrors, whatever the user's context is. */
-async function kubectlOf(cli: Invocation): Promise<string> {
-  const dev = await cli.runningDev();
-  if (!dev) return 'kubectl';
-  const { kubeconfig, context } = dev;
-  if (context === LOCAL_CONTEXT && kubeconfig) {
-    // A new user may have no kubectl but the one that `annals dev` installed.
-    return [await findProgram('kubectl', { signal: cli.signal }), '--kubeconfig', kubeconfig].map(shellWord).join(' ');
-  }
-  // kubectl's flag takes one file, so what may be a list of them goes into the variable.
-  return `${kubeconfig ? `KUBECONFIG=${shellWord(kubeconfig)} ` : ''}kubectl --context ${shellWord(context)}`;
 }
 
 function requireFresh(cli: Invocation, { gaps }: Why): void {

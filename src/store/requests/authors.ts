@@ -137,11 +137,13 @@ export class Authors {
 /** Finds, for each object that a controller deleted, the delete of an owner that led to it. */
 async function explainCascades(deleted: readonly Wanted[], search: RequestSearch): Promise<void> {
   const leads = deleted.flatMap(({ change, rules, sighting: { time } }) =>
-    rules.ownersOf(change.path, valueOf(change.record ?? change.previous)).map(({ subject, uid, created, isIndirect }) => {
-      // An owner that is known only by its name must have been deleted while this object was there.
-      const from = Math.max(created, time - LONGEST_CASCADE_MS);
-      return { change, rules, uid, time, isIndirect, query: { subject, from, to: time + LONGEST_SKEW_MS } };
-    }),
+    rules
+      .ownersOf(change.path, valueOf(change.record ?? change.previous))
+      .map(({ subject, uid, created, isIndirect }) => {
+        // An owner that is known only by its name must have been deleted while this object was there.
+        const from = Math.max(created, time - LONGEST_CASCADE_MS);
+        return { change, rules, uid, time, isIndirect, query: { subject, from, to: time + LONGEST_SKEW_MS } };
+      }),
   );
   if (leads.length === 0) return;
   const found = await search.find(leads.map(({ query }) => query));

@@ -47,12 +47,15 @@ function isOutcomeOf({ verb, uid, to }: WriteRequest, change: Sighting): boolean
 
 /** A delete of a whole collection, or of a CRD, does not say which objects it took. It rivals all but proof. */
 function authorBeside(all: readonly WriteRequest[], change: Sighting): Author | undefined {
-  const isRival = (request: WriteRequest): boolean => isFirstDelete(request) && beganInTime(request, change) && isNear(request, change);
+  const isRival = (request: WriteRequest): boolean =>
+    isFirstDelete(request) && beganInTime(request, change) && isNear(request, change);
   const requests = all.filter(({ part }) => part !== 'collection');
   const author = authorByCluster(requests, change);
   const sweeps = all.filter((request) => request.part === 'collection' && isRival(request));
   if (sweeps.length === 0 || (author?.match === 'exact' && author.request.source === 'audit')) return author;
-  const names = new Set([...sweeps, ...(author ? [author.request] : requests.filter(isRival))].map(({ user }) => user.name));
+  const names = new Set(
+    [...sweeps, ...(author ? [author.request] : requests.filter(isRival))].map(({ user }) => user.name),
+  );
   return names.size > 1 ? undefined : (author ?? { request: sweeps[0]!, match: 'probable' });
 }
 

@@ -24,7 +24,7 @@ export function predecessorsOf(set: string, live: Stored): ManagedFieldsEntry[] 
 export function inheritedFrom(predecessors: readonly ManagedFieldsEntry[]): Fields {
   return predecessors
     .filter(({ manager }) => manager === KUBECTL_MANAGER)
-    .reduce((all, each) => union(all, each.fieldsV1), {});
+    .reduce<Fields>((all, each) => union(all, each.fieldsV1), {});
 }
 
 /**

@@ -1,9 +1,8 @@
-import { readFile } from 'node:fs/promises';
 import fc from 'fast-check';
 import { loadAll } from 'js-yaml';
 import { expect } from 'vitest';
 import { reconcile } from '../../../src/sync/index.ts';
-import { hasSamples, sample } from '../../support/samples.ts';
+import { hasSamples, readSample } from '../../support/samples.ts';
 import { configMap, deployment, namespaceNamed, service, yaml } from './fixtures.ts';
 import { clients, cluster, test } from './world.ts';
 
@@ -41,9 +40,30 @@ const EDITS: [kinds: string[] | 'any', edit: (object, roll: number) => void][] =
   [WORKLOADS, (object, roll) => toggle(containerOf(object), 'env', { name: `V${roll % 3}`, value: String(roll) })],
   [WORKLOADS, (object) => toggle(containerOf(object), 'ports', { name: 'extra', containerPort: 9999 })],
   [WORKLOADS, (object) => toggle(podOf(object), 'containers', { name: 'sidecar', image: 'side:1' })],
-  [WORKLOADS, (object, roll) => choose(containerOf(object), 'resources', [{ limits: { memory: '1024Mi' } }, { requests: { cpu: 0.5 } }, undefined], roll)],
-  [WORKLOADS, (object, roll) => choose(containerOf(object), 'startupProbe', [{ tcpSocket: { port: 80 } }, { httpGet: { port: 80 } }, undefined], roll)],
-  [WORKLOADS, (object, roll) => choose(podOf(object), 'nodeSelector', [{ disk: 'ssd' }, { zone: 'a' }, undefined], roll)],
+  [
+    WORKLOADS,
+    (object, roll) =>
+      choose(
+        containerOf(object),
+        'resources',
+        [{ limits: { memory: '1024Mi' } }, { requests: { cpu: 0.5 } }, undefined],
+        roll,
+      ),
+  ],
+  [
+    WORKLOADS,
+    (object, roll) =>
+      choose(
+        containerOf(object),
+        'startupProbe',
+        [{ tcpSocket: { port: 80 } }, { httpGet: { port: 80 } }, undefined],
+        roll,
+      ),
+  ],
+  [
+    WORKLOADS,
+    (object, roll) => choose(podOf(object), 'nodeSelector', [{ disk: 'ssd' }, { zone: 'a' }, undefined], roll),
+  ],
   [
     WORKLOADS,
     (object, roll) => {
@@ -53,7 +73,11 @@ const EDITS: [kinds: string[] | 'any', edit: (object, roll: number) => void][] =
     },
   ],
   [['Deployment'], (object, roll) => choose(object.spec, 'strategy', [{ type: 'Recreate' }, rolling, undefined], roll)],
-  [['Service'], (object, roll) => object.spec.clusterIP || choose(object.spec, 'type', ['NodePort', 'LoadBalancer', undefined], roll)],
+  [
+    ['Service'],
+    (object, roll) =>
+      object.spec.clusterIP || choose(object.spec, 'type', ['NodePort', 'LoadBalancer', undefined], roll),
+  ],
   [['Service'], (object, roll) => choose(object.spec, 'sessionAffinity', ['ClientIP', undefined], roll)],
   [
     ['Service'],
@@ -73,32 +97,44 @@ function comparable({ metadata: { name, labels = {}, annotations = {} }, status:
   return JSON.parse(text);
 }
 
-const INPUTS = ['a small application', ...(hasSamples ? ['guestbook-all-in-one', 'cockroachdb-statefulset', 'online-boutique'] : [])];
+const INPUTS = [
+  'a small application',
+  ...(hasSamples ? ['guestbook-all-in-one', 'cockroachdb-statefulset', 'online-boutique'] : []),
+];
 
-test.for(INPUTS)('after random edits of %s, the objects are those that kubectl makes', { timeout: 300_000 }, async (input, { world }) => {
-  const objects: any[] =
-    input === INPUTS[0]
-      ? [deployment(), service('web'), configMap('settings')]
-      : loadAll(await readFile(sample(`${input}.yaml`), 'utf8')).filter(Boolean);
-  const [ours, theirs] = [world.namespace, `${world.namespace}-kubectl`];
-  await clients.dynamic().resource('ns').create(namespaceNamed(theirs));
-  const kinds = [...new Set(objects.map(({ kind }) => kind))];
-  const objectsIn = async (namespace: string) =>
-    (await Promise.all(kinds.map((kind) => clients.dynamic().resource<any>(kind, namespace).list()))).flatMap(({ items }) => items.map(comparable));
-  const rolls = fc.sample(fc.noBias(fc.nat(9999)), { seed: SEED + INPUTS.indexOf(input), numRuns: ROUNDS * EDITS_A_ROUND * 3 });
+test.for(INPUTS)(
+  'after random edits of %s, the objects are those that kubectl makes',
+  { timeout: 300_000 },
+  async (input, { world }) => {
+    const objects: any[] =
+      input === INPUTS[0]
+        ? [deployment(), service('web'), configMap('settings')]
+        : loadAll(await readSample(input)).filter(Boolean);
+    const [ours, theirs] = [world.namespace, `${world.namespace}-kubectl`];
+    await clients.dynamic().resource('ns').create(namespaceNamed(theirs));
+    const kinds = [...new Set(objects.map(({ kind }) => kind))];
+    const objectsIn = async (namespace: string) =>
+      (await Promise.all(kinds.map((kind) => clients.dynamic().resource<any>(kind, namespace).list()))).flatMap(
+        ({ items }) => items.map(comparable),
+      );
+    const rolls = fc.sample(fc.noBias(fc.nat(9999)), {
+      seed: SEED + INPUTS.indexOf(input),
+      numRuns: ROUNDS * EDITS_A_ROUND * 3,
+    });
 
-  for (let round = 0; round <= ROUNDS; round++) {
-    for (let edits = 0; round > 0 && edits < Math.min(EDITS_A_ROUND, 3 * objects.length); edits++) {
-      const object = objects[rolls.pop()! % objects.length];
-      const fitting = EDITS.filter(([wanted]) => wanted === 'any' || wanted.includes(object.kind));
-      fitting[rolls.pop()! % fitting.length]![1](object, rolls.pop()!);
+    for (let round = 0; round <= ROUNDS; round++) {
+      for (let edits = 0; round > 0 && edits < Math.min(EDITS_A_ROUND, 3 * objects.length); edits++) {
+        const object = objects[rolls.pop()! % objects.length];
+        const fitting = EDITS.filter(([wanted]) => wanted === 'any' || wanted.includes(object.kind));
+        fitting[rolls.pop()! % fitting.length]![1](object, rolls.pop()!);
+      }
+      const text = yaml(...objects);
+      // The first version of the small application is left to kubectl on both sides, so that the set takes over from it.
+      if (round === 0 && input === INPUTS[0]) await cluster.kubectl(['apply', '-n', ours, '-f', '-'], { input: text });
+      else expect((await world.send(text)).objects.filter(({ error }) => error)).toEqual([]);
+      await cluster.kubectl(['apply', '-n', theirs, '-f', '-'], { input: text });
+      expect(await objectsIn(ours), `round ${round} of seed ${SEED}`).toEqual(await objectsIn(theirs));
     }
-    const text = yaml(...objects);
-    // The first version of the small application is left to kubectl on both sides, so that the set takes over from it.
-    if (round === 0 && input === INPUTS[0]) await cluster.kubectl(['apply', '-n', ours, '-f', '-'], { input: text });
-    else expect((await world.send(text)).objects.filter(({ error }) => error)).toEqual([]);
-    await cluster.kubectl(['apply', '-n', theirs, '-f', '-'], { input: text });
-    expect(await objectsIn(ours), `round ${round} of seed ${SEED}`).toEqual(await objectsIn(theirs));
-  }
-  expect(await reconcile(world.registry, clients)).toMatchObject({ ok: true });
-});
+    expect(await reconcile(world.registry, clients)).toMatchObject({ ok: true });
+  },
+);

@@ -58,7 +58,9 @@ test('history, get, diff and --by show the assumed user and the impersonator', a
   expect(await annals('diff', '--from', String(created), '--by', 'user-a')).toBe('');
 
   await place.kubectl(['delete', 'configmap', 'settings', ...as('x'.repeat(400))]);
-  await expect.poll(() => lastUser(place, path)).toMatchObject({ name: `${'x'.repeat(319)}…`, impersonatedBy: 'admin' });
+  await expect
+    .poll(() => lastUser(place, path))
+    .toMatchObject({ name: `${'x'.repeat(319)}…`, impersonatedBy: 'admin' });
   expect((await run(['get', path], { env: place.env })).stderr).toContain('x… (via admin). For its last value');
 });
 

@@ -22,7 +22,9 @@ async function refusedDelete({ registry }: Place, path: string, ago = 0) {
   const { uid, resourceVersion: from } = (await registry.get<any>(path))!.value.metadata;
   const began = Date.now() - ago;
   const user = { name: 'refused' };
-  await registry.internals.requests.add([{ subject: path, began, ended: began, source: 'admission', verb: 'delete', uid, from, user }]);
+  await registry.internals.requests.add([
+    { subject: path, began, ended: began, source: 'admission', verb: 'delete', uid, from, user },
+  ]);
   return began;
 }
 
@@ -37,7 +39,9 @@ test("a CRD's delete names its objects' deleter, and takes the credit from a ref
   await expect.poll(async () => (await place.registry.get(path('two')))?.user, { timeout: 60_000 }).toBeDefined();
   await refusedDelete(place, path('one'));
   await place.kubectl(['delete', `crd/widgets.${group}`, ...as('user-a')]);
-  await expect.poll(async () => (await deleteOf(place, path('two'))).user).toMatchObject({ name: 'user-a', match: 'probable' });
+  await expect
+    .poll(async () => (await deleteOf(place, path('two'))).user)
+    .toMatchObject({ name: 'user-a', match: 'probable' });
   expect((await deleteOf(place, path('one'))).user).toBeUndefined();
 });
 
@@ -60,7 +64,9 @@ test('a delete of a collection rivals a dry run that the log cannot show', async
   await expect.poll(async () => (await place.registry.get(`secret/${place.ns}/b`))?.user).toBeDefined();
   await place.kubectl(['delete', 'secret', 'a', '--dry-run=server', ...as('user-a')]);
   await place.kubectl(['delete', '--raw', `/api/v1/namespaces/${place.ns}/secrets`, ...as('user-b')]);
-  await expect.poll(async () => (await deleteOf(place, `secret/${place.ns}/b`)).user).toMatchObject({ name: 'user-b', match: 'probable' });
+  await expect
+    .poll(async () => (await deleteOf(place, `secret/${place.ns}/b`)).user)
+    .toMatchObject({ name: 'user-b', match: 'probable' });
   expect((await deleteOf(place, `secret/${place.ns}/a`)).user).toBeUndefined();
 });
 

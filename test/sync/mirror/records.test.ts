@@ -2,6 +2,7 @@ import { randomBytes } from 'node:crypto';
 import fc from 'fast-check';
 import { describe } from 'vitest';
 import { generateKey, key } from '../../../src/index.ts';
+import { changedFields } from '../../../src/kinds/index.ts';
 import { checkMirror, type MirrorOptions, mirrorStatus } from '../../../src/sync/index.ts';
 import { crd } from '../apply/fixtures.ts';
 import { configMap, object, only, pod, servers, service, test, useServers } from './support.ts';
@@ -153,6 +154,28 @@ describe.concurrent('secrets', () => {
       value: { data: { password: btoa(VALUE) } },
     });
     expect(await stored(place.prefix)).not.toContain(btoa(VALUE));
+  });
+
+  test('a rotation names its key, also beside another edit and after a restart', async ({ place, expect }) => {
+    const path = `secret/${place.ns}/db`;
+    const stored = async () => (await place.registry.get<any>(path))?.value;
+    await place.kubectl(['create', 'secret', 'generic', 'db', '--from-literal=user=a', '--from-literal=password=b']);
+    const first = await place.mirror();
+    const before = await stored();
+    await place.kubectl([
+      'patch',
+      'secret',
+      'db',
+      '-p',
+      '{"metadata":{"labels":{"a":"b"}},"stringData":{"password":"c"}}',
+    ]);
+    await expect
+      .poll(async () => changedFields(before, await stored()).map(({ field }) => field))
+      .toEqual(['metadata.labels.a', 'data.password']);
+    const rotated = await place.registry.get(path);
+    await first.stop();
+    await place.mirror();
+    expect(await place.registry.get(path)).toEqual(rotated);
   });
 
   test('an annotation that repeats a token from inside a value is withheld', async ({ place, expect }) => {

@@ -31,7 +31,10 @@ describe('restore', { timeout: 180_000 }, () => {
       'ConfigMap/new': 'kept',
       'Service/web': 'kept',
     });
-    expect(first.objects[1]).toMatchObject({ managedBy: 'Helm (shop)', changes: [{ field: 'metadata.labels.added', before: 'since' }] });
+    expect(first.objects[1]).toMatchObject({
+      managedBy: 'Helm (shop)',
+      changes: [{ field: 'metadata.labels.added', before: 'since' }],
+    });
     const { containers } = (await api('deploy').get('web')).spec.template.spec;
     expect([containers[0].image, containers[0].env]).toEqual(['web:1', undefined]);
 
@@ -120,8 +123,13 @@ describe('restore', { timeout: 180_000 }, () => {
     });
     const beta = { 'volume.beta.kubernetes.io/storage-class': 'slow' };
     const { kubectl, put, api, settled, back } = await createPlace('claims', [
-      volume('full', 'local'), volume('passing', 'scratch', 'Delete'), volume('stolen', 'shared'),
-      claim('data', 'local'), claim('cache', 'scratch'), claim('mine', 'shared'), claim('legacy', undefined, beta),
+      volume('full', 'local'),
+      volume('passing', 'scratch', 'Delete'),
+      volume('stolen', 'shared'),
+      claim('data', 'local'),
+      claim('cache', 'scratch'),
+      claim('mine', 'shared'),
+      claim('legacy', undefined, beta),
     ]);
     await kubectl('wait --for=jsonpath={.status.phase}=Bound pvc/data pvc/cache pvc/mine --timeout=90s');
     const to = await settled('pv,pvc');

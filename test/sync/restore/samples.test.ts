@@ -1,7 +1,6 @@
-import { readFile } from 'node:fs/promises';
 import { loadAll } from 'js-yaml';
 import { expect, test } from 'vitest';
-import { hasSamples, sample } from '../../support/samples.ts';
+import { hasSamples, readSample } from '../../support/samples.ts';
 import { configMap, crd, deployment, job, service, widget, yaml } from '../apply/fixtures.ts';
 import { annals, clients, createPlace, registry, SLOWLY } from './world.ts';
 
@@ -26,10 +25,7 @@ test.skipIf(!hasSamples).for(['guestbook-all-in-one', 'cockroachdb-statefulset',
   'a deleted namespace with %s comes back as kubectl showed it',
   { timeout: 240_000 },
   async (name) => {
-    const { kubectl, api, settled, destroy, back } = await createPlace(
-      name,
-      await readFile(sample(`${name}.yaml`), 'utf8'),
-    );
+    const { kubectl, api, settled, destroy, back } = await createPlace(name, await readSample(name));
     if (name.startsWith('cockroach'))
       await expect.poll(async () => (await api('pvc').list()).items, SLOWLY).not.toEqual([]);
     const to = await settled(KINDS);

@@ -64,7 +64,11 @@ export async function createPlace(namespace: string, objects: object[] | string 
   async function finish(job: string) {
     const running = async () => (await api('pod').list({ labelSelector: `job-name=${job}` })).items[0];
     await expect.poll(async () => (await running())?.status.phase, SLOWLY).toBe('Running');
-    await api('pod').patch((await running()).metadata.name, { status: { phase: 'Succeeded' } }, { subresource: 'status' });
+    await api('pod').patch(
+      (await running()).metadata.name,
+      { status: { phase: 'Succeeded' } },
+      { subresource: 'status' },
+    );
     await kubectl(`wait --for=condition=Complete job/${job} --timeout=90s`);
   }
 

@@ -136,7 +136,7 @@ function Evidence({ change, since }: { change: ObjectChange & Partial<Suspect>; 
       </p>
       {undo && (
         <div class="undo">
-          <span class="hint">To put it back, with kubectl set to this cluster</span>
+          <span class="hint">To put it back</span>
           <code>{undo}</code>
           <CopyButton label="Copy" text={() => undo} />
         </div>

@@ -81,7 +81,11 @@ export function evidenceOfRemoval(
  * placeholders for its credentials. They all count alike, so the digest says nothing about a credential.
  */
 export function digestOf(shown: { metadata: object }, managedFields: readonly ManagedFieldsEntry[] = []): string {
-  const content = printJson({ ...shown, metadata: { ...shown.metadata, resourceVersion: undefined } });
+  const content = printJson({
+    ...shown,
+    valueVersions: undefined,
+    metadata: { ...shown.metadata, resourceVersion: undefined },
+  });
   // The managers and their times tell apart two requests that set the same content, or only a credential.
   const managers = managedFields.map(({ manager, time }) => `${manager} ${time}`).sort();
   return hash('sha1', content.replace(PLACEHOLDER, '') + managers.join(), 'base64url').slice(0, DIGEST_LENGTH);

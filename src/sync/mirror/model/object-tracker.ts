@@ -19,6 +19,7 @@ import {
 import { type Contribution, type MirroredKind, resourceNameOf, selectorOf } from './kinds.ts';
 import { lastManaged, managerOfChange } from './manager.ts';
 import type { RecordContent, WantedRecord } from './plan.ts';
+import { type ValueMemory, ValueVersions } from './value-versions.ts';
 import type { WantedRecords } from './wanted-records.ts';
 
 /** What is known about who changed a record, and why. */
@@ -63,6 +64,7 @@ interface TrackedObject extends LastSeen {
   json?: Buffer | undefined;
   ids: string[];
   credentials?: CredentialMemory | undefined;
+  values?: ValueMemory;
   /** The number of the last list that included the object. */
   list: number;
   /** The id of the record that is out of date, if the object cannot be mirrored. */
@@ -73,6 +75,7 @@ interface TrackedObject extends LastSeen {
 export class ObjectTracker {
   /** The ids that earlier leaders stored. Any that the first complete list does not produce are deleted. */
   readonly inherited = new Set<string>();
+  readonly valueVersions: ValueVersions = new ValueVersions();
   readonly #model: MirrorModel;
   readonly #kind: MirroredKind;
   readonly #seen = new Map<string, TrackedObject>();
@@ -152,6 +155,10 @@ export class ObjectTracker {
       const { options, concealer } = this.#model;
       const content = this.#model.admits(labels) ? contentOf(object, options, concealer.rule) : undefined;
       const encrypted = isCoreSecret(object) && options.secrets === 'encrypt';
+      if (content?.data && isCoreSecret(object) && !encrypted) {
+        seen.values = this.valueVersions.track(object, same?.values);
+        if (seen.values.versions) content.valueVersions = seen.values.versions;
+      }
       const concealed = content && !encrypted ? concealer.conceal(content, credentials) : undefined;
       if (concealed) seen.credentials = concealed.memory;
       const value = concealed?.shown ?? content;

@@ -73,6 +73,7 @@ export async function takeInventory(
     tracker.inherited.add(id);
     const shown = shownForm(value);
     if (shown) model.concealer.inherit(shown as KubeObject);
+    if (value && id.startsWith('secret/')) tracker.valueVersions.inherit(value);
     if (value && id.startsWith('service/')) tracker.assume(value as Stored);
   }, signal);
   return { trackers, clusters, outside };
