@@ -10,7 +10,7 @@ import { cliPath, isolated, start } from './support/cli.ts';
 const TWO_PODS = /^(pod\/shop\/orders\/orders\/orders-\S+\n){2}$/;
 const MISTAKE =
   /(\d+) +update +service\/shop\/orders +developer \(via admin\) with kubectl-set .*selector.*"orders".*"order"/;
-const REPAIR = /update +service\/shop\/orders +admin with kubectl-replace .*selector.*"order".*"orders"/;
+const REPAIR = /update +service\/shop\/orders +admin with annals-restore .*selector.*"order".*"orders"/;
 
 /** The page's commands in order, each with what the text relies on in its output. */
 const STEPS: [command: string, ...output: RegExp[]][] = [

@@ -122,10 +122,13 @@ export class Invocation {
     note(`Registry ${registry.prefix} at ${endpoints}${(await this.runningDev()) ? ' (annals dev)' : ''}`);
   }
 
-  /** Finds the cluster for `createClientSet` from the flags, or else KUBECONFIG, or else a running `annals dev`. */
-  async cluster(): Promise<{ kubeconfig: string | undefined; context: string | undefined }> {
+  /**
+   * Finds the cluster for `createClientSet` from the flags, or else KUBECONFIG, or else a running `annals dev`. With
+   * `isMirrored` only the registry's own cluster will do, so `annals dev` comes before KUBECONFIG.
+   */
+  async cluster({ isMirrored = false } = {}): Promise<{ kubeconfig: string | undefined; context: string | undefined }> {
     const { kubeconfig, context } = this.globals;
-    const named = kubeconfig ?? (process.env.KUBECONFIG || undefined);
+    const named = kubeconfig ?? ((!isMirrored && process.env.KUBECONFIG) || undefined);
     const dev = await this.runningDev();
     if (!dev || (named !== undefined && named !== dev.kubeconfig)) return { kubeconfig, context };
     return { kubeconfig: dev.kubeconfig, context: dev.context };

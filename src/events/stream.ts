@@ -38,6 +38,8 @@ export interface Entry<T = unknown> extends Provenance {
   actor: string | undefined;
   /** The TTL that it was written with, in seconds. */
   ttl?: number;
+  /** Of the fields of a mirrored spec that the cluster may assign, such as node ports, those that the author set. */
+  authored?: string[];
 }
 
 /** A place in a stream. Pass `cursor` as `after` to continue just past it. */

@@ -2,7 +2,7 @@ import { fieldAt, type Fields, isFields } from '../text/index.ts';
 import { listAt, textAt } from './values.ts';
 
 // A Service's address and node ports, and a pod's node, are set by the author or else assigned by the cluster. Only
-// `managedFields` tells which, so the mirror keeps that much of it.
+// `managedFields` tells which, so the mirror notes that with the record.
 
 /** Where client-side apply repeats a whole manifest, a Secret's values included. */
 export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
@@ -17,9 +17,9 @@ function eitherSets(object: unknown): string[] {
   return textAt(object, 'apiVersion') === 'v1' && Object.hasOwn(EITHER_SETS, kind) ? EITHER_SETS[kind]! : [];
 }
 
-/** How `managedFields` names one of a Service's ports. */
-function stepOf(port: unknown): string {
-  return `k:{"port":${textAt(port, 'port')},"protocol":"${textAt(port, 'protocol') || 'TCP'}"}`;
+/** A port's `nodePort`, named as in a diff. */
+function nodePortField(port: unknown): string {
+  return `ports[port=${textAt(port, 'port')},protocol=${textAt(port, 'protocol') || 'TCP'}].nodePort`;
 }
 
 function nodePortsOf(object: unknown): unknown[] {
@@ -34,19 +34,18 @@ function isOwned(object: unknown, ...steps: string[]): boolean {
   );
 }
 
-/** What the mirror keeps of an object's `managedFields`. Undefined where nothing is in doubt, as for most objects. */
-export function authoredFieldsOf(object: unknown): [{ fieldsV1: Fields }] | undefined {
+/** Which of those fields of a live object's spec its author set. Undefined where nothing is in doubt, as is usual. */
+export function authoredFieldsOf(object: unknown): string[] | undefined {
   const fields = eitherSets(object);
-  if (fields.length === 0 || listAt(object, 'metadata.ownerReferences').length > 0) return undefined;
-  const isAuthored = (name: string): boolean =>
-    fieldAt(object, `spec.${name}`) !== undefined &&
-    textAt(object, 'spec.clusterIP') !== 'None' &&
-    isOwned(object, `f:${name}`);
-  const spec: Fields = Object.fromEntries(fields.filter(isAuthored).map((name) => [`f:${name}`, {}]));
-  const steps = nodePortsOf(object).map(stepOf);
-  const ports = steps.filter((step) => isOwned(object, 'f:ports', step, 'f:nodePort'));
-  if (ports.length > 0) spec['f:ports'] = Object.fromEntries(ports.map((step) => [step, { 'f:nodePort': {} }]));
-  return steps.length + Object.keys(spec).length > 0 ? [{ fieldsV1: { 'f:spec': spec } }] : undefined;
+  if (fields.length === 0 || textAt(object, 'spec.clusterIP') === 'None') return undefined;
+  const stepOf = (port: unknown): string =>
+    `k:{"port":${textAt(port, 'port')},"protocol":"${textAt(port, 'protocol')}"}`;
+  const ports = nodePortsOf(object);
+  const authored = [
+    ...fields.filter((name) => isOwned(object, `f:${name}`)),
+    ...ports.filter((port) => isOwned(object, 'f:ports', stepOf(port), 'f:nodePort')).map(nodePortField),
+  ];
+  return ports.length + authored.length > 0 ? authored : undefined;
 }
 
 /** The manifest that kubectl last applied. Undefined if there is none that can be read. */
@@ -58,26 +57,29 @@ function lastAppliedOf(object: unknown): unknown {
   }
 }
 
+/** The fields that kubectl's copy of the manifest sets. Undefined if there is no copy. */
+function writtenFieldsOf(object: unknown): string[] | undefined {
+  const written = lastAppliedOf(object);
+  const fields = eitherSets(object).filter((name) => fieldAt(written, `spec.${name}`));
+  return written === undefined ? undefined : [...fields, ...nodePortsOf(written).map(nodePortField)];
+}
+
 /**
- * An object's spec without what the cluster assigned. For a record of release 0.1.0, kubectl's copy of the manifest
- * tells what that is. Without a copy the node ports stay, since a port that an author chose must not be lost.
+ * An object's spec without what the cluster assigned. `noted` is what its record says that the author set. A record of
+ * release 0.1.0 does not say. If nothing tells, the node ports stay, since a port that an author chose must not be lost.
  */
-export function withoutAssigned(object: unknown): Fields | undefined {
+export function withoutAssigned(object: unknown, noted: readonly string[] | undefined): Fields | undefined {
   const spec = fieldAt(object, 'spec');
   const fields = eitherSets(object);
   if (!isFields(spec)) return undefined;
-  if (fields.length === 0) return spec;
-  const isManaged = fieldAt(object, 'metadata.managedFields') !== undefined;
-  const written = isManaged ? undefined : lastAppliedOf(object);
-  const isAuthored = (name: string): boolean =>
-    spec.clusterIP === 'None' || isOwned(object, `f:${name}`) || Boolean(fieldAt(written, `spec.${name}`));
-  const own = Object.fromEntries(Object.entries(spec).filter(([name]) => !fields.includes(name) || isAuthored(name)));
-  if (!Array.isArray(spec.ports) || !(isManaged || written)) return own;
-  const writtenPorts = nodePortsOf(written).map(stepOf);
-  const hasOwnNodePort = (port: unknown): boolean =>
-    isOwned(object, 'f:ports', stepOf(port), 'f:nodePort') || writtenPorts.includes(stepOf(port));
+  if (fields.length === 0 || spec.clusterIP === 'None') return spec;
+  const authored = noted ?? writtenFieldsOf(object);
+  const own = Object.fromEntries(
+    Object.entries(spec).filter(([name]) => !fields.includes(name) || authored?.includes(name)),
+  );
+  if (!Array.isArray(spec.ports) || !authored) return own;
   const ports = (spec.ports as Fields[]).map(({ nodePort, ...port }) =>
-    hasOwnNodePort(port) ? { ...port, nodePort } : port,
+    authored.includes(nodePortField(port)) ? { ...port, nodePort } : port,
   );
   return { ...own, ports };
 }

@@ -28,14 +28,7 @@ const OLD_AT_CREATION_MS = 300_000;
 /** A Kubernetes object without the fields that change along with any other. Any other value is left as it is. */
 export function withoutBookkeeping(value: unknown): unknown {
   if (!isKubeObject(value)) return value;
-  const {
-    resourceVersion: _v,
-    generation: _g,
-    deletionGracePeriodSeconds: _d,
-    managedFields: _m,
-    annotations,
-    ...rest
-  } = value.metadata;
+  const { resourceVersion: _v, generation: _g, deletionGracePeriodSeconds: _d, annotations, ...rest } = value.metadata;
   const kept = Object.entries(annotations ?? {}).filter(([name]) => !BOOKKEEPING.test(name));
   return { ...value, metadata: kept.length > 0 ? { ...rest, annotations: Object.fromEntries(kept) } : rest };
 }

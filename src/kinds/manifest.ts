@@ -35,9 +35,9 @@ function without(fields: unknown, isUnwanted: (name: string) => boolean): Fields
 const like = (pattern: RegExp) => (name: string) => pattern.test(name);
 
 /** The spec without the fields that the cluster assigned. The cluster refuses those in a new object. */
-function ownSpec(object: Described): unknown {
+function ownSpec(object: Described, authored: readonly string[] | undefined): unknown {
   const { kind, apiVersion, metadata } = object;
-  const spec = withoutAssigned(object);
+  const spec = withoutAssigned(object, authored);
   if (!spec || !['v1', 'batch/v1'].includes(apiVersion ?? '')) return object.spec;
   if (kind === 'Pod') return without(spec, like(/^ephemeralContainers$/));
   if (kind === 'PersistentVolume')
@@ -55,13 +55,13 @@ function ownSpec(object: Described): unknown {
 }
 
 /** An object without its status and all else that the cluster wrote, so that it can be applied again. */
-export function applicablePart(object: Described): Fields {
+export function applicablePart(object: Described, authored?: readonly string[]): Fields {
   const { apiVersion, kind, metadata, status: _status, ...content } = object;
   const labels = kind === 'Job' ? without(metadata.labels, like(JOB_LABEL)) : metadata.labels;
   const annotations = without(metadata.annotations, (name) => name === LAST_APPLIED || isServerAnnotation(name));
   const described = { ...without(metadata, like(SERVER_METADATA)), labels, annotations };
   const rules = isAggregatedRole(object) ? { rules: undefined } : {};
-  return { apiVersion, kind, metadata: described, ...content, ...rules, spec: ownSpec(object) };
+  return { apiVersion, kind, metadata: described, ...content, ...rules, spec: ownSpec(object, authored) };
 }
 
 /** Whether this is a ClusterRole whose rules the cluster gathers from other roles. */

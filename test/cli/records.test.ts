@@ -243,7 +243,7 @@ test.concurrent('suggested commands reach the registry that flags named', async 
   await registry.delete('config/shop/a', mirrored());
   for (const args of ['get config/shop/a', `restore config/shop/a --to ${rev}`]) {
     const { stderr } = await annals(`${args} --prefix ${prefix}`, { env: { ANNALS_PREFIX: '/other' } });
-    expect(stderr).toContain(` ANNALS_PREFIX=${prefix} annals get config/shop/a --`);
+    expect(stderr).toContain(` ANNALS_PREFIX=${prefix} annals ${args.split(' --')[0]} --`);
   }
 });
 

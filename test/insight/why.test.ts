@@ -43,6 +43,58 @@ describe('in time', () => {
     expect(told(await why(registry, API))).toEqual(['likely memory limit of api: 1Gi → 256Mi']);
   });
 
+  test('no pod is said to have started with a change that was undone before', async ({ registry }) => {
+    const shop = await new Shop(registry).open(limit('1Gi'));
+    await shop.ago(4 * MINUTE).workload(limit('64Mi'));
+    await shop.ago(3 * MINUTE).workload(limit('1Gi'));
+    await shop.ago(MINUTE).pod('two', crashed('OOMKilled'));
+    shop.ago(0);
+    const { reasons } = (await why(registry, API)).suspects.find(({ summary }) => summary.endsWith('→ 64Mi'))!;
+    expect(reasons).toContain('It was changed again afterwards.');
+    expect(reasons.join()).not.toContain('in place');
+  });
+
+  test("a person's scaling does not follow from an autoscaler", async ({ registry }) => {
+    const shop = await new Shop(registry).open();
+    const spec = { scaleTargetRef: { kind: 'Deployment', name: 'api' }, maxReplicas: 4 };
+    await shop
+      .ago(2 * MINUTE)
+      .put('resource/HorizontalPodAutoscaler.autoscaling/shop/api', 'HorizontalPodAutoscaler', { spec });
+    const { value } = (await registry.get<any>(API))!;
+    const scaled = await shop
+      .ago(MINUTE)
+      .put(
+        API,
+        'Deployment',
+        { spec: { ...value.spec, replicas: 9 }, status: value.status },
+        { evidence: { verb: 'update', uid: 'api', to: 'scaled' } },
+      );
+    const time = Date.parse(scaled.time!);
+    const request = {
+      subject: 'deployment/shop/*/api',
+      began: time,
+      ended: time,
+      uid: 'api',
+      to: 'scaled',
+      user: { name: 'admin' },
+    };
+    const hpa = {
+      ...request,
+      subject: 'resource/HorizontalPodAutoscaler.autoscaling/shop/api',
+      began: time - MINUTE - 100,
+      ended: time - MINUTE,
+      to: undefined,
+    };
+    await registry.internals.requests.add([
+      { ...request, source: 'audit', verb: 'update' },
+      { ...hpa, source: 'audit', verb: 'create' },
+    ]);
+    shop.ago(0);
+    const { suspects } = await why(registry, API);
+    expect(suspects.map(({ user }) => user?.name)).toEqual(['admin', 'admin']);
+    expect(suspects[0]).toMatchObject({ key: API, undo: expect.stringContaining('restore') });
+  });
+
   test('a trouble that is over is explained for an hour, and later if it is asked for', async ({ registry }) => {
     const shop = await new Shop(registry).open();
     await shop.ago(3 * HOUR).workload({ image: 'api:2' }, { release: 'shop#7' });

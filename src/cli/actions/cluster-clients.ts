@@ -3,8 +3,8 @@ import type { Invocation } from '../invocation.ts';
 import { note, warn } from '../terminal/output.ts';
 
 /** Opens the cluster's clients, which close when the command ends. The server's warnings go to standard error. */
-export async function connectCluster(cli: Invocation): Promise<ClientSet> {
-  const clients = await createClientSet({ ...(await cli.cluster()), onWarning: warn });
+export async function connectCluster(cli: Invocation, options?: { isMirrored: boolean }): Promise<ClientSet> {
+  const clients = await createClientSet({ ...(await cli.cluster(options)), onWarning: warn });
   cli.defer(() => clients.close());
   return clients;
 }

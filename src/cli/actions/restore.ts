@@ -39,11 +39,11 @@ export async function restore(cli: Invocation, flags: RestoreFlags, path?: strin
     : cli.format('table', 'json', 'jsonl', 'yaml', 'name', 'manifest');
   const registry = await cli.connect();
   const subject = await subjectOf(registry, path ?? '', flags);
-  if (subject.query.where.length > 0)
-    throw usageError(`Name one of them, as ${path}/NAME, or restore all of deployment.`);
   if (format === 'manifest')
     return (await import('./sets/restore.ts')).printRestoreManifests(cli, registry, subject, flags);
   if (flags.apply) return (await import('./sets/restore.ts')).restoreInCluster(cli, registry, subject, flags);
+  if (subject.query.where.length > 0)
+    throw usageError(`A ${subject.kind!.kind} is restored in the cluster. Pass --apply.`);
   return restoreRecords(cli, registry, subject, flags, new ChangePrinter(format));
 }
 

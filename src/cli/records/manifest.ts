@@ -26,5 +26,5 @@ export function obstacleTo({ key, value, owner, encrypted }: Entry): AnnalsError
 export function manifestOf(entry: Entry): object {
   const obstacle = obstacleTo(entry);
   if (obstacle) throw obstacle;
-  return applicablePart(entry.value as MirroredObject);
+  return applicablePart(entry.value as MirroredObject, entry.authored);
 }

@@ -45,6 +45,15 @@ export function printWhy(why: Why): void {
     if (undo && !why.recovered && (index === 0 ? likelihood !== 'unlikely' : likelihood === 'likely')) {
       print(`     To put it back as it was before this change:\n       ${paint('cyan', safe(undo))}`);
     }
+    if (
+      !undo &&
+      !why.recovered &&
+      likelihood === 'likely' &&
+      suspect.object.kind === 'Secret' &&
+      suspect.type !== 'create'
+    ) {
+      print('     Unless its values were stored encrypted, it can be put back only from its source.');
+    }
   }
   section(
     'Changed afterwards',

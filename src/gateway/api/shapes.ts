@@ -35,6 +35,7 @@ const written = {
   release: text.optional(),
   owner: text.optional(),
   aliasOf: text.optional(),
+  authored: z.array(text).optional(),
   encrypted: mark,
   withheld,
 };

@@ -129,8 +129,8 @@ function judge(edit: Edit, trace: Trace, given: Circumstances): Candidate | unde
 
   const isNew = change.type === 'create' && trace.versions[0]!.edit === edit;
   const hasRunWell = actsAtStart(change) && !fits && ranWellSince(time, given);
-  const firstRun = actsAtStart(change) && !hasRunWell && !isNew ? firstRunOf(change, given) : undefined;
   const isReverted = isUndone(change, trace, pivot);
+  const firstRun = actsAtStart(change) && !hasRunWell && !isNew && !isReverted ? firstRunOf(change, given) : undefined;
   if (time < given.from && (isReverted || (!fits && firstRun === undefined))) return undefined;
   const isAutoscaled = given.hasAutoscaler && isScaling(change) && !isPerson(change) && !change.release;
   const isConsequence = isAutoscaled || (isCluster(change) && !change.key.startsWith('node/status/'));
@@ -180,7 +180,7 @@ function followsFrom({ change, trace }: Candidate, { change: cause }: Candidate)
   if (change === cause || delay < -DISORDER_MS || delay > SOON_MS || isCosmetic(cause)) return false;
   if (change.manager?.startsWith('kubectl') || (isPerson(change) && change.user?.name !== cause.user?.name))
     return false;
-  if (cause.relation === 'autoscaler') return isScaling(change);
+  if (cause.relation === 'autoscaler') return isScaling(change) && !isPerson(change);
   if (cause.relation === 'node')
     return change.object.key === cause.object.key && isCluster(change) && change.key.startsWith('node/info/');
   const { kind, name } = cause.object;

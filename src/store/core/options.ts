@@ -125,6 +125,8 @@ export interface Origin {
   firstSeen?: true;
   /** What is needed to find the request that made the change. It does not show on the event. */
   evidence?: ChangeEvidence;
+  /** See `authored` of an entry. It does not show on the event. */
+  authored?: string[];
   aliasOf?: string;
   movedFrom?: string;
   movedTo?: string;

@@ -39,13 +39,23 @@ export function lacksNamespace(error: unknown): boolean {
 /** The server's refusal, reworded where it leaves the user without a next step. */
 function explain({ namespace }: Target, error: AnnalsError): string {
   if (lacksNamespace(error)) return `There is no namespace ${namespace}. Create it, or add a Namespace to the set.`;
-  // The server quotes the whole value, which for a Job's template fills the screen.
+  const advice =
+    immutableFieldsOf(error).length > 0 ? ' Delete the object and apply again, or give it another name.' : '';
+  return refusalOf(error) + advice;
+}
+
+/** The fields that the server will not change, if it has no other objection. */
+function immutableFieldsOf(error: AnnalsError): string[] {
   const causes = error instanceof KubeApiError ? error.causes : [];
-  if (causes.length === 0 || !causes.every(({ message }) => message?.endsWith('field is immutable'))) {
-    return error.message;
-  }
-  const fields = causes.map(({ field }) => field).join(' and ');
-  return `${fields} cannot be changed. Delete the object and apply again, or give it another name.`;
+  return causes.every(({ message }) => message?.endsWith('field is immutable'))
+    ? causes.map(({ field = '' }) => field)
+    : [];
+}
+
+/** The server's refusal. For an immutable field it quotes the whole value, which for a Job's template fills the screen. */
+export function refusalOf(error: AnnalsError): string {
+  const fields = immutableFieldsOf(error);
+  return fields.length > 0 ? `${fields.join(' and ')} cannot be changed.` : error.message;
 }
 
 /** Returns the error if it belongs in the report. An error that ends the whole run, such as an abort, is thrown. */

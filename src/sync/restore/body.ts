@@ -11,6 +11,7 @@ import {
 } from '../../kinds/index.ts';
 import { copyJson, fieldAt, type Fields } from '../../text/index.ts';
 import type { NamedObject } from '../manifests/manifest.ts';
+import type { PastObject } from './past.ts';
 
 // Works out what is sent to the cluster: the object as it was, but for what the cluster has the last word on.
 
@@ -66,8 +67,8 @@ function withLiveSpec(body: NamedObject, live: Stored): void {
 }
 
 /** The object to create, or to put in the place of `live`. It may still hold placeholders, and names no owners. */
-export function bodyOf(then: NamedObject, live: Stored | undefined): NamedObject {
-  const body = copyJson(applicablePart(then)) as NamedObject;
+export function bodyOf({ object: then, authored }: PastObject, live: Stored | undefined): NamedObject {
+  const body = copyJson(applicablePart(then, authored)) as NamedObject;
   body.metadata.annotations = annotationsFor(body.metadata.annotations, then, live);
   if (!live) return body;
   const { uid, resourceVersion, finalizers } = live.metadata;

@@ -14,7 +14,7 @@ export interface Binding {
   volumeName?: string;
   /** Set if that volume is still held for the claim that was deleted, and must first be freed. */
   held?: Stored;
-  lost?: string;
+  lost?: string | undefined;
 }
 
 function volumes({ clients }: RestoreRun): ResourceClient<KubeObject> {

@@ -2,7 +2,7 @@ import { hasCode } from '../../errors/index.ts';
 import type { Stored } from '../../k8s/index.ts';
 import { groupKind } from '../../k8s/objects.ts';
 import { anyHomeOf, byId, keepLive, placeholdersIn, textAt } from '../../kinds/index.ts';
-import type { Fields } from '../../text/index.ts';
+import { fieldAt, type Fields, isSameJson } from '../../text/index.ts';
 import { isAutoscaled } from '../apply/autoscaling.ts';
 import { identityOf } from '../apply/identity.ts';
 import { someOf } from '../apply/plan.ts';
@@ -51,9 +51,22 @@ async function hasSameCredentials({ registry, signal }: RestoreRun, one: PastObj
   const uids = new Set([textAt(now, 'metadata.uid'), live.metadata.uid, one.object.metadata.uid]);
   if (stale.length > 0 || uids.size > 1) return false;
   const current = byId(placeholdersIn(now));
-  return [...byId(placeholdersIn(bodyOf(one.object, undefined)))].every(
-    ([id, { value }]) => current.get(id)?.value === value,
-  );
+  return [...byId(placeholdersIn(bodyOf(one, undefined)))].every(([id, { value }]) => current.get(id)?.value === value);
+}
+
+/** A Service without a selector gets its endpoints from a person. The mirror keeps their addresses, but not the objects. */
+async function lostEndpoints(
+  { registry, rev, signal }: RestoreRun,
+  one: PastObject,
+  live: Stored | undefined,
+): Promise<string | undefined> {
+  if (groupKind(one) !== 'Service' || fieldAt(one.object, 'spec.selector')) return undefined;
+  const path = one.key.replace(/^service/, 'endpoint');
+  const [then, now] = await Promise.all([registry.get(path, { rev, signal }), live && registry.get(path, { signal })]);
+  const isSame = !then || isSameJson(fieldAt(then.value, 'endpoints'), fieldAt(now?.value, 'endpoints'));
+  return isSame
+    ? undefined
+    : `its endpoints, which were written by hand. \`annals get ${path} --rev ${rev}\` shows them`;
 }
 
 /** Points the body to its owners as they are now. With a UID that no object has, the cluster would delete it. */
@@ -82,14 +95,14 @@ async function nameOwners(run: RestoreRun, one: PastObject, live: Stored | undef
 export async function draftOf(run: RestoreRun, one: PastObject, live: Stored | undefined): Promise<Draft> {
   const alone = leftAlone(one, live);
   if (alone) return alone;
-  const { object: body, kept, missing } = keepLive(bodyOf(one.object, live), live ?? {}, run.rule);
+  const { object: body, kept, missing } = keepLive(bodyOf(one, live), live ?? {}, run.rule);
   if (missing.length > 0) {
     return {
       notes: [],
       lost: `all of it: the credential in ${someOf(missing)} was withheld, and the cluster has none there`,
     };
   }
-  const draft: Draft = { body, notes: [] };
+  const draft: Draft = { body, notes: [], lost: await lostEndpoints(run, one, live) };
   if (live && kept.length > 0 && !(await hasSameCredentials(run, one, live))) {
     draft.lost = `the credential in ${someOf(kept)}, which was withheld and may have changed since. The live one stays`;
   }

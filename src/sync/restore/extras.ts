@@ -42,12 +42,13 @@ async function whyKept(
 
 /** Finds the extras, and decides which are deleted. Their stages are in the order of deleting. */
 export async function planExtras(run: RestoreRun, past: Past): Promise<Step[][]> {
-  const { registry, selection, at, signal } = run;
+  const { registry, selection, where, at, signal } = run;
   const unread = new Set(past.summary.invalid.map(({ key }) => key));
   // An older object without a record was not recorded then.
   const isNew = (one: PastObject): boolean =>
     !past.present.has(identityOf(one)) &&
     !unread.has(one.key) &&
+    !past.summary.unrecorded?.some(({ path }) => `${one.key}/`.startsWith(`${path}/`)) &&
     Date.parse(one.object.metadata.creationTimestamp ?? '') > at.getTime() - SLACK_MS &&
     groupKind(one) !== 'Node' &&
     !isDefaultAccount(one.object);
@@ -67,7 +68,7 @@ export async function planExtras(run: RestoreRun, past: Past): Promise<Step[][]>
     return [{ one, live, result: { ...objectIdOf(one), key: one.key, uid: live.metadata.uid, ...outcome } }];
   };
   const stages: Step[][] = [];
-  for (const stage of (await readPast(registry, selection, { signal })).stages.reverse()) {
+  for (const stage of (await readPast(registry, selection, { where, signal })).stages.reverse()) {
     const steps = await mapConcurrently(stage.filter(isNew), (one) =>
       plan(one).catch((error: unknown) => [{ one, result: failed(run, one, error) }]),
     );

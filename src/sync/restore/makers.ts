@@ -32,6 +32,7 @@ export function makerOf(object: KubeObject): string | undefined {
   const isBuiltIn =
     KEPT_BY_CLUSTER.has(kind) ||
     (kind === 'ConfigMap' && name === 'kube-root-ca.crt') ||
+    (kind === 'Service' && name === 'kubernetes' && labels?.component === 'apiserver') ||
     labels?.['kube-aggregator.kubernetes.io/automanaged'] !== undefined;
   return isBuiltIn ? 'the cluster' : undefined;
 }

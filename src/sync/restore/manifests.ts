@@ -16,7 +16,7 @@ export interface PastManifest {
 
 /** A claim names its retained volume, so that it cannot be bound to an empty one instead. */
 export async function manifestOf(registry: Registry, one: PastObject, asOf: AsOf): Promise<PastManifest> {
-  const manifest = applicablePart(one.object);
+  const manifest = applicablePart(one.object, one.authored);
   if (!isRetained(await volumeOf(registry, one.object, asOf))) return { manifest };
   const volumeName = textAt(one.object, 'spec.volumeName');
   const warning =

@@ -21,7 +21,7 @@ const MOST_OWNERS = 16;
 const DERIVED = /^(endpoint|node\/status|subnet|cluster|ingress\/status|resource\/Event)\//;
 
 /** An object as a record has it. */
-export interface PastObject extends ObjectId {
+export interface PastObject extends ObjectId, Pick<Entry, 'authored'> {
   key: string;
   object: NamedObject;
   /** It is a Secret whose values were not stored. */
@@ -43,12 +43,12 @@ export interface Past {
 }
 
 /** The object in a record. Undefined if the record is not a whole mirrored object. */
-export function pastObjectOf({ key, value, owner, encrypted }: Entry): PastObject | undefined {
+export function pastObjectOf({ key, value, owner, encrypted, authored }: Entry): PastObject | undefined {
   if (owner !== mirrorSource.name || DERIVED.test(key) || !isKubeObject(value)) return undefined;
   const object = value as NamedObject;
   const id = objectIdOf({ ...object.metadata, apiVersion: object.apiVersion, kind: object.kind });
   const isWithheld = groupKind(id) === 'Secret' && !encrypted && object.data !== undefined;
-  return { ...id, key, object, isWithheld, hasRun: hasFinished(object) };
+  return { ...id, key, object, authored, isWithheld, hasRun: hasFinished(object) };
 }
 
 export async function readPast(

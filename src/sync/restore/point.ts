@@ -18,7 +18,7 @@ export async function timeOf(registry: Registry, point: Point, signal?: AbortSig
 export async function refuseDoubtful(
   registry: Registry,
   selection: Selection,
-  { summary }: Past,
+  { summary, present }: Past,
   options: { at: Date; signal?: AbortSignal | undefined },
 ): Promise<void> {
   const refuse = (doubt: string): never => {
@@ -26,7 +26,8 @@ export async function refuseDoubtful(
   };
   const [gap] = await registry.staleness(selection, options);
   if (gap) refuse(`That point lies in a gap of ${gap.collection} that began at ${gap.since}: ${gap.reason}.`);
-  const unknown = (summary.unrecorded ?? []).filter(({ partial }) => !partial);
+  // A selection also reaches users' collections, so it counts as partly recorded even before any mirror ran.
+  const unknown = (summary.unrecorded ?? []).filter(({ partial }) => !partial || present.size === 0);
   if (unknown.length > 0) refuse(unrecordedSentences(unknown, (time) => String(time)).join(' '));
   const scope = await registry.notes.get<SavedScope>(notes.scope, options);
   if (scope?.hasTransform) refuse('The mirror has a transform, so the records may lack fields that the objects had.');

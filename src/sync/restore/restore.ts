@@ -109,8 +109,9 @@ export async function restore(
   await bindCluster(registry, clients, { checkOnly: true, signal });
   const { rev } = await registry.resolve({ ...(to instanceof Date ? { at: to } : { rev: to }), signal });
   const [at, rule] = [await timeOf(registry, to, signal), await ruleFor({ registry, signal }, undefined)];
-  const run: RestoreRun = { ...options, registry, clients, timeout, rule, rev, at, created: new Map() };
-  const past = await readPast(registry, selection, { rev, signal });
+  const where = options.kind ? [`kind=${options.kind}`] : [];
+  const run: RestoreRun = { ...options, where, registry, clients, timeout, rule, rev, at, created: new Map() };
+  const past = await readPast(registry, selection, { rev, where, signal });
   if (!options.force) await refuseDoubtful(registry, selection, past, { at, signal });
 
   const [stages, extras] = [await planAll(run, past), await planExtras(run, past)];

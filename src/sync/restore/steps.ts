@@ -1,8 +1,8 @@
 import { retry } from '../../async/index.ts';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
-import type { Stored } from '../../k8s/index.ts';
+import { KubeApiError, type Stored, UnknownResourceError } from '../../k8s/index.ts';
 import { changesBetween } from '../apply/changes.ts';
-import { failureOf, lacksNamespace } from '../apply/failures.ts';
+import { failureOf, lacksNamespace, refusalOf } from '../apply/failures.ts';
 import { describeObjectId, identityOf, objectIdOf } from '../apply/identity.ts';
 import type { Prerequisites } from '../apply/prerequisites.ts';
 import { clientFor } from '../apply/requests.ts';
@@ -43,11 +43,15 @@ export function refuseChanged({ rule }: RestoreRun, { one, live: planned }: Step
   );
 }
 
-export function failed(run: RestoreRun, one: PastObject, cause: unknown): RestoredObject {
+export function failed(run: RestoreRun, one: PastObject, cause: unknown, isUpdate = false): RestoredObject {
   const error = failureOf(one, cause, run.signal);
   if (lacksNamespace(cause))
     error.message = `There is no namespace ${one.namespace}. Restore all of it, with -n alone.`;
-  error.message = error.message.replace('and apply again, or give it another name', 'and restore again');
+  if (cause instanceof UnknownResourceError) error.message += ' If its CRD was deleted, first restore crd/NAME.';
+  // The server took this object once, so what it refuses now is most likely the change from the live one.
+  if (isUpdate && cause instanceof KubeApiError && cause.code === 'INVALID') {
+    error.message = `${refusalOf(cause)} If the live object cannot take this change, delete it and restore again.`;
+  }
   return { ...objectIdOf(one), key: one.key, action: 'failed', error };
 }
 
@@ -84,6 +88,8 @@ async function planOnce(run: RestoreRun, one: PastObject, prerequisites: Prerequ
     ({ object: preview, note } = await send(run, one, { body, live, dryRun: true }));
   } catch (error) {
     missing = prerequisites.missingFor(one, error);
+    if (!missing && hasCode(error, 'INVALID'))
+      return { one, live, result: failed(run, one, error, live !== undefined) };
     if (!missing) throw error;
     preview = { ...preview, metadata: { creationTimestamp: live?.metadata.creationTimestamp, ...preview.metadata } };
   }

@@ -9,6 +9,8 @@ export interface RestoreObjectsOptions extends Omit<
 > {
   /** The mirrored records whose objects are to be put back. */
   selection: Selection;
+  /** Only objects of this kind, such as `StatefulSet`, where the selection holds several. */
+  kind?: string | undefined;
   /** The revision or time to return to. */
   to: Point;
   /** Delete the objects of the selection that were made since. */

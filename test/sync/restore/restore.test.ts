@@ -195,6 +195,45 @@ describe('restore', { timeout: 180_000 }, () => {
     await expect(back(to, { selection: 'pod/jobs' })).rejects.toThrow(/made by ReplicaSet\/web-/);
   });
 
+  test('a kind means that kind alone, and a point before the recording deletes nothing', async () => {
+    const { kubectl, api, settled, back } = await createPlace('kinds', [deployment()]);
+    const to = await settled();
+    await kubectl('create cronjob nightly --image=job:1 --schedule=@daily');
+    await settled('cronjob');
+    const pruned = async (kind: string) =>
+      (await annals(`restore ${kind} -n kinds --to ${to} --apply --prune --dry-run`)).stdout;
+    expect([await pruned('deployments'), await pruned('cronjobs')]).toEqual(['', 'CronJob kinds/nightly to delete\n']);
+    const early = new Date(Date.now() - 3_600_000);
+    await expect(back(early, { prune: true })).rejects.toMatchObject({ code: 'REFUSED' });
+    await back(early, { prune: true, force: true }).catch(() => {});
+    expect([await api('deploy').find('web'), await api('cronjob').find('nightly')]).not.toContain(undefined);
+  });
+
+  test('lists endpoints that were written by hand, and says what to do about an object that cannot change', async () => {
+    const endpoints = {
+      apiVersion: 'v1',
+      kind: 'Endpoints',
+      metadata: { name: 'outside' },
+      subsets: [{ addresses: [{ ip: '192.0.2.9' }], ports: [{ port: 80 }] }],
+    };
+    const fixed = (colour: string) => ({ ...configMap('fixed', { colour }), immutable: true });
+    const { kubectl, put, settled, back } = await createPlace('by-hand', [
+      { ...service('outside'), spec: { ports: [{ port: 80 }] } },
+      endpoints,
+      fixed('red'),
+    ]);
+    await expect.poll(() => registry.get('endpoint/by-hand/outside'), SLOWLY).toBeDefined();
+    const to = await settled();
+    expect((await back(to)).ok).toBe(true);
+    await kubectl('delete svc/outside cm/fixed');
+    await put([fixed('blue')]);
+    await expect.poll(() => registry.get('endpoint/by-hand/outside'), SLOWLY).toBeUndefined();
+    for (const result of [await back(to), await back(to)]) {
+      expect(losses(result)).toEqual({ outside: expect.stringContaining('its endpoints') });
+      expect(result.objects[1].error?.message).toContain('delete it and restore again');
+    }
+  });
+
   test('refuses a point at which no mirror ran, unless forced, and another cluster', async () => {
     const { put, api } = await createPlace('gaps', [configMap('a')]);
     const own = await connect({ endpoints: etcd.endpoints, prefix: '/gaps' });

@@ -30,6 +30,22 @@ const PLANNED: Readonly<Record<string, string>> = {
 };
 const MOST_NAMED = 3;
 
+/** All workloads share one collection. For a read, `deploy` means all of them, but for a restore only Deployments. */
+function workloadKindOf({ kind, named }: Subject): string | undefined {
+  return kind?.path === 'deployment' && !named ? kind.kind : undefined;
+}
+
+/** A Namespace or a CRD that is restored alone comes back empty. */
+function noteEmptyReturns({ objects }: RestoreObjectsResult): void {
+  for (const { kind, name, action } of objects) {
+    if (action !== 'created') continue;
+    if (kind === 'CustomResourceDefinition') note(`The objects of ${name} come back with: restore ${name}`);
+    if (kind === 'Namespace' && objects.every(({ namespace }) => namespace !== name)) {
+      note(`Any objects that were in ${name} come back with: restore -n ${name}`);
+    }
+  }
+}
+
 export async function printRestoreManifests(
   cli: Invocation,
   registry: Registry,
@@ -39,7 +55,13 @@ export async function printRestoreManifests(
   const rev = await resolveAsOf(cli, registry, { at: to });
   await checkFreshness(cli, registry, subject.selection, to);
   await checkCoverage(cli, registry, subject, { at: to });
-  await printPastManifests(cli, registry, subject, rev);
+  const kind = workloadKindOf(subject);
+  await printPastManifests(
+    cli,
+    registry,
+    { ...subject, query: { labels: undefined, where: kind ? [`kind=${kind}`] : [] } },
+    rev,
+  );
 }
 
 function printPlan({ objects, leftToControllers }: RestoreObjectsResult): void {
@@ -71,11 +93,11 @@ function warnOfLosses({ objects, unreadable, unrecorded, unmirrored }: RestoreOb
 export async function restoreInCluster(
   cli: Invocation,
   registry: Registry,
-  { selection }: Subject,
+  subject: Subject,
   flags: RestoreFlags,
 ): Promise<number> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml');
-  const clients = await connectCluster(cli);
+  const clients = await connectCluster(cli, { isMirrored: true });
   if (!flags.dryRun) nameCluster(clients);
   using progress = new Progress('Reading');
   let plan: RestoreObjectsResult | undefined;
@@ -94,7 +116,14 @@ export async function restoreInCluster(
     else if (event.type === 'waiting') note(safe(`${describeObjectId(event.object)}: ${event.message}`));
     else progress.update(++settled < plan!.objects.length ? 'Restoring' : '', settled / plan!.objects.length);
   };
-  const options = { ...flags, selection, onPlan, onProgress, signal: cli.signal };
+  const options = {
+    ...flags,
+    selection: subject.selection,
+    kind: workloadKindOf(subject),
+    onPlan,
+    onProgress,
+    signal: cli.signal,
+  };
   const result = await restore(registry, clients, options).catch((error: unknown) => {
     if (settled > 0) warn(`The restore was cut short. To do the rest, run it again with --to ${plan!.to}.`);
     throw error;
@@ -109,6 +138,7 @@ export async function restoreInCluster(
     else if (object.note && object.note !== planned.note) note(safe(`${name}: ${object.note}.`));
   }
   warnOfLosses(result);
+  noteEmptyReturns(result);
   const counts = tally(result.objects.map(({ action }) => action));
   note(
     result.dryRun

@@ -90,6 +90,7 @@ export function entryOf(
 ): Entry {
   const entry: Entry = { key: path, value, rev, createRev, time: meta.time, actor: meta.actor };
   if (meta.ttl !== undefined) entry.ttl = meta.ttl;
+  if (meta.authored !== undefined) entry.authored = meta.authored;
   addProvenance(entry, meta, encrypted);
   return entry;
 }

@@ -1,13 +1,6 @@
 import { AnnalsError, messageOf } from '../../../errors/index.ts';
 import type { KubeObject, Stored } from '../../../k8s/index.ts';
-import {
-  authoredFieldsOf,
-  COPIES,
-  type CredentialRule,
-  findCredentials,
-  SHORTEST_RECOGNISED,
-  WITHHELD,
-} from '../../../kinds/index.ts';
+import { COPIES, type CredentialRule, findCredentials, SHORTEST_RECOGNISED, WITHHELD } from '../../../kinds/index.ts';
 import { copyJson } from '../../../text/index.ts';
 import type { MirrorContentOptions } from '../types.ts';
 
@@ -46,8 +39,7 @@ export function contentOf(
 ): KubeObject | undefined {
   const { apiVersion, kind, metadata: whole, ...body } = object;
   const { managedFields: _, ...metadata } = whole;
-  const managedFields = authoredFieldsOf(object);
-  const bare = { apiVersion, kind, metadata: managedFields ? { ...metadata, managedFields } : metadata, ...body };
+  const bare = { apiVersion, kind, metadata, ...body };
   const value = isCoreSecret(bare) && secrets !== 'encrypt' ? withhold(bare) : bare;
   if (!transform) return value;
   try {

@@ -1,5 +1,6 @@
 import { messageOf } from '../../../errors/index.ts';
 import type { KubeObject, Stored } from '../../../k8s/index.ts';
+import { authoredFieldsOf } from '../../../kinds/index.ts';
 import type { Origin } from '../../../store/index.ts';
 import { parseJson, printJson } from '../../../text/index.ts';
 import { releaseOf } from '../../apply/attribution.ts';
@@ -23,7 +24,10 @@ import { type ValueMemory, ValueVersions } from './value-versions.ts';
 import type { WantedRecords } from './wanted-records.ts';
 
 /** What is known about who changed a record, and why. */
-export interface ChangeOrigin extends Pick<Origin, 'manager' | 'release' | 'inferred' | 'firstSeen' | 'evidence'> {
+export interface ChangeOrigin extends Pick<
+  Origin,
+  'manager' | 'release' | 'inferred' | 'firstSeen' | 'evidence' | 'authored'
+> {
   reason?: string;
   /** The manager and release are the object's creator, so they do not apply if the registry already has the object. */
   ifNew?: boolean;
@@ -178,7 +182,7 @@ export class ObjectTracker {
       seen.deletion = deletionOf(object, known, evidence, watched);
       return [...changed, ...moves].map((id) => {
         const change = this.#change(id, origin);
-        if (id === whole?.id) change.value = value;
+        if (id === whole?.id) Object.assign(change, { value, authored: authoredFieldsOf(object) });
         if (evidence && changed.includes(id)) change.evidence = evidence;
         return change;
       });

@@ -146,6 +146,7 @@ export class MirrorWriter {
         inferred,
         firstSeen,
         evidence,
+        authored: remove ? undefined : change.authored,
       };
       // This delete makes way for a new object of the same name, whose creator did not delete the old object.
       if (remove && wanted && cause === 'mirror') origin.manager = origin.release = origin.evidence = undefined;
