@@ -6,7 +6,8 @@ import { connect, isChange, type Registry, type WriteRequest } from 'annals';
 import { pod, podKey } from './data.ts';
 import { alternate, check, report, rig, seconds } from './harness.ts';
 
-const [PODS, VERSIONS, TOGETHER] = [5000, 20, 50];
+const PODS = Number(process.env.BENCH_NAMES_PODS ?? 5000);
+const [VERSIONS, TOGETHER] = [20, 50];
 
 /** Stores changes of pods as the mirror does, and gives the request behind each. */
 async function fill(registry: Registry): Promise<WriteRequest[]> {

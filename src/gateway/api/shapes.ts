@@ -35,7 +35,6 @@ const written = {
   release: text.optional(),
   owner: text.optional(),
   aliasOf: text.optional(),
-  authored: z.array(text).optional(),
   encrypted: mark,
   withheld,
 };
@@ -83,7 +82,7 @@ const archive = z.object({
   failure: z.object({ since: time, message: text }).optional().describe(`Why shipping fails. ${FOR_UNLIMITED}`),
 });
 
-const Entry = z.object({ ...written, value });
+const Entry = z.object({ ...written, value, authored: z.array(text).optional() });
 
 const Event = z.discriminatedUnion('type', [
   z.object({

@@ -34,7 +34,7 @@ export interface Author {
 
 /** Finds who made a change. `requests` are those for its subject, from about its time. */
 export function authorAmong(requests: readonly WriteRequest[], change: Sighting): Author | undefined {
-  const told = authorBeside(requests, change);
+  const told = change.verb === 'delete' ? authorBeside(requests, change) : authorByCluster(requests, change);
   const own = requests.find((request) => request.source === 'restore' && isOutcomeOf(request, change));
   if (!own) return told;
   return { request: told?.match === 'exact' ? { ...told.request, reason: own.reason } : own, match: 'exact' };

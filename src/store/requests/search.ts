@@ -11,7 +11,7 @@ import { hashOf } from './packs.ts';
 type Needs = Pick<ReadParts, 'etcd' | 'layout' | 'logger' | 'archived'>;
 
 /** How many decoded requests a connection keeps. Each takes about 300 bytes. */
-const MOST_CACHED = 100_000;
+const MOST_CACHED = 150_000;
 
 /** Asks for the requests for one subject that ended within a span. */
 export interface RequestQuery extends TimeSpan {
@@ -22,18 +22,30 @@ type BySubject = ReadonlyMap<string, readonly WriteRequest[]>;
 
 /** The blocks that were used last. A block never changes. */
 export class BlockCache {
-  readonly #blocks = new Map<string, { bySubject: BySubject; size: number }>();
+  readonly #blocks = new Map<string, { bySubject: BySubject; size: number; round: number }>();
   #size = 0;
+  #round = 0;
 
+  /** Begins the reads for one set of queries. */
+  nextRound(): void {
+    this.#round++;
+  }
+
+  /**
+   * A long read goes through the same blocks in every round. If they do not all fit, pushing out the oldest would push
+   * out each block just before it is needed again. So those of the last round stay, and the newcomer is not kept.
+   */
   async open({ id, load }: RequestBlock): Promise<BySubject> {
     const block = this.#blocks.get(id) ?? indexOf(await load());
-    if (!this.#blocks.delete(id)) this.#size += block.size;
-    this.#blocks.set(id, block);
-    for (const [oldest, { size }] of this.#blocks) {
-      if (this.#size <= MOST_CACHED) break;
+    if (this.#blocks.delete(id)) this.#size -= block.size;
+    for (const [oldest, { size, round }] of this.#blocks) {
+      if (this.#size + block.size <= MOST_CACHED) break;
+      if (round >= this.#round - 1) return block.bySubject;
       this.#blocks.delete(oldest);
       this.#size -= size;
     }
+    this.#blocks.set(id, { ...block, round: this.#round });
+    this.#size += block.size;
     return block.bySubject;
   }
 }
@@ -93,6 +105,7 @@ export class RequestSearch {
 
   async #find(queries: readonly RequestQuery[]): Promise<WriteRequest[][]> {
     const { needsAll, signal } = this.#options;
+    this.#cache.nextRound();
     const found = queries.map((): WriteRequest[] => []);
     const span = {
       from: queries.reduce((least, { from }) => Math.min(least, from), Infinity),

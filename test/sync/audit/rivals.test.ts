@@ -2,7 +2,7 @@ import { expect } from 'vitest';
 import { collect } from '../../support/registry.ts';
 import { crd, widget, yaml } from '../apply/fixtures.ts';
 import { type Place, test } from '../mirror/support.ts';
-import { receiveAudit, receiveReviews, useAuditedServers } from './support.ts';
+import { METADATA_ONLY, receiveAudit, receiveReviews, useAuditedServers } from './support.ts';
 
 // Requests that look like the author of a delete, and are not.
 
@@ -58,16 +58,17 @@ test('a review names nobody across a time in which none was received', async ({ 
 });
 
 test('a delete of a collection rivals a dry run that the log cannot show', async ({ place }) => {
-  await place.mirror();
+  const kubectl = (...args: string[]) => place.kubectl([...args, '-n', METADATA_ONLY]);
+  const path = (name: string) => `secret/${METADATA_ONLY}/${name}`;
+  await kubectl('create', 'namespace', METADATA_ONLY);
+  await place.mirror({ namespaces: [METADATA_ONLY] });
   receiveAudit(place);
-  for (const name of ['a', 'b']) await place.kubectl(['create', 'secret', 'generic', name]);
-  await expect.poll(async () => (await place.registry.get(`secret/${place.ns}/b`))?.user).toBeDefined();
-  await place.kubectl(['delete', 'secret', 'a', '--dry-run=server', ...as('user-a')]);
-  await place.kubectl(['delete', '--raw', `/api/v1/namespaces/${place.ns}/secrets`, ...as('user-b')]);
-  await expect
-    .poll(async () => (await deleteOf(place, `secret/${place.ns}/b`)).user)
-    .toMatchObject({ name: 'user-b', match: 'probable' });
-  expect((await deleteOf(place, `secret/${place.ns}/a`)).user).toBeUndefined();
+  for (const name of ['a', 'b']) await kubectl('create', 'secret', 'generic', name);
+  await expect.poll(() => place.registry.get(path('b'))).toBeDefined();
+  await kubectl('delete', 'secret', 'a', '--dry-run=server', ...as('user-a'));
+  await kubectl('delete', '--raw', `/api/v1/namespaces/${METADATA_ONLY}/secrets`, ...as('user-b'));
+  await expect.poll(async () => (await deleteOf(place, path('b'))).user).toMatchObject({ name: 'user-b', match: 'probable' });
+  expect((await deleteOf(place, path('a'))).user).toBeUndefined();
 });
 
 test('a delete that left its pods behind is not the cause of their later end', async ({ place }) => {

@@ -20,7 +20,7 @@ beforeAll(async () => {
   clients = await createClientSet({ kubeconfig: cluster.kubeconfig });
   registry = await connect({ endpoints: etcd.endpoints });
   mirror = startMirror(registry, clients);
-  await mirror.ready;
+  await mirror.synced;
 }, 180_000);
 
 afterAll(async () => {
