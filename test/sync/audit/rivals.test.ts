@@ -67,7 +67,9 @@ test('a delete of a collection rivals a dry run that the log cannot show', async
   await expect.poll(() => place.registry.get(path('b'))).toBeDefined();
   await kubectl('delete', 'secret', 'a', '--dry-run=server', ...as('user-a'));
   await kubectl('delete', '--raw', `/api/v1/namespaces/${METADATA_ONLY}/secrets`, ...as('user-b'));
-  await expect.poll(async () => (await deleteOf(place, path('b'))).user).toMatchObject({ name: 'user-b', match: 'probable' });
+  await expect
+    .poll(async () => (await deleteOf(place, path('b'))).user)
+    .toMatchObject({ name: 'user-b', match: 'probable' });
   expect((await deleteOf(place, path('a'))).user).toBeUndefined();
 });
 
