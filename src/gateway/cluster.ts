@@ -3,14 +3,13 @@ import { abortable, shareRuns } from '../async/index.ts';
 import { AnnalsError } from '../errors/index.ts';
 import type { Definition } from '../keys/index.ts';
 import type { ArchiveStatus, CollectionInfo, ConnectionStatus, Registry } from '../store/index.ts';
-import { stalenessWithin } from '../store/internal.ts';
+import { CLUSTER_NAME, stalenessWithin } from '../store/internal.ts';
 import { stalenessFor } from './access/freshness.ts';
 import type { Grant } from './access/grant.ts';
 import { Answers } from './answers.ts';
 import type { Metrics } from './metrics.ts';
 import type { GatewayOptions } from './options.ts';
 
-const NAME = /^\w[\w.-]*$/;
 /** A scrape of the metrics waits this long for etcd. */
 const SCRAPE_MS = 2000;
 
@@ -30,7 +29,7 @@ export function registriesOf({ registry, clusters }: GatewayOptions): [string, R
   if (named.length === 0 || (registry && clusters)) {
     throw new AnnalsError('INVALID', 'A gateway needs either `registry`, or `clusters` with at least one.');
   }
-  const [bad] = named.find(([name]) => !NAME.test(name)) ?? [];
+  const [bad] = named.find(([name]) => !CLUSTER_NAME.test(name)) ?? [];
   if (bad === undefined) return named;
   throw new AnnalsError(
     'INVALID',

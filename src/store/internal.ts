@@ -2,6 +2,7 @@
 export { parseLocation } from './archive/buckets/location.ts';
 export { jsonSchemaOf } from './core/catalog/descriptor.ts';
 export type { Clock } from './core/clock/clock.ts';
+export { CLUSTER_NAME, inCluster } from './core/clusters.ts';
 export { entryOf } from './core/codec/codec.ts';
 export { type Concealment, rememberShown, shownForm } from './core/codec/concealed.ts';
 export { type Meta, metaOf, setTime, type StoredRecord } from './core/codec/envelope.ts';

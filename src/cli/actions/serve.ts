@@ -16,19 +16,18 @@ import type { Registry } from '../../store/index.ts';
 import { readText } from '../../sync/manifests/text.ts';
 import { parseDocuments } from '../../text/yaml/index.ts';
 import type { Address } from '../commands/serve.ts';
-import { usageError } from '../exit.ts';
+import { type FleetFlags, readFleet } from '../fleet.ts';
 import type { Invocation } from '../invocation.ts';
 import { print } from '../terminal/output.ts';
 import { tlsOf } from './tls-flags.ts';
 
 const RECONNECT_DELAYS_MS = [500, 5000] as const;
 
-interface Options {
+interface Options extends FleetFlags {
   listen?: Address;
   tokens?: string;
   write?: boolean;
   secrets?: boolean;
-  cluster?: string[];
   allowHost?: string[];
   allowOrigin?: string[];
   basePath?: string;
@@ -71,10 +70,9 @@ export async function serve(cli: Invocation, options: Options): Promise<void> {
     throw error;
   }
   try {
-    for (const [name, prefix] of prefixesOf(options)) {
+    for (const { name, connection: own } of (await readFleet(options)) ?? [{ name: 'default', connection: {} }]) {
       const connection = { logger: logger.child({ cluster: name }), metrics, readOnly: !writes };
-      const connect = (): Promise<Registry> =>
-        cli.connect({ ...connection, ...(prefix && { prefix }) }).catch(waitForEtcd);
+      const connect = (): Promise<Registry> => cli.connect({ ...connection, ...own }).catch(waitForEtcd);
       clusters[name] = await retry(connect, { when: isOutage, delays: RECONNECT_DELAYS_MS, signal: cli.signal });
     }
   } finally {
@@ -116,16 +114,4 @@ function tokensFrom(source: string, list: unknown): Token[] {
   } catch (cause) {
     throw new AnnalsError('INVALID', `${source}: ${messageOf(cause)}`, { cause });
   }
-}
-
-/** Each cluster's name and prefix. Without `--cluster`, the global options name the only cluster. */
-function prefixesOf({ cluster: given }: Options): Map<string, string | undefined> {
-  const prefixes = new Map<string, string | undefined>(given ? [] : [['default', undefined]]);
-  for (const text of given ?? []) {
-    const [, name, prefix] = /^([^=]+)=(.+)$/.exec(text) ?? [];
-    if (name === undefined) throw usageError(`--cluster takes NAME=PREFIX, such as prod=/annals/prod, not ${text}.`);
-    if (prefixes.has(name)) throw usageError(`--cluster names ${name} twice.`);
-    prefixes.set(name, prefix);
-  }
-  return prefixes;
 }

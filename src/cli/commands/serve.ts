@@ -1,6 +1,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { defaultLimits } from '../../gateway/options.ts';
 import { examples, lazily, repeated, size, wholeNumber } from '../define.ts';
+import { fleetOptions } from './fleet.ts';
 
 const ADDRESS = /^(?:(?:\[([\da-f:.]+)]|([\w.-]+))?:)?(\d{1,5})$/i;
 
@@ -22,8 +23,7 @@ export function listenOption(description: string): Option {
 }
 
 export function defineServe(program: Command): void {
-  program
-    .command('serve')
+  fleetOptions(program.command('serve'))
     .summary('serve the HTTP API and the dashboard')
     .description(
       'Serve the HTTP API and the dashboard. It is read-only and on loopback unless told otherwise. Any other address ' +
@@ -33,7 +33,6 @@ export function defineServe(program: Command): void {
     .option('--tokens <file>', 'a YAML or JSON list of { name, token, access, paths, namespaces, secrets, clusters }')
     .addOption(new Option('--write', 'allow writes, without a file of tokens').conflicts('tokens'))
     .addOption(new Option('--secrets', 'show secret values, without a file of tokens').conflicts('tokens'))
-    .option('--cluster <name=prefix>', 'serve this prefix under this name (repeatable)', repeated)
     .option('--allow-host <name>', 'answer to this host name too (repeatable)', repeated)
     .option('--allow-origin <origin>', 'let pages of this origin call the API (repeatable)', repeated)
     .option('--base-path <path>', 'the sub-path that a proxy leaves on requests')
@@ -47,7 +46,7 @@ export function defineServe(program: Command): void {
       examples({
         serve: 'Serve this machine, read-only',
         'serve --listen 0.0.0.0:8080 --tokens tokens.yaml': 'Serve others',
-        'serve --cluster prod=/annals/prod --cluster staging=/annals/staging': 'Serve two clusters',
+        'serve --cluster prod=/fleet/prod --cluster staging=/fleet/staging': 'Serve two clusters',
       }),
     )
     .action(lazily(async () => (await import('../actions/serve.ts')).serve));
