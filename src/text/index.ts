@@ -1,5 +1,5 @@
-// YAML and the decoding of bytes have entries of their own, `yaml/index.ts` and `bytes.ts`, so that a program which
-// needs only JSON loads no library.
+// YAML, CSV and the decoding of bytes have entries of their own, `yaml/index.ts`, `csv.ts` and `bytes.ts`, so that a
+// program which needs only JSON loads no library.
 export { isSameJson } from './equal.ts';
 export { fieldAt, type FieldPath, type Fields, formatPath, formatStep, isFields } from './field-path.ts';
 export { formatProblem, InputError, type InputProblem } from './input-error.ts';

@@ -9,7 +9,7 @@ export const FORMATS = ['table', 'json', 'jsonl', 'yaml', 'name', 'manifest'] as
 export type OutputFormat = (typeof FORMATS)[number];
 
 /** What `-o` takes. Only `why` has `markdown`. */
-export const ALL_FORMATS = [...FORMATS, 'markdown'] as const;
+export const ALL_FORMATS = [...FORMATS, 'csv', 'markdown'] as const;
 
 /** One of {@link ALL_FORMATS}. */
 export type AnyFormat = (typeof ALL_FORMATS)[number];

@@ -18,6 +18,13 @@ export function safeLines(text: string): string {
   return text.replace(UNSAFE, (character) => (character === '\n' ? character : escape(character)));
 }
 
+/** As {@link safe}, but line ends and tabs stay, as a cell of CSV may hold them. */
+export function safeCells(text: string): string {
+  return text.replace(UNSAFE, (character, at: number) =>
+    character === '\n' || character === '\t' || text.startsWith('\r\n', at) ? character : escape(character),
+  );
+}
+
 /** At most `length` characters of `text`, ending in an ellipsis if some were cut. */
 export function clip(text: string, length: number): string {
   return text.length <= length ? text : `${text.slice(0, length - 1).replace(/[\uD800-\uDBFF]$/, '')}…`;
