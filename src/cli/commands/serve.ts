@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { defaultLimits } from '../../gateway/options.ts';
-import { examples, lazily, repeated, size, wholeNumber } from '../define.ts';
+import { durationWithUnit, examples, lazily, repeated, size, wholeNumber } from '../define.ts';
 import { fleetOptions } from './fleet.ts';
 
 const ADDRESS = /^(?:(?:\[([\da-f:.]+)]|([\w.-]+))?:)?(\d{1,5})$/i;
@@ -41,6 +41,27 @@ export function defineServe(program: Command): void {
     .option('--max-body <size>', "the limit on a request's body, such as 1MiB", size, defaultLimits.bodyBytes)
     .option('--max-streams <count>', 'the limit on open watch streams', wholeNumber(1), defaultLimits.streams)
     .option('--max-requests <count>', 'the limit on other requests under way', wholeNumber(1), defaultLimits.requests)
+    .optionsGroup('Sign-in:')
+    .option('--oidc-issuer <url>', 'sign people in at this OpenID Connect provider')
+    .option('--oidc-client-id <id>', "the gateway's client there. Its secret, if any, is in ANNALS_OIDC_CLIENT_SECRET")
+    .option('--oidc-login-client-id <id>', 'a client without a secret, for `annals login` (default: the same client)')
+    .option('--oidc-audience <name>', 'accept bearer JWTs for this audience too (repeatable)', repeated)
+    .option('--oidc-scope <name>', 'ask for this scope too (repeatable)', repeated)
+    .option('--oidc-username-claim <name>', "the claim with a person's name (default: email, else sub)")
+    .option('--oidc-groups-claim <name>', "the claim with a person's groups (default: groups)")
+    .option('--public-url <url>', 'the address at which people open the page')
+    .option('--session-lifetime <duration>', 'how long a sign-in lasts at most (default: 12h)', durationWithUnit)
+    .option('--token-review', "accept the tokens of a cluster's service accounts")
+    .optionsGroup('Permissions:')
+    .addOption(
+      new Option('--authorize <by>', "give each caller what the cluster's RBAC does. Implies --token-review").choices([
+        'kubernetes',
+      ]),
+    )
+    .option('--oidc-username-prefix <text>', "what the cluster puts before a person's name (default: oidc:)")
+    .option('--oidc-groups-prefix <text>', "what the cluster puts before a group's name (default: oidc:)")
+    .option('--cluster-kubeconfig <name=file>', "a cluster's kubeconfig, or in-cluster (repeatable)", repeated)
+    .option('--cluster-context <name=context>', "a cluster's context in its kubeconfig (repeatable)", repeated)
     .addHelpText(
       'after',
       examples({

@@ -1,21 +1,13 @@
-import { BlockList, isIP } from 'node:net';
 import type { GatewayOptions } from '../options.ts';
 import { invalid, RequestError } from '../problem.ts';
+import { isLoopback } from './addresses.ts';
 import { Grant } from './grant.ts';
 import { parsePermissions, tokenLookup } from './tokens.ts';
 
+export { isLoopback };
+
 const BEARER = /^Bearer +(\S+)$/i;
 const BAD_PERMISSIONS = "The gateway's authenticate function returned mistaken permissions";
-
-const loopback = new BlockList();
-loopback.addSubnet('127.0.0.0', 8);
-loopback.addAddress('::1', 'ipv6');
-
-/** Whether a host name or an address is this machine's own. */
-export function isLoopback(host: string): boolean {
-  const family = isIP(host);
-  return family === 0 ? host === 'localhost' : loopback.check(host, family === 4 ? 'ipv4' : 'ipv6');
-}
 
 /** Whether callers must prove who they are. */
 export function authenticates({ tokens, authenticate }: GatewayOptions): boolean {

@@ -25,6 +25,11 @@ export interface ApiCall<Query = unknown> {
   cluster: Cluster;
   /** Every cluster that the caller may use. */
   clusters: readonly Cluster[];
+  /**
+   * The caller's grant in one of `clusters`. It may cover nothing. If that cluster cannot be asked for the caller's
+   * rights, this fails with the reason.
+   */
+  grantIn: (cluster: Cluster) => Promise<Grant>;
   limits: GatewayLimits;
   streams: Streams;
   connection: NodeBindings;

@@ -63,14 +63,28 @@ export function apiRoutes({ clusters: all, identify, limits, streams }: Parts): 
     const clusters = all.filter(({ name }) => caller.allowsCluster(name));
     const cluster = chooseCluster(clusters, context.req.param('cluster'));
     context.set('cluster', cluster.name);
-    // A grant's namespaces reach into every collection, so the list of those must be current.
-    if (caller.namespaces) await cluster.collections();
-    const grant = caller.within(cluster.definitions);
+    async function grantIn(one: Cluster): Promise<Grant> {
+      // A grant's namespaces reach into every collection, so the list of those must be current.
+      if (caller.namespaces) await one.collections();
+      return caller.within(one.definitions);
+    }
+    const grant = await grantIn(cluster);
     const operation = chooseMethod(candidates, request.method);
     const query = parseQuery(operation.query, new URL(request.url).searchParams);
     const pattern = await withField('path', (): Pattern => parsePath(context.req.param('path') ?? ''));
     if (operation.takes === 'nothing' && pattern.length > 0) throw invalid('path', 'This route takes none.');
-    const call = { request, pattern, query, grant, cluster, clusters, limits, streams, connection: context.env };
+    const call = {
+      request,
+      pattern,
+      query,
+      grant,
+      grantIn,
+      cluster,
+      clusters,
+      limits,
+      streams,
+      connection: context.env,
+    };
     // The query has been checked, and handlers name any revision or cursor that is at fault. That leaves the path.
     const handle = (): Promise<Response> => withField('path', () => operation.handle(call));
 

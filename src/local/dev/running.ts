@@ -24,8 +24,13 @@ export interface RunningDev {
   url?: string;
 }
 
+/** The directory in which the command line keeps its user's data. */
+export function annalsHome(): string {
+  return process.env.ANNALS_HOME || join(homedir(), '.annals');
+}
+
 /** The directory that holds one data directory for each mirrored cluster. */
-export function devRoot(home: string = process.env.ANNALS_HOME || join(homedir(), '.annals')): string {
+export function devRoot(home: string = annalsHome()): string {
   return resolve(home, 'dev');
 }
 
