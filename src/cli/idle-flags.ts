@@ -10,6 +10,7 @@ const WRITE = [
   'dev',
   'mirror',
   'serve',
+  'notify',
   'put',
   'delete',
   'restore',

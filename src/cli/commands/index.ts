@@ -9,6 +9,7 @@ import { defineDev } from './dev.ts';
 import { defineKeygen } from './keygen.ts';
 import { defineCompact, defineRetention, defineStatus } from './maintain.ts';
 import { defineMirror } from './mirror.ts';
+import { defineNotify } from './notify.ts';
 import { defineEvents, defineGet, defineHistory, defineKinds, defineList, defineWatch } from './read.ts';
 import { defineServe } from './serve.ts';
 import { defineExport, defineImport, defineVerify } from './transfer.ts';
@@ -19,7 +20,7 @@ import { defineDelete, definePurge, definePut } from './write.ts';
 
 /** The functions that declare the commands, grouped by their heading in the help. */
 export const commands: Record<string, ((program: Command) => void)[]> = {
-  Run: [defineDev, defineDemo, defineStatus, defineMirror, defineAudit, defineServe],
+  Run: [defineDev, defineDemo, defineStatus, defineMirror, defineAudit, defineNotify, defineServe],
   Read: [defineGet, defineList, defineWatch, defineHistory, defineEvents, defineDiff, defineWhy, defineKinds],
   Write: [definePut, defineDelete, defineRestore, definePurge],
   Kubernetes: [defineApply, defineRollback, defineReconcile, defineWait, defineCrd],
