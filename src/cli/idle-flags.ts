@@ -22,6 +22,7 @@ const WRITE = [
   'import',
 ];
 const READ_MIRRORED = ['get', 'list', 'watch', 'history', 'events', 'diff', 'why', 'status'];
+const USE_A_GATEWAY = ['sql', 'login', 'logout'];
 const HAVE_ONE_FORMAT = ['dev', 'demo', 'serve', 'completion'];
 
 /** Says why a given flag has no effect on this command, and what to use instead. Undefined if all flags apply. */
@@ -44,6 +45,14 @@ function faultOf(command: string, flags: GlobalOptions, hasEndpoints: boolean): 
   if ((flags.endpoints ?? flags.prefix) !== undefined && !hasRegistry) {
     return `--endpoints and --prefix name a registry, and ${command} does not reach one.${chooseCluster}`;
   }
+  if (flags.server !== undefined && !USE_A_GATEWAY.includes(command)) {
+    return hasRegistry
+      ? `${command} needs etcd, and cannot work through the gateway that --server names.${chooseRegistry}`
+      : `--server names a gateway, and ${command} does not reach one.${chooseCluster}`;
+  }
+  if (flags.server !== undefined && (flags.endpoints ?? flags.prefix) !== undefined) {
+    return '--server names a gateway, and --endpoints and --prefix name a registry in etcd. Give one or the other.';
+  }
   if (flags.requireFresh && !READ_MIRRORED.includes(command)) {
     return `--require-fresh has no effect on ${command}. Run \`annals status --require-fresh\` before it.`;
   }
@@ -53,6 +62,7 @@ function faultOf(command: string, flags: GlobalOptions, hasEndpoints: boolean): 
 
 /** Refuses a global flag that can have no effect on the command. */
 export function refuseIdleFlags(command: string, flags: GlobalOptions): void {
-  const fault = faultOf(command, flags, Boolean(flags.endpoints ?? process.env.ANNALS_ENDPOINTS));
+  const isNamed = flags.endpoints || flags.server || process.env.ANNALS_ENDPOINTS || process.env.ANNALS_SERVER;
+  const fault = faultOf(command, flags, Boolean(isNamed));
   if (fault) throw usageError(fault);
 }

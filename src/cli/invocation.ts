@@ -1,4 +1,5 @@
 import { abortable } from '../async/index.ts';
+import type { Client } from '../client/index.ts';
 import { findDevKeyring, findRunningDev, type RunningDev } from '../local/dev/running.ts';
 import { Teardown } from '../local/system/teardown.ts';
 import { formatDuration } from '../query/index.ts';
@@ -20,6 +21,7 @@ const REPEATED_SIGNAL_MS = 2000;
 export interface GlobalOptions {
   endpoints?: string;
   prefix?: string;
+  server?: string;
   kubeconfig?: string;
   context?: string;
   output?: AnyFormat;
@@ -74,12 +76,22 @@ export class Invocation {
 
   /** The start of a suggested command line, with the settings that lead to the same registry. */
   get command(): string {
-    const { endpoints, prefix, context } = this.globals;
+    const { endpoints, prefix, server, context } = this.globals;
     const given = (lead: string, value: string | undefined): string[] => (value ? [lead + shellWord(value)] : []);
-    const variables = [...given('ANNALS_ENDPOINTS=', endpoints), ...given('ANNALS_PREFIX=', prefix)];
+    const variables = [
+      ...(process.env.ANNALS_SERVER && !this.server ? ['ANNALS_SERVER='] : given('ANNALS_SERVER=', server)),
+      ...given('ANNALS_ENDPOINTS=', endpoints),
+      ...given('ANNALS_PREFIX=', prefix),
+    ];
     return [...variables, commandName(), ...given('--context ', this.#namedEndpoints() ? undefined : context)].join(
       ' ',
     );
+  }
+
+  /** The address of the gateway to read through. `--endpoints` and `--prefix` name etcd, and so override ANNALS_SERVER. */
+  get server(): string | undefined {
+    const { server, endpoints, prefix } = this.globals;
+    return server ?? ((endpoints ?? prefix) === undefined ? process.env.ANNALS_SERVER || undefined : undefined);
   }
 
   /** The format that `-o` chose among those that this command has. The first supported format is the default. */
@@ -92,6 +104,11 @@ export class Invocation {
 
   /** Finds the registry from the flags, or else the environment, or else a running `annals dev`. */
   async target(): Promise<{ endpoints: string; prefix: string | undefined; actor: string | undefined }> {
+    if (this.server !== undefined && this.#namedEndpoints() === undefined) {
+      throw usageError(
+        'This command needs etcd, and ANNALS_SERVER names only a gateway. Pass --endpoints, or unset it.',
+      );
+    }
     const dev = await this.runningDev();
     const endpoints = this.#namedEndpoints() ?? dev?.endpoints.join(',');
     const { context, actor, prefix = process.env.ANNALS_PREFIX || dev?.prefix } = this.globals;
@@ -114,6 +131,15 @@ export class Invocation {
     this.#useClock(registry.internals.clock);
     this.defer(() => registry.close());
     return registry;
+  }
+
+  /** The client of the gateway that `--server` names, until the command ends. Undefined if none is named. */
+  async gateway(cluster?: string): Promise<Client | undefined> {
+    if (this.server === undefined) return undefined;
+    const { openClient } = await import('./gateway/client.ts');
+    const { client, close } = await openClient(this.server, cluster);
+    this.defer(close);
+    return client;
   }
 
   /** Says on standard error which registry is about to be changed. */

@@ -19,6 +19,7 @@ export function createProgram(): Command {
     .optionsGroup('Global options:')
     .option('--endpoints <urls>', "etcd's client URLs (default: ANNALS_ENDPOINTS, else a running annals dev)")
     .option('--prefix <prefix>', "the registry's etcd prefix (default: ANNALS_PREFIX, else /annals)")
+    .option('--server <url>', 'read through this gateway, with no access to etcd (default: ANNALS_SERVER)')
     .option('--kubeconfig <file>', "the cluster's kubeconfig (default: KUBECONFIG, else that of a running annals dev)")
     .option('--context <name>', 'the kubeconfig context')
     .addOption(new Option('-o, --output <format>', 'what to print').choices(ALL_FORMATS))
