@@ -1,5 +1,5 @@
 import { backoff, parseRetryAfter, sleep } from '../async/index.ts';
-import { AnnalsError, type ErrorCode, messageOf } from '../errors/index.ts';
+import { AnnalsError, type ErrorCode, hasCode, messageOf } from '../errors/index.ts';
 import { parseJson } from '../text/index.ts';
 import type { CallOptions, ClientOptions } from './options.ts';
 import { type Selection, urlPartsOf } from './selection.ts';
@@ -121,7 +121,8 @@ export class GatewayTransport {
       return await step();
     } catch (error) {
       request.options?.signal?.throwIfAborted();
-      throw this.#noAnswer(request, error);
+      // `headers` may find that the login has ended, which no retry can mend.
+      throw hasCode(error, 'FORBIDDEN') ? error : this.#noAnswer(request, error);
     }
   }
 
