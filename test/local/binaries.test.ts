@@ -130,6 +130,8 @@ describe('the official release', () => {
     expect(officialRelease('etcd', MAC)?.url).toBe(`${ETCD}/etcd-v3.5.21-darwin-arm64.zip`);
     expect(officialRelease('etcd', windows)?.url).toBe(`${ETCD}/etcd-v3.5.21-windows-amd64.zip`);
     expect(officialRelease('kubectl', windows)?.checksumUrl).toMatch(/\/bin\/windows\/amd64\/kubectl\.exe\.sha256$/);
+    expect(officialRelease('helm', MAC)?.url).toMatch(/\/helm-v[\d.]+-darwin-arm64\.tar\.gz$/);
+    expect(officialRelease('promtool', LINUX)?.url).toMatch(/\/prometheus-[\d.]+\.linux-amd64\.tar\.gz$/);
     expect(officialRelease('kube-controller-manager', windows)).toBeUndefined();
     expect(officialRelease('etcd', { platform: 'freebsd', arch: 'x64' })).toBeUndefined();
   });

@@ -57,7 +57,8 @@ export async function cliPath() {
 /** Keeps the developer's own registry, cluster, AWS account and `annals dev` out of a child's reach. */
 export function isolated(options: ChildOptions): ChildOptions {
   const nowhere = join(inject('runDirectory'), 'nowhere');
-  const locatesPrograms = /^ANNALS_(ETCD|ETCDCTL|KUBE_.*|KUBECTL|WEED|BIN_DIR|CACHE_DIR|DOWNLOAD_MIRROR)$/;
+  const locatesPrograms =
+    /^ANNALS_(ETCD|ETCDCTL|KUBE_.*|KUBECTL|WEED|HELM|PROMTOOL|BIN_DIR|CACHE_DIR|DOWNLOAD_MIRROR)$/;
   const unwanted = Object.keys(process.env).filter(
     (name) => /^(ANNALS_|AWS_|KUBERNETES_SERVICE_|FORCE_COLOR$)/.test(name) && !locatesPrograms.test(name),
   );

@@ -4,6 +4,7 @@ import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
 import { makeDirectory, temporaryDirectory } from '../system/directory.ts';
 import { tryLock, waitForLock } from '../system/lock.ts';
 import { installFromConda } from './conda.ts';
+import { installPromtoolFromDebian } from './debian.ts';
 import { installRelease } from './download.ts';
 import { familyOf, fileNameOf, type Program, settingFor } from './programs.ts';
 import type { Output } from './progress.ts';
@@ -20,15 +21,24 @@ interface InstallOptions {
   signal: AbortSignal | undefined;
 }
 
-/** Fetches a program into `scratch`, and returns the directories in which to look for it. */
-type Installer = (program: Program, scratch: string, options: InstallOptions) => Promise<string[]>;
+/** Fetches a program into `scratch`, and returns the directories in which to look for it. Undefined if it is no source. */
+type Installer = (program: Program, scratch: string, options: InstallOptions) => Promise<string[] | undefined>;
 
 const INSTALLERS: Record<string, Installer> = {
   async 'conda-forge'(program, scratch, { env, output, signal }) {
+    if (program === 'promtool') return undefined;
     const micromamba = await searchIn(pathDirectories(env), 'micromamba');
     if (!micromamba) throw new Error('micromamba is not on PATH');
     output.write(`Installing ${program} from conda-forge\n`);
     return installFromConda(program, { micromamba, scratch, signal });
+  },
+
+  async Debian(program, scratch, { env, output, signal }) {
+    if (program !== 'promtool') return undefined;
+    const aptGet = await searchIn(pathDirectories(env), 'apt-get');
+    if (!aptGet) throw new Error('apt-get is not on PATH');
+    output.write(`Unpacking ${program} from Debian\n`);
+    return installPromtoolFromDebian(aptGet, { scratch, signal });
   },
 
   async 'official release'(program, scratch, { env, output, machine, signal }) {
@@ -63,6 +73,7 @@ async function installFromAnySource(program: Program, options: InstallOptions): 
     const scratch = await temporaryDirectory(join(options.cache, 'install-'));
     try {
       const directories = await source(program, scratch.path, options);
+      if (!directories) continue;
       if (!(await searchIn(directories, program))) throw new Error(`it does not contain ${program}`);
       await keepPrograms(familyOf(program), directories, options.bin);
       return join(options.bin, fileNameOf(program));

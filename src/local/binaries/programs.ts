@@ -1,12 +1,21 @@
-/** The programs that Annals can find or install. `weed` is SeaweedFS, the S3 server for tests. */
-export const PROGRAMS = ['etcd', 'etcdctl', 'kube-apiserver', 'kube-controller-manager', 'kubectl', 'weed'] as const;
+/** The programs that Annals can find or install. `weed` is SeaweedFS, an S3 server. It and the last two are for tests. */
+export const PROGRAMS = [
+  'etcd',
+  'etcdctl',
+  'kube-apiserver',
+  'kube-controller-manager',
+  'kubectl',
+  'weed',
+  'helm',
+  'promtool',
+] as const;
 
 export type Program = (typeof PROGRAMS)[number];
 
 /** The programs that are installed together with `program`, so that their versions agree. */
 export function familyOf(program: Program): Program[] {
-  if (program === 'kubectl' || program === 'weed') return [program];
-  return program.startsWith('etcd') ? ['etcd', 'etcdctl'] : ['kube-apiserver', 'kube-controller-manager'];
+  if (program.startsWith('etcd')) return ['etcd', 'etcdctl'];
+  return program.startsWith('kube-') ? ['kube-apiserver', 'kube-controller-manager'] : [program];
 }
 
 /** The environment variable that gives the path of `program`, such as ANNALS_KUBE_APISERVER. */

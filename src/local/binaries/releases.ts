@@ -2,6 +2,8 @@ import { fileNameOf, type Program } from './programs.ts';
 
 const ETCD_VERSION = 'v3.5.21';
 const KUBERNETES_VERSION = 'v1.34.1';
+const HELM_VERSION = 'v3.19.0';
+const PROMETHEUS_VERSION = '3.5.0';
 
 /** A file that a program's makers publish. */
 export interface ProgramRelease {
@@ -39,6 +41,17 @@ export function officialRelease(program: Program, { platform, arch }: Machine): 
     const name = `etcd-${ETCD_VERSION}-${os}-${goArch}`;
     const url = `${base}/${name}.${os === 'linux' ? 'tar.gz' : 'zip'}`;
     return { url, checksumUrl: `${base}/SHA256SUMS`, algorithm: 'sha256', archiveDirectory: name };
+  }
+  if (program === 'helm') {
+    const name = `${os}-${goArch}`;
+    const url = `https://get.helm.sh/helm-${HELM_VERSION}-${name}.${os === 'windows' ? 'zip' : 'tar.gz'}`;
+    return { url, checksumUrl: `${url}.sha256sum`, algorithm: 'sha256', archiveDirectory: name };
+  }
+  if (program === 'promtool') {
+    const base = `https://github.com/prometheus/prometheus/releases/download/v${PROMETHEUS_VERSION}`;
+    const name = `prometheus-${PROMETHEUS_VERSION}.${os}-${goArch}`;
+    const url = `${base}/${name}.tar.gz`;
+    return { url, checksumUrl: `${base}/sha256sums.txt`, algorithm: 'sha256', archiveDirectory: name };
   }
   if (os === 'linux' || program === 'kubectl') {
     const url = `https://dl.k8s.io/release/${KUBERNETES_VERSION}/bin/${os}/${goArch}/${fileNameOf(program, platform)}`;
