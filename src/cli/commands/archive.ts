@@ -36,6 +36,25 @@ export function defineArchive(program: Command): void {
     )
     .action(lazily(async () => (await import('../actions/archive/ship.ts')).set));
   archive
+    .command('init')
+    .summary('give a new registry an archive, and leave any other as it is')
+    .description(
+      'Give the registry an archive if it has no history yet, and otherwise change nothing. That makes it safe to run ' +
+        'at every start. It waits for as long as etcd or the location cannot be used, and says why.',
+    )
+    .argument('<location>', LOCATION)
+    .addHelpText('after', examples({ 'archive init /archive/history': "In a pod's init container" }))
+    .action(lazily(async () => (await import('../actions/archive/init.ts')).init));
+  archive
+    .command('wait')
+    .summary('wait until `archive init` has run')
+    .description(
+      'Wait until the registry has an archive or any history. Run it before a writer that starts together with ' +
+        '`archive init`, since that command takes a registry with one change for an old one.',
+    )
+    .addHelpText('after', examples({ 'archive wait': "In the mirror's init container" }))
+    .action(lazily(async () => (await import('../actions/archive/init.ts')).wait));
+  archive
     .command('flush')
     .summary('ship all history up to now')
     .description(

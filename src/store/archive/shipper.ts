@@ -16,6 +16,8 @@ type Needs = Pick<JournalParts, 'etcd' | 'layout' | 'clock' | 'gauge' | 'logger'
 };
 
 const LOOK_EVERY_MS = 3000;
+/** A process that cannot reach the archive gives another this long to become shipper, before it warns. */
+const OTHER_SHIPPER_MS = 5000;
 /** A round begins this long after the last one began, or sooner if a whole file's worth of history waits. */
 const ROUND_EVERY_MS = 60_000;
 
@@ -31,7 +33,14 @@ export function standAsShipper(parts: Needs): Promise<void> {
     if (closing.aborted || !(await etcd.get({ get: layout.archive, keysOnly: true })).kv) return;
     const { archive } = await parts.journalStore.view(closing);
     if (!archive) return;
-    await (await parts.upkeep()).check(archive, closing);
+    try {
+      await (await parts.upkeep()).check(archive, closing);
+    } catch (error) {
+      // Where only one machine has the archive's volume, the other processes cannot reach it, and that is no fault.
+      await pause(OTHER_SHIPPER_MS, closing);
+      if (closing.aborted || (await notes.get(SHIPPER, { signal: closing }))) return;
+      throw error;
+    }
     await using leadership = await notes.campaign(SHIPPER, { signal: closing });
     logger.debug({ location: archive.location }, 'Elected shipper of the archive');
     await ship(parts, fenceCheck(leadership.fence), leadership.signal, () => {

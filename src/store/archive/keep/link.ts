@@ -11,7 +11,7 @@ import { unfinishedDrop } from '../../journal/read/segment-index.ts';
 import { unfinishedDropIn } from '../../journal/retain/unfinished-drop.ts';
 import { noArchive } from '../../journal/retain/upkeep.ts';
 import { parseLocation } from '../buckets/open.ts';
-import { claimLocation, latestCommit, newTimelineName, readOwner } from '../files/commits.ts';
+import { type ArchiveOwner, claimLocation, latestCommit, newTimelineName, readOwner } from '../files/commits.ts';
 import { ALL_REVISIONS } from '../files/contents.ts';
 import { emptyManifest } from '../files/manifest.ts';
 import { Timeline } from '../files/timeline.ts';
@@ -27,6 +27,16 @@ type Needs = Pick<
 export async function linkArchive(parts: Needs, text: string, signal?: AbortSignal): Promise<void> {
   const { layout, catalog, journalStore, editor } = parts;
   const location = parseLocation(text);
+  await catalog.refresh();
+  if (!catalog.format) {
+    // The refusal comes before anything is written, because it advises a recovery, which needs an empty prefix.
+    const bucket = await parts.buckets.open(location);
+    await bucket.prepare(signal);
+    const owner = await readOwner(bucket, signal);
+    // Another process may have started this registry and claimed the location meanwhile.
+    await catalog.refresh();
+    if (owner && !catalog.format) throw ownedByAnother(location, owner);
+  }
   await catalog.admit();
   const tryToLink = async (): Promise<void> => {
     const view = await journalStore.view(signal);
@@ -52,6 +62,14 @@ export async function linkArchive(parts: Needs, text: string, signal?: AbortSign
   await catalog.refresh();
 }
 
+function ownedByAnother(location: string, { prefix }: ArchiveOwner): AnnalsError {
+  return new AnnalsError(
+    'REFUSED',
+    `${location} holds the archive of another registry, whose prefix is ${prefix}. Choose another location. ` +
+      'To rebuild that registry, run `annals archive recover` on an empty prefix.',
+  );
+}
+
 async function newLink(parts: Needs, view: JournalView, location: string, signal?: AbortSignal): Promise<ArchiveLink> {
   const { etcd, layout, catalog, clock, buckets } = parts;
   if (await unfinishedDropIn(parts, view, signal)) throw unfinishedDrop();
@@ -69,13 +87,7 @@ async function newLink(parts: Needs, view: JournalView, location: string, signal
   }
   const bucket = await buckets.open(location);
   const owner = await claimLocation(bucket, { registry, prefix: layout.prefix }, signal);
-  if (owner.registry !== registry) {
-    throw new AnnalsError(
-      'REFUSED',
-      `${location} holds the archive of another registry, whose prefix is ${owner.prefix}. Choose another location. ` +
-        'To rebuild that registry, run `annals archive recover` on an empty prefix.',
-    );
-  }
+  if (owner.registry !== registry) throw ownedByAnother(location, owner);
   const timeline = new Timeline(bucket, newTimelineName(clock.iso()));
   return {
     location,
