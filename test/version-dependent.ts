@@ -37,6 +37,7 @@ const ON_ETCD = {
 const ON_NODE = {
   'HTTP, TLS and fetch': [
     'test/client/client.test.ts',
+    'test/deploy/certificates.test.ts',
     'test/gateway/access.test.ts',
     'test/gateway/hosting.test.ts',
     'test/gateway/routes.test.ts',

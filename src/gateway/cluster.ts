@@ -10,9 +10,6 @@ import { Answers } from './answers.ts';
 import type { Metrics } from './metrics.ts';
 import type { GatewayOptions } from './options.ts';
 
-/** A scrape of the metrics waits this long for etcd. */
-const SCRAPE_MS = 2000;
-
 /** Whether what a caller reads is current. */
 export type Freshness = Omit<ConnectionStatus, 'since'> & { since?: string };
 
@@ -54,6 +51,7 @@ export class Cluster {
   constructor(name: string, registry: Registry, metrics: Metrics) {
     this.name = name;
     this.registry = registry;
+    void registry.internals.publishHealth();
     this.definitions = registry.internals.definitions;
     const update = (status: Freshness): void => {
       this.#status = status;
@@ -97,11 +95,6 @@ export class Cluster {
   /** The current revision and the start of history, unless etcd does not answer. */
   async span(signal: AbortSignal): Promise<HistorySpan> {
     return this.reachable ? abortable(this.#span(), signal) : {};
-  }
-
-  /** The archive's status. Undefined if there is no archive, or if etcd does not tell in time. */
-  async archive(): Promise<ArchiveStatus | undefined> {
-    return (await this.span(AbortSignal.timeout(SCRAPE_MS)).catch(() => undefined))?.archive;
   }
 
   /** A revision that the registry has reached. It is read again, in the background, once it is `maxAgeMs` old. */

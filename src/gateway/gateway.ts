@@ -67,8 +67,8 @@ export function createGateway(options: GatewayOptions): Gateway {
     const registry = new MetricsRegistry();
     for (const { name } of seesAll ? metrics.registry.getMetricsAsArray() : []) {
       const metric = metrics.registry.getSingleMetric(name)!;
-      // The metrics of a mirror in the same process would name the collections that are stale.
-      if (metric !== metrics.live && !name.startsWith('annals_mirror_')) registry.registerMetric(metric);
+      // These would name the consumers, and the collections that a mirror in the same process finds stale.
+      if (metric !== metrics.live && !/^annals_(consumer|mirror)_/.test(name)) registry.registerMetric(metric);
     }
     const live = liveGauge(registry);
     for (const cluster of own) live.set({ cluster: cluster.name }, Number(cluster.freshness(grant).state === 'live'));
@@ -81,7 +81,6 @@ export function createGateway(options: GatewayOptions): Gateway {
   routes.get('/openapi.json', () => json((document ??= openApiDocument(operations, authenticates(options)))));
   routes.get('/metrics', async (context) => {
     const grant = await callerOf(context, identify);
-    await Promise.all(clusters.map(async (cluster) => metrics.reportArchive(cluster.name, await cluster.archive())));
     return metricsResponse(metricsFor(grant));
   });
 

@@ -1,17 +1,4 @@
 import { Counter, exponentialBuckets, Gauge, Histogram, type Registry } from 'prom-client';
-import type { ArchiveStatus } from '../store/index.ts';
-
-/** The gauges of a cluster's archive, each with its help and its value. */
-const ARCHIVE_GAUGES: Record<string, [help: string, valueOf: (archive: ArchiveStatus) => number]> = {
-  archive_span_seconds: [
-    "The time from the archive's oldest point to its newest.",
-    ({ oldest, newest }) =>
-      oldest.time && newest.time ? (Date.parse(newest.time) - Date.parse(oldest.time)) / 1000 : 0,
-  ],
-  archive_bytes: ["The size of the archive's files that are in use.", ({ bytes }) => bytes],
-  archive_backlog_changes: ['Sealed changes that are not in the archive yet.', ({ backlog }) => backlog.changes],
-  archive_backlog_seconds: ['The age of the oldest change that waits to be shipped.', ({ backlog }) => backlog.seconds],
-};
 
 function metric<M>(
   registry: Registry,
@@ -59,14 +46,5 @@ export class Metrics {
       'stalled_streams_total',
       'Streams ended because their client stopped reading.',
     );
-  }
-
-  /** Sets the gauges of a cluster's archive, or removes them if nothing is known of one. */
-  reportArchive(cluster: string, archive: ArchiveStatus | undefined): void {
-    for (const [suffix, [help, valueOf]] of Object.entries(ARCHIVE_GAUGES)) {
-      const gauge: Gauge<'cluster'> = metric(this.registry, Gauge, suffix, help, { labelNames: ['cluster'] });
-      if (archive) gauge.set({ cluster }, valueOf(archive));
-      else gauge.remove({ cluster });
-    }
   }
 }

@@ -19,14 +19,22 @@ const SPARE_SOCKETS = 2000;
 /** Proxies commonly keep an idle connection for 60 s. The server keeps it longer, so that the proxy closes first. */
 const SERVER_SETTINGS = { keepAliveTimeout: 65_000, headersTimeout: 20_000, requestTimeout: 60_000 };
 
+/** A server's certificate and key, as PEM text. */
+export interface ServerTls {
+  cert: string | Buffer;
+  key: string | Buffer;
+  /** With these authorities, the server asks clients for a certificate. It is for the listener to insist on one. */
+  ca?: string | Buffer;
+}
+
 /** Where to listen. */
 export interface ListenOptions {
   /** Default 127.0.0.1. */
   host?: string;
   /** Default 8080. 0 is any free port. */
   port?: number;
-  /** PEM text. With it the server speaks HTTPS. */
-  tls?: { cert: string | Buffer; key: string | Buffer };
+  /** With it the server speaks HTTPS. A function is called for each connection, and returns a new object to renew. */
+  tls?: ServerTls | (() => ServerTls);
   /** Aborting it closes the server. */
   signal?: AbortSignal;
 }
@@ -75,14 +83,9 @@ export function serveWaiting(options: GatewayOptions & ListenOptions): Promise<L
   return listen(listener, options, { maxSockets: SPARE_SOCKETS });
 }
 
-/** Serves any listener, with the gateway's timeouts and its orderly shutdown. `ca` vouches for clients' certificates. */
-export function serveListener(listener: RequestListener, options: ListenOptions, ca?: string): Promise<Listening> {
-  const verifying = ca !== undefined && { ca, requestCert: true, rejectUnauthorized: false };
-  return listen(
-    listener,
-    { ...options, tls: options.tls && { ...options.tls, ...verifying } },
-    { maxSockets: SPARE_SOCKETS },
-  );
+/** Serves any listener, with the gateway's timeouts and its orderly shutdown. */
+export function serveListener(listener: RequestListener, options: ListenOptions): Promise<Listening> {
+  return listen(listener, options, { maxSockets: SPARE_SOCKETS });
 }
 
 function namesIn(host: string | undefined): string[] {
@@ -91,8 +94,21 @@ function namesIn(host: string | undefined): string[] {
 
 function create(listener: RequestListener, tls: ListenOptions['tls']): Server {
   if (!tls) return createServer(SERVER_SETTINGS, listener);
+  const latest = typeof tls === 'function' ? tls : () => tls;
+  let inUse = latest();
   try {
-    return createSecureServer({ ...SERVER_SETTINGS, ...tls }, listener);
+    const verifying = inUse.ca !== undefined && { requestCert: true, rejectUnauthorized: false };
+    const server = createSecureServer({ ...SERVER_SETTINGS, ...verifying, ...inUse }, listener);
+    // This runs before Node's own listener, which starts the handshake.
+    return server.prependListener('connection', () => {
+      try {
+        const next = latest();
+        if (next !== inUse) server.setSecureContext(next);
+        inUse = next;
+      } catch {
+        // The connection is served with the last certificate that worked.
+      }
+    });
   } catch (cause) {
     const message = `The TLS certificate and key must be a matching pair in PEM form: ${messageOf(cause)}`;
     throw new AnnalsError('INVALID', message, { cause });

@@ -2,6 +2,7 @@ import { abortable } from '../async/index.ts';
 import type { Gap } from '../events/index.ts';
 import type { Definition, RecordSource } from '../keys/definition.ts';
 import type { Selection } from '../keys/index.ts';
+import { publishHealth } from './admin/health-metrics.ts';
 import { type ArchiveLoaders, archiveLoaders } from './archive/load.ts';
 import { standAsShipper } from './archive/shipper.ts';
 import { BackgroundWork } from './core/background-work.ts';
@@ -92,6 +93,8 @@ export interface Internals extends Pick<LiveParts, 'clock' | 'codec' | 'records'
   /** The collections that this connection knows. It learns of a new one before it delivers any of its records. */
   definitions: () => readonly Definition[];
   archiveHoldUp(options: CallOptions): Promise<ArchiveHoldUp | undefined>;
+  /** Adds the gauges of the whole registry to this connection's metrics, until `signal` aborts. By default that is at close. */
+  publishHealth(signal?: AbortSignal): Promise<void>;
 }
 
 /** Connects, and builds each part from the parts below it. With `importer`, an unfinished import is no obstacle. */
@@ -117,7 +120,10 @@ export async function openEngine(options: ConnectOptions, importer = false): Pro
     notes,
     offClock,
   );
-  const keeper = new Keeper(journalParts, journal, notes, () => standAsShipper({ ...journalParts, notes }));
+  const keeper = new Keeper(journalParts, journal, notes, {
+    whileStanding: () => standAsShipper({ ...journalParts, notes }),
+    onElected: (signal) => engine.publishHealth(signal),
+  });
   writer.onWrite = (records, bytes) => {
     keeper.noticeWrite(records, bytes);
     void offClock.update();
@@ -148,6 +154,7 @@ export async function openEngine(options: ConnectOptions, importer = false): Pro
     requests: new RequestLog(base),
     actor: base.settings.actor,
     archiveHoldUp: ({ signal }) => archiveHoldUp(journalParts, signal),
+    publishHealth: async (signal = closing.signal) => options.metrics && publishHealth(engine, options.metrics, signal),
     sourceStates: (given) => sourceStates(core, given),
     coverage: (source, { signal }) => readCoverage(base, source, [''], signal),
     gapsOpenAt: async (selection, given) => gapsOpenAt(base, await Selector.of(core.catalog, selection, given), given),

@@ -1,1 +1,2 @@
 export { secureContextOf } from './context.ts';
+export { followFiles } from './renewal.ts';

@@ -26,12 +26,7 @@ async function setUp({ registry, open, etcd, directory }) {
   return { url, rev, leave, admin: caller(url, adminHeaders), team: caller(url, teamHeaders) };
 }
 
-test('status and metrics tell of it, and only some callers where it is', async ({
-  registry,
-  open,
-  etcd,
-  directory,
-}) => {
+test('status tells of it, and only some callers where it is', async ({ registry, open, etcd, directory }) => {
   const { admin, team } = await setUp({ registry, open, etcd, directory });
   const figures = { changes: 2, files: 1, bytes: expect.any(Number), backlog: { changes: 1 } };
   const { body } = await admin.call('/v1/status');
@@ -41,10 +36,6 @@ test('status and metrics tell of it, and only some callers where it is', async (
   expect(limited.body.archive).toMatchObject(figures);
   expect(limited.raw).not.toContain(directory);
 
-  const { raw } = await admin.call('/metrics');
-  expect(raw).toContain(`annals_gateway_archive_bytes{cluster="default"} ${body.archive.bytes}`);
-  expect(raw).toContain('annals_gateway_archive_backlog_changes{cluster="default"} 1');
-  expect(raw).toMatch(/^annals_gateway_archive_span_seconds\S+ \d/m);
   expect((await team.call('/v1/history/test')).body.items).toHaveLength(3);
 });
 

@@ -10,7 +10,7 @@ const PURE = ['text', 'events', 'keys', 'query'];
 const MAY_IMPORT: Record<string, string[]> = {
   errors: [],
   async: [],
-  tls: [],
+  tls: ['text'],
   text: [],
   events: ['text'],
   keys: ['text'],

@@ -12,6 +12,7 @@ import { note } from '../terminal/output.ts';
 export async function connectWithProbes(cli: Invocation, address: Address): Promise<Registry> {
   const metrics = new MetricsRegistry();
   const registry = await cli.connect({ metrics });
+  await registry.internals.publishHealth();
   const stale = new Gauge({
     name: 'annals_mirror_stale_since_seconds',
     help: 'For each mirrored collection that is stale, the Unix time at which it turned so.',

@@ -28,6 +28,7 @@ interface Options extends FleetFlags {
   tokens?: string;
   write?: boolean;
   secrets?: boolean;
+  keeper?: boolean;
   allowHost?: string[];
   allowOrigin?: string[];
   basePath?: string;
@@ -49,7 +50,7 @@ export async function serve(cli: Invocation, options: Options): Promise<void> {
   const settings: GatewayOptions & ListenOptions = {
     ...options.listen,
     ...(await accessOf(options)),
-    tls: await tlsOf(options),
+    tls: await tlsOf(options, logger),
     hosts: options.allowHost,
     origins: options.allowOrigin,
     basePath: options.basePath,
@@ -60,6 +61,7 @@ export async function serve(cli: Invocation, options: Options): Promise<void> {
   checkExposure(settings);
 
   const writes = (settings.tokens ?? [settings.anonymous]).some((caller) => caller?.access === 'write');
+  const { keeper } = options;
   const clusters: Record<string, Registry> = {};
   let waiting: Listening | undefined;
   const isOutage = (error: unknown): boolean => hasCode(error, 'UNAVAILABLE', 'TIMEOUT');
@@ -71,7 +73,7 @@ export async function serve(cli: Invocation, options: Options): Promise<void> {
   }
   try {
     for (const { name, connection: own } of (await readFleet(options)) ?? [{ name: 'default', connection: {} }]) {
-      const connection = { logger: logger.child({ cluster: name }), metrics, readOnly: !writes };
+      const connection = { logger: logger.child({ cluster: name }), metrics, readOnly: !writes && !keeper, keeper };
       const connect = (): Promise<Registry> => cli.connect({ ...connection, ...own }).catch(waitForEtcd);
       clusters[name] = await retry(connect, { when: isOutage, delays: RECONNECT_DELAYS_MS, signal: cli.signal });
     }

@@ -33,6 +33,7 @@ export function defineServe(program: Command): void {
     .option('--tokens <file>', 'a YAML or JSON list of { name, token, access, paths, namespaces, secrets, clusters }')
     .addOption(new Option('--write', 'allow writes, without a file of tokens').conflicts('tokens'))
     .addOption(new Option('--secrets', 'show secret values, without a file of tokens').conflicts('tokens'))
+    .option('--keeper', 'also keep the journal and ship the archive, even if no caller may write')
     .option('--allow-host <name>', 'answer to this host name too (repeatable)', repeated)
     .option('--allow-origin <origin>', 'let pages of this origin call the API (repeatable)', repeated)
     .option('--base-path <path>', 'the sub-path that a proxy leaves on requests')

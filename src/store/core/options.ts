@@ -6,11 +6,15 @@ import type { QueryOptions } from '../../query/index.ts';
 /** Where the registry reports what it does. pino and `console` fit. Values are never logged. */
 export type Logger = Record<'debug' | 'info' | 'warn' | 'error', (facts: object, message: string) => void>;
 
-/** PEM text. */
+/** Each of the authority, the certificate and its key is given either as PEM text or as a file. */
 export interface TlsOptions {
   ca?: string | Buffer;
   cert?: string | Buffer;
   key?: string | Buffer;
+  /** Paths of PEM files. They are read again for each new connection to etcd. */
+  caFile?: string;
+  certFile?: string;
+  keyFile?: string;
   /** The name to expect in the server's certificate, when it is not the endpoint's host. */
   serverName?: string;
 }

@@ -1,7 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { hostname, userInfo } from 'node:os';
+import { resolve } from 'node:path';
 import { createSecureContext } from 'node:tls';
 import { AnnalsError, checkWhole, messageOf } from '../../errors/index.ts';
+import { followFiles } from '../../tls/index.ts';
 import type { EtcdSettings } from './etcd/client.ts';
 import type { ConnectOptions, TlsOptions } from './options.ts';
 
@@ -28,8 +30,7 @@ function variable(name: string): string | undefined {
   return process.env[name] || undefined;
 }
 
-function fileIn(name: string): string | undefined {
-  const path = variable(name);
+function fileIn(name: string, path = variable(name)): string | undefined {
   try {
     return path && readFileSync(path, 'utf8');
   } catch (error) {
@@ -78,7 +79,7 @@ function checkTls({ ca, cert, key }: TlsOptions): void {
   for (const [name, text] of Object.entries({ ca, cert, key })) {
     if (text && !text.includes('-----BEGIN ')) {
       throw invalid(
-        `The TLS ${name} is not PEM. tls.${name} takes the text, and ANNALS_${name.toUpperCase()}_FILE a path.`,
+        `The TLS ${name} is not PEM. tls.${name} takes the text, and tls.${name}File or ANNALS_${name.toUpperCase()}_FILE a path.`,
       );
     }
   }
@@ -91,14 +92,26 @@ function checkTls({ ca, cert, key }: TlsOptions): void {
   }
 }
 
-export function resolveSettings(options: ConnectOptions): Settings {
-  const tls: TlsOptions = options.tls ?? {
-    ca: fileIn('ANNALS_CA_FILE'),
-    cert: fileIn('ANNALS_CERT_FILE'),
-    key: fileIn('ANNALS_KEY_FILE'),
-  };
+/** Reads and checks the certificates. The function that it gives reads their files again. */
+function tlsOf({ tls: given, logger }: ConnectOptions): () => TlsOptions {
+  const tls = { ...given };
+  const files: Record<string, string | undefined> = {};
+  for (const part of ['ca', 'cert', 'key'] as const) {
+    const source = given ? `tls.${part}File` : `ANNALS_${part.toUpperCase()}_FILE`;
+    const path = given ? given[`${part}File`] : variable(source);
+    if (!path) continue;
+    if (tls[part]) throw invalid(`Give either tls.${part} or ${source}, not both.`);
+    tls[part] = fileIn(source, path);
+    if (!tls[part]) throw invalid(`${source} names an empty file, ${path}.`);
+    files[part] = resolve(path);
+  }
   checkTls(tls);
-  const secure = Boolean(options.tls ?? tls.ca ?? tls.cert);
+  return followFiles(tls, files, logger);
+}
+
+export function resolveSettings(options: ConnectOptions): Settings {
+  const tls = tlsOf(options);
+  const secure = Boolean(options.tls ?? tls().ca ?? tls().cert);
   const endpoints = words(options.endpoints ?? variable('ANNALS_ENDPOINTS')).map((text) => endpointOf(text, secure));
   if (endpoints.length === 0) throw invalid('No etcd endpoints are set. Pass endpoints, or set ANNALS_ENDPOINTS.');
 

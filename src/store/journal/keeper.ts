@@ -4,7 +4,6 @@ import { formatDuration } from '../../query/index.ts';
 import { fenceCheck } from '../core/election/fence.ts';
 import { type Check, getRange, under } from '../core/etcd/types.ts';
 import { KEEPER } from '../core/layout.ts';
-import { archiveStatus } from './archive-status.ts';
 import type { Journal, JournalNotes } from './journal.ts';
 import { JournalChanged, oldestClockOf, oldestOf } from './read/journal-store.ts';
 import { EtcdCompactor } from './retain/etcd-compactor.ts';
@@ -40,12 +39,20 @@ const BACKLOG = 100;
 /** It also seals if it has written this much itself, since a hundred such writers could fill a small etcd. */
 const HEAVY_BYTES = 16 * 1024;
 
+/** Other work that goes with being a keeper. */
+interface Duties {
+  /** Runs from when this process stands for election until it closes. */
+  whileStanding: () => Promise<void>;
+  /** Starts work that lasts until `signal` says that this process is no longer keeper. */
+  onElected: (signal: AbortSignal) => Promise<void>;
+}
+
 /** Stands for election as keeper. While elected, it seals the journal, applies retention and compacts etcd. */
 export class Keeper {
   readonly #parts: Needs;
   readonly #journal: Journal;
   readonly #notes: JournalNotes;
-  readonly #alongside: () => Promise<void>;
+  readonly #duties: Duties;
   #timer: NodeJS.Timeout | undefined;
   #standing: Promise<void> | undefined;
   readonly #compactor: EtcdCompactor;
@@ -54,9 +61,8 @@ export class Keeper {
   /** It has been elected, and has not yet applied retention. */
   #owesMaintenance = false;
 
-  /** `alongside` is other work for a long-lived process. It runs from when this one stands until it closes. */
-  constructor(parts: Needs, journal: Journal, notes: JournalNotes, alongside: () => Promise<void>) {
-    this.#alongside = alongside;
+  constructor(parts: Needs, journal: Journal, notes: JournalNotes, duties: Duties) {
+    this.#duties = duties;
     this.#parts = parts;
     this.#journal = journal;
     this.#notes = notes;
@@ -92,7 +98,7 @@ export class Keeper {
   }
 
   async #stand(): Promise<void> {
-    await Promise.all([this.#standAsKeeper(), this.#alongside()]);
+    await Promise.all([this.#standAsKeeper(), this.#duties.whileStanding()]);
   }
 
   async #standAsKeeper(): Promise<void> {
@@ -103,6 +109,7 @@ export class Keeper {
       const fence = fenceCheck(leadership.fence);
       logger.info({}, 'Elected keeper of the journal');
       this.#owesMaintenance = true;
+      await this.#duties.onElected(signal);
       const timer = new MaintenanceTimer(this.#parts);
       await Promise.all([
         this.#repeat(signal, () => sealContinuously(this.#parts, { fence, signal }, (seen) => timer.notice(seen))),
@@ -111,25 +118,16 @@ export class Keeper {
           if (!signal.aborted) await this.#maintain(fence, isUrged, signal);
         }),
       ]);
-      this.#parts.meter.report(undefined);
     });
   }
 
   async #maintain(fence: Check, isUrged: boolean, signal: AbortSignal): Promise<void> {
-    const { meter, logger, clock } = this.#parts;
+    const { logger, clock } = this.#parts;
     // Compacting comes first, as a trim takes room before it frees any. Retention is applied even if that fails.
     await this.#compactor.round(signal, isUrged).finally(() => this.#journal.keep({ fence, signal }));
     this.#owesMaintenance = false;
     const view = await this.#parts.journalStore.view(signal);
     const seconds = secondsSince(oldestClockOf(view), clock);
-    const archive = view.archive && (await archiveStatus(this.#parts, signal));
-    meter.report({
-      history_span_seconds: seconds,
-      archive_bytes: archive?.bytes,
-      archive_files: archive?.files,
-      archive_backlog_changes: archive?.backlog.changes,
-      archive_backlog_seconds: archive?.backlog.seconds,
-    });
     const { rev } = oldestOf(view);
     if (rev === 0 || performance.now() - this.#spanLoggedAt < LOG_SPAN_EVERY_MS) return;
     this.#spanLoggedAt = performance.now();

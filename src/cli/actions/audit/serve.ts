@@ -1,4 +1,3 @@
-import { X509Certificate } from 'node:crypto';
 import { onAbort } from '../../../async/index.ts';
 import { AnnalsError } from '../../../errors/index.ts';
 import { isLoopback } from '../../../gateway/access/callers.ts';
@@ -13,10 +12,9 @@ import type { Invocation } from '../../invocation.ts';
 import { printData } from '../../terminal/formats.ts';
 import { TerminalLogger } from '../../terminal/logger.ts';
 import { note, print } from '../../terminal/output.ts';
-import { tlsOf } from '../tls-flags.ts';
+import { readCertificates, tlsOf } from '../tls-flags.ts';
 
 const DEFAULT_PORT = 8443;
-const CERTIFICATE = /-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g;
 
 interface Options {
   listen?: Address;
@@ -42,7 +40,9 @@ export async function serveAudit(cli: Invocation, options: Options): Promise<voi
   if ((options.url ?? options.ca ?? options.namespace ?? cli.globals.output) !== undefined) {
     throw usageError('--url, --ca, --namespace and -o only shape what --print prints. Add --print, or leave them out.');
   }
-  const [tls, clientCa] = [await tlsOf(options), await readCertificates(options.clientCa)];
+  const logger = new TerminalLogger();
+  const { clientCa } = options;
+  const tls = await tlsOf(options, logger);
   if (clientCa && !tls) throw usageError('--client-ca needs --tls-cert and --tls-key.');
   if (!isLoopback(host) && !(tls && (secret ?? clientCa))) {
     const needs = 'it needs --tls-cert and --tls-key, and either a secret or --client-ca';
@@ -54,10 +54,10 @@ export async function serveAudit(cli: Invocation, options: Options): Promise<voi
   const receiver = createAuditReceiver(registry, {
     secret,
     clientCertificates: clientCa !== undefined,
-    logger: new TerminalLogger(),
+    logger,
   });
   cli.defer(() => receiver.close());
-  const server = await serveListener(receiver.listener, { host, port, tls }, clientCa);
+  const server = await serveListener(receiver.listener, { host, port, tls });
   cli.defer(() => server.close());
   print(`Receiving audit events at ${server.url}/annals/audit, and reviews at ${server.url}/annals/admission`);
   if (!tls) note('Kubernetes sends reviews only over TLS. For those, give --tls-cert and --tls-key.');
@@ -81,16 +81,4 @@ async function printConfiguration(
     format,
     options.print === 'webhook' ? webhookConfiguration({ ...address, namespace }) : auditKubeconfig(address),
   );
-}
-
-/** Only the certificates of a PEM file, since the same file may hold a private key. */
-async function readCertificates(path: string | undefined): Promise<string | undefined> {
-  if (path === undefined) return undefined;
-  try {
-    const found = (await readText(path)).text.match(CERTIFICATE) ?? [''];
-    return found.map((pem) => new X509Certificate(pem).toString()).join('');
-  } catch (cause) {
-    if (cause instanceof AnnalsError) throw cause;
-    throw new AnnalsError('INVALID', `${path} must hold certificates in PEM form.`, { cause });
-  }
 }

@@ -4,7 +4,7 @@ import { type ChannelOptions, Client, Metadata, type MethodDefinition, status } 
 import { Host } from 'etcd3/lib/connection-pool.js';
 import { abortable, onAbort } from '../../../async/index.ts';
 import { messageOf } from '../../../errors/index.ts';
-import type { ConnectOptions } from '../options.ts';
+import type { ConnectOptions, TlsOptions } from '../options.ts';
 import { EtcdError, isFault, isTransientFault, translate, unavailable } from './errors.ts';
 import { letGo } from './let-go.ts';
 import { Sockets } from './sockets.ts';
@@ -12,7 +12,10 @@ import { Sockets } from './sockets.ts';
 export type EtcdService = 'KV' | 'Lease' | 'Watch' | 'Auth' | 'Maintenance' | 'Cluster';
 /** gRPC's own type is avoided here, because users' programs would then have to compile gRPC's declarations. */
 export type GrpcStream = Duplex & { cancel(): void };
-export type Security = Pick<ConnectOptions, 'tls' | 'auth'>;
+export interface Security extends Pick<ConnectOptions, 'auth'> {
+  /** The certificates for a new connection. */
+  tls: () => TlsOptions;
+}
 
 type Method = Pick<MethodDefinition<object, unknown>, 'path' | 'requestSerialize' | 'responseDeserialize'>;
 
@@ -76,7 +79,7 @@ export class MemberConnection {
   #probing = false;
   #closed = false;
 
-  constructor(endpoint: string, { tls = {}, auth }: Security) {
+  constructor(endpoint: string, { tls, auth }: Security) {
     this.endpoint = endpoint;
     this.#auth = auth;
     this.#sockets = new Sockets(endpoint, tls);

@@ -12,22 +12,19 @@ import type { TlsOptions } from '../options.ts';
 export class Sockets {
   /** Makes the channel hand over each socket that it opens. */
   readonly credentials: ChannelCredentials = credentials.createInsecure();
-  readonly #tls: ConnectionOptions | undefined;
+  readonly #endpoint: URL;
+  readonly #tls: () => TlsOptions;
   readonly #open = new Set<Socket>();
   #destroyed = false;
 
-  constructor(endpoint: string, tls: TlsOptions) {
-    const { protocol, hostname } = new URL(endpoint);
-    const host = tls.serverName ?? hostname.replace(/^\[|]$/g, '');
-    // An IP address is checked against the certificate like a name, but TLS forbids sending it as the server's name.
-    const servername = isIP(host) ? undefined : host;
-    if (protocol === 'https:')
-      this.#tls = { secureContext: secureContextOf(tls), host, servername, ALPNProtocols: ['h2'] };
+  constructor(endpoint: string, tls: () => TlsOptions) {
+    this.#endpoint = new URL(endpoint);
+    this.#tls = tls;
     // This method is private to gRPC, so package.json pins gRPC's exact version.
     const plain = this.credentials._createSecureConnector.bind(this.credentials);
     this.credentials._createSecureConnector = (...args) => ({
       ...plain(...args),
-      connect: async (socket) => ({ socket: await this.#secure(socket), secure: this.#tls !== undefined }),
+      connect: async (socket) => ({ socket: await this.#secure(socket), secure: this.#isSecure }),
     });
   }
 
@@ -36,12 +33,24 @@ export class Sockets {
     for (const socket of this.#open) socket.destroy();
   }
 
+  get #isSecure(): boolean {
+    return this.#endpoint.protocol === 'https:';
+  }
+
   async #secure(plain: Socket): Promise<Socket> {
     if (this.#destroyed) throw new Error('the connection was closed');
-    const socket = this.#tls ? connect({ ...this.#tls, socket: plain }) : plain;
+    const socket = this.#isSecure ? connect({ ...this.#tlsOptions(), socket: plain }) : plain;
     this.#open.add(socket);
     socket.on('error', () => {}).once('close', () => this.#open.delete(socket));
-    if (this.#tls) await once(socket, 'secureConnect');
+    if (this.#isSecure) await once(socket, 'secureConnect');
     return socket;
+  }
+
+  #tlsOptions(): ConnectionOptions {
+    const tls = this.#tls();
+    const host = tls.serverName ?? this.#endpoint.hostname.replace(/^\[|]$/g, '');
+    // An IP address is checked against the certificate like a name, but TLS forbids sending it as the server's name.
+    const servername = isIP(host) ? undefined : host;
+    return { secureContext: secureContextOf(tls), host, servername, ALPNProtocols: ['h2'] };
   }
 }

@@ -14,15 +14,11 @@ export interface WebPage {
 }
 
 /** Reads a page, and never rejects. A proxy may serve only etcd's API, and the page is then empty. */
-export function readWebPage(
-  url: string,
-  { tls = {} }: Security,
-  timeout: number,
-  signal?: AbortSignal,
-): Promise<WebPage> {
+export function readWebPage(url: string, security: Security, timeout: number, signal?: AbortSignal): Promise<WebPage> {
   return new Promise((resolve) => {
     let text = '';
-    const secure = url.startsWith('https:') && { secureContext: secureContextOf(tls), servername: tls.serverName };
+    const tls = url.startsWith('https:') && security.tls();
+    const secure = tls && { secureContext: secureContextOf(tls), servername: tls.serverName };
     const request = (secure ? getHttps : getHttp)(url, { ...secure, agent: false, signal }, (response) => {
       const date = Date.parse(response.headers.date ?? '') || undefined;
       response.setEncoding('utf8').on('data', (part: string) => {
