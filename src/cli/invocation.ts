@@ -2,10 +2,11 @@ import { abortable } from '../async/index.ts';
 import type { Client } from '../client/index.ts';
 import { findDevKeyring, findRunningDev, type RunningDev } from '../local/dev/running.ts';
 import { Teardown } from '../local/system/teardown.ts';
-import { formatDuration } from '../query/index.ts';
+import { correctPoint, formatDuration } from '../query/index.ts';
 import type { ConnectOptions, Registry } from '../store/index.ts';
 import type { Clock } from '../store/internal.ts';
 import { Exit, Interruption, report, usageError } from './exit.ts';
+import type { Reader } from './records/reader.ts';
 import type { AnyFormat } from './terminal/formats.ts';
 import { TerminalLogger } from './terminal/logger.ts';
 import { finishOutput, note, onOutputFailure, warn } from './terminal/output.ts';
@@ -128,7 +129,7 @@ export class Invocation {
     // The signal only ends the wait. If `connect` had it, the registry would close before its users had stopped.
     const registry = await abortable(connect({ logger, keyring, ...target, ...options }), this.signal);
     logger.muted = false;
-    this.#useClock(registry.internals.clock);
+    this.#useClock(registry.internals.clock, "etcd's");
     this.defer(() => registry.close());
     return registry;
   }
@@ -140,6 +141,17 @@ export class Invocation {
     const { client, close } = await openClient(this.server, cluster);
     this.defer(close);
     return client;
+  }
+
+  /** Reads the registry through the gateway if one is named, and otherwise in etcd. `options` are for etcd. */
+  async reader({ cluster, ...options }: ConnectOptions & { cluster?: string } = {}): Promise<Reader> {
+    const client = await this.gateway(cluster);
+    if (!client) return (await import('./records/reader.ts')).readerOf(await this.connect(options), this.signal);
+    const { connectThrough } = await import('./gateway/connect.ts');
+    const { reader, skew } = await connectThrough(client, this.server!, this.signal);
+    const place = (time: Date): void => correctPoint(time, -skew);
+    this.#useClock({ skew, now: () => Date.now() - skew, place }, "the gateway's");
+    return reader;
   }
 
   /** Says on standard error which registry is about to be changed. */
@@ -161,13 +173,13 @@ export class Invocation {
   }
 
   /** From here on, times are read and shown by the registry's clock. */
-  #useClock(clock: Clock): void {
+  #useClock(clock: Pick<Clock, 'skew' | 'now'> & { place(time: Date): unknown }, whose: string): void {
     followClock(clock);
     // `globals` also holds the command's own options, such as `--since`.
     for (const value of Object.values(this.globals)) if (value instanceof Date) clock.place(value);
     if (!clock.skew) return;
     warn(
-      `This machine's clock is ${formatDuration(Math.abs(clock.skew))} ${clock.skew > 0 ? 'ahead of' : 'behind'} etcd's.`,
+      `This machine's clock is ${formatDuration(Math.abs(clock.skew))} ${clock.skew > 0 ? 'ahead of' : 'behind'} ${whose}.`,
     );
   }
 

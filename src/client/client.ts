@@ -13,6 +13,7 @@ import type {
   ListOptions,
   PollOptions,
   PutOptions,
+  ResolveOptions,
   TimelineOptions,
   ViewOptions,
   WatchOptions,
@@ -27,6 +28,9 @@ import type {
   Entry,
   KindStatus,
   ListResult,
+  MirrorSummary,
+  Report,
+  Staleness,
   StateEvent,
   Status,
   StreamEvent,
@@ -140,6 +144,16 @@ export class Client {
     return this.#transport.json({ route: 'coverage', selection, options });
   }
 
+  /** The mirrored collections of a selection whose mirror is behind or dead, or was at the time `at`. */
+  async staleness(selection: Selection, options?: Omit<ResolveOptions, 'rev'>): Promise<Staleness[]> {
+    return (await this.#transport.json<{ items: Staleness[] }>({ route: 'staleness', selection, options })).items;
+  }
+
+  /** The revision and cursor of `rev` or `at`, or else of the present. */
+  resolve(options?: ResolveOptions): Promise<{ rev: number; cursor: string }> {
+    return this.#transport.json({ route: 'position', options });
+  }
+
   /**
    * When an object turned unwell, and which changes came before. `key` is any path that the object has had, in which a
    * `*` may stand for what it is filed under, or `namespace/NAME`. It fails with `NOT_FOUND` if history has no such object.
@@ -161,6 +175,16 @@ export class Client {
   /** The registry's state and collections, and what this caller may do. */
   status(options?: CallOptions): Promise<Status> {
     return this.#transport.json({ route: 'status', options });
+  }
+
+  /** Whether a mirror has run, and what it records. */
+  mirror(options?: CallOptions): Promise<MirrorSummary> {
+    return this.#transport.json({ route: 'mirror', options });
+  }
+
+  /** The state of etcd, the journal and the consumers. It fails with `FORBIDDEN` unless the caller may read every path. */
+  report(options?: CallOptions): Promise<Report> {
+    return this.#transport.json({ route: 'report', options });
   }
 
   /** Writes one record. The request is never retried. */

@@ -21,8 +21,14 @@ export interface CallOptions {
   signal?: AbortSignal;
 }
 
+/** Asks for values that are safe to display. */
+export interface MaskOptions {
+  /** Where the caller is shown a credential, also give the value with a placeholder for it, under `masked`. */
+  masked?: boolean;
+}
+
 /** Trims values. */
-export interface FieldOptions {
+export interface FieldOptions extends MaskOptions {
   /** Return only these parts of each value, such as `status.phase`. The value's type does not show this. */
   fields?: readonly string[];
 }
@@ -82,14 +88,19 @@ export interface HistoryOptions extends CallOptions, QueryOptions {
 }
 
 /** What `diff` takes. */
-export interface DiffOptions extends CallOptions, ExceptOptions {
+export interface DiffOptions extends CallOptions, Omit<QueryOptions, 'fields'> {
   from: Point;
   /** Default: now. */
   to?: Point;
 }
 
+/** What `resolve` takes. Give at most one of `rev` and `at`. */
+export type ResolveOptions = Omit<GetOptions, keyof FieldOptions>;
+
 /** What `coverage` takes: one moment, or an interval, or neither for the present. */
-export interface CoverageOptions extends Omit<GetOptions, 'fields'> {
+export interface CoverageOptions extends ResolveOptions {
+  /** Only one of the kinds that share a collection, such as `jobs.batch`. */
+  kind?: string;
   /** 0 stands for all that was recorded. */
   since?: Point;
   until?: Point;
@@ -140,6 +151,8 @@ export interface WatchOptions extends CallOptions, ViewOptions, PollOptions {
   rev?: number;
   /** Called once connected, and whenever the stream turns live or stale. A lost connection is stale. */
   onStatus?: (status: Freshness) => void;
+  /** Called between reads from the connection. While its promise is pending, no more events are read. */
+  pace?: () => Promise<void> | undefined;
 }
 
 /** What every write takes. */

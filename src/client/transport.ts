@@ -28,7 +28,10 @@ export class GatewayError extends AnnalsError {
 
   /** @internal */
   constructor({ status, code, detail, field }: ProblemBody, headers?: Headers) {
-    super(code ?? codeOf(status), detail ?? `The server answered with HTTP ${status}. Check baseUrl and any proxy.`);
+    super(
+      code ?? codeOf(status),
+      detail ?? `The server answered with HTTP ${status}. Check the gateway's address and any proxy.`,
+    );
     this.name = 'GatewayError';
     this.status = status;
     this.field = field;

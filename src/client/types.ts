@@ -25,6 +25,7 @@ export type {
   InvalidRecord,
   KindInfo,
   KindStatus,
+  MirrorSummary,
   MissingNamespace,
   PrinterColumn,
   ResetMarker,
@@ -58,6 +59,8 @@ export type { PatchOperation } from '../text/index.ts';
 export interface Withholding {
   /** The value is secret and the caller may not read it. It is null, or for a Secret only the name and labels. */
   withheld?: true;
+  /** With the option `masked`: the values with placeholders for their credentials. Absent if they show none. */
+  masked?: { value?: unknown; previous?: unknown; before?: unknown; after?: unknown };
 }
 
 /** A record as read or written. */
@@ -85,6 +88,8 @@ export interface Freshness {
   reason?: string;
   /** The mirrored collections whose mirror is behind or dead. */
   stale: Staleness[];
+  /** It is stale because the gateway or its etcd does not answer, so that nothing at all is delivered. */
+  disconnected?: true;
 }
 
 /** How one record differs between two points. */
@@ -100,6 +105,8 @@ export interface Coverage {
   unrecorded: Unrecorded[];
   /** The mirror's outages that were under way at the end of the time asked about. */
   gaps: Gap[];
+  /** Set if the caller may see only these paths of the selection. */
+  visible?: string[];
   /** The times in which no audit event or admission review was received, so that changes have no `user`. Absent if none ever was. */
   unnamed?: Interval[];
   /** Set if the cluster did not have the selection's `namespace` then, and the caller may know that. */
@@ -181,5 +188,23 @@ export interface Status extends Freshness {
   /** Absent if the registry has no archive, and while etcd does not answer. */
   archive?: ArchiveSummary;
   collections: CollectionInfo[];
-  caller: { name: string; access: 'read' | 'write'; paths: string[]; namespaces?: string[]; secrets: boolean };
+  caller: {
+    name: string;
+    access: 'read' | 'write';
+    paths: string[];
+    namespaces?: string[];
+    secrets: boolean;
+    /** The caller may read every path. */
+    unlimited?: true;
+  };
+}
+
+/** The operator's report. It has the fields of the library's `RegistryStatus`, and etcd's addresses. */
+export interface Report {
+  prefix: string;
+  endpoints: string[];
+  rev: number;
+  /** What needs attention, each with what to do about it. */
+  warnings: string[];
+  [part: string]: unknown;
 }

@@ -32,7 +32,7 @@ export function watch<T>(
 async function follow<T>(
   transport: GatewayTransport,
   selection: Selection,
-  { onStatus, poll, ...query }: WatchOptions,
+  { onStatus, poll, pace, ...query }: WatchOptions,
   subscriber: Subscriber<StateEvent<T>>,
 ): Promise<void> {
   const left = new AbortController();
@@ -55,10 +55,10 @@ async function follow<T>(
     if (event === 'problem') throw new GatewayError(JSON.parse(data) as ProblemBody);
     if (id) cursor = id;
     if (event === 'heartbeat') {
-      const { state, since, reason, stale, interval } = JSON.parse(data) as Heartbeat;
+      const { state, since, reason, stale, disconnected, interval } = JSON.parse(data) as Heartbeat;
       silenceMs = interval * MISSED_HEARTBEATS;
       failures = 0;
-      report({ state, since, reason, stale });
+      report({ state, since, reason, stale, ...(disconnected && { disconnected }) });
     } else if (event === undefined) {
       subscriber.next(parseJson(data) as StateEvent<T>);
     }
@@ -94,6 +94,8 @@ async function follow<T>(
         if (isDone) return;
         signal.throwIfAborted();
         stopClock();
+        await pace?.();
+        signal.throwIfAborted();
         stopClock = after(silenceMs, giveUp);
       }
       if (!isDone) throw signal.reason ?? new AnnalsError('UNAVAILABLE', 'The connection to the gateway was lost.');
@@ -113,7 +115,7 @@ async function follow<T>(
     if (failure instanceof GatewayError && failure.status === 401 && !wasUnauthorized) wasUnauthorized = true;
     else if (!hasCode(failure, 'UNAVAILABLE', 'TIMEOUT', 'CLOSED')) throw failure;
     const since = status?.since ?? new Date().toISOString();
-    report({ state: 'stale', since, reason: failure.message, stale: status?.stale ?? [] });
+    report({ state: 'stale', since, reason: failure.message, stale: status?.stale ?? [], disconnected: true });
     await pause(retryDelay(failure, failures++), left.signal);
   }
 }

@@ -48,3 +48,9 @@ export function checkWhole(name: string, value: number | undefined, least = 0): 
     throw new AnnalsError('INVALID', `${name} must be a whole number from ${least}, not ${String(value)}.`);
   }
 }
+
+/** For `catch`: takes a refusal for no answer, where the answer would only have added detail. */
+export function unlessForbidden(error: unknown): undefined {
+  if (hasCode(error, 'FORBIDDEN')) return undefined;
+  throw error;
+}

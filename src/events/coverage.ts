@@ -52,3 +52,17 @@ export interface MissingNamespace {
   /** When it was deleted. Absent if the history up to that moment has no trace of it. */
   deleted?: string;
 }
+
+/** A registry's mirror. A gateway gives more than `hasRun` only to a caller who may read every path. */
+export interface MirrorSummary {
+  /** Whether a mirror has ever run on this prefix. */
+  hasRun: boolean;
+  /** The actor of the replica that leads. Absent while none runs. */
+  leader?: string | undefined;
+  /** The namespaces that it records. Empty for all of them. */
+  namespaces?: string[] | undefined;
+  /** The label selector of the objects that it records. Empty for all of them. */
+  labels?: string | undefined;
+  /** The objects that it cannot store, and why. */
+  problems?: { key: string; message: string }[] | undefined;
+}

@@ -7,7 +7,7 @@ import { AnnalsError } from '../errors/index.ts';
 import { type NodeBindings, whenClosed } from './environment.ts';
 
 /** How many costly reads of each kind run at once. The others wait in order of arrival. */
-const CONCURRENCY = { get: 16, list: 4, history: 8, activity: 4, diff: 2, why: 2, timeline: 2 };
+const CONCURRENCY = { get: 16, list: 4, history: 8, activity: 4, diff: 2, why: 2, timeline: 2, report: 1 };
 /** No new answer is begun while the answers that clients have yet to read take this many bytes. */
 const UNREAD_BYTES = 96 * 2 ** 20;
 /**

@@ -11,7 +11,7 @@ import type { Metrics } from './metrics.ts';
 import type { GatewayOptions } from './options.ts';
 
 /** Whether what a caller reads is current. */
-export type Freshness = Omit<ConnectionStatus, 'since'> & { since?: string };
+export type Freshness = Omit<ConnectionStatus, 'since'> & { since?: string; disconnected?: true };
 
 /** The current revision, where history begins, and how much of it is archived. */
 interface HistorySpan {
@@ -79,7 +79,7 @@ export class Cluster {
   freshness(grant: Grant, concerns: (path: string) => boolean = () => true): Freshness {
     const { since, reason } = this.#status;
     const stale = stalenessFor(grant, stalenessWithin(this.#status.stale, concerns));
-    if (!this.reachable) return { state: 'stale', since, reason, stale };
+    if (!this.reachable) return { state: 'stale', since, reason, stale, disconnected: true };
     const [first] = stale.toSorted((a, b) => a.since.localeCompare(b.since));
     if (!first) return { state: 'live', stale };
     const what = stale.length === 1 ? `${first.collection} is` : `${stale.length} collections are`;

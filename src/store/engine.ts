@@ -85,6 +85,8 @@ export interface Internals extends Pick<LiveParts, 'clock' | 'codec' | 'records'
   readonly requests: RequestLog;
   /** The name under which this connection writes. */
   readonly actor: string;
+  /** etcd's client URLs. */
+  readonly endpoints: readonly string[];
   sourceStates(options: CallOptions): Promise<Map<string, MirrorState>>;
   /** What a source has recorded. Undefined if it has never run. */
   coverage(source: RecordSource, options: CallOptions): Promise<Coverage[] | undefined>;
@@ -153,6 +155,7 @@ export async function openEngine(options: ConnectOptions, importer = false): Pro
     status$: monitorHealth(core),
     requests: new RequestLog(base),
     actor: base.settings.actor,
+    endpoints: base.settings.endpoints,
     archiveHoldUp: ({ signal }) => archiveHoldUp(journalParts, signal),
     publishHealth: async (signal = closing.signal) => options.metrics && publishHealth(engine, options.metrics, signal),
     sourceStates: (given) => sourceStates(core, given),

@@ -51,10 +51,10 @@ async function candidatesFor(cli: Invocation, program: Command, before: string[]
 async function pathsAt(cli: Invocation, typed: string): Promise<string[]> {
   const parent = typed.slice(0, typed.lastIndexOf('/') + 1);
   const upToNextSlash = (path: string): string => path.slice(0, path.indexOf('/', parent.length) + 1 || undefined);
-  const registry = await cli.connect({ readOnly: true, connectTimeout: TIMEOUT_MS, timeout: TIMEOUT_MS });
-  const roots = (await registry.collections()).map(({ root }) => `${root}/`);
+  const reader = await cli.reader({ readOnly: true, connectTimeout: TIMEOUT_MS, timeout: TIMEOUT_MS });
+  const roots = (await reader.collections()).map(({ root }) => `${root}/`);
   const longer = roots.filter((root) => root.startsWith(parent) && root !== parent);
   if (longer.length > 0) return longer.map(upToNextSlash);
-  const { items, invalid } = await registry.list(parent, { limit: MOST_RECORDS, aliases: true });
+  const { items, invalid } = await reader.list(parent, { limit: MOST_RECORDS, aliases: true });
   return [...items, ...invalid].map(({ key }) => upToNextSlash(key));
 }

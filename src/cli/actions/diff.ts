@@ -1,13 +1,14 @@
 import type { Selection } from '../../keys/index.ts';
 import { isEventPath, recordIdOf } from '../../kinds/index.ts';
 import type { Point } from '../../query/index.ts';
-import { type Difference, type HistoryOptions, isChange, type Registry } from '../../store/index.ts';
+import { type Difference, type HistoryOptions, isChange } from '../../store/index.ts';
 import { Exit } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { ChangePrinter, warnOfGaps } from '../records/changes.ts';
 import { checkCoverage } from '../records/coverage.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { describePoint } from '../records/points.ts';
+import type { Asked, Reader } from '../records/reader.ts';
 import { type SelectionFlags, subjectOf, withBothHalves } from '../records/subject.ts';
 import { note, warn } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
@@ -20,32 +21,31 @@ interface DiffFlags extends SelectionFlags {
 }
 
 /** The ids of the records that someone changed between two points. */
-async function changedBy(registry: Registry, selection: Selection, options: HistoryOptions): Promise<Set<string>> {
+async function changedBy(reader: Reader, selection: Selection, options: Asked<HistoryOptions>): Promise<Set<string>> {
   const ids = new Set<string>();
-  for await (const event of registry.history(selection, options)) if (isChange(event)) ids.add(recordIdOf(event.key));
+  for await (const event of reader.history(selection, options)) if (isChange(event)) ids.add(recordIdOf(event.key));
   return ids;
 }
 
 export async function diff(cli: Invocation, options: DiffFlags, path = ''): Promise<number> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');
   const { from, to, by } = options;
-  const registry = await cli.connect();
-  const subject = withBothHalves(await subjectOf(registry, path, options));
+  const reader = await cli.reader();
+  const subject = withBothHalves(await subjectOf(reader, path, options));
   const { selection, query } = subject;
-  await checkFreshness(cli, registry, selection, to);
+  await checkFreshness(cli, reader, selection, to);
   const isBackwards = to !== undefined && typeof from === typeof to && from > to;
   const span = isBackwards ? { since: to, until: from } : { since: from, until: to };
-  await checkCoverage(cli, registry, subject, span);
+  await checkCoverage(cli, reader, subject, span);
   using progress = new Progress('Comparing');
   const printer = new ChangePrinter(format);
-  const chosen =
-    by === undefined ? undefined : await changedBy(registry, selection, { ...span, by, signal: cli.signal });
+  const chosen = by === undefined ? undefined : await changedBy(reader, selection, { ...span, by, signal: cli.signal });
   // Events come and go by the hundred, and are no part of what was changed.
   const onChange = (change: Difference): unknown =>
     (isEventPath(change.key) && !subject.isEvents) ||
     chosen?.has(recordIdOf(change.key)) === false ||
     printer.add(change);
-  const result = await registry.diff(selection, { ...query, from, to, onChange, signal: cli.signal });
+  const result = await reader.diff(selection, { ...query, from, to, onChange, signal: cli.signal });
   progress.stop();
 
   const { invalid, gaps } = result;

@@ -24,17 +24,17 @@ interface EventsFlags {
 export async function events(cli: Invocation, options: EventsFlags, object?: string): Promise<void> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml');
   const { namespace, since, until, limit = DEFAULT_LIMIT, warnings: onlyWarnings } = options;
-  const registry = await cli.connect();
-  const { kind, name } = object === undefined ? {} : await subjectOf(registry, object, { namespace }, true);
+  const reader = await cli.reader();
+  const { kind, name } = object === undefined ? {} : await subjectOf(reader, object, { namespace }, true);
   if (object !== undefined && (!kind || isEventPath(kind.path))) {
     throw usageError(`${object} names no Kubernetes kind or object. Give KIND or KIND/NAME, as in pod/web-1 -n shop.`);
   }
   const search = { kind, name, namespace, since, until, limit, onlyWarnings, signal: cli.signal };
   const selection = eventsPathOf(search);
-  await checkFreshness(cli, registry, selection, until);
+  await checkFreshness(cli, reader, selection, until);
   const isKnownEmpty = await checkCoverage(
     cli,
-    registry,
+    reader,
     { selection, named: name !== undefined },
     { since: since ?? 0, until },
   );
@@ -42,7 +42,7 @@ export async function events(cli: Invocation, options: EventsFlags, object?: str
   const found = new FoundEvents();
   using progress = new Progress('Reading history');
   await findEvents(
-    registry,
+    reader,
     { ...search, onProgress: (rev) => progress.update(`Reading history: at revision ${rev}`) },
     found,
   );
@@ -53,6 +53,6 @@ export async function events(cli: Invocation, options: EventsFlags, object?: str
   warnOfGaps(found.gaps);
   if (!found.isComplete) note(`These are the newest ${limit}. For more, raise --limit, or give --until.`);
   if (lines.length === 0 && (await isKnownEmpty()) && format === 'table') {
-    note(`No Events.${await explainNamespace(cli, registry, namespace, until)}`);
+    note(`No Events.${await explainNamespace(cli, reader, namespace, until)}`);
   }
 }

@@ -1,12 +1,13 @@
-import { AnnalsError, hasCode } from '../../errors/index.ts';
+import { AnnalsError, hasCode, unlessForbidden } from '../../errors/index.ts';
 import { anyHomeOf, authorOf, companionOf, describeCascade, healthOf, problemsOf, textAt } from '../../kinds/index.ts';
-import { type Entry, isChange, type Registry } from '../../store/index.ts';
+import { type Entry, isChange } from '../../store/index.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { checkCoverage, explainNamespace } from '../records/coverage.ts';
 import { printEntry } from '../records/entries.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { type AsOf, resolveAsOf } from '../records/points.ts';
+import type { Reader } from '../records/reader.ts';
 import { type SelectionFlags, type Subject, subjectOf } from '../records/subject.ts';
 import { FORMATS, printData } from '../terminal/formats.ts';
 import { note } from '../terminal/output.ts';
@@ -17,20 +18,20 @@ const SEARCH_MS = 2000;
 
 export async function get(cli: Invocation, options: AsOf & SelectionFlags, path: string, name?: string): Promise<void> {
   const format = cli.format(...FORMATS);
-  const registry = await cli.connect();
-  const subject = await subjectOf(registry, name === undefined ? path : `${path}/${name}`, options);
-  const rev = await resolveAsOf(cli, registry, options);
+  const reader = await cli.reader();
+  const subject = await subjectOf(reader, name === undefined ? path : `${path}/${name}`, options);
+  const rev = await resolveAsOf(cli, reader, options);
   const [entry] = await Promise.all([
-    find(cli, registry, subject, rev),
-    checkFreshness(cli, registry, subject.selection, options.at),
+    find(cli, reader, subject, rev),
+    checkFreshness(cli, reader, subject.selection, options.at),
   ]);
   if (entry && format === 'manifest') {
     const { manifestAt } = await import('../records/past-manifests.ts');
-    return printData('yaml', await manifestAt(cli, registry, entry, rev));
+    return printData('yaml', await manifestAt(cli, reader, entry, rev));
   }
   if (entry && format !== 'manifest')
-    return printEntry(format, entry, format === 'table' ? await nodeHealth(cli, registry, entry, rev) : undefined);
-  const moved = await findMoved(cli, registry, subject, rev);
+    return printEntry(format, entry, format === 'table' ? await nodeHealth(cli, reader, entry, rev) : undefined);
+  const moved = await findMoved(cli, reader, subject, rev);
   if (moved) {
     const where = `The object ${rev === undefined ? 'is' : 'was then'} filed under ${moved.key}`;
     // A script that names a path gets that path or nothing.
@@ -39,50 +40,44 @@ export async function get(cli: Invocation, options: AsOf & SelectionFlags, path:
     return printEntry(format, moved);
   }
   const at = options.at ?? rev;
-  const isKnownEmpty = await checkCoverage(cli, registry, { ...subject, named: true }, { at });
+  const isKnownEmpty = await checkCoverage(cli, reader, { ...subject, named: true }, { at });
   const absence = (await isKnownEmpty())
     ? `${subject.typed} ${rev === undefined ? 'does not exist' : `did not exist at revision ${rev}`}.`
     : `There is no record of ${subject.typed}, so it is not known whether it ${rev === undefined ? 'exists' : 'existed'}.`;
   const why =
-    (await explainAbsence(cli, registry, subject, rev)) ||
-    (await explainNamespace(cli, registry, options.namespace, at));
+    (await explainAbsence(cli, reader, subject, rev)) || (await explainNamespace(cli, reader, options.namespace, at));
   throw new AnnalsError('NOT_FOUND', absence + why);
 }
 
 async function find(
   cli: Invocation,
-  registry: Registry,
+  reader: Reader,
   { selection, named, typed }: Subject,
   rev: number | undefined,
 ): Promise<Entry | undefined> {
   const options = { rev, signal: cli.signal };
   const listing = `${cli.command} list ${typed}`;
   if (!named) {
-    const key = await registry.key(String(selection)).catch(async (error: unknown) => {
+    await reader.checkKey(String(selection)).catch(async (error: unknown) => {
       if (!hasCode(error, 'INVALID')) throw error;
       // If the path is not a valid selection either, this call throws the error that says why.
-      await registry.staleness(selection);
+      await reader.staleness(selection);
       const why = selection === typed ? error.message : `${typed} is not one record.`;
       throw usageError(`${why}\nGive a full path or KIND/NAME -n NAMESPACE, or list the records: ${listing}`);
     });
-    if (typeof selection === 'string') return registry.get(key, options);
+    if (typeof selection === 'string') return reader.get(selection, options);
   }
-  const { items, invalid } = await registry.list(selection, { ...options, limit: 2 });
+  const { items, invalid } = await reader.list(selection, { ...options, limit: 2 });
   const [first, second] = [...items, ...invalid];
   if (second) throw usageError(`${typed} names several records. Give one of the paths from: ${listing}`);
   // Only `get` tells the user, and says why a record cannot be read.
-  return first && ((await registry.get(first.key, options)) ?? items[0]);
+  return first && ((await reader.get(first.key, options)) ?? items[0]);
 }
 
 /** A node's health, from both of its records, with the reasons if it is unwell. Undefined for anything else. */
-async function nodeHealth(
-  cli: Invocation,
-  registry: Registry,
-  entry: Entry,
-  rev?: number,
-): Promise<string | undefined> {
+async function nodeHealth(cli: Invocation, reader: Reader, entry: Entry, rev?: number): Promise<string | undefined> {
   const path = companionOf(entry.key);
-  const other = path && (await registry.get(path, { rev, signal: cli.signal }));
+  const other = path && (await reader.get(path, { rev, signal: cli.signal }).catch(unlessForbidden));
   if (!other) return undefined;
   const { label } = healthOf(entry.key, entry.value, healthOf(other.key, other.value));
   const reasons = [entry, other].flatMap(({ key, value }) => problemsOf(key, value)).map(({ reason }) => reason);
@@ -92,17 +87,17 @@ async function nodeHealth(
 /** The pod or workload that a full path names, if it has moved to or from that path and is filed elsewhere at `rev`. */
 async function findMoved(
   { signal }: Invocation,
-  registry: Registry,
+  reader: Reader,
   { selection, named }: Subject,
   rev: number | undefined,
 ): Promise<Entry | undefined> {
   const path = String(selection);
   const anywhere = named ? undefined : anyHomeOf(path);
-  const [found] = anywhere ? (await registry.list(anywhere, { rev, limit: 1, signal })).items : [];
+  const [found] = anywhere ? (await reader.list(anywhere, { rev, limit: 1, signal })).items : [];
   if (!found) return undefined;
   const limited = AbortSignal.any([signal, AbortSignal.timeout(SEARCH_MS)]);
   try {
-    for await (const event of registry.history(path, { reverse: true, follow: false, signal: limited })) {
+    for await (const event of reader.history(path, { reverse: true, follow: false, signal: limited })) {
       const uid = isChange(event) && textAt(event.value ?? event.previous, 'metadata.uid');
       if (uid && uid === textAt(found.value, 'metadata.uid')) return found;
     }
@@ -113,10 +108,10 @@ async function findMoved(
 }
 
 /** Says when a record was deleted or where it moved, and how to see its last value. Empty if that is unknown. */
-async function explainAbsence(cli: Invocation, registry: Registry, subject: Subject, until?: number): Promise<string> {
+async function explainAbsence(cli: Invocation, reader: Reader, subject: Subject, until?: number): Promise<string> {
   const signal = AbortSignal.any([cli.signal, AbortSignal.timeout(SEARCH_MS)]);
   try {
-    for await (const event of registry.history(subject.selection, { until, reverse: true, signal })) {
+    for await (const event of reader.history(subject.selection, { until, reverse: true, signal })) {
       if (event.type === 'gap') continue;
       if (event.type !== 'delete') break;
       if (event.movedTo) return ` It moved to ${event.movedTo}.`;

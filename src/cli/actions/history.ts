@@ -1,9 +1,9 @@
 import { readFile, rename, writeFile } from 'node:fs/promises';
-import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
+import { AnnalsError, hasCode, messageOf, unlessForbidden } from '../../errors/index.ts';
 import { isBesideHistory, isChange } from '../../events/index.ts';
 import { isEventPath } from '../../kinds/index.ts';
 import type { Point } from '../../query/index.ts';
-import type { HistoryOptions, Registry, StreamEvent } from '../../store/index.ts';
+import type { HistoryOptions, StreamEvent } from '../../store/index.ts';
 import { parseCursor } from '../../store/internal.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
@@ -12,6 +12,7 @@ import { checkCoverage, explainNamespace } from '../records/coverage.ts';
 import { eventPrinter, isRoutineUpdate } from '../records/events.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { type Folded, rolloutPrinter } from '../records/history-table.ts';
+import type { Reader } from '../records/reader.ts';
 import { type SelectionFlags, subjectOf, withBothHalves } from '../records/subject.ts';
 import { explainUnnamed, mayBeMirrored } from '../records/unnamed.ts';
 import { drained, finishOutput, note, print } from '../terminal/output.ts';
@@ -36,17 +37,17 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
     throw usageError('--since is later than --until. Swap them.');
   }
   const after = cursorFile === undefined ? options.after : await readCursor(cursorFile);
-  const registry = await cli.connect();
+  const reader = await cli.reader();
   const interval = describeInterval(since, until);
-  const subject = withBothHalves(await subjectOf(registry, path, options));
+  const subject = withBothHalves(await subjectOf(reader, path, options));
   const { selection, query, kind, name } = subject;
   const folds = format === 'table' && !options.all;
   const isPlain = [after, cursorFile, by, reverse, options.selector, options.where].every((flag) => flag === undefined);
   if (folds && isPlain && kind && subject.isEvents && !subject.named) return events(cli, options);
-  await checkFreshness(cli, registry, selection, until);
+  await checkFreshness(cli, reader, selection, until);
   const start = after === undefined || reverse ? since : parseCursor(after).rev;
-  const isKnownEmpty = await checkCoverage(cli, registry, subject, { since: start ?? 0, until });
-  const present = cursorFile === undefined ? undefined : await registry.resolve({ signal });
+  const isKnownEmpty = await checkCoverage(cli, reader, subject, { since: start ?? 0, until });
+  const present = cursorFile === undefined ? undefined : await reader.resolve({ signal });
   if (since instanceof Date || until instanceof Date) note(`Changes${interval}`);
 
   const folded: Folded = { routine: 0, underRollouts: 0 };
@@ -59,7 +60,7 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   let lacksUsers = false;
   using progress = new Progress('Reading history');
   try {
-    for await (last of registry.history(selection, { ...query, ...span, by, follow, signal })) {
+    for await (last of reader.history(selection, { ...query, ...span, by, follow, signal })) {
       progress.update(`Reading history: at revision ${last.rev}`);
       if (folds && 'key' in last && isEventPath(last.key) && (!subject.isEvents || last.type === 'delete')) {
         foldedEvents += Number(last.type === 'create');
@@ -84,17 +85,17 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
     note(`${count(folded.underRollouts, 'change')} folded under rollouts. --all shows them.`);
   if (folded.routine > 0) note(`${count(folded.routine, 'status-only update')} folded away. --all shows them.`);
   else if (shown === 0 && (await isKnownEmpty()) && format === 'table') {
-    const why = await explainNamespace(cli, registry, options.namespace, until);
+    const why = await explainNamespace(cli, reader, options.namespace, until);
     note(`No changes${last?.type === 'gap' ? ' on record' : ''}${interval}.${why}`);
   }
-  if (by === undefined ? lacksUsers && format === 'table' : await mayBeMirrored(registry, selection))
-    await explainUnnamed(cli, registry, { since: start, until, by });
+  if (by === undefined ? lacksUsers && format === 'table' : await mayBeMirrored(reader, selection))
+    await explainUnnamed(cli, reader, { since: start, until, by });
   const inNamespace = options.namespace === undefined ? '' : ` -n ${shellWord(options.namespace)}`;
   if (foldedEvents > 0)
     note(`${count(foldedEvents, 'Kubernetes Event')} folded away. See: ${cli.command} events${inNamespace}`);
   if (format === 'table' && isPlain && kind && name !== undefined && !subject.isEvents && limit === Infinity) {
     const search = { kind, name, namespace: options.namespace, since, until };
-    await printEventsAbout(cli, registry, search, `${cli.command} events ${subject.typed}`);
+    await printEventsAbout(cli, reader, search, `${cli.command} events ${subject.typed}`);
   }
   if (last && shown === limit && !present) note(`Continue with --after ${shellWord(last.cursor)}`);
   if (cursorFile === undefined || !present) return;
@@ -108,18 +109,20 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
 /** `command` shows all the Events, and is suggested if these are only the newest. */
 async function printEventsAbout(
   cli: Invocation,
-  registry: Registry,
+  reader: Reader,
   search: Omit<EventSearch, 'limit'>,
   command: string,
 ): Promise<void> {
   const found = new FoundEvents();
   const signal = AbortSignal.any([cli.signal, AbortSignal.timeout(EVENT_SEARCH_MS)]);
   // The history has been printed. A search that fails or takes too long only stays incomplete.
-  await findEvents(registry, { ...search, limit: MOST_EVENTS, signal }, found).catch(() => cli.signal.throwIfAborted());
+  await findEvents(reader, { ...search, limit: MOST_EVENTS, signal }, found).catch(() => cli.signal.throwIfAborted());
   if (found.folder.lines.length > 0) print();
   printEvents(found.folder.lines, false);
-  const lacking = await registry.unrecorded(eventsPathOf(search), { at: search.until, signal: cli.signal });
-  const reason = lacking.find(({ kind, partial }) => kind && !partial)?.reason;
+  const asked = { at: search.until, signal: cli.signal };
+  const coverage = await reader.coverage(eventsPathOf(search), asked).catch(unlessForbidden);
+  if (!coverage) return note('You may not see the Kubernetes Events about it.');
+  const reason = coverage.unrecorded.find(({ kind, partial }) => kind && !partial)?.reason;
   if (reason) note(`Kubernetes Events were not recorded: ${reason}.`);
   else if (!found.isComplete) note(`For older Kubernetes Events: ${command}`);
 }

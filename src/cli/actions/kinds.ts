@@ -1,5 +1,3 @@
-import { listKinds } from '../../insight/kinds.ts';
-import { mirrorStatus } from '../../sync/mirror/status.ts';
 import type { Invocation } from '../invocation.ts';
 import { printItems } from '../terminal/items.ts';
 import { note, print } from '../terminal/output.ts';
@@ -8,11 +6,12 @@ import { safe } from '../terminal/text.ts';
 
 export async function kinds(cli: Invocation): Promise<void> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');
-  const [registry, options] = [await cli.connect(), { signal: cli.signal }];
-  const [all, mirror] = await Promise.all([listKinds(registry, options), mirrorStatus(registry, options)]);
+  const reader = await cli.reader();
+  const [all, mirror] = await Promise.all([reader.kinds(), reader.mirror()]);
   if (format === 'name') for (const { name } of all) print(safe(name));
   else if (format !== 'table') await printItems(format, all);
-  else if (all.length === 0) note('No mirror has run on this prefix, so no kind is recorded.');
+  else if (all.length === 0)
+    note(mirror.hasRun ? 'You may see no recorded kind.' : 'No mirror has run on this prefix, so no kind is recorded.');
   else {
     printTable(
       ['NAME', 'SHORT NAMES', 'RECORDED'],
@@ -27,7 +26,7 @@ export async function kinds(cli: Invocation): Promise<void> {
       ]),
     );
   }
-  const { namespaces = [], labels } = mirror?.scope ?? {};
+  const { namespaces = [], labels } = mirror;
   if (namespaces.length > 0) note(`Only these namespaces are recorded: ${namespaces.join(', ')}.`);
   if (labels) note(`Only objects with these labels are recorded: ${labels}.`);
 }

@@ -1,12 +1,12 @@
 import { once } from '../../async/index.ts';
-import { metKinds } from '../../insight/kinds.ts';
 import { healthOf, isEventPath, type ObjectHealth, rootOf, tableOf } from '../../kinds/index.ts';
-import type { Entry, ListOptions, ListResult, ListSummary, PrinterColumn, Registry } from '../../store/index.ts';
+import type { Entry, ListOptions, ListResult, ListSummary, PrinterColumn } from '../../store/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { checkCoverage, explainNamespace } from '../records/coverage.ts';
 import { printEntries } from '../records/entries.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { type AsOf, resolveAsOf } from '../records/points.ts';
+import type { Reader } from '../records/reader.ts';
 import { type SelectionFlags, subjectOf } from '../records/subject.ts';
 import { FORMATS } from '../terminal/formats.ts';
 import { note, warn } from '../terminal/output.ts';
@@ -25,18 +25,18 @@ interface Listing {
 export async function list(cli: Invocation, options: ListFlags, path = ''): Promise<void> {
   const format = cli.format(...FORMATS);
   const { at, limit, after, aliases } = options;
-  const registry = await cli.connect();
-  const subject = await subjectOf(registry, path, options);
+  const reader = await cli.reader();
+  const subject = await subjectOf(reader, path, options);
   const { selection, query, typed } = subject;
-  const rev = await resolveAsOf(cli, registry, options);
-  await checkFreshness(cli, registry, selection, at);
-  const isKnownEmpty = after === undefined ? await checkCoverage(cli, registry, subject, { at: at ?? rev }) : undefined;
+  const rev = await resolveAsOf(cli, reader, options);
+  await checkFreshness(cli, reader, selection, at);
+  const isKnownEmpty = after === undefined ? await checkCoverage(cli, reader, subject, { at: at ?? rev }) : undefined;
 
   const manifests = format === 'manifest' ? await import('../records/past-manifests.ts') : undefined;
   const isOfAllKinds = ['', 'resource'].includes(path) && limit === undefined && after === undefined;
-  if (manifests && isOfAllKinds) return manifests.printPastManifests(cli, registry, subject, rev);
+  if (manifests && isOfAllKinds) return manifests.printPastManifests(cli, reader, subject, rev);
 
-  const { entries, summary } = await open(registry, selection, {
+  const { entries, summary } = await open(reader, selection, {
     ...query,
     rev,
     limit,
@@ -45,10 +45,8 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
     signal: cli.signal,
   });
   const now = Math.min(at instanceof Date ? at.getTime() : Infinity, currentTime());
-  const healthAt = healthReader((root) => registry.scan(root, { rev: summary().rev, signal: cli.signal }));
-  const kinds = once(
-    async () => new Map((await metKinds(registry, { signal: cli.signal })).map((kind) => [kind.path, kind])),
-  );
+  const healthAt = healthReader((root) => reader.scan(root, { rev: summary().rev, signal: cli.signal }));
+  const kinds = once(async () => new Map((await reader.kinds()).map((kind) => [kind.path, kind])));
   const printerAt = async (key: string): Promise<PrinterColumn[] | undefined> =>
     rootOf(key) === 'resource' ? (await kinds()).get(tableOf(key))?.columns : undefined;
   let events = 0;
@@ -58,7 +56,7 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
       else yield entry;
     }
   }
-  const manifestOf = (entry: Entry): Promise<object> => manifests!.manifestAt(cli, registry, entry, summary().rev);
+  const manifestOf = (entry: Entry): Promise<object> => manifests!.manifestAt(cli, reader, entry, summary().rev);
   const foldsEvents = (format === 'table' || format === 'manifest') && !subject.isEvents;
   const printed = await printEntries(format, foldsEvents ? shown() : entries, summary, {
     now,
@@ -74,9 +72,7 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
   if (next) note(`There are more. Continue with --after ${shellWord(next)}`);
   if (events > 0) note(`${count(events, 'Kubernetes Event')} left out. \`${cli.command} events\` shows them.`);
   if (printed + events > 0 || (await isKnownEmpty?.()) === false || format !== 'table') return;
-  note(
-    `No records match${typed && ` ${typed}`}.${await explainNamespace(cli, registry, options.namespace, at ?? rev)}`,
-  );
+  note(`No records match${typed && ` ${typed}`}.${await explainNamespace(cli, reader, options.namespace, at ?? rev)}`);
 }
 
 /** Looks up the health of records. It reads a collection once, at the first request, and keeps no values. */
@@ -95,11 +91,11 @@ function healthReader(
   };
 }
 
-async function open(registry: Registry, ...[selection, options]: Parameters<Registry['list']>): Promise<Listing> {
-  if (options?.limit === undefined) {
-    const scan = registry.scan(selection, options);
+async function open(reader: Reader, ...[selection, options]: Parameters<Reader['list']>): Promise<Listing> {
+  if (options.limit === undefined) {
+    const scan = reader.scan(selection, options);
     return { entries: scan, summary: () => scan.summary! };
   }
-  const { items, ...summary } = await registry.list(selection, options);
+  const { items, ...summary } = await reader.list(selection, options);
   return { entries: items, summary: () => summary };
 }

@@ -3,6 +3,7 @@ import type { PurgeReport } from '../../store/index.ts';
 import { readText } from '../../sync/manifests/text.ts';
 import { Exit, usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
+import { readerOf } from '../records/reader.ts';
 import { givenQuery, type SelectionFlags, subjectOf } from '../records/subject.ts';
 import { printData } from '../terminal/formats.ts';
 import { print, warn } from '../terminal/output.ts';
@@ -61,7 +62,7 @@ export async function purge(cli: Invocation, options: PurgeFlags, path?: string)
   checkIntended(path ?? '*', givenQuery(options));
   const search = containing === undefined ? undefined : await searchFor(cli, containing);
   const registry = await cli.connect();
-  const { selection, query, typed } = await subjectOf(registry, path ?? '', options);
+  const { selection, query, typed } = await subjectOf(readerOf(registry, cli.signal), path ?? '', options);
   const tests = [compileQuery(query), search].filter((test) => test !== undefined);
   if (!dryRun) await cli.nameTarget(registry);
 

@@ -8,6 +8,7 @@ import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { ChangePrinter, warnOfGaps } from '../records/changes.ts';
 import { describePoint } from '../records/points.ts';
+import { readerOf } from '../records/reader.ts';
 import { type Subject, subjectOf } from '../records/subject.ts';
 import { note } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
@@ -38,9 +39,10 @@ export async function restore(cli: Invocation, flags: RestoreFlags, path?: strin
     ? cli.format('table', 'json', 'jsonl', 'yaml')
     : cli.format('table', 'json', 'jsonl', 'yaml', 'name', 'manifest');
   const registry = await cli.connect();
-  const subject = await subjectOf(registry, path ?? '', flags);
+  const reader = readerOf(registry, cli.signal);
+  const subject = await subjectOf(reader, path ?? '', flags);
   if (format === 'manifest')
-    return (await import('./sets/restore.ts')).printRestoreManifests(cli, registry, subject, flags);
+    return (await import('./sets/restore.ts')).printRestoreManifests(cli, reader, subject, flags);
   if (flags.apply) return (await import('./sets/restore.ts')).restoreInCluster(cli, registry, subject, flags);
   if (subject.query.where.length > 0)
     throw usageError(`A ${subject.kind!.kind} is restored in the cluster. Pass --apply.`);

@@ -1,6 +1,8 @@
 import { AnnalsError, hasCode } from '../../errors/index.ts';
 import { formatDuration } from '../../query/index.ts';
+import type { JournalStatus } from '../../store/index.ts';
 import { formatBytes } from '../../text/index.ts';
+import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { printData } from '../terminal/formats.ts';
 import { note } from '../terminal/output.ts';
@@ -14,9 +16,21 @@ interface RetentionFlags {
   archiveMaxBytes?: number;
 }
 
-export async function retention(cli: Invocation, flags: RetentionFlags): Promise<void> {
-  const { maxAge, maxBytes, archiveMaxBytes } = flags;
-  const format = cli.format('table', 'json', 'jsonl', 'yaml');
+/** The limits, and whether there is an archive. */
+type Limits = Pick<JournalStatus, 'retention' | 'archive'>;
+
+async function readThroughGateway(cli: Invocation, flags: RetentionFlags): Promise<Limits> {
+  if (Object.keys(flags).length > 0) {
+    throw usageError(
+      'Changing the limits needs etcd, and cannot be done through a gateway. Name etcd with --endpoints.',
+    );
+  }
+  const report = await (await cli.reader()).report();
+  if ('full' in report) return report.full.journal;
+  throw new AnnalsError('FORBIDDEN', 'The limits are shown only to those who may read every path.');
+}
+
+async function applyInEtcd(cli: Invocation, { maxAge, maxBytes, archiveMaxBytes }: RetentionFlags): Promise<Limits> {
   const { signal } = cli;
   const registry = await cli.connect();
   const { archive, oldest } = await registry.journal.status({ signal });
@@ -36,7 +50,15 @@ export async function retention(cli: Invocation, flags: RetentionFlags): Promise
     const { rev } = (await registry.journal.status({ signal })).oldest;
     if (rev > oldest.rev) note(`Dropped the history up to revision ${rev}.`);
   }
-  const limits = await registry.journal.retention({ signal });
+  return { retention: await registry.journal.retention({ signal }), archive };
+}
+
+export async function retention(cli: Invocation, flags: RetentionFlags): Promise<void> {
+  const format = cli.format('table', 'json', 'jsonl', 'yaml');
+  const { retention: limits, archive } = await (cli.server === undefined ? applyInEtcd : readThroughGateway)(
+    cli,
+    flags,
+  );
   if (format !== 'table') return printData(format, limits);
   const columns = {
     'MAX-AGE': formatDuration(limits.maxAge * 1000),

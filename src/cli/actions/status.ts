@@ -1,12 +1,13 @@
-import { listKinds } from '../../insight/kinds.ts';
+import type { Status } from '../../client/index.ts';
+import type { MirrorSummary } from '../../events/index.ts';
 import { formatDuration } from '../../query/index.ts';
 import type { ArchiveStatus, ConsumerStatus, KindStatus, RegistryStatus } from '../../store/index.ts';
-import { type MirrorStatus, mirrorStatus } from '../../sync/mirror/status.ts';
 import { formatBytes } from '../../text/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { checkFreshness } from '../records/freshness.ts';
-import { printData } from '../terminal/formats.ts';
-import { print, warn } from '../terminal/output.ts';
+import type { Reader } from '../records/reader.ts';
+import { type DataFormat, printData } from '../terminal/formats.ts';
+import { note, print, warn } from '../terminal/output.ts';
 import { type Cell, printTable } from '../terminal/table.ts';
 import { count } from '../terminal/text.ts';
 import { formatAge, formatInstant } from '../terminal/time.ts';
@@ -14,31 +15,52 @@ import { describeContents, describeLimits, describeRevision } from './archive/de
 
 export async function status(cli: Invocation): Promise<void> {
   const format = cli.format('table', 'json', 'jsonl', 'yaml');
-  const registry = await cli.connect();
-  const { signal } = cli;
-  const [own, mirror, kinds] = await Promise.all([
-    registry.status({ signal }),
-    mirrorStatus(registry, { signal }),
-    listKinds(registry, { signal }),
-  ]);
-  const problems = mirror?.problems.map(({ key, message }) => `${key} is not mirrored. ${message}`) ?? [];
+  const reader = await cli.reader();
+  const report = await reader.report();
+  if ('full' in report) await printFull(format, reader, report.full, report.endpoints.join());
+  else await printLimited(format, report.limited);
+  if (cli.globals.requireFresh || 'limited' in report) await checkFreshness(cli, reader, '');
+}
+
+/** What a gateway tells a user who may not read every path. */
+async function printLimited(format: DataFormat | 'table', status: Status): Promise<void> {
+  if (format !== 'table') return printData(format, status);
+  const { cluster, clusters, rev, oldest, caller } = status;
+  const paths = caller.paths.includes('') ? 'everything' : caller.paths.join(', ');
+  printFacts({
+    Cluster: `${cluster}, revision ${rev ?? 'unknown'}`,
+    ...(clusters.length > 1 && { Clusters: clusters.join(', ') }),
+    History: oldest ? `from ${describeRevision({ time: undefined, ...oldest })}` : 'unknown',
+    User: caller.name,
+    'May read': caller.namespaces ? `${paths} in the namespaces ${caller.namespaces.join(', ')}` : paths,
+  });
+  note('The state of etcd, the journal and the consumers is shown only to those who may read every path.');
+}
+
+async function printFull(
+  format: DataFormat | 'table',
+  reader: Reader,
+  own: RegistryStatus,
+  endpoints: string,
+): Promise<void> {
+  const [mirror, kinds] = await Promise.all([reader.mirror(), reader.kinds()]);
+  const problems = mirror.problems?.map(({ key, message }) => `${key} is not mirrored. ${message}`) ?? [];
   const unrecorded = kinds.flatMap(({ name, unrecorded: reason }) => (reason ? { kind: name, reason } : []));
-  const report = { ...own, mirrorLeader: mirror?.leader, unrecorded, warnings: [...own.warnings, ...problems] };
+  const report = { ...own, mirrorLeader: mirror.leader, unrecorded, warnings: [...own.warnings, ...problems] };
   if (format === 'table') {
-    const overview = Object.entries({
-      ...overviewOf(report, mirror, (await cli.target()).endpoints),
-      ...overviewOfKinds(kinds),
-    });
-    printTable(
-      undefined,
-      overview.map(([name, fact]) => [{ text: name, style: 'bold' }, fact]),
-    );
+    printFacts({ ...overviewOf(report, mirror, endpoints), ...overviewOfKinds(kinds) });
     printSection(['MEMBER', 'ENDPOINT', 'VERSION', 'SIZE', 'STATE'], memberRows(report));
     printSection(['COLLECTION', 'RECORDS', 'MIRROR', 'SINCE'], collectionRows(report));
     printSection(['CONSUMER', 'KIND', 'FOLLOWS', 'RUN BY', 'LAG', 'FAILURE'], report.consumers.map(consumerRow));
   } else await printData(format, report);
   for (const warning of report.warnings) warn(warning);
-  if (cli.globals.requireFresh) await checkFreshness(cli, registry, '');
+}
+
+function printFacts(facts: Record<string, string>): void {
+  printTable(
+    undefined,
+    Object.entries(facts).map(([name, fact]) => [{ text: name, style: 'bold' }, fact]),
+  );
 }
 
 function printSection(headings: readonly string[], rows: readonly Cell[][]): void {
@@ -48,7 +70,7 @@ function printSection(headings: readonly string[], rows: readonly Cell[][]): voi
 
 function overviewOf(
   { prefix, rev, journal, etcd }: RegistryStatus,
-  mirror: MirrorStatus | undefined,
+  mirror: MirrorSummary,
   endpoints: string,
 ): Record<string, string> {
   const { oldest, span, keeper, retention, changes, bytes, baseBytes, unsealed, archive } = journal;
@@ -74,7 +96,7 @@ function overviewOf(
       ? overviewOfArchive(archive)
       : { Archive: `none${short && '; `annals archive set` keeps more history'}` }),
     Keeper: keeper ? `${keeper.actor}, for ${formatAge(keeper.since)}` : 'none',
-    Mirror: mirror?.leader ?? (mirror ? 'not running' : 'none'),
+    Mirror: mirror.leader ?? (mirror.hasRun ? 'not running' : 'none'),
     etcd: `${size}${quota}, ${compacted[compaction]}`,
   };
 }

@@ -1,4 +1,4 @@
-import { timeline, why as explain, type Why } from '../../insight/index.ts';
+import type { Why } from '../../insight/index.ts';
 import { key } from '../../keys/index.ts';
 import { describeBlindSpot, markdownOf } from '../../kinds/index.ts';
 import type { Point } from '../../query/index.ts';
@@ -23,9 +23,9 @@ export async function why(cli: Invocation, options: WhyFlags, object?: string, n
   const { namespace, at, since } = options;
   if (object === undefined && namespace === undefined)
     throw usageError('Name what to explain: KIND/NAME -n NAMESPACE, or only -n NAMESPACE.');
-  const registry = await cli.connect();
+  const reader = await cli.reader();
   const typed = name === undefined ? object : `${object}/${name}`;
-  const subject = typed === undefined ? undefined : await subjectOf(registry, typed, { namespace }, true);
+  const subject = typed === undefined ? undefined : await subjectOf(reader, typed, { namespace }, true);
   if (subject?.kind && !subject.named)
     throw usageError(`Name one object, as in ${typed}/NAME, or give only -n NAMESPACE.`);
   if (subject?.kind?.namespaced && namespace === undefined)
@@ -34,7 +34,7 @@ export async function why(cli: Invocation, options: WhyFlags, object?: string, n
 
   const { signal } = cli;
   using progress = new Progress('Reading history');
-  const answer = await explain(registry, path, {
+  const answer = await reader.why(path, {
     at,
     since,
     signal,
@@ -42,7 +42,7 @@ export async function why(cli: Invocation, options: WhyFlags, object?: string, n
   });
   const lanes =
     format === 'markdown'
-      ? await timeline(registry, path, { at: answer.rev, since: new Date(answer.from), signal })
+      ? await reader.timeline(path, { at: answer.rev, since: new Date(answer.from), signal })
       : undefined;
   progress.stop();
   if (cli.globals.requireFresh) requireFresh(cli, answer);

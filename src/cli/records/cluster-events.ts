@@ -2,9 +2,10 @@ import { isChange } from '../../events/index.ts';
 import { withoutCredentials } from '../../insight/credentials.ts';
 import { encodeSegment } from '../../keys/index.ts';
 import { type ClusterEvent, concerns, EventFolder, EVENTS, objectOfEvent, readEvent } from '../../kinds/index.ts';
-import type { Gap, HistoryOptions, Registry } from '../../store/index.ts';
+import type { Gap, HistoryOptions } from '../../store/index.ts';
 import { printTable } from '../terminal/table.ts';
 import { formatInstant, formatTime, formatZone } from '../terminal/time.ts';
+import type { Reader } from './reader.ts';
 import type { Subject } from './subject.ts';
 
 /** Clusters keep an Event for an hour by default, and some for three. It cannot be stored later than that. */
@@ -34,7 +35,7 @@ export function eventsPathOf({ kind, namespace }: Pick<EventSearch, 'kind' | 'na
 }
 
 /** Reads Events from history, newest first, so it finds those that the cluster has dropped too. */
-export async function findEvents(registry: Registry, search: EventSearch, found: FoundEvents): Promise<void> {
+export async function findEvents(reader: Reader, search: EventSearch, found: FoundEvents): Promise<void> {
   const { kind, name, since, until, limit, onlyWarnings, signal } = search;
   // An Event is stored after it happened, and after an outage much later. Its own times, in whole seconds, decide.
   const [first, last] = [
@@ -42,7 +43,7 @@ export async function findEvents(registry: Registry, search: EventSearch, found:
     until instanceof Date ? until.getTime() : Infinity,
   ];
   const stored = { since, until: until instanceof Date ? new Date(last + LONGEST_LIFE_MS) : until };
-  for await (const change of registry.history(eventsPathOf(search), { ...stored, reverse: true, signal })) {
+  for await (const change of reader.history(eventsPathOf(search), { ...stored, reverse: true, signal })) {
     search.onProgress?.(change.rev);
     if (change.type === 'gap' && !change.trimmed && Date.parse(change.from) <= last) found.gaps.unshift(change);
     if (!isChange(change) || change.type === 'delete') continue;

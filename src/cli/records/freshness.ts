@@ -1,11 +1,12 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
 import type { Point } from '../../query/index.ts';
-import type { Registry, Staleness } from '../../store/index.ts';
+import type { Staleness } from '../../store/index.ts';
 import { listNames } from '../../text/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { warn } from '../terminal/output.ts';
 import { formatAge, formatInstant } from '../terminal/time.ts';
+import type { Reader } from './reader.ts';
 
 /** Warns that what is shown may be out of date, or under `--require-fresh` fails. */
 export function reportStale(cli: Invocation, message: string): void {
@@ -16,12 +17,12 @@ export function reportStale(cli: Invocation, message: string): void {
 /** Reports the stale collections of a selection. If `point` is a time, it reports those that were stale then. */
 export async function checkFreshness(
   cli: Invocation,
-  registry: Registry,
+  reader: Reader,
   selection: Selection,
   point?: Point,
 ): Promise<void> {
   const at = point instanceof Date ? point : undefined;
-  const stale = await registry.staleness(selection, { at, signal: cli.signal });
+  const stale = await reader.staleness(selection, { at, signal: cli.signal });
   if (stale.length > 0) reportStale(cli, describeStaleness(stale, at));
 }
 

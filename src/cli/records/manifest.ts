@@ -1,11 +1,13 @@
+import type { Entry } from '../../client/types.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import type { MirroredObject } from '../../keys/index.ts';
 import { applicablePart, isKubeObject, withheldFields } from '../../kinds/index.ts';
-import type { Entry } from '../../store/index.ts';
 import { count } from '../terminal/text.ts';
 
 /** The reason why a record cannot be given to kubectl, or undefined if it can. */
-export function obstacleTo({ key, value, owner, encrypted }: Entry): AnnalsError | undefined {
+export function obstacleTo({ key, value, owner, encrypted, withheld }: Entry): AnnalsError | undefined {
+  if (withheld)
+    return new AnnalsError('REFUSED', `You may not read the values of ${key}, so applying it would wipe them.`);
   if (!isKubeObject(value) || !value.apiVersion || !value.kind || (owner && key.startsWith('endpoint/'))) {
     return new AnnalsError('INVALID', `${key} is not an object that kubectl can apply. Use -o yaml.`);
   }

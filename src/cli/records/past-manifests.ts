@@ -1,10 +1,11 @@
-import type { Entry, Registry } from '../../store/index.ts';
+import type { Entry } from '../../store/index.ts';
 import { manifestOf as pastManifestOf, manifestsOf } from '../../sync/restore/manifests.ts';
 import { pastObjectOf, readPast } from '../../sync/restore/past.ts';
 import type { Invocation } from '../invocation.ts';
 import { toYaml } from '../terminal/formats.ts';
 import { drained, note, warn, write } from '../terminal/output.ts';
 import { manifestOf } from './manifest.ts';
+import type { Reader } from './reader.ts';
 import type { Subject } from './subject.ts';
 
 /** Says how many objects of each kind are left to their controllers. */
@@ -16,12 +17,12 @@ export function noteLeftToControllers(counts: [kind: string, count: number][]): 
 /** Prints the objects that a restore would write, in its order. */
 export async function printPastManifests(
   cli: Invocation,
-  registry: Registry,
+  reader: Reader,
   { selection, query }: Subject,
   rev: number | undefined,
 ): Promise<void> {
-  const past = await readPast(registry, selection, { ...query, rev, signal: cli.signal });
-  for await (const { manifest, warning } of manifestsOf(registry, past, cli.signal)) {
+  const past = await readPast(reader, selection, { ...query, rev, signal: cli.signal });
+  for await (const { manifest, warning } of manifestsOf(reader, past, cli.signal)) {
     if (warning) warn(warning);
     if (manifest) write(`---\n${await toYaml(manifest)}`);
     await drained();
@@ -33,13 +34,13 @@ export async function printPastManifests(
 /** The manifest of one record, as of a revision. It warns of what the manifest alone cannot do. */
 export async function manifestAt(
   cli: Invocation,
-  registry: Registry,
+  reader: Reader,
   entry: Entry,
   rev: number | undefined,
 ): Promise<object> {
   const plain = manifestOf(entry);
   const one = pastObjectOf(entry);
-  const { manifest = plain, warning } = one ? await pastManifestOf(registry, one, { rev, signal: cli.signal }) : {};
+  const { manifest = plain, warning } = one ? await pastManifestOf(reader, one, { rev, signal: cli.signal }) : {};
   if (warning) warn(warning);
   return manifest;
 }

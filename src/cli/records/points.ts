@@ -1,7 +1,8 @@
-import type { Point, Registry } from '../../store/index.ts';
+import type { Point } from '../../store/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { note } from '../terminal/output.ts';
 import { currentTime, formatInstant } from '../terminal/time.ts';
+import type { Reader } from './reader.ts';
 
 /** `--rev` and `--at`, of which at most one is given. */
 export interface AsOf {
@@ -10,9 +11,9 @@ export interface AsOf {
 }
 
 /** The revision that the options name, if any. For a time, a note tells the user which revision was found. */
-export async function resolveAsOf(cli: Invocation, registry: Registry, { rev, at }: AsOf): Promise<number | undefined> {
+export async function resolveAsOf(cli: Invocation, reader: Reader, { rev, at }: AsOf): Promise<number | undefined> {
   if (!(at instanceof Date)) return at ?? rev;
-  const found = await registry.resolve({ at, signal: cli.signal });
+  const found = await reader.resolve({ at, signal: cli.signal });
   note(`As of ${describePoint(at, found.rev)}`);
   return found.rev;
 }

@@ -1,15 +1,15 @@
 import { hasCode } from '../../errors/index.ts';
 import type { KindInfo } from '../../events/index.ts';
-import { metKinds } from '../../insight/kinds.ts';
 import { builtInDefinitions } from '../../keys/built-in.ts';
 import { type Definition, encodeSegment, filter, NONE, type Selection } from '../../keys/index.ts';
 import { ANY, decodeSegment, parsePath } from '../../keys/path.ts';
 import { companionOf, findKind, isEventPath, resolveKind, workloadSegment } from '../../kinds/index.ts';
 import { findByName, fullNameOf } from '../../query/index.ts';
-import type { CollectionInfo, Registry } from '../../store/index.ts';
+import type { CollectionInfo } from '../../store/index.ts';
 import { usageError } from '../exit.ts';
 import { note } from '../terminal/output.ts';
 import { shellWord } from '../terminal/text.ts';
+import type { Reader } from './reader.ts';
 
 /** The options that narrow a command's path. */
 export interface SelectionFlags {
@@ -44,13 +44,13 @@ type Found = Pick<Subject, 'selection' | 'named' | 'kind' | 'name'>;
  * as `pod/web` is never taken for a path.
  */
 export async function subjectOf(
-  registry: Registry,
+  reader: Reader,
   path: string,
   options: SelectionFlags,
   isKind = false,
 ): Promise<Subject> {
   const { namespace, selector, where = [] } = options;
-  const found = await locate(registry, path, namespace, isKind);
+  const found = await locate(reader, path, namespace, isKind);
   const workload = found.named ? undefined : otherWorkloadOf(found.kind);
   const words = [...(path === '' ? [] : [path]), ...(namespace === undefined ? [] : ['-n', namespace])];
   return {
@@ -67,19 +67,14 @@ export function withBothHalves(subject: Subject): Subject {
   return other ? { ...subject, selection: [String(subject.selection), other] } : subject;
 }
 
-async function locate(
-  registry: Registry,
-  path: string,
-  namespace: string | undefined,
-  isKind: boolean,
-): Promise<Found> {
+async function locate(reader: Reader, path: string, namespace: string | undefined, isKind: boolean): Promise<Found> {
   const segments = parsePath(path);
   const asPath = { selection: namespace === undefined ? path : filter.inNamespace(namespace, path), named: false };
   const [kind, name] = segments;
   if (kind === undefined || segments.length > 2 || segments.includes(ANY)) return asPath;
   if (namespace === undefined && !isKind && isPlainPath(kind, name)) return asPath;
 
-  const collections = await registry.collections();
+  const collections = await reader.collections();
   if (name !== undefined && collections.some(({ root }) => root === segments.join('/'))) return asPath;
   const own = collections.find(({ root }) => root.split('/')[0] === kind && !isBuiltInRoot(kind));
   if (own && (namespace === undefined || own.root !== kind)) return asPath;
@@ -87,13 +82,13 @@ async function locate(
   // A user's collection comes first. So does a built-in one, unless -n shows that a kind of the same name is meant.
   const isRoot =
     own !== undefined || (root !== undefined && (namespace === undefined || root.segments.includes('namespace')));
-  const info = own ? undefined : await kindNamed(registry, kind, !isRoot);
+  const info = own ? undefined : await kindNamed(reader, kind, !isRoot);
   const shape = info ? shapeOf(info, collections) : root;
   if (!shape) {
-    if (collections.every((collection) => collection.root.split('/')[0] !== kind)) await refuseUnknown(registry, path);
+    if (collections.every((collection) => collection.root.split('/')[0] !== kind)) await refuseUnknown(reader, path);
     return asPath;
   }
-  if (root && !own && !info && namespace !== undefined) await mentionNamesake(registry, kind);
+  if (root && !own && !info && namespace !== undefined) await mentionNamesake(reader, kind);
 
   if (name === undefined) {
     if (namespace !== undefined && !shape.segments.includes('namespace')) {
@@ -121,9 +116,9 @@ async function locate(
 }
 
 /** Throws the store's error for a path in no collection. Where kinds are recorded, it also says where to look them up. */
-async function refuseUnknown(registry: Registry, path: string): Promise<void> {
-  if ((await metKinds(registry)).length === 0) return;
-  await registry.staleness(path).catch((error: unknown) => {
+async function refuseUnknown(reader: Reader, path: string): Promise<void> {
+  if ((await reader.kinds()).length === 0) return;
+  await reader.staleness(path).catch((error: unknown) => {
     throw hasCode(error, 'INVALID')
       ? usageError(`${error.message}\nNor is it a kind. \`annals kinds\` lists those.`)
       : error;
@@ -131,17 +126,17 @@ async function refuseUnknown(registry: Registry, path: string): Promise<void> {
 }
 
 /** A built-in collection, such as `route`, hides a custom kind of the same name. */
-async function mentionNamesake(registry: Registry, root: string): Promise<void> {
-  const namesake = findByName(await metKinds(registry), root);
+async function mentionNamesake(reader: Reader, root: string): Promise<void> {
+  const namesake = findByName(await reader.kinds(), root);
   if (namesake)
     note(`${root} is a collection of Annals. For the kind ${namesake.kind}, write ${fullNameOf(namesake)}.`);
 }
 
 /** The kind that a name means. Only with `mayBeCustom` is the registry asked which kinds its mirror has met. */
-async function kindNamed(registry: Registry, typed: string, mayBeCustom: boolean): Promise<KindInfo | undefined> {
+async function kindNamed(reader: Reader, typed: string, mayBeCustom: boolean): Promise<KindInfo | undefined> {
   const builtIn = findKind(ENDPOINTS.test(typed) ? 'endpointslices' : typed);
   if (builtIn) return { ...builtIn, path: builtIn.root };
-  return mayBeCustom ? resolveKind(await metKinds(registry), decodeSegment(typed)) : undefined;
+  return mayBeCustom ? resolveKind(await reader.kinds(), decodeSegment(typed)) : undefined;
 }
 
 function shapeOf({ path, namespaced }: KindInfo, collections: readonly CollectionInfo[]): Shape {

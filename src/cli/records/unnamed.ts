@@ -1,18 +1,19 @@
+import { builtInDefinitions } from '../../keys/built-in.ts';
 import type { Selection } from '../../keys/index.ts';
-import { mirrorSource } from '../../keys/mirror-source.ts';
 import type { Point } from '../../query/index.ts';
-import type { Registry } from '../../store/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { note, warn } from '../terminal/output.ts';
 import { formatInstant, formatTime } from '../terminal/time.ts';
+import type { Reader } from './reader.ts';
 
 const MOST_STRETCHES = 3;
 
 /** Whether a mirror has run, and the selection reaches beyond the collections that users write themselves. */
-export async function mayBeMirrored(registry: Registry, selection: Selection): Promise<boolean> {
-  const own = registry.internals.definitions().filter(({ source }) => !source);
+export async function mayBeMirrored(reader: Reader, selection: Selection): Promise<boolean> {
+  const mirrored = new Set(builtInDefinitions.filter(({ source }) => source).map(({ root }) => root));
+  const own = (await reader.collections()).filter(({ root }) => !mirrored.has(root));
   const isOwn = typeof selection === 'string' && own.some(({ root }) => `${selection}/`.startsWith(`${root}/`));
-  return !isOwn && (await registry.notes.get(mirrorSource.settingsNote)) !== undefined;
+  return !isOwn && (await reader.mirror()).hasRun;
 }
 
 /**
@@ -21,10 +22,10 @@ export async function mayBeMirrored(registry: Registry, selection: Selection): P
  */
 export async function explainUnnamed(
   cli: Invocation,
-  registry: Registry,
+  reader: Reader,
   { since, until, by }: { since?: Point | undefined; until?: Point | undefined; by?: string | undefined },
 ): Promise<void> {
-  const unnamed = await registry.unnamed({ since, until, signal: cli.signal });
+  const unnamed = await reader.unnamed({ since, until, signal: cli.signal });
   if (!unnamed) {
     const advice =
       'No Kubernetes users are on record, so --by matched only actors and field managers. See `annals audit --help`.';

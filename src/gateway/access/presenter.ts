@@ -34,6 +34,13 @@ function masked<T extends Pick<Entry, 'key'>>(record: T): T {
   return { ...record, [older]: before, [newer]: after, ...(fields.patch && { patch: patchBetween(before, after) }) };
 }
 
+/** The record, with the masked forms of its values beside them if they have credentials. */
+function withMasked<T extends Pick<Entry, 'key'>>(record: T): T {
+  const hidden: Shown = masked(record);
+  if (hidden === record) return record;
+  return { ...record, masked: Object.fromEntries(VALUES.map((name) => [name, hidden[name]])) };
+}
+
 /** What a request asks of values. */
 export interface ValueQuery {
   fields?: readonly string[];
@@ -41,6 +48,8 @@ export interface ValueQuery {
   where?: readonly string[];
   /** Paths whose records are left out. */
   except?: readonly string[];
+  /** A caller who is shown credentials also gets the values without them. */
+  masked?: boolean;
 }
 
 /**
@@ -55,6 +64,7 @@ export class Presenter {
   readonly #grant: Grant;
   readonly #pick: ((value: unknown) => unknown) | undefined;
   readonly #conditions: Predicate | undefined;
+  readonly #withMasked: boolean;
   readonly #byValue: boolean;
   readonly #except: string[][];
   readonly #secretRoots: string[];
@@ -65,6 +75,7 @@ export class Presenter {
     this.#grant = grant;
     this.#pick = fields && fieldPicker(fields);
     this.#conditions = compileQuery({ labels, where });
+    this.#withMasked = query.masked === true;
     this.#byValue = where !== undefined;
     this.#except = except.map(parsePath);
     this.#secretRoots = collections.filter(({ encrypted }) => encrypted).map(({ root }) => `${root}/`);
@@ -76,6 +87,7 @@ export class Presenter {
       labels,
       where,
       except,
+      this.#withMasked,
       this.#secretRoots,
     ]);
   }
@@ -88,7 +100,8 @@ export class Presenter {
     const outlined = key.startsWith('secret/');
     // If conditions applied to a withheld value, a caller could find the value by guessing.
     if (withheld && (this.#byValue || (this.#conditions && !outlined))) return undefined;
-    const visible = this.#grant.secrets || withheld ? stored : masked(stored);
+    const revealed = this.#withMasked ? withMasked : (whole: T): T => whole;
+    const visible = withheld ? stored : this.#grant.secrets ? revealed(stored) : masked(stored);
     const record = this.#conditions ? underConditions(visible, this.#conditions) : visible;
     if (!record || (!withheld && !this.#pick && this.#grant.unlimited)) return record;
 

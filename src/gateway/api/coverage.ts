@@ -2,10 +2,24 @@ import * as z from 'zod';
 import { listKinds } from '../../insight/kinds.ts';
 import { missingNamespace } from '../../insight/namespaces.ts';
 import { key, NONE } from '../../keys/index.ts';
-import { gapFor, unrecordedFor } from '../access/freshness.ts';
-import { answer, checkReached, operation } from './operation.ts';
+import { gapFor, stalenessFor, unrecordedFor } from '../access/freshness.ts';
+import { intersect, patternOfCollection } from '../access/grant.ts';
+import { reaches } from '../access/selection.ts';
+import { answer, type ApiCall, checkReached, operation, requestedPatterns } from './operation.ts';
 import { asOf, exclusive, point, selecting } from './parameters.ts';
 import { json } from './responses.ts';
+
+/** Whether the caller may see less than the request selects. */
+async function isNarrowed(call: ApiCall<{ path?: string[]; namespace?: string }>): Promise<boolean> {
+  const { namespace } = call.query;
+  const collections = await call.cluster.collections();
+  const parts = requestedPatterns(call).flatMap((pattern) => {
+    if (namespace === undefined) return [pattern];
+    const reached = collections.filter((collection) => reaches(pattern, collection, namespace));
+    return reached.map((collection) => intersect(pattern, patternOfCollection(collection, namespace)!)!);
+  });
+  return parts.some((part) => !call.grant.allows(part.join('/')));
+}
 
 /** `GET /v1/coverage/PATH` */
 export const getCoverage = operation({
@@ -19,6 +33,7 @@ export const getCoverage = operation({
       path: selecting.path,
       namespace: selecting.namespace,
       ...asOf,
+      kind: z.string().min(1).optional().describe('Only one of the kinds that share a collection, such as jobs.batch.'),
       since: point.optional().describe('Ask about the time from this point on. 0 is all that was recorded.'),
       until: point.optional().describe('Ask about the time up to this point.'),
     })
@@ -26,15 +41,17 @@ export const getCoverage = operation({
   returns: 'Coverage',
   async handle(call) {
     const { grant, cluster, query } = call;
-    const { since, until, namespace } = query;
+    const { since, until, namespace, kind } = query;
     await checkReached(call, 'rev', query.rev);
-    return answer('get', call, async ({ selection }, signal) => {
+    // Two requests may be narrowed to the same paths, and then share an answer unless this tells them apart.
+    const asked = { ...query, isNarrowed: await isNarrowed(call) };
+    return answer('get', { ...call, query: asked }, async ({ selection }, signal) => {
       const { registry } = cluster;
       const at = query.at ?? query.rev;
       const end = at ?? until;
       const mayKnow = namespace !== undefined && grant.allows(key.namespace(namespace).path);
       const [unrecorded, gaps, missing, unnamed] = await Promise.all([
-        registry.unrecorded(selection, { at, since, until, signal }),
+        registry.unrecorded(selection, { at, since, until, kind, signal }),
         typeof end === 'number' ? [] : registry.internals.gapsOpenAt(selection, { at: end, signal }),
         mayKnow ? missingNamespace(registry, namespace, { at: end, signal }) : undefined,
         since === undefined ? undefined : registry.unnamed({ since, until, signal }),
@@ -42,10 +59,27 @@ export const getCoverage = operation({
       const shown = {
         unrecorded: unrecordedFor(grant, unrecorded) ?? [],
         gaps: gaps.flatMap((gap) => gapFor(grant, gap) ?? []),
+        visible: asked.isNarrowed ? selection.map(String) : undefined,
       };
       return Buffer.from(JSON.stringify({ ...shown, unnamed, missingNamespace: missing }));
     });
   },
+});
+
+/** `GET /v1/staleness/PATH` */
+export const getStaleness = operation({
+  id: 'staleness',
+  method: 'GET',
+  route: 'staleness',
+  takes: 'selection',
+  summary: 'List the collections of a selection whose mirror is behind or dead, or was at a time.',
+  query: z.strictObject({ path: selecting.path, namespace: selecting.namespace, at: asOf.at }),
+  returns: 'Staleness',
+  handle: (call) =>
+    answer('get', call, async ({ selection }, signal) => {
+      const stale = await call.cluster.registry.staleness(selection, { at: call.query.at, signal });
+      return Buffer.from(JSON.stringify({ items: stalenessFor(call.grant, stale) }));
+    }),
 });
 
 /** `GET /v1/kinds` */

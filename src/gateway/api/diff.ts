@@ -3,7 +3,7 @@ import { AnnalsError } from '../../errors/index.ts';
 import { printJson } from '../../text/index.ts';
 import { gapFor, unrecordedFor } from '../access/freshness.ts';
 import { answer, checkReached, operation } from './operation.ts';
-import { point, selecting } from './parameters.ts';
+import { filtering, masked, point, selecting } from './parameters.ts';
 import { jsonWithList } from './responses.ts';
 
 /** A diff has no pages, so it is refused if its records or its JSON take more bytes than this. */
@@ -20,6 +20,8 @@ export const getDiff = operation({
     ...selecting,
     from: point.describe('A revision, a time or a duration ago.'),
     to: point.optional().describe('The same. Default: now.'),
+    ...filtering,
+    masked,
   }),
   returns: 'Diff',
   async handle(call) {

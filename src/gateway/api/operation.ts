@@ -58,14 +58,22 @@ export function operation<Query extends z.ZodObject>(declaration: Operation<Quer
   return declaration as unknown as Operation;
 }
 
+/** The paths that a request selects. If the query has `path` parameters, an empty path in the URL is not everything. */
+export function requestedPatterns({
+  pattern,
+  query,
+}: Pick<ApiCall<{ path?: string[] }>, 'pattern' | 'query'>): Pattern[] {
+  const { path: more = [] } = query;
+  return [...(pattern.length > 0 || more.length === 0 ? [pattern] : []), ...more.map(parsePath)];
+}
+
 /** Narrows a request's selection to its caller's permissions. Streams pass `future`: see `permittedSelection`. */
 export async function permittedRead(
   { pattern, query, grant, cluster }: ApiCall<{ path?: string[]; namespace?: string } & ValueQuery>,
   future = false,
 ): Promise<PermittedRead> {
-  const { path: more = [], namespace } = query;
-  // If the query has `path` parameters, an empty path in the URL does not select everything.
-  const patterns = [...(pattern.length > 0 || more.length === 0 ? [pattern] : []), ...more.map(parsePath)];
+  const { namespace } = query;
+  const patterns = requestedPatterns({ pattern, query });
   const collections = await cluster.collections();
   const touches = (path: string): boolean =>
     patterns.some((each) => {

@@ -14,6 +14,7 @@ import {
   exclusive,
   filtering,
   flag,
+  masked,
   point,
   selecting,
   trimming,
@@ -82,7 +83,7 @@ export const listRecords = operation({
   takes: 'selection',
   summary: 'List records in path order. All pages are of one revision.',
   query: z
-    .strictObject({ ...selecting, ...asOf, ...filtering, ...trimming, aliases, ...paging })
+    .strictObject({ ...selecting, ...asOf, ...filtering, ...trimming, masked, aliases, ...paging })
     .check(exclusive('rev', 'at')),
   returns: 'ListResult',
   async handle(call) {
@@ -135,6 +136,7 @@ export const getHistory = operation({
     follow: flag('For one key: also give its changes under the paths that it moved from and to. Default true.'),
     ...filtering,
     ...trimming,
+    masked,
     ...paging,
   }),
   returns: 'History',

@@ -71,6 +71,9 @@ export const trimming = {
   ).transform((lists) => lists?.flatMap((list) => list.split(','))),
 };
 
+/** The parameter that asks for values with their credentials hidden, beside the real ones. */
+export const masked = flag('Where a value has credentials, also give it with placeholders for them, under `masked`.');
+
 /** Parameters that select by value. */
 export const filtering = {
   labels: z

@@ -8,7 +8,7 @@ import { permittedSelection } from '../access/selection.ts';
 import { invalid, RequestError } from '../problem.ts';
 import { readBody } from './body.ts';
 import { type ApiCall, checkReached, operation } from './operation.ts';
-import { asOf, changing, exclusive, trimming, whole, withField } from './parameters.ts';
+import { asOf, changing, exclusive, masked, trimming, whole, withField } from './parameters.ts';
 import { json } from './responses.ts';
 
 /** Compression, here or in a proxy, marks an ETag as weak. The revision in a weak tag is still exact. */
@@ -100,7 +100,7 @@ export const getRecord = operation({
   route: 'kv',
   takes: 'key',
   summary: 'Read one record. Its ETag is its revision.',
-  query: z.strictObject({ ...asOf, ...trimming }).check(exclusive('rev', 'at')),
+  query: z.strictObject({ ...asOf, ...trimming, masked }).check(exclusive('rev', 'at')),
   headers: { 'If-None-Match': 'Answer 304 if the record is still at this revision.' },
   returns: 'Entry',
   async handle(call) {

@@ -9,12 +9,14 @@ import type { GatewayLimits } from '../options.ts';
 import { busy, invalid, RequestError } from '../problem.ts';
 import type { Streams } from '../stream/streams.ts';
 import { getActivity } from './activity.ts';
-import { getCoverage, getKinds } from './coverage.ts';
+import { getCoverage, getKinds, getStaleness } from './coverage.ts';
 import { getDiff } from './diff.ts';
 import type { Operation } from './operation.ts';
 import { getHistory, listRecords } from './pages.ts';
 import { parseQuery, withField } from './parameters.ts';
+import { getPosition } from './position.ts';
 import { deleteRecord, getRecord, putRecord } from './records.ts';
+import { getMirror, getReport } from './report.ts';
 import { getStatus } from './status.ts';
 import { watchRecords } from './watch.ts';
 import { getTimeline, getWhy } from './why.ts';
@@ -29,11 +31,15 @@ export const operations = [
   getDiff,
   getActivity,
   getCoverage,
+  getStaleness,
+  getPosition,
   getWhy,
   getTimeline,
   watchRecords,
   getKinds,
+  getMirror,
   getStatus,
+  getReport,
 ];
 
 interface Parts {

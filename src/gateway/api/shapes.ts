@@ -9,6 +9,11 @@ const value = z.unknown().optional();
 const mark = z.literal(true).optional();
 const withheld = mark.describe('The value is secret and the caller may not read it.');
 
+const masked = z
+  .object({ value, previous: value, before: value, after: value })
+  .optional()
+  .describe('If asked for: the values with placeholders for their credentials. Absent if they have none.');
+
 const user = z.object({
   name: text,
   groups: z.array(text).optional(),
@@ -37,6 +42,7 @@ const written = {
   aliasOf: text.optional(),
   encrypted: mark,
   withheld,
+  masked,
 };
 
 const invalidRecord = { key: text, rev, code: text, error: text };
@@ -53,7 +59,13 @@ const parts = z
   .array(z.object({ path: text, since: time, reason: text }))
   .describe('Set if only these paths are stale.');
 const stale = z.array(z.object({ collection: text, since: time, reason: text, parts: parts.optional() }));
-const freshness = { state: z.enum(['live', 'stale']), since: time.optional(), reason: text.optional(), stale };
+const freshness = {
+  state: z.enum(['live', 'stale']),
+  since: time.optional(),
+  reason: text.optional(),
+  stale,
+  disconnected: mark.describe('It is stale because etcd does not answer.'),
+};
 const unrecordedParts = z.array(
   z.object({
     path: text,
@@ -218,6 +230,7 @@ export const shapes = {
         users: z.array(user).optional(),
         encrypted: mark,
         withheld,
+        masked,
       }),
     ),
     invalid: z.array(z.object(invalidRecord)),
@@ -227,6 +240,7 @@ export const shapes = {
   Coverage: z.object({
     unrecorded: unrecordedParts,
     gaps: z.array(z.object(gap)).describe("The mirror's outages that were under way at the end of that time."),
+    visible: z.array(text).optional().describe('Set if the caller may see only these paths of the selection.'),
     unnamed: z
       .array(z.object({ from: time, to: time }))
       .optional()
@@ -236,6 +250,31 @@ export const shapes = {
       .optional()
       .describe('Set if the cluster did not have the `namespace` then, and the caller may know that.'),
   }),
+  Staleness: z.object({ items: stale }),
+  Position: z.object({ rev, cursor: text }),
+  Mirror: z.object({
+    hasRun: z.boolean(),
+    leader: text.optional().describe(FOR_UNLIMITED),
+    namespaces: z.array(text).optional().describe(FOR_UNLIMITED),
+    labels: text.optional().describe(FOR_UNLIMITED),
+    problems: z
+      .array(z.object({ key: text, message: text }))
+      .optional()
+      .describe(FOR_UNLIMITED),
+  }),
+  Report: z
+    .object({
+      prefix: text,
+      endpoints: z.array(text),
+      rev,
+      etcd: z.object({}),
+      journal: z.object({}),
+      mirror: z.array(z.object({ collection: text, state: text })),
+      collections: z.array(z.object({ collection: text, records: z.int() })),
+      consumers: z.array(z.object({ name: text, kind: text })),
+      warnings: z.array(text),
+    })
+    .describe('What `registry.status()` gives in the library.'),
   Kinds: z.object({
     items: z.array(
       z.object({
@@ -290,6 +329,7 @@ export const shapes = {
       paths: z.array(text),
       namespaces: z.array(text).optional(),
       secrets: z.boolean(),
+      unlimited: mark.describe('The caller may read every path.'),
     }),
   }),
   Problem: z.object({

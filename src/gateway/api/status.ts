@@ -24,7 +24,7 @@ export const getStatus = operation({
       ...span,
       archive: span.archive && archiveFor(grant, span.archive),
       collections: collections.filter((each) => grant.narrow([]).some((pattern) => reaches(pattern, each))),
-      caller: { name, access, paths, namespaces, secrets },
+      caller: { name, access, paths, namespaces, secrets, unlimited: grant.unlimited || undefined },
     });
   },
 });

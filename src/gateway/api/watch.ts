@@ -2,7 +2,18 @@ import * as z from 'zod';
 import { parseCursor } from '../../store/internal.ts';
 import { checkCursor, isIssuedFor, OTHER_PERMISSIONS } from '../access/cursors.ts';
 import { checkReached, operation, permittedRead } from './operation.ts';
-import { aliases, cursor, exclusive, filtering, flag, selecting, trimming, whole, withField } from './parameters.ts';
+import {
+  aliases,
+  cursor,
+  exclusive,
+  filtering,
+  flag,
+  masked,
+  selecting,
+  trimming,
+  whole,
+  withField,
+} from './parameters.ts';
 
 /** `GET /v1/watch/PATH` */
 export const watchRecords = operation({
@@ -20,6 +31,7 @@ export const watchRecords = operation({
       once: flag('End the stream, with a message named done, once it has caught up with the present.'),
       ...filtering,
       ...trimming,
+      masked,
       aliases,
     })
     .check(exclusive('rev', 'after'), exclusive('rev', 'initial')),

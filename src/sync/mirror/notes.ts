@@ -1,3 +1,4 @@
+import { PROBLEMS_NOTE } from '../../insight/mirror.ts';
 import type { RestMapping } from '../../k8s/index.ts';
 import { mirrorSource } from '../../keys/mirror-source.ts';
 import { type CoverageMark, notesOfSource } from '../../store/internal.ts';
@@ -10,7 +11,7 @@ export const notes = {
   /** The start of the name of a note on coverage. A collection's path and a target's name follow. */
   coverage: mirrorSource.coverageNotes,
   /** The current problems. */
-  problems: 'mirroring/problems',
+  problems: PROBLEMS_NOTE,
   /** The start of the name of a {@link WatchPosition}. The target's name follows. */
   position: 'mirroring/position/',
 } as const;

@@ -1,10 +1,10 @@
+import { hasCode } from '../../errors/index.ts';
 import { applicablePart, textAt, withheldFields } from '../../kinds/index.ts';
-import type { Registry } from '../../store/index.ts';
 import type { Fields } from '../../text/index.ts';
 import { describeObjectId } from '../apply/identity.ts';
 import { someOf } from '../apply/plan.ts';
 import { isPlainAccount } from './makers.ts';
-import { isRetained, type Past, type PastObject, volumeOf } from './past.ts';
+import { isRetained, type Past, type PastObject, type PastSource, volumeOf } from './past.ts';
 
 type AsOf = { rev: number | undefined; signal?: AbortSignal | undefined };
 
@@ -15,10 +15,18 @@ export interface PastManifest {
 }
 
 /** A claim names its retained volume, so that it cannot be bound to an empty one instead. */
-export async function manifestOf(registry: Registry, one: PastObject, asOf: AsOf): Promise<PastManifest> {
+export async function manifestOf(registry: PastSource, one: PastObject, asOf: AsOf): Promise<PastManifest> {
   const manifest = applicablePart(one.object, one.authored);
-  if (!isRetained(await volumeOf(registry, one.object, asOf))) return { manifest };
   const volumeName = textAt(one.object, 'spec.volumeName');
+  try {
+    if (!isRetained(await volumeOf(registry, one.object, asOf))) return { manifest };
+  } catch (error) {
+    if (!hasCode(error, 'FORBIDDEN')) throw error;
+    const warning =
+      `${describeObjectId(one)} was bound to the volume ${volumeName}, which you may not see. If that is retained, set ` +
+      'spec.volumeName, or the claim gets an empty volume.';
+    return { manifest, warning };
+  }
   const warning =
     `${describeObjectId(one)} names its retained volume ${volumeName}. Once the claim has been deleted, a new one stays ` +
     'pending until the volume is freed. `annals restore --apply` does that.';
@@ -26,7 +34,11 @@ export async function manifestOf(registry: Registry, one: PastObject, asOf: AsOf
 }
 
 /** The objects that a restore would write, in its order. */
-export async function* manifestsOf(registry: Registry, past: Past, signal?: AbortSignal): AsyncGenerator<PastManifest> {
+export async function* manifestsOf(
+  registry: PastSource,
+  past: Past,
+  signal?: AbortSignal,
+): AsyncGenerator<PastManifest> {
   for (const one of past.stages.flat()) {
     if (isPlainAccount(one.object)) continue;
     const leftOut = (why: string): PastManifest => ({ warning: `Left out: ${one.key}, since ${why}.` });

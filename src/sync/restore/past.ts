@@ -4,7 +4,14 @@ import { groupKind } from '../../k8s/objects.ts';
 import { encodeSegment, NONE, type Selection } from '../../keys/index.ts';
 import { mirrorSource } from '../../keys/mirror-source.ts';
 import { anyHomeOf, isKubeObject, pathOfKind, textAt } from '../../kinds/index.ts';
-import { type Entry, isChange, type ListSummary, type Registry } from '../../store/index.ts';
+import {
+  type Entry,
+  isChange,
+  type ListSummary,
+  type ReadOptions,
+  type Scan,
+  type StreamEvent,
+} from '../../store/index.ts';
 import { identityOf, objectIdOf } from '../apply/identity.ts';
 import { inStages, mapConcurrently, rankOf } from '../apply/order.ts';
 import type { ObjectId } from '../apply/types.ts';
@@ -20,11 +27,18 @@ const MOST_OWNERS = 16;
 /** These records hold a part of an object, or are merged from several. */
 const DERIVED = /^(endpoint|node\/status|subnet|cluster|ingress\/status|resource\/Event)\//;
 
+/** The reads that finding the past takes. A registry has them. */
+export interface PastSource {
+  get(path: string, options: ReadOptions): Promise<Entry | undefined>;
+  scan(selection: Selection, options: ReadOptions & { labels?: string; where?: string[] }): Scan;
+  history(path: string, options: { since: number; signal?: AbortSignal }): AsyncIterable<StreamEvent>;
+}
+
 /** An object as a record has it. */
 export interface PastObject extends ObjectId, Pick<Entry, 'authored'> {
   key: string;
   object: NamedObject;
-  /** It is a Secret whose values were not stored. */
+  /** It is a Secret whose values were not stored, or were kept back by a gateway. */
   isWithheld: boolean;
   /** It runs once, and has ended, then or since. */
   hasRun: boolean;
@@ -43,16 +57,23 @@ export interface Past {
 }
 
 /** The object in a record. Undefined if the record is not a whole mirrored object. */
-export function pastObjectOf({ key, value, owner, encrypted, authored }: Entry): PastObject | undefined {
+export function pastObjectOf({
+  key,
+  value,
+  owner,
+  encrypted,
+  authored,
+  withheld,
+}: Entry & { withheld?: true }): PastObject | undefined {
   if (owner !== mirrorSource.name || DERIVED.test(key) || !isKubeObject(value)) return undefined;
   const object = value as NamedObject;
   const id = objectIdOf({ ...object.metadata, apiVersion: object.apiVersion, kind: object.kind });
-  const isWithheld = groupKind(id) === 'Secret' && !encrypted && object.data !== undefined;
+  const isWithheld = withheld ?? (groupKind(id) === 'Secret' && !encrypted && object.data !== undefined);
   return { ...id, key, object, authored, isWithheld, hasRun: hasFinished(object) };
 }
 
 export async function readPast(
-  registry: Registry,
+  registry: PastSource,
   selection: Selection,
   options: {
     rev?: number | undefined;
@@ -85,7 +106,7 @@ export async function readPast(
 }
 
 async function hasFinishedSince(
-  registry: Registry,
+  registry: PastSource,
   one: PastObject,
   since: number,
   signal?: AbortSignal,
@@ -121,12 +142,12 @@ function inOwnersOrder(objects: readonly PastObject[]): PastObject[][] {
 
 /** The volume that a claim was bound to, as the registry has it at a revision. */
 export async function volumeOf(
-  registry: Registry,
+  registry: PastSource,
   claim: KubeObject,
   options: { rev: number | undefined; signal?: AbortSignal | undefined },
 ): Promise<KubeObject | undefined> {
   const name = isClaim(claim) && textAt(claim, 'spec.volumeName');
-  return name ? (await registry.get<KubeObject>(pathOfVolume(name), options))?.value : undefined;
+  return name ? ((await registry.get(pathOfVolume(name), options))?.value as KubeObject | undefined) : undefined;
 }
 
 export function pathOfVolume(name: string): string {

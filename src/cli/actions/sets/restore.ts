@@ -10,6 +10,7 @@ import { checkCoverage } from '../../records/coverage.ts';
 import { checkFreshness } from '../../records/freshness.ts';
 import { noteLeftToControllers, printPastManifests } from '../../records/past-manifests.ts';
 import { describePoint, resolveAsOf } from '../../records/points.ts';
+import type { Reader } from '../../records/reader.ts';
 import type { Subject } from '../../records/subject.ts';
 import { printItems } from '../../terminal/items.ts';
 import { note, printError, warn } from '../../terminal/output.ts';
@@ -48,17 +49,17 @@ function noteEmptyReturns({ objects }: RestoreObjectsResult): void {
 
 export async function printRestoreManifests(
   cli: Invocation,
-  registry: Registry,
+  reader: Reader,
   subject: Subject,
   { to }: RestoreFlags,
 ): Promise<void> {
-  const rev = await resolveAsOf(cli, registry, { at: to });
-  await checkFreshness(cli, registry, subject.selection, to);
-  await checkCoverage(cli, registry, subject, { at: to });
+  const rev = await resolveAsOf(cli, reader, { at: to });
+  await checkFreshness(cli, reader, subject.selection, to);
+  await checkCoverage(cli, reader, subject, { at: to });
   const kind = workloadKindOf(subject);
   await printPastManifests(
     cli,
-    registry,
+    reader,
     { ...subject, query: { labels: undefined, where: kind ? [`kind=${kind}`] : [] } },
     rev,
   );
