@@ -17,9 +17,9 @@ export async function build() {
   tsc('--noCheck');
   // The command line ships as a bundle alone, which starts faster than its many modules would.
   rmSync(join(DIST, 'cli'), { recursive: true, force: true });
-  const { bundleCli, bundleDashboard, bundleWorker } = await import('./bundle.js');
+  const { bundleCli, bundleDashboard, bundleWorkers } = await import('./bundle.js');
   await bundleCli(join(DIST, 'bin'));
-  await bundleWorker(DIST);
+  await bundleWorkers(DIST);
   await bundleDashboard(join(DIST, 'dashboard'));
   mkdirSync(dirname(join(root, STAMP)), { recursive: true });
   writeFileSync(join(root, STAMP), JSON.stringify(inputs));

@@ -33,16 +33,16 @@ export async function bundleCli(outdir) {
   await chmod(join(outdir, 'annals.js'), 0o755);
 }
 
-/** Bundles the thread that writes the archive's files as `dist`/archive-worker.js, where package.json looks for it. */
-export async function bundleWorker(dist) {
+/** Bundles the thread that writes the archive's files, and the process that runs SQL, where package.json looks for them. */
+export async function bundleWorkers(dist) {
   await build({
     absWorkingDir: root,
-    entryPoints: ['src/archive-worker.ts'],
+    entryPoints: { 'archive-worker': 'src/archive-worker.ts', 'sql-engine': 'src/sql/engine/main.ts' },
     outdir: dist,
     bundle: true,
-    // The S3 client is a chunk of its own, so that it is loaded only for S3.
+    // The S3 client and DuckDB are chunks of their own, so that each is loaded only when it is needed.
     splitting: true,
-    chunkNames: 'archive-worker/[name]-[hash]',
+    chunkNames: 'workers/[name]-[hash]',
     packages: 'external',
     format: 'esm',
     platform: 'node',

@@ -21,8 +21,8 @@ const WRITE = [
   'verify',
   'import',
 ];
-const READ_MIRRORED = ['get', 'list', 'watch', 'history', 'events', 'diff', 'why', 'status'];
-const USE_A_GATEWAY = [...READ_MIRRORED, 'kinds', 'retention', 'sql', 'login', 'logout'];
+const READ_MIRRORED = ['get', 'list', 'watch', 'history', 'events', 'diff', 'why', 'sql', 'status'];
+const USE_A_GATEWAY = [...READ_MIRRORED, 'kinds', 'retention', 'login', 'logout'];
 const HAVE_ONE_FORMAT = ['dev', 'demo', 'serve', 'completion'];
 
 /** Says why a given flag has no effect on this command, and what to use instead. Undefined if all flags apply. */

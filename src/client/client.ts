@@ -14,6 +14,7 @@ import type {
   PollOptions,
   PutOptions,
   ResolveOptions,
+  SqlOptions,
   TimelineOptions,
   ViewOptions,
   WatchOptions,
@@ -30,6 +31,7 @@ import type {
   ListResult,
   MirrorSummary,
   Report,
+  SqlResult,
   Staleness,
   StateEvent,
   Status,
@@ -165,6 +167,12 @@ export class Client {
   /** The health and the changes of an object, its pods and what it depends on, over time. `key` is as for `why`. */
   timeline(key: string | Scope, options?: TimelineOptions): Promise<Timeline> {
     return this.#transport.json({ route: 'timeline', selection: key, options });
+  }
+
+  /** Runs one SELECT over every cluster that the caller may use, or over this client's `cluster` if it names one. */
+  sql<Row = Record<string, unknown>>(query: string, { secrets, ...options }: SqlOptions = {}): Promise<SqlResult<Row>> {
+    const headers = { 'content-type': 'application/json', ...(secrets === false && { 'annals-secrets': 'hide' }) };
+    return this.#transport.json({ route: 'sql', options, method: 'POST', body: printJson({ query }), headers });
   }
 
   /** The Kubernetes kinds that the mirror has met, with their names and columns, and whether each is recorded. */

@@ -173,3 +173,16 @@ export interface DeleteOptions extends WriteOptions {
   /** Succeed if the record is absent. Refused together with `rev`. */
   force?: boolean;
 }
+
+/** What `sql` takes. */
+export interface SqlOptions extends CallOptions {
+  /** Ask as of this point: `records` and `containers` are as they were then, and history ends there. */
+  at?: Point | undefined;
+  /** `changes`, `events` and `gaps` begin and end at these points. */
+  since?: Point | undefined;
+  until?: Point | undefined;
+  /** The zone in which the query's dates and days are meant, such as `Europe/Paris`. Default `UTC`. */
+  timeZone?: string | undefined;
+  /** With false, secret values are null even if the caller may see them. */
+  secrets?: boolean | undefined;
+}

@@ -57,9 +57,14 @@ export interface GatewayRequest {
   route: string;
   selection?: Selection;
   options?: CallOptions & { limit?: number };
-  method?: 'PUT' | 'DELETE';
+  /** A POST only reads. */
+  method?: 'POST' | 'PUT' | 'DELETE';
   body?: string;
   headers?: Record<string, string>;
+}
+
+function isWrite({ method }: GatewayRequest): boolean {
+  return method === 'PUT' || method === 'DELETE';
 }
 
 /** Sends requests to one cluster of a gateway, and turns every failure into an {@link AnnalsError}. */
@@ -95,7 +100,7 @@ export class GatewayTransport {
     if (type.startsWith('application/problem+json'))
       throw new GatewayError(JSON.parse(body) as ProblemBody, response.headers);
     const error = new GatewayError({ status: response.status }, response.headers);
-    throw request.method && response.status >= 500 ? this.#noAnswer(request, error) : error;
+    throw isWrite(request) && response.status >= 500 ? this.#noAnswer(request, error) : error;
   }
 
   /** Resolves to the response's JSON. A read that is refused with 429 is retried for up to a minute. */
@@ -107,7 +112,7 @@ export class GatewayTransport {
       } catch (error) {
         const delay = retryDelay(error, refusals);
         const isBusy = error instanceof GatewayError && error.status === 429;
-        if (request.method || !isBusy || performance.now() + delay > deadline) throw error;
+        if (isWrite(request) || !isBusy || performance.now() + delay > deadline) throw error;
         await sleep(delay, request.options?.signal);
       }
     }
@@ -129,9 +134,9 @@ export class GatewayTransport {
     }
   }
 
-  #noAnswer({ method }: GatewayRequest, cause: unknown): AnnalsError {
+  #noAnswer(request: GatewayRequest, cause: unknown): AnnalsError {
     const message = `No answer from the gateway at ${this.#root} (${messageOf(cause)}).`;
-    return method
+    return isWrite(request)
       ? new AnnalsError('OUTCOME_UNKNOWN', `${message} Read the record to see whether the write landed.`, { cause })
       : new AnnalsError('UNAVAILABLE', message, { cause });
   }

@@ -6,3 +6,4 @@ export * from './stream.ts';
 export * from './users.ts';
 export type * from './why.ts';
 export type * from './requests.ts';
+export type * from './sql.ts';

@@ -57,3 +57,7 @@ export { markdownOf } from './story/markdown.ts';
 export { creditOf, describeBlindSpot, describeObject, headlineOf, timingOf, verdictOf } from './story/sentences.ts';
 export { missingNamespaceSentence, unrecordedSentences } from './unrecorded.ts';
 export { conditionAt, isKubeObject, labelsOf, listAt, numberAt, textAt } from './values.ts';
+export { labelsOfChange } from './labels.ts';
+export { SQL_EXAMPLES } from './sql/examples.ts';
+export { sqlNotices } from './sql/notices.ts';
+export { SQL_FUNCTIONS, SQL_TABLES, type TableName } from './sql/tables.ts';

@@ -48,6 +48,8 @@ import { RecordReader } from './records/read/record-reader.ts';
 import { Snapshots } from './records/read/snapshot.ts';
 import { readCoverage } from './records/read/unrecorded.ts';
 import { SavedVersions } from './records/saved-versions.ts';
+import type { Workspace } from './records/tables/local-files.ts';
+import type { TableReader } from './records/tables/table-reader.ts';
 import { deleteAll } from './records/write/delete.ts';
 import { SingleWrites } from './records/write/single-writes.ts';
 import { transact } from './records/write/transaction.ts';
@@ -97,6 +99,8 @@ export interface Internals extends Pick<LiveParts, 'clock' | 'codec' | 'records'
   archiveHoldUp(options: CallOptions): Promise<ArchiveHoldUp | undefined>;
   /** Adds the gauges of the whole registry to this connection's metrics, until `signal` aborts. By default that is at close. */
   publishHealth(signal?: AbortSignal): Promise<void>;
+  /** Reads the registry as Parquet files, for SQL. */
+  openTables(workspace: Workspace): Promise<TableReader>;
 }
 
 /** Connects, and builds each part from the parts below it. With `importer`, an unfinished import is no obstacle. */
@@ -161,6 +165,8 @@ export async function openEngine(options: ConnectOptions, importer = false): Pro
     sourceStates: (given) => sourceStates(core, given),
     coverage: (source, { signal }) => readCoverage(base, source, [''], signal),
     gapsOpenAt: async (selection, given) => gapsOpenAt(base, await Selector.of(core.catalog, selection, given), given),
+    openTables: async (workspace) =>
+      (await import('./records/tables/table-reader.ts')).TableReader.open(base, workspace),
     definitions: () => core.catalog.definitions,
     watch: (selection, given, sink) => watchDirectly(engine, selection, given, sink),
     close: () => (woundDown ??= windDown()),

@@ -6,7 +6,7 @@ export { CLUSTER_NAME, inCluster } from './core/clusters.ts';
 export { entryOf } from './core/codec/codec.ts';
 export { type Concealment, rememberShown, shownForm } from './core/codec/concealed.ts';
 export { type Meta, metaOf, setTime, type StoredRecord } from './core/codec/envelope.ts';
-export type { Keyring } from './core/codec/keyring.ts';
+export { Keyring } from './core/codec/keyring.ts';
 export type { Coverage, CoverageMark } from './core/coverage.ts';
 export { formatCursor, markOf, parseCursor, type Position, withMark } from './core/cursor.ts';
 export { DamagedArchiveError, notFound, OwnedRecordError } from './core/errors.ts';
@@ -16,6 +16,15 @@ export type { TimeSpan } from './requests/listing.ts';
 export { identityOf } from './requests/packs.ts';
 export type { SavedRef } from './records/saved-versions.ts';
 export type { BuiltInRules, ClearVersion, Concealer, RecordLabels } from './archive/encode/rules.ts';
+export { Encoder } from './archive/encode/encoder.ts';
+export { labelsOfRecord } from './archive/encode/labels.ts';
+export { factsInCell, valueInCell } from './archive/files/stored-cell.ts';
+export type { RevisionRange } from './journal/format/revision.ts';
+export type { RowLabels } from './journal/read/archived.ts';
+export { retryIfJournalChanges } from './journal/read/journal-store.ts';
+export type { ChangeSource } from './records/tables/change-sources.ts';
+export type { Workspace } from './records/tables/local-files.ts';
+export type { TableReader } from './records/tables/table-reader.ts';
 export type { ArchiveHoldUp } from './journal/archive-status.ts';
 
 /** Loads what the thread that writes the archive's files runs. No other thread needs it. */

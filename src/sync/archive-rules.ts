@@ -8,14 +8,13 @@ import {
   findCredentials,
   isKubeObject,
   isPlaceholder,
-  isStatusOnly,
-  labelsOfPath,
+  labelsOfChange,
   replaceCredentials,
   textAt,
   withheld,
   withoutBookkeeping,
 } from '../kinds/index.ts';
-import type { BuiltInRules, ClearVersion, Concealer, Keyring, RecordLabels } from '../store/internal.ts';
+import type { BuiltInRules, ClearVersion, Concealer, Keyring } from '../store/internal.ts';
 import { printJson } from '../text/index.ts';
 import { encryptedPlaceholder } from './credentials.ts';
 import type { SavedScope } from './mirror/notes.ts';
@@ -26,13 +25,7 @@ const MOST_REMEMBERED = 200_000;
 const given = new Map<string, string>();
 
 /** What the archive's files say of Kubernetes objects, and how credentials from before the rule are kept out of them. */
-export const archiveRules: BuiltInRules = { labelsOf, fingerprintOf, concealerFor };
-
-function labelsOf(path: string, value: unknown, previous: unknown): RecordLabels {
-  const object = value ?? previous;
-  const statusOnly = value !== undefined && previous !== undefined && isStatusOnly(path, previous, value);
-  return { ...labelsOfPath(path, object), uid: textAt(object, 'metadata.uid') || undefined, statusOnly };
-}
+export const archiveRules: BuiltInRules = { labelsOf: labelsOfChange, fingerprintOf, concealerFor };
 
 function fingerprintOf(value: unknown): string | undefined {
   if (!isKubeObject(value)) return undefined;

@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { inject } from 'vitest';
-import { bundleCli, bundleWorker } from '../../scripts/bundle.js';
+import { bundleCli, bundleWorkers } from '../../scripts/bundle.js';
 import { waitForLock } from '../../src/local/system/lock.ts';
 import { withoutAwsAccount } from './aws.ts';
 import { Child, type ChildOptions } from './child.ts';
@@ -44,7 +44,7 @@ export async function cliPath() {
       if (!existsSync(built)) {
         await copyFile(join(root, 'package.json'), join(directory, 'package.json'));
         await bundleCli(join(directory, 'dist/bin'));
-        await bundleWorker(join(directory, 'dist'));
+        await bundleWorkers(join(directory, 'dist'));
         await writeFile(built, '');
       }
     } finally {

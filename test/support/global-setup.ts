@@ -1,7 +1,7 @@
 import { mkdir } from 'node:fs/promises';
 import { fileURLToPath } from 'node:url';
 import type { TestProject } from 'vitest/node';
-import { bundleWorker } from '../../scripts/bundle.js';
+import { bundleWorkers } from '../../scripts/bundle.js';
 import { messageOf } from '../../src/errors/index.ts';
 import { findProgram } from '../../src/local/binaries/find.ts';
 import { PROGRAMS } from '../../src/local/binaries/programs.ts';
@@ -16,8 +16,8 @@ declare module 'vitest' {
 
 export default async function setUp(project: TestProject) {
   if (process.env.ANNALS_TEST_CONTAINERS !== '1') await installServers();
-  // Node cannot start a thread from TypeScript, so tests of the source need this one file built.
-  await bundleWorker(fileURLToPath(new URL('../../dist', import.meta.url)));
+  // Node cannot start a thread or a process from TypeScript, so tests of the source need these two built.
+  await bundleWorkers(fileURLToPath(new URL('../../dist', import.meta.url)));
   const parent = fileURLToPath(new URL('../../.annals/', import.meta.url));
   await mkdir(parent, { recursive: true });
   const directory = await temporaryDirectory(`${parent}test-run-`);

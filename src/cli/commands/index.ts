@@ -12,6 +12,7 @@ import { defineMirror } from './mirror.ts';
 import { defineNotify } from './notify.ts';
 import { defineEvents, defineGet, defineHistory, defineKinds, defineList, defineWatch } from './read.ts';
 import { defineServe } from './serve.ts';
+import { defineSql } from './sql.ts';
 import { defineExport, defineImport, defineVerify } from './transfer.ts';
 import { defineDiff, defineRestore } from './travel.ts';
 import { defineWait } from './wait.ts';
@@ -21,7 +22,17 @@ import { defineDelete, definePurge, definePut } from './write.ts';
 /** The functions that declare the commands, grouped by their heading in the help. */
 export const commands: Record<string, ((program: Command) => void)[]> = {
   Run: [defineDev, defineDemo, defineStatus, defineMirror, defineAudit, defineNotify, defineServe],
-  Read: [defineGet, defineList, defineWatch, defineHistory, defineEvents, defineDiff, defineWhy, defineKinds],
+  Read: [
+    defineGet,
+    defineList,
+    defineWatch,
+    defineHistory,
+    defineEvents,
+    defineDiff,
+    defineWhy,
+    defineSql,
+    defineKinds,
+  ],
   Write: [definePut, defineDelete, defineRestore, definePurge],
   Kubernetes: [defineApply, defineRollback, defineReconcile, defineWait, defineCrd],
   Maintain: [

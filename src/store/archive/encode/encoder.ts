@@ -4,7 +4,6 @@ import { Worker } from 'node:worker_threads';
 import pLimit from 'p-limit';
 import { abortable } from '../../../async/index.ts';
 import { AnnalsError, messageOf } from '../../../errors/index.ts';
-import type { Timeline } from '../files/timeline.ts';
 import type { JobInput, JobName, JobReply, JobRequest, JobResult } from './messages.ts';
 
 /** An idle thread is ended after this long, which gives its memory back. */
@@ -25,7 +24,7 @@ export class Encoder {
   /** Aborting the signal ends the thread at once. */
   run<Name extends JobName>(
     name: Name,
-    { bucket: { location }, name: timeline }: Timeline,
+    { bucket: { location }, name: timeline }: { bucket: { location: string }; name: string },
     input: JobInput<Name>,
     signal: AbortSignal | undefined,
   ): Promise<JobResult<Name>> {

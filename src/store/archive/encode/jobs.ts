@@ -51,6 +51,10 @@ function bufferOf({ buffer, byteOffset, length }: Uint8Array): Buffer {
   return Buffer.from(buffer, byteOffset, length);
 }
 
+function withBuffers({ bytes, body, ...rest }: StoredRecord): StoredRecord {
+  return { ...rest, bytes: bufferOf(bytes), body: body && bufferOf(body) };
+}
+
 function isWithin(rev: number, { after, through }: RevisionRange): boolean {
   return rev > after && rev <= through;
 }
@@ -81,20 +85,14 @@ export class Jobs {
       const body = stored && chunks.get(chunkRefOf(stored.bytes)?.id ?? '');
       return body ? { ...stored, body: bufferOf(body) } : stored;
     };
-    // The sort is stable, so each key's changes stay in the order of their revisions.
-    const changes = revisions
-      .flatMap((revision) => revision.changes.map((change): [RecordChange, Revision] => [change, revision]))
-      .sort(([a], [b]) => byPath(a, b));
-    const maker = new RowMaker(this.#rules, registry);
-    function* rows(): Generator<Row> {
-      for (const [change, revision] of changes) {
-        yield maker.rowOf(
-          { ...change, record: withBody(change.record), previous: withBody(change.previous) },
-          revision,
-        );
-      }
-    }
-    return { file: await this.#changeFile(span, [rows()], [revisions], 'quick'), lost };
+    const rows = this.#rowsOf(revisions, registry, withBody);
+    return { file: await this.#changeFile(span, [rows], [revisions], 'quick'), lost };
+  }
+
+  /** The changes of some revisions as one table, for a query. Their large values must come with them. */
+  changes({ revisions, registry }: { revisions: Revision[]; registry: RegistryFacts }): Promise<RowTable> {
+    const rows = this.#rowsOf(revisions, registry, (stored) => stored && withBuffers(stored));
+    return writeRows(this.#timeline, newFileName('changes', revisions.at(-1)!.rev, 'parquet'), [rows], 'quick');
   }
 
   /** One table of the snapshot at revision `rev`. The records must be sorted by path. */
@@ -109,10 +107,8 @@ export class Jobs {
   }): Promise<RowTable> {
     const maker = new RowMaker(this.#rules, registry);
     function* rows(): Generator<Row> {
-      for (const { bytes, body, ...rest } of records) {
-        const record = { ...rest, bytes: bufferOf(bytes), body: body && bufferOf(body) };
-        yield maker.rowOf({ path: record.path, record, previous: undefined });
-      }
+      for (const record of records)
+        yield maker.rowOf({ path: record.path, record: withBuffers(record), previous: undefined });
     }
     return writeRows(this.#timeline, newFileName('snapshots', rev, 'parquet'), [rows()], 'thorough');
   }
@@ -174,6 +170,22 @@ export class Jobs {
     const { bytes, blocks } = buildFilter(terms);
     const name = newFileName('manifests', files.at(-1)!.through, 'filter');
     return { ...(await this.#timeline.write(name, bytes)), start: 0, blocks };
+  }
+
+  /** The rows of some revisions' changes, in order. `complete` makes each version ready to be read. */
+  *#rowsOf(
+    revisions: readonly Revision[],
+    registry: RegistryFacts,
+    complete: (stored: StoredRecord | undefined) => StoredRecord | undefined,
+  ): Generator<Row> {
+    // The sort is stable, so each key's changes stay in the order of their revisions.
+    const changes = revisions
+      .flatMap((revision) => revision.changes.map((change): [RecordChange, Revision] => [change, revision]))
+      .sort(([a], [b]) => byPath(a, b));
+    const maker = new RowMaker(this.#rules, registry);
+    for (const [change, revision] of changes) {
+      yield maker.rowOf({ ...change, record: complete(change.record), previous: complete(change.previous) }, revision);
+    }
   }
 
   async #changeFile(

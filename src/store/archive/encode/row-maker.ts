@@ -1,6 +1,5 @@
 import { isUtf8 } from 'node:buffer';
 import { crc32 } from 'node:zlib';
-import { decodeSegment } from '../../../keys/path.ts';
 import { isFields, parseJson, printJson } from '../../../text/index.ts';
 import { conceal } from '../../core/codec/concealed.ts';
 import { type Envelope, type Meta, parseEnvelope, type StoredRecord } from '../../core/codec/envelope.ts';
@@ -8,7 +7,8 @@ import { Keyring } from '../../core/codec/keyring.ts';
 import { jsonBytes } from '../../core/etcd/types.ts';
 import type { RecordChange, Revision } from '../../journal/format/revision.ts';
 import { BEFORE_META, type Extra, type Row, storedCellOf, type Version } from '../files/rows.ts';
-import type { BuiltInRules, Concealer, RecordLabels, RegistryFacts } from './rules.ts';
+import { labelsOfRecord } from './labels.ts';
+import type { BuiltInRules, Concealer, RegistryFacts } from './rules.ts';
 
 const END_OF_META = '},"value":';
 const CLOSING_BRACE = 0x7d;
@@ -74,15 +74,6 @@ function asWhole(source: StoredRecord, stored: StoredRecord): ParsedVersion {
   return { source, version, meta: envelope?.annals ?? {}, shown };
 }
 
-/** An outside edit may have put anything in its path. */
-function nameIn(segment: string | undefined): string | undefined {
-  try {
-    return segment && decodeSegment(segment);
-  } catch {
-    return segment;
-  }
-}
-
 /** An outside edit may have put anything in its envelope. */
 function text(field: unknown): string | undefined {
   return typeof field === 'string' ? field : undefined;
@@ -113,7 +104,9 @@ export class RowMaker {
     if (revision) this.#remember(path, now);
     const isOwn = revision?.own ?? now?.meta.time !== undefined;
     const meta: Meta = isOwn ? (now?.meta ?? stamp ?? {}) : {};
-    const { kind, namespace, name, uid, statusOnly } = this.#labelsOf(path, now?.shown, before?.shown);
+    const { kind, namespace, name, uid, statusOnly } = labelsOfRecord(path, this.#collectionOf(path), () =>
+      this.#rules.labelsOf(path, now?.shown, before?.shown),
+    );
     const outside = !now && change.previous?.leased ? 'expiry' : 'outside';
     const time = Date.parse(meta.time ?? revision?.time ?? '') || revision?.clock;
     return {
@@ -170,17 +163,6 @@ export class RowMaker {
 
   #collectionOf(path: string): RegistryFacts['collections'][number] | undefined {
     return this.#registry.collections.find(({ root }) => path.startsWith(root) && path[root.length] === '/');
-  }
-
-  #labelsOf(path: string, value: unknown, previous: unknown): RecordLabels {
-    const { root = path.split('/', 1)[0]!, segments = [], isBuiltIn = false } = this.#collectionOf(path) ?? {};
-    const parts = path.slice(root.length + 1).split('/');
-    const fromPath = {
-      kind: root,
-      namespace: nameIn(parts[segments.indexOf('namespace')]),
-      name: nameIn(parts.at(-1)),
-    };
-    return isBuiltIn ? { ...fromPath, ...this.#rules.labelsOf(path, value, previous) } : fromPath;
   }
 
   #parse(source: StoredRecord): ParsedVersion {

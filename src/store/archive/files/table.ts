@@ -1,5 +1,5 @@
 import { decompress, init } from '@bokuweb/zstd-wasm';
-import { type FileMetaData, parquetMetadata, parquetRead } from 'hyparquet';
+import { type FileMetaData, parquetMetadata, parquetRead, type RowGroup } from 'hyparquet';
 import { once } from '../../../async/index.ts';
 import type { ByteRange } from '../buckets/bucket.ts';
 import type { Timeline } from './timeline.ts';
@@ -42,7 +42,7 @@ export class Table<Facts> {
   readonly groups: readonly Group<Facts>[];
   readonly #timeline: Timeline;
   readonly #ref: TableRef;
-  readonly #metadata: FileMetaData;
+  readonly metadata: FileMetaData;
 
   static async open<Facts>(timeline: Timeline, ref: TableRef, signal?: AbortSignal): Promise<Table<Facts>> {
     const footer = await timeline.read(ref.name, { start: ref.footer, end: ref.bytes }, ref.crc, signal);
@@ -53,15 +53,25 @@ export class Table<Facts> {
   private constructor(timeline: Timeline, ref: TableRef, metadata: FileMetaData) {
     this.#timeline = timeline;
     this.#ref = ref;
-    this.#metadata = metadata;
+    this.metadata = metadata;
     this.groups = JSON.parse(metadata.key_value_metadata!.find(({ key }) => key === GROUPS_KEY)!.value!);
+  }
+
+  /** A group's part of the footer. */
+  describe({ index }: Group<Facts>): RowGroup {
+    return this.metadata.row_groups[index]!;
+  }
+
+  /** A group as it lies in the file, checked. */
+  bytesOf(group: Group<Facts>, signal?: AbortSignal): Promise<Buffer> {
+    return this.#timeline.read(this.#ref.name, group, group.crc, signal);
   }
 
   /** Fetches a group, and checks it. It stays compressed until its columns are asked for. */
   async fetch(group: Group<Facts>, signal?: AbortSignal): Promise<FetchedGroup> {
-    const bytes = await this.#timeline.read(this.#ref.name, group, group.crc, signal);
-    const rowGroup = this.#metadata.row_groups[group.index]!;
-    const metadata = { ...this.#metadata, row_groups: [rowGroup], num_rows: rowGroup.num_rows };
+    const bytes = await this.bytesOf(group, signal);
+    const rowGroup = this.describe(group);
+    const metadata = { ...this.metadata, row_groups: [rowGroup], num_rows: rowGroup.num_rows };
     const slice = (start: number, end = group.end): ArrayBuffer =>
       arrayBufferOf(bytes, start - group.start, end - group.start);
     const file = { byteLength: this.#ref.bytes, slice };

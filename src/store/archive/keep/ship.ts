@@ -119,7 +119,7 @@ async function fetchChunks(
 
 export async function registryFacts(
   { settings, etcd, layout, catalog }: Pick<Needs, 'settings' | 'etcd' | 'layout' | 'catalog'>,
-  { cluster }: OpenArchive,
+  { cluster }: Pick<OpenArchive, 'cluster'>,
   signal?: AbortSignal,
 ): Promise<RegistryFacts> {
   const facts: RegistryFacts = {

@@ -1,15 +1,23 @@
+import { writeFile } from 'node:fs/promises';
 import { type AnnalsError, hasCode } from '../../../errors/index.ts';
 import type { StoredRecord } from '../../core/codec/envelope.ts';
 import type { ArchiveCommit, ArchiveLink } from '../../journal/format/archive-link.ts';
-import type { Revision } from '../../journal/format/revision.ts';
+import type { Revision, RevisionRange } from '../../journal/format/revision.ts';
 import { type Horizon, pastRetention } from '../../journal/format/state.ts';
-import type { ArchivedHistory, ArchiveQuery, StateQuery, RequestBlock } from '../../journal/read/archived.ts';
+import type {
+  ArchivedFile,
+  ArchivedHistory,
+  ArchiveQuery,
+  RequestBlock,
+  StateQuery,
+} from '../../journal/read/archived.ts';
 import { JournalChanged } from '../../journal/read/journal-store.ts';
 import type { ReadParts } from '../../journal/read/parts.ts';
 import { archiveUnavailable } from '../buckets/bucket.ts';
 import type { Buckets } from '../files/buckets.ts';
 import { checkOwner, latestCommit } from '../files/commits.ts';
 import type { Contents } from '../files/contents.ts';
+import { excerptOf, groupsWith } from '../files/excerpt.ts';
 import type { Manifest } from '../files/manifest.ts';
 import { requestsOf } from '../files/requests.ts';
 import { readChanges } from './changes.ts';
@@ -45,6 +53,29 @@ export class ArchiveReader implements ArchivedHistory {
 
   recordsAt(link: ArchiveLink, rev: number, query: StateQuery): AsyncGenerator<StoredRecord[]> {
     return this.#stream(link, rev, query.signal, (...opened) => readState(...opened, rev, query));
+  }
+
+  changeFiles(link: ArchiveLink, range: RevisionRange, signal?: AbortSignal): AsyncGenerator<ArchivedFile> {
+    const commit = this.#commitOf(link, range.after);
+    const explain = (error: unknown): Promise<never> => this.#explain(error, link, commit, signal);
+    return this.#stream(link, range.after, signal, async function* (contents, manifest) {
+      for await (const { after, through, firstClock, lastClock, changes } of contents.files(manifest, { ...range, signal })) {
+        const copyTo: ArchivedFile['copyTo'] = async (path, labels) => {
+          const table = await contents.rows(changes, signal);
+          const groups = groupsWith(table, labels);
+          if (groups.length > 0) await writeFile(path, excerptOf(table, groups, signal), { signal });
+          return groups.length > 0;
+        };
+        const name = contents.timeline.folder + changes.name;
+        yield { name, after, through, firstClock, lastClock, copyTo: (...given) => copyTo(...given).catch(explain) };
+      }
+    });
+  }
+
+  requestFiles(link: ArchiveLink, signal?: AbortSignal): AsyncGenerator<{ from: number; stored: number }> {
+    return this.#stream(link, Infinity, signal, async function* (contents, manifest) {
+      yield* await contents.requestFiles(manifest, signal);
+    });
   }
 
   requestBlocks(

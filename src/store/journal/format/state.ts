@@ -1,3 +1,4 @@
+import type { Gap } from '../../../events/index.ts';
 import type { Position } from '../../core/cursor.ts';
 import { HistoryGoneError } from '../../core/errors.ts';
 
@@ -33,4 +34,10 @@ export function emptyState(rev: number): JournalState {
 
 export function pastRetention(wanted: number | Date, { rev, clock }: Horizon): HistoryGoneError {
   return new HistoryGoneError(wanted, rev, new Date(clock).toISOString());
+}
+
+/** The gap that says history up to the horizon is gone. Its start is unknown, so the gap begins in 1970. */
+export function trimmedGap({ clock }: Horizon): Gap {
+  const [from, to] = [new Date(0).toISOString(), new Date(clock).toISOString()];
+  return { paths: [''], from, to, reason: 'the history before this time was dropped', trimmed: true };
 }

@@ -37,6 +37,22 @@ export interface RequestBlock {
   load(this: void): Promise<WriteRequest[]>;
 }
 
+/** Chooses rows by their columns `kind` and `namespace`. A list that is left out allows any. */
+export interface RowLabels {
+  kinds?: readonly string[] | undefined;
+  namespaces?: readonly string[] | undefined;
+}
+
+/** One change file of the archive. */
+export interface ArchivedFile extends RevisionRange {
+  /** Its path in the archive. No other file ever has it. */
+  name: string;
+  firstClock: number;
+  lastClock: number;
+  /** Copies the row groups that may hold chosen rows into a local Parquet file. False if there are none. */
+  copyTo(this: void, path: string, labels: RowLabels): Promise<boolean>;
+}
+
 /**
  * The history that etcd no longer holds, as the journal's readers see it. A call fails with `JournalChanged` if the
  * files that `link` names have been replaced meanwhile.
@@ -50,6 +66,10 @@ export interface ArchivedHistory {
   firstPast(link: ArchiveLink, time: number, signal?: AbortSignal): Promise<number | undefined>;
   /** The records as they were at a revision, in path order. Large values come with them. */
   recordsAt(link: ArchiveLink, rev: number, query: StateQuery): AsyncGenerator<StoredRecord[]>;
+  /** The change files that overlap a range, in order. */
+  changeFiles(link: ArchiveLink, range: RevisionRange, signal?: AbortSignal): AsyncGenerator<ArchivedFile>;
+  /** For each file of requests: the time of its first request, and the revision at which its newest was stored. */
+  requestFiles(link: ArchiveLink, signal?: AbortSignal): AsyncGenerator<{ from: number; stored: number }>;
   /** The blocks of each file of requests that reaches into a span, and has any that were stored after `storedAfter`. */
   requestBlocks(
     link: ArchiveLink,

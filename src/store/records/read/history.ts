@@ -1,12 +1,12 @@
 import { AnnalsError, checkWhole } from '../../../errors/index.ts';
-import { type Gap, isDoneBy, type StreamEvent } from '../../../events/index.ts';
+import { isDoneBy, type StreamEvent } from '../../../events/index.ts';
 import type { Selection } from '../../../keys/index.ts';
 import { compileQuery } from '../../../query/index.ts';
 import { AFTER_ALL, type Cursor, formatCursor, parseCursor, type Position } from '../../core/cursor.ts';
 import type { HistoryOptions } from '../../core/options.ts';
 import { Selector } from '../../core/selector.ts';
 import type { Revision, RevisionRange } from '../../journal/format/revision.ts';
-import type { Horizon } from '../../journal/format/state.ts';
+import { type Horizon, trimmedGap } from '../../journal/format/state.ts';
 import { oldestOf } from '../../journal/read/journal-store.ts';
 import type { ReadParts } from '../../journal/read/parts.ts';
 import { changeFilterOf } from '../../journal/read/reader.ts';
@@ -44,12 +44,6 @@ function eventsBefore(events: StreamEvent[], cursor: Cursor | undefined): Stream
       inside === undefined ? event.cursor !== events.at(-1)!.cursor : placeOf(event, index) < inside,
     )
     .reverse();
-}
-
-/** The gap that says history up to the horizon is gone. Its start is unknown, so the gap begins in 1970. */
-function trimmedGap({ clock }: Horizon): Gap {
-  const [from, to] = [new Date(0).toISOString(), new Date(clock).toISOString()];
-  return { paths: [''], from, to, reason: 'the history before this time was dropped', trimmed: true };
 }
 
 /** The past changes of a selection. */

@@ -1,0 +1,65 @@
+// The functions that Annals adds to DuckDB's. `SQL_FUNCTIONS` describes those that users may call.
+
+const AMOUNTS = { cpu: 'VARCHAR', memory: 'VARCHAR' };
+const CONTAINERS = [
+  { name: 'VARCHAR', image: 'VARCHAR', restartPolicy: 'VARCHAR', resources: { requests: AMOUNTS, limits: AMOUNTS } },
+];
+const POD_SPEC = { containers: CONTAINERS, initContainers: CONTAINERS, ephemeralContainers: CONTAINERS };
+const STATUSES = [{ name: 'VARCHAR', restartCount: 'BIGINT', state: { running: { startedAt: 'TIMESTAMPTZ' } } }];
+
+/** The fields that are read of a pod or a workload. DuckDB parses a value once for all of them. */
+const OBJECT = JSON.stringify({
+  metadata: { creationTimestamp: 'TIMESTAMPTZ' },
+  spec: {
+    ...POD_SPEC,
+    nodeName: 'VARCHAR',
+    template: { spec: POD_SPEC },
+    jobTemplate: { spec: { template: { spec: POD_SPEC } } },
+  },
+  status: {
+    phase: 'VARCHAR',
+    containerStatuses: STATUSES,
+    initContainerStatuses: STATUSES,
+    ephemeralContainerStatuses: STATUSES,
+  },
+});
+
+/** The containers of one list of the object `o`. `role` may refer to the container `c`. */
+function containersIn(list: keyof typeof POD_SPEC, statuses: string, role: string): string {
+  const status = `list_filter(o.status.${statuses}, lambda s: s.name = c.name)[1]`;
+  const cores = (amounts: string): string => `TRY_CAST(quantity(c.resources.${amounts}.cpu) AS DECIMAL(18,6))`;
+  const bytes = (amounts: string): string => `TRY_CAST(ceil(quantity(c.resources.${amounts}.memory)) AS BIGINT)`;
+  return `list_transform(
+    coalesce(o.spec.${list}, o.spec.template.spec.${list}, o.spec.jobTemplate.spec.template.spec.${list}),
+    lambda c: {
+      container: c.name, role: ${role}, image: c.image,
+      cpu_request: ${cores('requests')}, cpu_limit: ${cores('limits')},
+      memory_request: ${bytes('requests')}, memory_limit: ${bytes('limits')},
+      restarts: (${status}).restartCount, started: (${status}).state.running.startedAt
+    })`;
+}
+
+export const MACROS = `
+CREATE MACRO quantity(amount) AS coalesce(
+  TRY_CAST(amount::VARCHAR AS DOUBLE),
+  CASE WHEN suffix(amount::VARCHAR, 'i')
+    THEN TRY_CAST((amount::VARCHAR)[:-3] AS DOUBLE) * pow(1024, list_position(['K', 'M', 'G', 'T', 'P', 'E'], (amount::VARCHAR)[-2]))
+    ELSE TRY_CAST(
+      (amount::VARCHAR)[:-2] || 'e' || 3 * (list_position(['n', 'u', 'm', '', 'k', 'M', 'G', 'T', 'P', 'E'], (amount::VARCHAR)[-1]) - 4)
+      AS DOUBLE)
+  END);
+
+CREATE MACRO annals_object(value) AS from_json(value, '${OBJECT}');
+
+CREATE MACRO annals_containers(o) AS list_concat(
+  ${containersIn('containers', 'containerStatuses', `'app'`)},
+  ${containersIn('initContainers', 'initContainerStatuses', `if(c.restartPolicy = 'Always', 'sidecar', 'init')`)},
+  ${containersIn('ephemeralContainers', 'ephemeralContainerStatuses', `'ephemeral'`)});
+
+-- A macro's argument is worked out wherever it is named. Passing it through a list parses the value only once.
+CREATE MACRO containers_of(value) AS list_transform([annals_object(value)], lambda parsed: annals_containers(parsed))[1];
+
+CREATE MACRO restarts_of(value) AS CASE WHEN value IS NOT NULL THEN coalesce(list_sum(TRY_CAST(list_concat(
+  value->>'$.status.containerStatuses[*].restartCount', value->>'$.status.initContainerStatuses[*].restartCount'
+) AS BIGINT[])), 0)::BIGINT END;
+`;

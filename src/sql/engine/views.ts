@@ -1,0 +1,47 @@
+import { SQL_TABLES, type TableName } from '../../kinds/index.ts';
+import type { CostlyColumns, PartList } from '../protocol.ts';
+import { listOf, literal } from './database.ts';
+import { columnsOf } from './shapes.ts';
+
+// Each table that a query sees is a view. It joins the parts with a table in memory, for the rows that are in no part.
+
+export const ALL_COLUMNS: CostlyColumns = { value: true, previous: true, users: true };
+/** Beside its own columns, a version of an Event has these, by which its last one is found. */
+const OF_VERSIONS = { uid: 'VARCHAR', rev: 'BIGINT' };
+
+/** The columns of a table as CREATE TABLE takes them. */
+export function declarationOf(table: TableName): string {
+  const more = table === 'events' ? Object.entries(OF_VERSIONS) : [];
+  return [...SQL_TABLES[table].columns, ...more].map(([name, type]) => `${name} ${type}`).join(', ');
+}
+
+/** The statement that defines a table. The keys that the list at some index leaves out are in `outdated` under it. */
+export function viewOf(table: TableName, needs: CostlyColumns, lists: readonly PartList[]): string {
+  const shown = columnsOf(table, needs);
+  const columns = table === 'events' ? [...shown, ...Object.keys(OF_VERSIONS)] : shown;
+  const sources = lists.flatMap((list, index) =>
+    list.table === table && list.files.length > 0 ? [selectFrom(list, index, columns)] : [],
+  );
+  const rows = [`SELECT ${columns.join(', ')} FROM added_${table}`, ...sources].join(' UNION ALL ');
+  const last =
+    table === 'events' ? 'QUALIFY row_number() OVER (PARTITION BY cluster, key, uid ORDER BY rev DESC) = 1' : '';
+  return `CREATE OR REPLACE VIEW ${table} AS SELECT ${shown.join(', ')} FROM (${rows}) ${last};`;
+}
+
+function selectFrom(
+  { cluster, files, range, exceptKeys, keyring }: PartList,
+  index: number,
+  columns: string[],
+): string {
+  const cellOf = (name: string): string => {
+    if (name === 'cluster') return literal(cluster);
+    if (!keyring || (name !== 'value' && name !== 'previous')) return name;
+    return `if(locked_${name} IS NULL, ${name}, TRY_CAST(annals_reveal(${index}, key, locked_${name}) AS JSON))`;
+  };
+  const conditions = [
+    range ? `rev > ${range.after} AND rev <= ${range.through}` : 'true',
+    exceptKeys?.length ? `key NOT IN (SELECT key FROM outdated WHERE list = ${index})` : 'true',
+  ];
+  return `SELECT ${columns.map(cellOf).join(', ')} FROM read_parquet(${listOf(files)}, hive_partitioning = false)
+    WHERE ${conditions.join(' AND ')}`;
+}

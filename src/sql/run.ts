@@ -1,0 +1,110 @@
+import { availableParallelism } from 'node:os';
+import pLimit from 'p-limit';
+import { abortable, childOf, formatWait } from '../async/index.ts';
+import { AnnalsError, hasCode } from '../errors/index.ts';
+import type { SqlResult } from '../events/index.ts';
+import { Encoder, inCluster } from '../store/internal.ts';
+import { listNames } from '../text/index.ts';
+import { Cache } from './cache.ts';
+import { EngineProcess } from './engine-process.ts';
+import { cacheDirectoryOf, checkRequest, limitsOf, type SqlLimits, type SqlOptions } from './options.ts';
+import type { QueryNeeds } from './protocol.ts';
+import { type ClusterRead, isRead, readCluster } from './read/cluster.ts';
+import type { Source } from './read/source.ts';
+
+/** Each cluster that is being read holds a portion of its records in memory. */
+const CLUSTERS_AT_ONCE = 3;
+const MOST_TRIES = 5;
+/** How long the encoder may take to write one local file. */
+const WRITE_MS = 60_000;
+
+/** Each query is a process, so those beyond the machine's cores wait. */
+const inTurn = pLimit(Math.max(2, availableParallelism()));
+
+/** Answers a query over some clusters. The option `secrets` is not read: each source says what may be seen of it. */
+export async function runQuery(sources: readonly Source[], text: string, options: SqlOptions): Promise<SqlResult> {
+  checkRequest(text, sources.length, options);
+  const limits = limitsOf(options);
+  const stop = childOf(options.signal);
+  const advice = 'What it has read is cached, so it may do better next time. Or narrow it by kind, namespace or time.';
+  const late = new AnnalsError('TIMEOUT', `The query took more than ${formatWait(limits.timeout)}. ${advice}`);
+  const timer = setTimeout(() => stop.abort(late), limits.timeout);
+  let running: Promise<SqlResult> | undefined;
+  const run = async (): Promise<SqlResult> => {
+    for (let tries = 1; ; tries++) {
+      stop.signal.throwIfAborted();
+      try {
+        return await attempt(sources, text, { ...options, limits, signal: stop.signal });
+      } catch (error) {
+        // The archive's files were replaced while they were being read, or the cache was damaged and has been cleared.
+        if (!(hasCode(error, 'CONFLICT') || error instanceof DamagedCache) || tries === MOST_TRIES) throw error;
+      }
+    }
+  };
+  try {
+    return await abortable(
+      inTurn(() => (running = run())),
+      stop.signal,
+    );
+  } finally {
+    clearTimeout(timer);
+    stop.abort();
+    await running?.catch(() => {});
+  }
+}
+
+class DamagedCache extends AnnalsError {}
+
+async function attempt(
+  sources: readonly Source[],
+  query: string,
+  options: SqlOptions & { limits: SqlLimits },
+): Promise<SqlResult> {
+  const { limits, timeZone = 'UTC' } = options;
+  const stop = childOf(options.signal);
+  const { signal } = stop;
+  await using cache = await Cache.open(cacheDirectoryOf(options), limits.cacheBytes);
+  await using engine = new EngineProcess(limits.memoryBytes, signal);
+  const encoder = new Encoder(WRITE_MS);
+  try {
+    const needs = await engine.call('open', { query, timeZone, directory: cache.parts, limits });
+    checkClusters(sources, needs);
+    const counts = { total: 0, done: 0, rows: 0 };
+    const read = async (source: Source): Promise<ClusterRead> => {
+      const tables = await source.registry.internals.openTables({ directory: cache.scratch, encoder, signal });
+      const folder = await cache.folderOf(tables);
+      return readCluster({ ...source, tables, engine, cache, folder, options, signal, counts }, needs);
+    };
+    const isFleet = sources.some(({ name }) => name !== 'default');
+    const wanted = sources.filter(({ name }) => Object.values(needs).some((own) => isRead(name, own)));
+    const reads = await pLimit(CLUSTERS_AT_ONCE).map(wanted, (source) =>
+      isFleet ? inCluster(source.name, () => read(source)) : read(source),
+    );
+    const parts = reads.flatMap((one) => one.parts);
+    const { columns, rows, unreadable } = await engine.call('run', { needs, parts }).catch(async (error: unknown) => {
+      if (!hasCode(error, 'CORRUPT')) throw error;
+      await cache.clear();
+      throw new DamagedCache(error.code, error.message);
+    });
+    return {
+      columns,
+      rows: rows.map((cells) => Object.fromEntries(columns.map(({ name }, index) => [name, cells[index]]))),
+      sources: reads.map(({ source }) =>
+        unreadable.includes(source.cluster) ? { ...source, unreadable: true } : source,
+      ),
+    };
+  } finally {
+    stop.abort();
+    encoder.close();
+  }
+}
+
+/** A query for a cluster that is not there would otherwise answer that the cluster is empty. */
+function checkClusters(sources: readonly Source[], needs: QueryNeeds): void {
+  const names = sources.map(({ name }) => name);
+  const unknown = Object.values(needs)
+    .flatMap(({ clusters = [] }) => clusters)
+    .find((name) => !names.includes(name));
+  if (unknown === undefined) return;
+  throw new AnnalsError('NOT_FOUND', `There is no cluster '${unknown}'. The query can read: ${listNames(names)}.`);
+}

@@ -1,0 +1,27 @@
+import { parseJson } from '../../../text/index.ts';
+import { reveal } from '../../core/codec/concealed.ts';
+import { type Envelope, type Meta, parseEnvelope } from '../../core/codec/envelope.ts';
+import type { Ciphertext, Keyring } from '../../core/codec/keyring.ts';
+import { unframe } from '../../journal/format/frame.ts';
+
+// Reads a row's `stored` cell, which holds an envelope that is encrypted, concealed or large, for a query.
+
+function envelopeIn(cell: Uint8Array): Envelope {
+  const [bytes, body] = unframe(Buffer.from(cell));
+  const envelope = parseEnvelope(bytes) ?? { annals: {} };
+  return envelope.chunks && body.length > 0 ? { ...envelope, ...(parseJson(body.toString()) as object) } : envelope;
+}
+
+/** What is stored beside the value. With `locked`, a holder of the key sees more than the row's `value`. */
+export function factsInCell(cell: Uint8Array): Meta & { locked: boolean } {
+  const { annals, encrypted, concealed } = envelopeIn(cell);
+  return { ...annals, locked: (encrypted ?? concealed?.secrets) !== undefined };
+}
+
+/** The value as a holder of this keyring sees it. It throws if the whole value needs a key that the keyring lacks. */
+export function valueInCell(path: string, cell: Uint8Array, keyring: Keyring): unknown {
+  const { value, encrypted, concealed } = envelopeIn(cell);
+  const decrypt = (ciphertext: Ciphertext): unknown => parseJson(keyring.decrypt(ciphertext, path));
+  if (encrypted) return decrypt(encrypted);
+  return concealed ? reveal(value, concealed, keyring, decrypt).value : value;
+}
