@@ -19,6 +19,7 @@ import { type GatewayOptions, limitsOf } from './options.ts';
 import { pageRoutes } from './page.ts';
 import { healthRoutes, metricsResponse } from './probes.ts';
 import { problemResponse, RequestError } from './problem.ts';
+import { Queries } from './queries.ts';
 import { Streams } from './stream/streams.ts';
 
 const DEFAULT_HEARTBEAT_MS = 5000;
@@ -77,7 +78,7 @@ export function createGateway(options: GatewayOptions): Gateway {
 
   const routes = new Hono<Environment>();
   for (const path of ['/v1/*', '/clusters/*', '/metrics', '/openapi.json']) routes.use(path, originCheck);
-  routes.route('/', apiRoutes({ clusters, identify, limits, streams }));
+  routes.route('/', apiRoutes({ clusters, identify, limits, streams, queries: new Queries(limits, options) }));
   routes.get('/openapi.json', () => json((document ??= openApiDocument(operations, authenticates(options)))));
   routes.get('/metrics', async (context) => {
     const grant = await callerOf(context, identify);

@@ -1,5 +1,6 @@
 import type { Registry as MetricsRegistry } from 'prom-client';
 import { checkWhole } from '../errors/index.ts';
+import type { SqlLimits } from '../sql/index.ts';
 import type { Logger, Registry } from '../store/index.ts';
 
 /** What a caller may do. */
@@ -33,6 +34,10 @@ export interface GatewayLimits {
   requests: number;
   /** Milliseconds that a client may leave data unread before it is disconnected. */
   stallTimeout: number;
+  /** SQL queries under way, each in a process of its own; another gives 429. With 0, SQL is refused. */
+  queries: number;
+  /** Milliseconds that an SQL query may take. */
+  queryTimeout: number;
 }
 
 /** The default {@link GatewayLimits}. */
@@ -41,6 +46,8 @@ export const defaultLimits: Readonly<GatewayLimits> = {
   streams: 5000,
   requests: 500,
   stallTimeout: 60_000,
+  queries: 2,
+  queryTimeout: 60_000,
 };
 
 /** The limits that these options ask for, checked. */
@@ -74,6 +81,8 @@ export interface GatewayOptions {
   /** Whether to serve the page, or the folder to serve it from. Default true. */
   dashboard?: boolean | string;
   limits?: Partial<GatewayLimits>;
+  /** Where SQL keeps its cache, and the other limits of each query. The defaults are those of `query` in `annals/sql`. */
+  sql?: { cacheDirectory?: string; limits?: Partial<Omit<SqlLimits, 'timeout'>> };
   /** Milliseconds between a stream's heartbeats. Default 5,000. */
   heartbeatInterval?: number;
   /** Receives a line for each request. Tokens, queries and values are never logged. */

@@ -8,7 +8,6 @@ export {
   gapSentence,
   isFirstSeen,
   isRoutine,
-  isStatusOnly,
   listFields,
   summarizeUpdate,
   withoutBookkeeping,
@@ -37,7 +36,7 @@ export { healthFields, healthOf, isUnwell, LEVELS, replicasOf, worse } from './h
 export { anyHomeOf, companionOf, recordIdOf, movesWithin } from './identity.ts';
 export { applicablePart, isAggregatedRole, isServerAnnotation } from './manifest.ts';
 export { joinHalves, type JoinedDifference, joinMovedDifferences, joinMoves, movableUidOf } from './moves.ts';
-export { findKind, labelsOfPath, parseWorkloadSegment, pathOfKind, rootOf, tableOf, workloadSegment } from './names.ts';
+export { findKind, parseWorkloadSegment, pathOfKind, rootOf, tableOf, workloadSegment } from './names.ts';
 export { isCluster, isPerson } from './people.ts';
 export { type Problem, problemsOf } from './problems.ts';
 export {

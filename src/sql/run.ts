@@ -71,9 +71,13 @@ async function attempt(
     checkClusters(sources, needs);
     const counts = { total: 0, done: 0, rows: 0 };
     const read = async (source: Source): Promise<ClusterRead> => {
-      const tables = await source.registry.internals.openTables({ directory: cache.scratch, encoder, signal });
-      const folder = await cache.folderOf(tables);
-      return readCluster({ ...source, tables, engine, cache, folder, options, signal, counts }, needs);
+      try {
+        const tables = await source.registry.internals.openTables({ directory: cache.scratch, encoder, signal });
+        const folder = await cache.folderOf(tables);
+        return await readCluster({ ...source, tables, engine, cache, folder, options, signal, counts }, needs);
+      } catch (error) {
+        throw source.viewer?.error(error) ?? error;
+      }
     };
     const isFleet = sources.some(({ name }) => name !== 'default');
     const wanted = sources.filter(({ name }) => Object.values(needs).some((own) => isRead(name, own)));

@@ -15,15 +15,13 @@ export type { DirectWatch, WatchSink } from './live/watch/subscription.ts';
 export type { TimeSpan } from './requests/listing.ts';
 export { identityOf } from './requests/packs.ts';
 export type { SavedRef } from './records/saved-versions.ts';
-export type { BuiltInRules, ClearVersion, Concealer, RecordLabels } from './archive/encode/rules.ts';
+export type { BuiltInRules, ClearVersion, Concealer } from './archive/encode/rules.ts';
 export { Encoder } from './archive/encode/encoder.ts';
 export { labelsOfRecord } from './archive/encode/labels.ts';
 export { factsInCell, valueInCell } from './archive/files/stored-cell.ts';
 export type { RevisionRange } from './journal/format/revision.ts';
 export type { RowLabels } from './journal/read/archived.ts';
-export { retryIfJournalChanges } from './journal/read/journal-store.ts';
 export type { ChangeSource } from './records/tables/change-sources.ts';
-export type { Workspace } from './records/tables/local-files.ts';
 export type { TableReader } from './records/tables/table-reader.ts';
 export type { ArchiveHoldUp } from './journal/archive-status.ts';
 

@@ -10,7 +10,8 @@ import { Engine } from '../../src/sql/engine/engine.ts';
 import { test } from './support.ts';
 
 const limits = { memoryBytes: 2 ** 29, rows: 5000, resultBytes: 2 ** 20 };
-const open = (query: string, engine = new Engine(), timeZone = 'UTC') => engine.open({ query, timeZone, directory: '/nowhere', limits });
+const open = (query: string, engine = new Engine(), timeZone = 'UTC') =>
+  engine.open({ query, timeZone, directory: '/nowhere', limits });
 
 async function answer(query: string, timeZone?: string) {
   const engine = new Engine();
@@ -68,10 +69,16 @@ test("each of DuckDB's functions that has an effect, or hides a query, is refuse
 test('without that check, DuckDB itself still reads no file, writes none and loads no extension', async ({ cache }) => {
   using _ = vi.spyOn(guard, 'check').mockImplementation(() => {});
   await writeFile(join(cache, 'in.csv'), 'a\n1\n');
-  for (const query of [`FROM read_text('${cache}/in.csv')`, `FROM '${cache}/in.csv'`, "FROM 'http://127.0.0.1:1/in.csv'"]) {
+  for (const query of [
+    `FROM read_text('${cache}/in.csv')`,
+    `FROM '${cache}/in.csv'`,
+    "FROM 'http://127.0.0.1:1/in.csv'",
+  ]) {
     await expect(answer(query), query).rejects.toThrow(/Permission Error|requires the extension|does not exist/);
   }
-  await expect(answer(`WITH copied AS (COPY (SELECT 1) TO '${cache}/out.csv') SELECT * FROM copied`)).rejects.toThrow(/Error|SELECT/);
+  await expect(answer(`WITH copied AS (COPY (SELECT 1) TO '${cache}/out.csv') SELECT * FROM copied`)).rejects.toThrow(
+    /Error|SELECT/,
+  );
   expect(existsSync(join(cache, 'out.csv'))).toBe(false);
 });
 
@@ -91,7 +98,10 @@ describe('what is read', () => {
     ['DESCRIBE changes', {}],
     ['SELECT Value.spec, previous.json_keys() FROM changes', { changes: { ...all, users: false } }],
     ['SELECT (SELECT c.username) FROM changes c', { changes: { ...light, users: true } }],
-    ['SELECT r.value FROM records r JOIN changes c USING (key)', { records: { ...light, value: true }, changes: light }],
+    [
+      'SELECT r.value FROM records r JOIN changes c USING (key)',
+      { records: { ...light, value: true }, changes: light },
+    ],
     [
       "SELECT 1 FROM changes WHERE kind IN ('Pod', 'Job') AND 'a' = namespace AND time > '2026-03-01 12:00'",
       { changes: { ...light, kinds: ['Job', 'Pod'], namespaces: ['a'], from: noon } },
@@ -100,19 +110,28 @@ describe('what is read', () => {
       "SELECT 1 FROM changes WHERE time BETWEEN DATE '2026-03-01' + INTERVAL 12 HOUR AND '2026-03-01 13:00+01'",
       { changes: { ...light, from: noon, to: noon } },
     ],
-    ["SELECT 1 FROM records WHERE kind = 'Pod' OR kind = 'Job' AND namespace = 'a'", { records: { ...light, kinds: ['Job', 'Pod'] } }],
+    [
+      "SELECT 1 FROM records WHERE kind = 'Pod' OR kind = 'Job' AND namespace = 'a'",
+      { records: { ...light, kinds: ['Job', 'Pod'] } },
+    ],
     ["SELECT 1 FROM records WHERE kind = 'Pod' OR name = 'a'", { records: light }],
     ["SELECT 1 FROM records WHERE NOT kind = 'Pod' AND namespace = 'A' COLLATE NOCASE", { records: light }],
     ["SELECT 1 FROM records a, records b WHERE a.kind = 'Pod'", { records: light }],
     ["SELECT 1 FROM records r(kind, x, y) WHERE kind = 'default'", { records: { ...light, value: true } }],
     ["SELECT 1 FROM events ANTI JOIN records USING (name) WHERE kind = 'Pod'", { events: light, records: light }],
-    ["SELECT 1 FROM events e ASOF JOIN changes c ON e.time >= c.time WHERE c.kind = 'Pod'", { events: light, changes: light }],
+    [
+      "SELECT 1 FROM events e ASOF JOIN changes c ON e.time >= c.time WHERE c.kind = 'Pod'",
+      { events: light, changes: light },
+    ],
     [
       "SELECT 1 FROM events JOIN containers USING (kind) JOIN records r ON true WHERE kind = 'Pod'",
       { events: light, containers: light, records: light },
     ],
     ["SELECT 1 FROM (SELECT kind FROM records LIMIT 1) WHERE kind = 'Pod'", { records: light }],
-    ["SELECT 1 FROM events WHERE kind = 'Pod' AND time BETWEEN '2026-03-01 12:00' AND now()", { events: { ...light, from: noon } }],
+    [
+      "SELECT 1 FROM events WHERE kind = 'Pod' AND time BETWEEN '2026-03-01 12:00' AND now()",
+      { events: { ...light, from: noon } },
+    ],
     ['SELECT 1 FROM changes WHERE time > (SELECT max(since) FROM gaps)', { changes: light, gaps: light }],
   ])('%s', async ([query, needs]) => {
     expect(await open(query)).toEqual(needs);
@@ -128,8 +147,30 @@ describe('what is read', () => {
 });
 
 test('quantity reads what the API server reads', async () => {
-  const texts = ['1', '.5', '100m', '250u', '3n', '1k', '1Ki', '1.5Gi', '2M', '2Mi', '3G', '1T', '1Pi', '1E', '1Ei', '129e6', '1E3', '+2', '-1m'];
-  const [[numbers]] = await answer(`SELECT list_transform(${JSON.stringify([...texts, 'x', '1K', '']).replaceAll('"', "'")}, lambda t: quantity(t))`);
+  const texts = [
+    '1',
+    '.5',
+    '100m',
+    '250u',
+    '3n',
+    '1k',
+    '1Ki',
+    '1.5Gi',
+    '2M',
+    '2Mi',
+    '3G',
+    '1T',
+    '1Pi',
+    '1E',
+    '1Ei',
+    '129e6',
+    '1E3',
+    '+2',
+    '-1m',
+  ];
+  const [[numbers]] = await answer(
+    `SELECT list_transform(${JSON.stringify([...texts, 'x', '1K', '']).replaceAll('"', "'")}, lambda t: quantity(t))`,
+  );
   expect(numbers).toEqual([...texts.map((text) => Number(`${parseQuantity(text)!.nanos}e-9`)), null, null, null]);
 });
 
@@ -140,5 +181,21 @@ test('results are plain JSON, with counts as numbers and no integer rounded', as
        'nan'::DOUBLE, 'infinity'::TIMESTAMPTZ, NULL`,
     'Europe/Paris',
   );
-  expect(row).toEqual([1, 2, 9007199254740993n, 0.3, { a: [1] }, '2026-03-01T12:00:00.000Z', '2026-03-01', '2026-03-01T13:00:00', '01:30:00', [1], { a: 2 }, { k: 3 }, 'NaN', 'infinity', null]);
+  expect(row).toEqual([
+    1,
+    2,
+    9007199254740993n,
+    0.3,
+    { a: [1] },
+    '2026-03-01T12:00:00.000Z',
+    '2026-03-01',
+    '2026-03-01T13:00:00',
+    '01:30:00',
+    [1],
+    { a: 2 },
+    { k: 3 },
+    'NaN',
+    'infinity',
+    null,
+  ]);
 });

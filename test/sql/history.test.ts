@@ -45,8 +45,7 @@ async function churn(registry: Registry, random: Random, count: number) {
   const values = [0, '', null, 'it\'s "quoted" \\ 日本語 🙂\n', [1.5, { a: {} }], { big: 2n ** 63n - 1n }];
   for (let index = 0; index < count; index++) {
     const key = `test/k${random.between(0, 12)}`;
-    const value =
-      index % 29 === 7 ? 'x'.repeat(300_000) : { index, value: random.pick(values) };
+    const value = index % 29 === 7 ? 'x'.repeat(300_000) : { index, value: random.pick(values) };
     await (random.between(0, 5) === 0 ? registry.delete(key, { force: true }) : registry.put(key, value));
   }
 }

@@ -17,7 +17,8 @@ test("a bad query gets DuckDB's message with its position", async ({ registry, a
     message: expect.stringMatching(/^Binder Error: .*"kidn"[^]*"kind"[^]*LINE 1: SELECT kidn FROM records\n {15}\^/),
   });
   await expect(ask(registry, "SELECT 'é',\n  1 FROM pods")).rejects.toMatchObject({
-    message: 'There is no table pods. The tables are records, changes, containers, events, gaps.\n\nLINE 2:   1 FROM pods\n                 ^',
+    message:
+      'There is no table pods. The tables are records, changes, containers, events, gaps.\n\nLINE 2:   1 FROM pods\n                 ^',
   });
 });
 
@@ -42,28 +43,59 @@ test('past a limit a query is refused, and leaves nothing behind', async ({ regi
   expect(await readdir(join(cache, 'running'))).toEqual([]);
 });
 
-test('a fleet on two etcds is one query, and a cluster that does not answer is an error that names it', async ({ registry, etcd, prefix, ask, cache }) => {
+test('a fleet on two etcds is one query, and a cluster that does not answer is an error that names it', async ({
+  registry,
+  etcd,
+  prefix,
+  ask,
+  cache,
+}) => {
   await using second = await startEtcd();
-  await using west = await connect({ endpoints: second.endpoints, timeout: 2000, keeper: false, connectTimeout: 20_000 });
+  await using west = await connect({
+    endpoints: second.endpoints,
+    timeout: 2000,
+    keeper: false,
+    connectTimeout: 20_000,
+  });
   await registry.put('test/a', '=1+1');
   await west.put('test/a', 'line\nbreak \u001b[31m');
   await west.put('test/b', 2);
   const fleet = join(cache, 'fleet.yaml');
-  await writeFile(fleet, `- { name: east, endpoints: "${etcd.endpoints[0]}", prefix: ${prefix} }\n- name: west\n  endpoints: [${second.endpoints[0]}]\n`);
-  const annals = (args: string[], input = '') => run(['sql', '--fleet', fleet, ...args], { env: { ANNALS_CACHE_DIR: cache }, input });
+  await writeFile(
+    fleet,
+    `- { name: east, endpoints: "${etcd.endpoints[0]}", prefix: ${prefix} }\n- name: west\n  endpoints: [${second.endpoints[0]}]\n`,
+  );
+  const annals = (args: string[], input = '') =>
+    run(['sql', '--fleet', fleet, ...args], { env: { ANNALS_CACHE_DIR: cache }, input });
   const count = 'SELECT cluster, count(*) AS n FROM records GROUP BY ALL ORDER BY ALL';
 
-  expect(JSON.parse((await annals([count, '-o', 'json'])).stdout)).toEqual([{ cluster: 'east', n: 1 }, { cluster: 'west', n: 2 }]);
-  const texts = "\uFEFF-- Saved on Windows\r\nSELECT value->>'$' AS text FROM records WHERE name = 'a' ORDER BY cluster;\r\n";
-  expect(await annals(['-o', 'csv'], texts)).toMatchObject({ stdout: expect.stringMatching(/^text\r?\n"?'=1\+1"?\r?\n"line\nbreak \\u001b\[31m"\r?\n$/), stderr: '' });
+  expect(JSON.parse((await annals([count, '-o', 'json'])).stdout)).toEqual([
+    { cluster: 'east', n: 1 },
+    { cluster: 'west', n: 2 },
+  ]);
+  const texts =
+    "\uFEFF-- Saved on Windows\r\nSELECT value->>'$' AS text FROM records WHERE name = 'a' ORDER BY cluster;\r\n";
+  expect(await annals(['-o', 'csv'], texts)).toMatchObject({
+    stdout: expect.stringMatching(/^text\r?\n"?'=1\+1"?\r?\n"line\nbreak \\u001b\[31m"\r?\n$/),
+    stderr: '',
+  });
   await writeFile(join(cache, 'texts.sql'), texts);
   expect((await annals(['-f', join(cache, 'texts.sql')])).stdout).toBe('text\n=1+1\nline\\nbreak \\u001b[31m\n');
   expect(await annals([count, '--at', '5'])).toMatchObject({ code: 2, stderr: expect.stringContaining('give a time') });
-  expect(await annals(["FROM records WHERE cluster = 'north'"])).toMatchObject({ code: 3, stderr: expect.stringContaining('east') });
+  expect(await annals(["FROM records WHERE cluster = 'north'"])).toMatchObject({
+    code: 3,
+    stderr: expect.stringContaining('east'),
+  });
   expect((await annals(['--describe', 'gaps'])).stdout).toMatch(/^gaps: .*\n {2}cluster +VARCHAR/);
 
   await second.stop();
-  expect(await annals([count])).toMatchObject({ code: 5, stdout: '', stderr: expect.stringContaining('Cluster west: ') });
+  expect(await annals([count])).toMatchObject({
+    code: 5,
+    stdout: '',
+    stderr: expect.stringContaining('Cluster west: '),
+  });
   await expect(ask({ east: registry, west }, count)).rejects.toThrow(/^Cluster west: /);
-  expect((await ask({ east: registry, west }, "SELECT key FROM records WHERE cluster = 'east'")).rows).toEqual([{ key: 'test/a' }]);
+  expect((await ask({ east: registry, west }, "SELECT key FROM records WHERE cluster = 'east'")).rows).toEqual([
+    { key: 'test/a' },
+  ]);
 });

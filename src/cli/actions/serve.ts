@@ -37,6 +37,8 @@ interface Options extends FleetFlags {
   maxBody: number;
   maxStreams: number;
   maxRequests: number;
+  maxQueries: number;
+  queryTimeout?: number;
 }
 
 export async function serve(cli: Invocation, options: Options): Promise<void> {
@@ -54,7 +56,13 @@ export async function serve(cli: Invocation, options: Options): Promise<void> {
     hosts: options.allowHost,
     origins: options.allowOrigin,
     basePath: options.basePath,
-    limits: { bodyBytes: options.maxBody, streams: options.maxStreams, requests: options.maxRequests },
+    limits: {
+      bodyBytes: options.maxBody,
+      streams: options.maxStreams,
+      requests: options.maxRequests,
+      queries: options.maxQueries,
+      queryTimeout: options.queryTimeout,
+    },
     logger,
     metrics,
   };

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import { defaultLimits } from '../../gateway/options.ts';
-import { durationWithUnit, examples, lazily, repeated, size, wholeNumber } from '../define.ts';
+import { duration, durationWithUnit, examples, lazily, repeated, size, wholeNumber } from '../define.ts';
 import { fleetOptions } from './fleet.ts';
 
 const ADDRESS = /^(?:(?:\[([\da-f:.]+)]|([\w.-]+))?:)?(\d{1,5})$/i;
@@ -63,6 +63,13 @@ export function defineServe(program: Command): void {
     .option('--oidc-groups-prefix <text>', "what the cluster puts before a group's name (default: oidc:)")
     .option('--cluster-kubeconfig <name=file>', "a cluster's kubeconfig, or in-cluster (repeatable)", repeated)
     .option('--cluster-context <name=context>', "a cluster's context in its kubeconfig (repeatable)", repeated)
+    .option(
+      '--max-queries <count>',
+      'the limit on SQL queries under way, or 0 for no SQL',
+      wholeNumber(),
+      defaultLimits.queries,
+    )
+    .option('--query-timeout <duration>', 'how long an SQL query may take (default: 1m)', duration)
     .addHelpText(
       'after',
       examples({

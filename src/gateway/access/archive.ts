@@ -1,6 +1,7 @@
 import { AnnalsError } from '../../errors/index.ts';
 import type { ArchiveStatus } from '../../store/index.ts';
 import { DamagedArchiveError } from '../../store/internal.ts';
+import { RequestError } from '../problem.ts';
 import type { Grant } from './grant.ts';
 
 // An archive's location is a path on a server or the name of a bucket, and its faults may name accounts and endpoints.
@@ -18,7 +19,7 @@ export function archiveFor(grant: Grant, archive: ArchiveStatus): ShownArchive {
 
 /** An error as a caller may see it. The code stays the same. */
 export function errorFor(grant: Grant | undefined, error: unknown): unknown {
-  if (!(error instanceof AnnalsError) || grant?.unlimited) return error;
+  if (!(error instanceof AnnalsError) || error instanceof RequestError || grant?.unlimited) return error;
   const advice = "The gateway's log has the details.";
   if (error.code === 'NO_SPACE') return new AnnalsError(error.code, `etcd is full and refuses writes. ${advice}`);
   if (error.code !== 'ARCHIVE_UNAVAILABLE' && !(error instanceof DamagedArchiveError)) return error;

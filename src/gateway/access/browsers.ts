@@ -14,7 +14,7 @@ const CONTENT_SECURITY_POLICY = [
 ].join('; ');
 
 const PREFLIGHT = {
-  'access-control-allow-methods': 'GET, PUT, DELETE',
+  'access-control-allow-methods': 'GET, POST, PUT, DELETE',
   'access-control-max-age': '600',
 };
 

@@ -30,7 +30,9 @@ function describe(operation: Operation): object {
     operationId: id,
     summary,
     parameters: parametersOf(operation),
-    ...(method === 'PUT' && { requestBody: { required: true, content: { 'application/json': { schema: {} } } } }),
+    ...((method === 'PUT' || method === 'POST') && {
+      requestBody: { required: true, content: { 'application/json': { schema: {} } } },
+    }),
     responses: {
       '2XX': {
         description: returns,

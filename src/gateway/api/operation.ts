@@ -8,6 +8,7 @@ import type { CostlyRead } from '../answers.ts';
 import type { Cluster } from '../cluster.ts';
 import type { NodeBindings } from '../environment.ts';
 import type { GatewayLimits } from '../options.ts';
+import type { Queries } from '../queries.ts';
 import type { Streams } from '../stream/streams.ts';
 import { withField } from './parameters.ts';
 import type { shapes } from './shapes.ts';
@@ -32,13 +33,14 @@ export interface ApiCall<Query = unknown> {
   grantIn: (cluster: Cluster) => Promise<Grant>;
   limits: GatewayLimits;
   streams: Streams;
+  queries: Queries;
   connection: NodeBindings;
 }
 
 /** One method of one route. Both the router and the OpenAPI document are made from these. */
 export interface Operation<Query extends z.ZodObject = z.ZodObject> {
   id: string;
-  method: 'GET' | 'PUT' | 'DELETE';
+  method: 'GET' | 'POST' | 'PUT' | 'DELETE';
   /** The segment after `/v1/`. */
   route: string;
   /** What follows the route in the URL: one record's path, an optional path of any length, or nothing. */

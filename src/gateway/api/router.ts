@@ -7,6 +7,7 @@ import type { Cluster } from '../cluster.ts';
 import { type Environment, limitStall, whenClosed } from '../environment.ts';
 import type { GatewayLimits } from '../options.ts';
 import { busy, invalid, RequestError } from '../problem.ts';
+import type { Queries } from '../queries.ts';
 import type { Streams } from '../stream/streams.ts';
 import { getActivity } from './activity.ts';
 import { getCoverage, getKinds, getStaleness } from './coverage.ts';
@@ -17,6 +18,7 @@ import { parseQuery, withField } from './parameters.ts';
 import { getPosition } from './position.ts';
 import { deleteRecord, getRecord, putRecord } from './records.ts';
 import { getMirror, getReport } from './report.ts';
+import { runSql } from './sql.ts';
 import { getStatus } from './status.ts';
 import { watchRecords } from './watch.ts';
 import { getTimeline, getWhy } from './why.ts';
@@ -35,6 +37,7 @@ export const operations = [
   getPosition,
   getWhy,
   getTimeline,
+  runSql,
   watchRecords,
   getKinds,
   getMirror,
@@ -47,6 +50,7 @@ interface Parts {
   identify: Identify;
   limits: GatewayLimits;
   streams: Streams;
+  queries: Queries;
 }
 
 /** Finds who is calling, and notes it for the log. */
@@ -60,7 +64,7 @@ export async function callerOf(context: Context<Environment>, identify: Identify
 }
 
 /** The routes under `/v1` and `/clusters/NAME/v1`. No handler runs before its caller is known. */
-export function apiRoutes({ clusters: all, identify, limits, streams }: Parts): Hono<Environment> {
+export function apiRoutes({ clusters: all, identify, limits, streams, queries }: Parts): Hono<Environment> {
   let inFlight = 0;
 
   async function serve(context: Context<Environment>, candidates: Operation[]): Promise<Response> {
@@ -89,6 +93,7 @@ export function apiRoutes({ clusters: all, identify, limits, streams }: Parts): 
       clusters,
       limits,
       streams,
+      queries,
       connection: context.env,
     };
     // The query has been checked, and handlers name any revision or cursor that is at fault. That leaves the path.

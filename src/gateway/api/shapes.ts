@@ -332,6 +332,26 @@ export const shapes = {
       unlimited: mark.describe('The caller may read every path.'),
     }),
   }),
+  SqlResult: z.object({
+    columns: z.array(z.object({ name: text, type: text })),
+    rows: z.array(z.record(text, z.unknown())),
+    sources: z
+      .array(
+        z.object({
+          cluster: text,
+          rev,
+          stale,
+          gaps: z.array(z.object(gap)),
+          unrecorded: unrecordedParts,
+          unnamed: z.union([z.array(z.object({ from: time, to: time })), z.literal('always')]).optional(),
+          unknownKinds: z.array(z.object({ kind: text, meant: text.optional() })).optional(),
+          withheld: z.array(text).optional(),
+          unreadable: mark,
+          limited: mark.describe('The caller may see only a part of this cluster.'),
+        }),
+      )
+      .describe('What the query read of each cluster, and what that lacks.'),
+  }),
   Problem: z.object({
     title: text,
     status: z.int(),

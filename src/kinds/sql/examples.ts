@@ -1,5 +1,5 @@
 /** A question, and the query that answers it. */
-export interface SqlExample {
+interface SqlExample {
   question: string;
   query: string;
 }

@@ -98,7 +98,7 @@ export class ViewerReader {
       const problem = `The query reads more than ${MOST_LOADED} records and changes, which is the limit for a caller who may not see them all.`;
       throw new AnnalsError('TOO_LARGE', `${problem} Narrow it by kind, namespace or time.`);
     }
-    const { key, rev, time, type, value, previous, user, actor, manager, release, reason, cause } = shown;
+    const { key, value, previous, user } = shown;
     const definition = registry.internals.definitions().find(({ root }) => key.startsWith(`${root}/`));
     const collection = definition && { ...definition, isBuiltIn: builtInDefinitions.includes(definition) };
     const { statusOnly, ...labels } = labelsOfRecord(key, collection, () =>
@@ -108,8 +108,13 @@ export class ViewerReader {
       this.#needs[name] && !shown.withheld ? printJson(shown[name]) : undefined;
     const texts = { value: json('value'), previous: json('previous') };
     const row: Row = {
-      ...{ cluster, key, rev, time, type, actor, manager, release, reason, cause, ...labels, ...texts },
-      ...{ username: user?.name, user_match: user?.match, impersonated_by: user?.impersonatedBy },
+      ...shown,
+      ...labels,
+      ...texts,
+      cluster,
+      username: user?.name,
+      user_match: user?.match,
+      impersonated_by: user?.impersonatedBy,
       // What is shown of a secret value does not tell what has changed in it.
       status_only: statusOnly === true && !shown.withheld,
       inferred: shown.inferred === true,

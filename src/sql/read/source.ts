@@ -21,6 +21,7 @@ export interface Viewer {
   gap(gap: Gap): Gap | undefined;
   stale(stale: readonly Staleness[]): Staleness[];
   unrecorded(parts: readonly Unrecorded[]): Unrecorded[];
+  error(error: unknown): unknown;
 }
 
 /** One cluster that a query may read, and what its caller may see there. */

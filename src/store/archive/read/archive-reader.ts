@@ -59,7 +59,10 @@ export class ArchiveReader implements ArchivedHistory {
     const commit = this.#commitOf(link, range.after);
     const explain = (error: unknown): Promise<never> => this.#explain(error, link, commit, signal);
     return this.#stream(link, range.after, signal, async function* (contents, manifest) {
-      for await (const { after, through, firstClock, lastClock, changes } of contents.files(manifest, { ...range, signal })) {
+      for await (const { after, through, firstClock, lastClock, changes } of contents.files(manifest, {
+        ...range,
+        signal,
+      })) {
         const copyTo: ArchivedFile['copyTo'] = async (path, labels) => {
           const table = await contents.rows(changes, signal);
           const groups = groupsWith(table, labels);
