@@ -4,8 +4,8 @@ import type { GlobalOptions } from './invocation.ts';
 // Every command accepts the global flags, but few commands use all of them. If a flag were silently ignored, the user
 // would get a confident answer to a different question.
 
-const REACH_A_CLUSTER = ['dev', 'demo', 'mirror', 'apply', 'rollback', 'reconcile', 'restore', 'wait', 'crd'];
-const REACH_NO_REGISTRY = ['wait', 'crd', 'keygen', 'completion'];
+const REACH_A_CLUSTER = ['dev', 'demo', 'mirror', 'apply', 'rollback', 'reconcile', 'restore', 'wait', 'crd', 'serve'];
+const REACH_NO_REGISTRY = ['wait', 'crd', 'keygen', 'completion', 'login', 'logout'];
 const WRITE = [
   'dev',
   'mirror',
@@ -23,7 +23,7 @@ const WRITE = [
 ];
 const READ_MIRRORED = ['get', 'list', 'watch', 'history', 'events', 'diff', 'why', 'sql', 'status'];
 const USE_A_GATEWAY = [...READ_MIRRORED, 'kinds', 'retention', 'login', 'logout'];
-const HAVE_ONE_FORMAT = ['dev', 'demo', 'serve', 'completion'];
+const HAVE_ONE_FORMAT = ['dev', 'demo', 'serve', 'completion', 'login', 'logout'];
 
 /** Says why a given flag has no effect on this command, and what to use instead. Undefined if all flags apply. */
 function faultOf(command: string, flags: GlobalOptions, hasEndpoints: boolean): string | undefined {

@@ -196,7 +196,10 @@ export interface Status extends Freshness {
     access: 'read' | 'write';
     paths: string[];
     namespaces?: string[];
+    /** Whether the caller may see secret values anywhere. */
     secrets: boolean;
+    /** It changes whenever what the caller may see does. */
+    mark: string;
     /** The caller may read every path. */
     unlimited?: true;
   };

@@ -11,6 +11,8 @@ export interface Unrecorded {
   reason: string;
   /** Other parts of the selection were recorded at that time, so the answer is incomplete rather than unknown. */
   partial?: true;
+  /** Only from a gateway: this part may have been recorded, but the caller may not see it. */
+  forbidden?: true;
 }
 
 /** A column that a CustomResourceDefinition gives its objects. */

@@ -4,16 +4,17 @@ import { Hono } from 'hono';
 import { compress } from 'hono/compress';
 import { Registry as MetricsRegistry } from 'prom-client';
 import { AnnalsError, checkWhole } from '../errors/index.ts';
+import { Access, authenticates, recheckIntervalOf } from './access/access.ts';
 import { errorFor } from './access/archive.ts';
 import { checkHost, checkOrigin, protectiveHeaders } from './access/browsers.ts';
-import { authenticates, createIdentify } from './access/callers.ts';
-import type { Grant } from './access/grant.ts';
+import { metricsFor } from './access/metrics.ts';
+import { signInRoutes } from './access/oidc/routes.ts';
 import { openApiDocument } from './api/openapi.ts';
 import { json } from './api/responses.ts';
 import { apiRoutes, callerOf, operations } from './api/router.ts';
 import { Cluster, registriesOf } from './cluster.ts';
 import type { Environment } from './environment.ts';
-import { liveGauge, Metrics } from './metrics.ts';
+import { Metrics } from './metrics.ts';
 import { observe } from './observe.ts';
 import { type GatewayOptions, limitsOf } from './options.ts';
 import { pageRoutes } from './page.ts';
@@ -36,53 +37,51 @@ export interface Gateway {
   close: () => void;
 }
 
-/** Creates a gateway. It keeps nothing about its clients, so any replica can resume any client's cursor. */
+/** Creates a gateway. It keeps nothing of its own about its clients, so any replica can resume any client's cursor. */
 export function createGateway(options: GatewayOptions): Gateway {
   const { logger, heartbeatInterval = DEFAULT_HEARTBEAT_MS, dashboard = true } = options;
   checkWhole('heartbeatInterval', heartbeatInterval, 1);
   const limits = limitsOf(options);
   const basePath = parseBasePath(options.basePath);
-  const identify = createIdentify(options);
-  const [hostCheck, originCheck] = [checkHost(options.hosts), checkOrigin(options.origins)];
+  const [hostCheck, originCheck] = [checkHost(options), checkOrigin(options.origins)];
   const metrics = new Metrics(options.metrics ?? new MetricsRegistry());
-  const streams = new Streams({ limits, heartbeatInterval, metrics, logger });
+  const streams = new Streams({
+    limits,
+    heartbeatInterval,
+    recheckInterval: recheckIntervalOf(options),
+    metrics,
+    logger,
+  });
   const clusters = registriesOf(options).map(([name, registry]) => new Cluster(name, registry, metrics));
-  let closed = false;
+  const closing = new AbortController();
+  function close(): void {
+    closing.abort(new AnnalsError('CLOSED', 'The gateway is shutting down.'));
+    streams.close();
+    for (const cluster of clusters) cluster.close();
+  }
+  let access: Access;
+  try {
+    access = new Access(options, clusters, basePath, closing.signal);
+  } catch (error) {
+    close();
+    throw error;
+  }
   let document: object | undefined;
 
   // One cluster's outage must not take the gateway away from the others.
   function notReady(): string | undefined {
-    if (closed) return 'The gateway is shutting down.';
+    if (closing.signal.aborted) return 'The gateway is shutting down.';
     return clusters.some((cluster) => cluster.reachable) ? undefined : 'etcd does not answer.';
   }
 
-  /**
-   * The metrics that a caller may see. The `live` gauge covers only the caller's own paths. A caller who is limited to
-   * some clusters gets only that gauge, because the other metrics cover all clusters.
-   */
-  function metricsFor(grant: Grant): MetricsRegistry {
-    const own = clusters.filter(({ name }) => grant.allowsCluster(name));
-    const isScraper = grant.paths.length === 0;
-    const seesAll = own.length === clusters.length;
-    if ((grant.unlimited || isScraper) && seesAll) return metrics.registry;
-    const registry = new MetricsRegistry();
-    for (const { name } of seesAll ? metrics.registry.getMetricsAsArray() : []) {
-      const metric = metrics.registry.getSingleMetric(name)!;
-      // These would name the consumers, and the collections that a mirror in the same process finds stale.
-      if (metric !== metrics.live && !/^annals_(consumer|mirror)_/.test(name)) registry.registerMetric(metric);
-    }
-    const live = liveGauge(registry);
-    for (const cluster of own) live.set({ cluster: cluster.name }, Number(cluster.freshness(grant).state === 'live'));
-    return registry;
-  }
-
   const routes = new Hono<Environment>();
-  for (const path of ['/v1/*', '/clusters/*', '/metrics', '/openapi.json']) routes.use(path, originCheck);
-  routes.route('/', apiRoutes({ clusters, identify, limits, streams, queries: new Queries(limits, options) }));
+  for (const path of ['/v1/*', '/clusters/*', '/auth/*', '/metrics', '/openapi.json']) routes.use(path, originCheck);
+  routes.route('/', apiRoutes({ clusters, access, limits, streams, queries: new Queries(limits, options) }));
+  routes.route('/auth', signInRoutes(access.signIn));
   routes.get('/openapi.json', () => json((document ??= openApiDocument(operations, authenticates(options)))));
   routes.get('/metrics', async (context) => {
-    const grant = await callerOf(context, identify);
-    return metricsResponse(metricsFor(grant));
+    const [caller] = await callerOf(context, access);
+    return metricsResponse(await metricsFor(caller, clusters, metrics));
   });
 
   const app = new Hono<Environment>();
@@ -105,11 +104,7 @@ export function createGateway(options: GatewayOptions): Gateway {
     fetch,
     listener: (request, response) => void listener(request, response),
     basePath,
-    close() {
-      closed = true;
-      streams.close();
-      for (const cluster of clusters) cluster.close();
-    },
+    close,
   };
 }
 

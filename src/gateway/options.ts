@@ -24,6 +24,65 @@ export interface Permissions {
 /** A bearer token, given as itself or as its SHA-256 in hex, and what it permits. */
 export type Token = Permissions & ({ token: string; sha256?: undefined } | { sha256: string; token?: undefined });
 
+/** What the members of a group may do. A person in several groups may do what any of their rules permits. */
+export interface GroupRule extends Omit<Permissions, 'name'> {
+  /** A group as the provider names it, or a service account's group. `system:authenticated` is everyone. */
+  group: string;
+  /** A label for whoever reads the list. Writes are recorded under each person's own name. */
+  name?: string;
+}
+
+/** How people sign in at an OpenID Connect provider. */
+export interface OidcOptions {
+  /** The provider's URL. It must be https, unless the provider is on this machine. */
+  issuer: string;
+  clientId: string;
+  clientSecret?: string | undefined;
+  /** A client without a secret, for `annals login`. Default: `clientId`. */
+  loginClientId?: string | undefined;
+  /** Audiences of bearer JWTs to accept, beside the two clients. */
+  audiences?: readonly string[] | undefined;
+  /** Scopes to ask for, beside `openid`, `email`, `profile`, and `groups` and `offline_access` where they exist. */
+  scopes?: readonly string[] | undefined;
+  /** The claim with a person's name. Default `email`, or `sub` for a token without one. */
+  usernameClaim?: string | undefined;
+  /** The claim with a person's groups. Default `groups`. */
+  groupsClaim?: string | undefined;
+  /** What a cluster's RBAC has before a person's name. Default `oidc:`. */
+  usernamePrefix?: string | undefined;
+  /** What a cluster's RBAC has before a group's name. Default `oidc:`. */
+  groupsPrefix?: string | undefined;
+  /** The address at which people open the page. Default: that of each request, with `basePath`. */
+  publicUrl?: string | undefined;
+  /** Milliseconds that a sign-in lasts at most. Default 12 hours. */
+  sessionLifetime?: number | undefined;
+  /** Sends the requests to the provider, for example through a proxy. Default: the global `fetch`. */
+  fetch?: ((url: string, init: RequestInit) => Promise<Response>) | undefined;
+}
+
+/** A cluster's API server. A client set's `httpClient()` from `annals/k8s` is one. */
+export interface ApiServer {
+  /** Resolves with the parsed body of a successful answer, and rejects otherwise. `timeout` is in milliseconds. */
+  request(request: {
+    method?: string;
+    path: string;
+    query?: Record<string, string | number | undefined>;
+    body?: unknown;
+    signal: AbortSignal;
+    timeout: number;
+  }): Promise<{ body: unknown }>;
+}
+
+/** How the gateway asks Kubernetes about its callers. With these options it accepts service accounts' tokens. */
+export interface KubernetesOptions {
+  /** The API server of each served cluster, by name. The name of a lone `registry` is `default`. */
+  apiServers: Readonly<Record<string, ApiServer>>;
+  /** Whether people and service accounts may read what their cluster's RBAC lets them list. Default false. */
+  authorize?: boolean | undefined;
+  /** Whether RBAC can also permit writes to collections that are not mirrored. Default false. */
+  write?: boolean | undefined;
+}
+
 /** Bounds on what a gateway accepts from its clients. */
 export interface GatewayLimits {
   /** Bytes of a request's body; more gives 413. */
@@ -66,8 +125,19 @@ export interface GatewayOptions {
   registry?: Registry;
   /** Several registries by name, in place of `registry`. */
   clusters?: Readonly<Record<string, Registry>>;
-  /** With neither these nor `authenticate`, only callers on this machine are served. */
-  tokens?: readonly Token[];
+  /**
+   * Tokens, and rules for those who sign in. A function is called for each request: have it return a new array when
+   * the list has changed. Without these, `oidc`, `kubernetes` or `authenticate`, only this machine is served.
+   */
+  tokens?: readonly (Token | GroupRule)[] | (() => readonly (Token | GroupRule)[]);
+  /** Signs people in. Sessions are kept in a served registry, which must therefore not be read-only. */
+  oidc?: OidcOptions | undefined;
+  kubernetes?: KubernetesOptions | undefined;
+  /**
+   * Milliseconds after which a cluster is asked again about a caller, and a stream's permissions are checked again.
+   * The provider is asked a third as often. Default 10,000.
+   */
+  recheckInterval?: number;
   /** Your own check, such as of a session cookie, for a request without a known token. Undefined gives 401. */
   authenticate?: (request: Request) => Permissions | undefined | Promise<Permissions | undefined>;
   /** What callers may do when there are no tokens. By default they read all but secret values. */

@@ -83,8 +83,14 @@ export function firstIssue({ issues: [issue] }: ZodError): { field: string; mess
   return { field, message: unknown.length > 0 ? 'This name is not known here.' : (issue?.message ?? '') };
 }
 
+/** Refuses a request whose sender is not known. */
+export function unauthorized(message: string): RequestError {
+  const headers = { 'www-authenticate': 'Bearer realm="annals"' };
+  return new RequestError('FORBIDDEN', message, { status: 401, field: 'Authorization', headers });
+}
+
 /** Refuses a request because a limit has been reached. */
-export function busy(message: string): RequestError {
+export function busy(message: string, advice = 'Try again shortly, or raise the limit.'): RequestError {
   const http = { status: 429, headers: { 'retry-after': '1' } };
-  return new RequestError('UNAVAILABLE', `${message} Try again shortly, or raise the limit.`, http);
+  return new RequestError('UNAVAILABLE', `${message} ${advice}`, http);
 }

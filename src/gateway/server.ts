@@ -4,7 +4,8 @@ import { createServer as createSecureServer } from 'node:https';
 import type { AddressInfo, Socket } from 'node:net';
 import { getRequestListener } from '@hono/node-server';
 import { AnnalsError, messageOf } from '../errors/index.ts';
-import { authenticates, isLoopback } from './access/callers.ts';
+import { authenticates } from './access/access.ts';
+import { isLoopback } from './access/addresses.ts';
 import { createGateway } from './gateway.ts';
 import { type GatewayOptions, limitsOf } from './options.ts';
 import { healthRoutes, metricsResponse, type Probes } from './probes.ts';
@@ -53,7 +54,7 @@ export function checkExposure(options: GatewayOptions & ListenOptions): void {
   if (options.host === undefined || isLoopback(options.host) || authenticates(options)) return;
   throw new AnnalsError(
     'REFUSED',
-    `Listening on ${options.host} lets other machines in, so it needs tokens. Give --tokens FILE, or set ANNALS_TOKEN.`,
+    `Listening on ${options.host} lets other machines in, so it needs tokens or sign-in. Give --tokens FILE or --oidc-issuer URL, or set ANNALS_TOKEN.`,
   );
 }
 

@@ -13,12 +13,12 @@ import { problemResponse } from './problem.ts';
 const REASON = 'The gateway is waiting for etcd, which does not answer.';
 
 /** Stands in for a gateway that has not reached etcd yet. It serves the probes and the page, and 503 for the rest. */
-export function waitingListener(options: Pick<GatewayOptions, 'basePath' | 'hosts'>): RequestListener {
+export function waitingListener(options: Pick<GatewayOptions, 'basePath' | 'hosts' | 'oidc'>): RequestListener {
   const basePath = parseBasePath(options.basePath);
   const probes = healthRoutes(() => REASON);
   const app = new Hono<Environment>().use(protectiveHeaders);
   for (const path of new Set(['/', basePath || '/'])) app.route(path, probes);
-  app.use(checkHost(options.hosts)).route('/', pageRoutes(basePath));
+  app.use(checkHost(options)).route('/', pageRoutes(basePath));
   app.notFound(() => problemResponse(new AnnalsError('UNAVAILABLE', REASON)));
   app.onError(problemResponse);
   const listener = getRequestListener(app.fetch, { overrideGlobalObjects: false });

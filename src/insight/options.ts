@@ -2,10 +2,14 @@ import type { CallOptions, Point } from '../store/index.ts';
 
 /** What one caller may read. Whatever else an answer would have needed is named among its `gaps`. */
 export interface ReadAccess {
-  /** Whether the caller may read everything under a path. */
-  allows(path: string): boolean;
+  /** Whether the caller may read everything under a path. A `time`, in milliseconds, asks about the path as it was then. */
+  allows(path: string, time?: number): boolean;
   /** The parts under a path that the caller may read. */
-  coveredUnder(path: string): string[];
+  coveredUnder(path: string, time?: number): string[];
+  /** The part of a record or a change that the caller may read, if its path does not decide that alone. */
+  readablePart?<T extends { key: string }>(record: T): T | undefined;
+  /** Takes the place of `secrets`, if that differs from record to record. */
+  seesSecretsOf?(record: { key: string }): boolean;
   /** Whether the caller may know which keys of a Secret changed. No caller is ever shown the values. */
   secrets: boolean;
 }

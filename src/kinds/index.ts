@@ -36,7 +36,15 @@ export { healthFields, healthOf, isUnwell, LEVELS, replicasOf, worse } from './h
 export { anyHomeOf, companionOf, recordIdOf, movesWithin } from './identity.ts';
 export { applicablePart, isAggregatedRole, isServerAnnotation } from './manifest.ts';
 export { joinHalves, type JoinedDifference, joinMovedDifferences, joinMoves, movableUidOf } from './moves.ts';
-export { findKind, parseWorkloadSegment, pathOfKind, rootOf, tableOf, workloadSegment } from './names.ts';
+export {
+  BUILT_IN_KINDS,
+  findKind,
+  parseWorkloadSegment,
+  pathOfKind,
+  rootOf,
+  tableOf,
+  workloadSegment,
+} from './names.ts';
 export { isCluster, isPerson } from './people.ts';
 export { type Problem, problemsOf } from './problems.ts';
 export {

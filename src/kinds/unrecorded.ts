@@ -17,7 +17,7 @@ export function unrecordedSentences(parts: readonly Unrecorded[], format: (time:
     if (!groups.find(([first]) => isAlike(first!, part))?.push(part)) groups.push([part]);
   }
   return groups.map((alike) => {
-    const { reason } = alike[0]!;
+    const { reason, forbidden } = alike[0]!;
     const times = (end: 'from' | 'to'): string[] => alike.flatMap((part) => part[end] ?? []).sort();
     const [from, to] = [times('from')[0], times('to').at(-1)];
     const when = from
@@ -28,6 +28,7 @@ export function unrecordedSentences(parts: readonly Unrecorded[], format: (time:
         ? ` before ${format(to)}`
         : '';
     const names = listNames(alike.map(({ kind, path }) => kind ?? path));
+    if (forbidden) return `Not shown${when}: ${reason} (${names}).`;
     return `Not ${alike.some(({ partial }) => !partial) ? '' : 'all was '}recorded${when}: ${reason} (${names}).`;
   });
 }

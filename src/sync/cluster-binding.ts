@@ -1,8 +1,7 @@
 import { AnnalsError, hasCode } from '../errors/index.ts';
 import { type ClientSet, clusterUID } from '../k8s/index.ts';
+import { CLUSTER_BINDING_NOTE } from '../keys/mirror-source.ts';
 import type { Registry } from '../store/index.ts';
-
-const NOTE = 'cluster/binding';
 
 /** The cluster that a prefix belongs to. */
 export interface ClusterBinding {
@@ -50,8 +49,8 @@ export async function bindCluster(
   const found = await identify(clients, signal);
   const bound = await registry.transaction(
     async (tx) => {
-      const existing = await tx.getNote<ClusterBinding>(NOTE);
-      if (!existing && !checkOnly) tx.note(NOTE, found);
+      const existing = await tx.getNote<ClusterBinding>(CLUSTER_BINDING_NOTE);
+      if (!existing && !checkOnly) tx.note(CLUSTER_BINDING_NOTE, found);
       return existing;
     },
     { signal },

@@ -23,18 +23,21 @@ export function usePages() {
     await rm(dashboard, { recursive: true });
   });
 
+  async function newProfile(options?: BrowserContextOptions) {
+    const profile = await browser.newContext(options);
+    onTestFinished(() => profile.close());
+    return profile;
+  }
+
   return {
     servers,
+    newProfile,
     /** The folder of the built page. */
     built: () => dashboard,
     /** A registry, with a gateway that serves the page. */
     setUp: (options = {}) => servers.setUp({ dashboard, ...options }),
     /** Opens a page in a browser profile of its own. */
-    visit: async (url: string, options?: BrowserContextOptions) => {
-      const profile = await browser.newContext(options);
-      onTestFinished(() => profile.close());
-      return openWindow(profile, url);
-    },
+    visit: async (url: string, options?: BrowserContextOptions) => openWindow(await newProfile(options), url),
   };
 }
 

@@ -94,7 +94,7 @@ describe.skipIf(!chromiumPath)('Why on the page', () => {
     await page.keyboard.press('Enter');
     await expect.poll(textOf(page, '.answer')).toMatch(/Evicted[^]*No suspect[^]*You may not see this/);
     await go(page, 'why=deployment/shop/-/other');
-    await expect.poll(textOf(page, '[role=alert]')).toContain('Your token does not cover this');
+    await expect.poll(textOf(page, '[role=alert]')).toContain('Your permissions do not cover this');
   });
 
   test('has a lane for each of 1,500 pods, the unwell first, within the width of a phone', async () => {

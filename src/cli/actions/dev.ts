@@ -1,6 +1,6 @@
 import { onAbort } from '../../async/index.ts';
 import { hasCode } from '../../errors/index.ts';
-import { isLoopback } from '../../gateway/access/callers.ts';
+import { isLoopback } from '../../gateway/access/addresses.ts';
 import { type Listening, serveGateway } from '../../gateway/index.ts';
 import { createClientSet } from '../../k8s/index.ts';
 import { type DevEnvironment, startDevEnvironment } from '../../local/dev/environment.ts';

@@ -2,32 +2,21 @@ import { setFlagsFromString } from 'node:v8';
 import { pino } from 'pino';
 import { collectDefaultMetrics, Registry as MetricsRegistry } from 'prom-client';
 import { onAbort, retry } from '../../async/index.ts';
-import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
-import { parseTokens } from '../../gateway/access/tokens.ts';
-import {
-  type GatewayOptions,
-  type Listening,
-  type ListenOptions,
-  serveGateway,
-  type Token,
-} from '../../gateway/index.ts';
+import { hasCode, messageOf } from '../../errors/index.ts';
+import { type GatewayOptions, type Listening, type ListenOptions, serveGateway } from '../../gateway/index.ts';
 import { checkExposure, serveWaiting } from '../../gateway/server.ts';
 import type { Registry } from '../../store/index.ts';
-import { readText } from '../../sync/manifests/text.ts';
-import { parseDocuments } from '../../text/yaml/index.ts';
 import type { Address } from '../commands/serve.ts';
 import { type FleetFlags, readFleet } from '../fleet.ts';
 import type { Invocation } from '../invocation.ts';
 import { print } from '../terminal/output.ts';
+import { type AccessFlags, accessOf } from './serve-access.ts';
 import { tlsOf } from './tls-flags.ts';
 
 const RECONNECT_DELAYS_MS = [500, 5000] as const;
 
-interface Options extends FleetFlags {
+interface Options extends FleetFlags, AccessFlags {
   listen?: Address;
-  tokens?: string;
-  write?: boolean;
-  secrets?: boolean;
   keeper?: boolean;
   allowHost?: string[];
   allowOrigin?: string[];
@@ -49,9 +38,12 @@ export async function serve(cli: Invocation, options: Options): Promise<void> {
     process.stderr,
   );
   const metrics = new MetricsRegistry();
+  const fleet = (await readFleet(options)) ?? [{ name: 'default', connection: {} }];
+  const names = fleet.map(({ name }) => name);
+  const access = await accessOf(cli, options, names, logger);
   const settings: GatewayOptions & ListenOptions = {
     ...options.listen,
-    ...(await accessOf(options)),
+    ...access.settings,
     tls: await tlsOf(options, logger),
     hosts: options.allowHost,
     origins: options.allowOrigin,
@@ -68,8 +60,9 @@ export async function serve(cli: Invocation, options: Options): Promise<void> {
   };
   checkExposure(settings);
 
-  const writes = (settings.tokens ?? [settings.anonymous]).some((caller) => caller?.access === 'write');
-  const { keeper } = options;
+  const readOnly = !access.needsWriting && !options.keeper;
+  // Storing sessions is no reason to take on the journal's upkeep.
+  const keeper = options.keeper ?? (access.allowsWrites ? undefined : false);
   const clusters: Record<string, Registry> = {};
   let waiting: Listening | undefined;
   const isOutage = (error: unknown): boolean => hasCode(error, 'UNAVAILABLE', 'TIMEOUT');
@@ -80,8 +73,8 @@ export async function serve(cli: Invocation, options: Options): Promise<void> {
     throw error;
   }
   try {
-    for (const { name, connection: own } of (await readFleet(options)) ?? [{ name: 'default', connection: {} }]) {
-      const connection = { logger: logger.child({ cluster: name }), metrics, readOnly: !writes && !keeper, keeper };
+    for (const { name, connection: own } of fleet) {
+      const connection = { logger: logger.child({ cluster: name }), metrics, readOnly, keeper };
       const connect = (): Promise<Registry> => cli.connect({ ...connection, ...own }).catch(waitForEtcd);
       clusters[name] = await retry(connect, { when: isOutage, delays: RECONNECT_DELAYS_MS, signal: cli.signal });
     }
@@ -91,37 +84,7 @@ export async function serve(cli: Invocation, options: Options): Promise<void> {
   collectDefaultMetrics({ register: metrics });
   const gateway = await serveGateway({ ...settings, clusters, port: waiting?.port ?? settings.port });
   cli.defer(() => gateway.close());
-  print(
-    `Serving ${gateway.url}/ (${writes ? 'writes allowed' : 'read-only'}${settings.tokens ? ', with tokens' : ''})`,
-  );
+  print(`Serving ${gateway.url}/ (${access.summary})`);
   await new Promise<void>((resolve) => onAbort(cli.signal, resolve));
   logger.info({}, 'shutting down');
-}
-
-async function accessOf({
-  tokens: file,
-  write,
-  secrets,
-}: Options): Promise<Pick<GatewayOptions, 'tokens' | 'anonymous'>> {
-  if (file !== undefined) {
-    const { name, text } = await readText(file);
-    return {
-      tokens: tokensFrom(
-        name,
-        parseDocuments(text, name).flatMap(({ value }) => value),
-      ),
-    };
-  }
-  const permissions = { access: write ? 'write' : 'read', secrets } as const;
-  const token = process.env.ANNALS_TOKEN?.trim();
-  if (!token) return { anonymous: permissions };
-  return { tokens: tokensFrom('ANNALS_TOKEN', [{ name: 'token', token, ...permissions }]) };
-}
-
-function tokensFrom(source: string, list: unknown): Token[] {
-  try {
-    return parseTokens(list);
-  } catch (cause) {
-    throw new AnnalsError('INVALID', `${source}: ${messageOf(cause)}`, { cause });
-  }
 }

@@ -7,6 +7,7 @@ import { defineCrd } from './crd.ts';
 import { defineDemo } from './demo.ts';
 import { defineDev } from './dev.ts';
 import { defineKeygen } from './keygen.ts';
+import { defineLogin, defineLogout } from './login.ts';
 import { defineCompact, defineRetention, defineStatus } from './maintain.ts';
 import { defineMirror } from './mirror.ts';
 import { defineNotify } from './notify.ts';
@@ -21,7 +22,17 @@ import { defineDelete, definePurge, definePut } from './write.ts';
 
 /** The functions that declare the commands, grouped by their heading in the help. */
 export const commands: Record<string, ((program: Command) => void)[]> = {
-  Run: [defineDev, defineDemo, defineStatus, defineMirror, defineAudit, defineNotify, defineServe],
+  Run: [
+    defineDev,
+    defineDemo,
+    defineStatus,
+    defineMirror,
+    defineAudit,
+    defineNotify,
+    defineServe,
+    defineLogin,
+    defineLogout,
+  ],
   Read: [
     defineGet,
     defineList,

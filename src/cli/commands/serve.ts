@@ -27,11 +27,14 @@ export function defineServe(program: Command): void {
     .summary('serve the HTTP API and the dashboard')
     .description(
       'Serve the HTTP API and the dashboard. It is read-only and on loopback unless told otherwise. Any other address ' +
-        'needs tokens: a file of them, or a single one in ANNALS_TOKEN.',
+        'needs sign-in or tokens: a file of them, or a single one in ANNALS_TOKEN.',
     )
     .addOption(listenOption('where to listen (default: 127.0.0.1:8080)'))
-    .option('--tokens <file>', 'a YAML or JSON list of { name, token, access, paths, namespaces, secrets, clusters }')
-    .addOption(new Option('--write', 'allow writes, without a file of tokens').conflicts('tokens'))
+    .option(
+      '--tokens <file>',
+      'a YAML or JSON list of { name, token or group, access, paths, namespaces, secrets, clusters }',
+    )
+    .option('--write', 'allow writes: without a file of tokens, or where RBAC permits them')
     .addOption(new Option('--secrets', 'show secret values, without a file of tokens').conflicts('tokens'))
     .option('--keeper', 'also keep the journal and ship the archive, even if no caller may write')
     .option('--allow-host <name>', 'answer to this host name too (repeatable)', repeated)
@@ -75,6 +78,8 @@ export function defineServe(program: Command): void {
       examples({
         serve: 'Serve this machine, read-only',
         'serve --listen 0.0.0.0:8080 --tokens tokens.yaml': 'Serve others',
+        'serve --oidc-issuer https://login.example.com --oidc-client-id annals --authorize kubernetes':
+          "Sign people in, and give them the cluster's own permissions",
         'serve --cluster prod=/fleet/prod --cluster staging=/fleet/staging': 'Serve two clusters',
       }),
     )

@@ -90,11 +90,12 @@ async function renew(login: Login): Promise<string> {
     if (login.expires > Date.now()) return login.idToken;
     throw expired();
   }
-  const [{ refreshTokenGrant }, { discover, isWithdrawn, providerFailure }] = await Promise.all([
+  const [{ refreshTokenGrant }, { isWithdrawn, providerFailure }, { providerOf }] = await Promise.all([
     import('openid-client'),
     import('../../gateway/access/oidc/discovery.ts'),
+    import('./provider.ts'),
   ]);
-  const tokens = await refreshTokenGrant(await discover(login), refreshToken).catch((error: unknown) => {
+  const tokens = await refreshTokenGrant(await providerOf(login), refreshToken).catch((error: unknown) => {
     throw isWithdrawn(error) ? expired(error) : providerFailure(issuer, error);
   });
   if (!tokens.id_token) throw expired();

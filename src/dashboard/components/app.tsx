@@ -5,6 +5,7 @@ import { AnnalsError, type Client, createClient, GatewayError, type Status } fro
 import { useStored, useTick } from '../state/browser.ts';
 import { useQuery } from '../state/query.ts';
 import { useRoute } from '../state/route.ts';
+import { useSession } from '../state/session.ts';
 import { PageHeader } from './header.tsx';
 import { Failure, Loading } from './notice.tsx';
 import { SignIn } from './sign-in.tsx';
@@ -29,18 +30,19 @@ async function readStatus(client: Client, signal: AbortSignal): Promise<{ status
   }
 }
 
-/** Connects to the gateway that served the page, asking for a token if it wants one. */
+/** Connects to the gateway that served the page, and has the user sign in if it asks for that. */
 export function App(): VNode {
   const [route, navigate] = useRoute();
   const baseUrl = new URL('.', location.href).href;
   const [token, setToken] = useStored('sessionStorage', `annals.token ${baseUrl}`);
+  const session = useSession(baseUrl);
   // Secret values do not reach the page until the user asks for them. A new cluster or token hides them again.
   const [client, hidingClient] = useMemo(() => {
     const headers: Record<string, string> = token ? { authorization: `Bearer ${token}` } : {};
     const clientWith = (more = {}): Client =>
       createClient({ baseUrl, cluster: route.cluster, headers: { ...headers, ...more } });
     return [clientWith(), clientWith({ 'annals-secrets': 'hide' })] as const;
-  }, [route.cluster, token]);
+  }, [route.cluster, token, session.signOuts]);
   const [revealing, setRevealing] = useState<Client>();
   const { data, error } = useQuery((signal) => readStatus(client, signal), {
     subject: [client],
@@ -49,11 +51,16 @@ export function App(): VNode {
 
   const unauthorized = error instanceof GatewayError && error.status === 401;
   const lacksCluster = error instanceof GatewayError && error.field === 'cluster';
-  const onSignOut = token === undefined ? undefined : () => setToken(undefined);
+  const onSignOut = token !== undefined ? () => setToken(undefined) : session.signOut;
+  const signOutFailure = session.failure && (
+    <p class="banner" role="alert">
+      You are still signed in. {session.failure.message}
+    </p>
+  );
   if (data && !unauthorized && !lacksCluster) {
     // A new key drops everything that was read under other permissions: history, past states and live records.
     const { cluster, caller } = data.status;
-    const key = JSON.stringify([cluster, caller.paths, caller.namespaces, caller.secrets]);
+    const key = JSON.stringify([cluster, caller.mark]);
     const secrets = { shown: revealing === client, show: (shown: boolean) => setRevealing(shown ? client : undefined) };
     return (
       <Workspace
@@ -61,6 +68,7 @@ export function App(): VNode {
         client={secrets.shown ? client : hidingClient}
         secrets={caller.secrets ? secrets : undefined}
         statusError={error}
+        banner={signOutFailure}
         {...{ route, navigate, onSignOut, ...data }}
       />
     );
@@ -75,7 +83,10 @@ export function App(): VNode {
           </button>
         )}
       </PageHeader>
-      {unauthorized && <SignIn refusal={token && error.message} onSubmit={setToken} />}
+      {signOutFailure}
+      {unauthorized && session.isKnown && (
+        <SignIn url={session.signInUrl} refusal={onSignOut && error.message} onSubmit={setToken} />
+      )}
       {!unauthorized && error && (
         <Failure error={error}>
           {lacksCluster && route.cluster && (

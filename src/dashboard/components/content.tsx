@@ -35,7 +35,9 @@ export function Content({ kind, collection, records, subject }: Props): VNode {
     if (showsChanges)
       return route.from ? <Comparison subject={subject} from={route.from} /> : <ChangeFeed subject={subject} />;
     if (collection) return <RecordTable key={kind} collection={collection} records={records} />;
-    return <Notice title={`No collection “${kind}”`}>It does not exist here, or your token does not cover it.</Notice>;
+    return (
+      <Notice title={`No collection “${kind}”`}>It does not exist here, or your permissions do not cover it.</Notice>
+    );
   }
 
   return (

@@ -56,7 +56,7 @@ export function Scroller({ behind = false, children }: { behind?: boolean; child
 export const ARCHIVE_AWAY = 'The archive cannot be reached';
 
 /** The page's words for `FORBIDDEN`. */
-export const NOT_COVERED = 'Your token does not cover this';
+export const NOT_COVERED = 'Your permissions do not cover this';
 
 function titleOf(error: Error): string {
   if (hasCode(error, 'ARCHIVE_UNAVAILABLE')) return ARCHIVE_AWAY;

@@ -33,6 +33,8 @@ interface Props extends Omit<PageState, 'now' | 'kinds' | 'timeWindow'> {
   /** Whether secret values are shown, with a function to change that. Absent if the caller may not read them. */
   secrets?: { shown: boolean; show: (shown: boolean) => void };
   onSignOut?: () => void;
+  /** A notice to show under the header. */
+  banner?: VNode;
 }
 
 type Freshness = Pick<Snapshot, 'state' | 'since' | 'reason' | 'error'>;
@@ -117,12 +119,14 @@ export function Workspace(props: Props): VNode {
               {secrets.shown ? 'Hide secrets' : 'Show secrets'}
             </button>
           )}
+          {onSignOut && <span class="caller wide-only">{status.caller.name}</span>}
           {onSignOut && (
             <button class="quiet" title={`Signed in as ${status.caller.name}`} onClick={onSignOut}>
               Sign out
             </button>
           )}
         </PageHeader>
+        {props.banner}
         {(freshness.error ?? freshness.reason) && (
           <p class="banner" role="alert">
             {freshness.error?.message ?? freshness.reason} What you see may be out of date.

@@ -1,7 +1,9 @@
 import { isIP } from 'node:net';
 import type { HonoRequest, MiddlewareHandler } from 'hono';
 import { AnnalsError } from '../../errors/index.ts';
+import type { GatewayOptions } from '../options.ts';
 import { RequestError } from '../problem.ts';
+import { parsePublicUrl } from './oidc/site.ts';
 
 /** The page runs only its own files, talks only to its own origin, and cannot turn text into markup. */
 const CONTENT_SECURITY_POLICY = [
@@ -41,8 +43,9 @@ function hostnameOf(host: string): string | undefined {
  * Refuses a request for a host name that is not allowed. A foreign page can point its own name at this machine, and
  * then counts as the same origin (DNS rebinding). That does not work with an IP address, so addresses pass.
  */
-export function checkHost(hosts: readonly string[] = []): MiddlewareHandler {
-  const names = hosts.map((host) => {
+export function checkHost({ hosts = [], oidc }: Pick<GatewayOptions, 'hosts' | 'oidc'>): MiddlewareHandler {
+  const publicHosts = oidc?.publicUrl === undefined ? [] : [parsePublicUrl(oidc.publicUrl).host];
+  const names = [...hosts, ...publicHosts].map((host) => {
     const name = host.includes('/') ? undefined : hostnameOf(host);
     if (name) return name;
     throw new AnnalsError('INVALID', `${JSON.stringify(host)} is not a host name. Give one such as ops.example.com.`);

@@ -19,8 +19,9 @@ export function stalenessFor(grant: Grant, stale: readonly Staleness[]): Stalene
 
 /** A gap, cut down to the paths that a caller may see. Undefined if there are none. */
 export function gapFor<T extends Gap>(grant: Grant, gap: T): T | undefined {
-  if (gap.paths.every((path) => grant.allows(path))) return gap;
-  const paths = [...new Set(gap.paths.flatMap((path) => grant.coveredUnder(path)))];
+  const time = Date.parse(gap.from);
+  if (gap.paths.every((path) => grant.allows(path, time))) return gap;
+  const paths = [...new Set(gap.paths.flatMap((path) => grant.coveredUnder(path, time)))];
   const reason = gap.trimmed ? TRIMMED : gap.to === undefined ? STALE : MISSING;
   return paths.length === 0 ? undefined : { ...gap, paths, reason, actor: undefined };
 }

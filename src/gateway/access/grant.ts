@@ -1,124 +1,195 @@
 import { createHash } from 'node:crypto';
-import type { Definition } from '../../keys/index.ts';
-import { ANY, encodeSegment, matchesPattern, parsePath } from '../../keys/path.ts';
+import { ANY, parsePath } from '../../keys/path.ts';
 import type { Permissions } from '../options.ts';
 import { RequestError } from '../problem.ts';
+import { sinceBeginning } from './earlier.ts';
+import { type Area, type Pattern, Scope, type Shape } from './scope.ts';
 
-/** A path's escaped segments, any of which may be a wildcard. A pattern stands for everything under it. */
-export type Pattern = readonly string[];
+/** A refusal names at most this many of the paths that a caller may use. */
+const MOST_NAMED = 20;
 
-/** The pattern of what lies under both patterns. Undefined if they do not overlap. */
-export function intersect(a: Pattern, b: Pattern): Pattern | undefined {
-  const both: string[] = [];
-  for (let index = 0; index < Math.max(a.length, b.length); index++) {
-    const [ours = ANY, theirs = ANY] = [a[index], b[index]];
-    if (ours !== ANY && theirs !== ANY && ours !== theirs) return undefined;
-    both.push(ours === ANY ? theirs : ours);
-  }
-  return both;
+/** Where a caller may do each thing. Seeing secrets and writing count only where the caller may also read. */
+export interface Rights {
+  read: Area[];
+  secrets: Area[];
+  put: Area[];
+  delete: Area[];
+  /** Whether the caller may read all of the gateway's metrics, even without the right to read every record. */
+  metrics?: boolean;
 }
 
-type Shape = Pick<Definition, 'root' | 'segments'>;
-
-/** The pattern of a collection's records, or of those in `namespace`. Undefined if the collection lacks namespaces. */
-export function patternOfCollection({ root, segments }: Shape, namespace?: string): Pattern | undefined {
-  if (namespace !== undefined && !segments.includes('namespace')) return undefined;
-  const own = segments.map((name) => (name === 'namespace' && namespace ? encodeSegment(namespace) : ANY));
-  return [...root.split('/'), ...own];
+/** Whose grant it is. */
+interface Holder {
+  name: string;
+  /** The paths and namespaces as a token gives them. Absent if the rights come from RBAC or from rules by group. */
+  stated?: { paths: readonly string[]; namespaces: readonly string[] | undefined };
+  isAnonymous?: boolean;
 }
 
-/** The pattern of everything that a collection holds in a namespace. It ends with the namespace. */
-function namespaceIn(collection: Shape, namespace: string): Pattern | undefined {
-  const length = collection.root.split('/').length + collection.segments.indexOf('namespace') + 1;
-  return patternOfCollection(collection, namespace)?.slice(0, length);
+function patternsOf({ paths = [ANY] }: Pick<Permissions, 'paths'>): Pattern[] {
+  return paths.map((path) => (path === ANY ? [] : parsePath(path)));
 }
 
-/** A caller's permissions, with their paths parsed. */
+/** The rights that a token or a rule by group states. */
+export function rightsOf(permissions: Omit<Permissions, 'name'>): Rights {
+  const { access, namespaces = [undefined], secrets } = permissions;
+  const read = patternsOf(permissions).flatMap((pattern) => namespaces.map((namespace) => ({ pattern, namespace })));
+  const written = access === 'write' ? read : [];
+  return { read, secrets: secrets ? read : [], put: written, delete: written };
+}
+
+/** Everything that any of these rights permit. */
+export function joinRights(all: readonly Rights[]): Rights {
+  return {
+    read: all.flatMap((rights) => rights.read),
+    secrets: all.flatMap((rights) => rights.secrets),
+    put: all.flatMap((rights) => rights.put),
+    delete: all.flatMap((rights) => rights.delete),
+    metrics: all.some((rights) => rights.metrics),
+  };
+}
+
+/** What one caller may do in one registry. */
 export class Grant {
   readonly name: string;
+  /** Whether the caller may write anywhere. */
   readonly access: 'read' | 'write';
-  readonly paths: readonly string[];
-  readonly namespaces: readonly string[] | undefined;
-  readonly secrets: boolean;
-  readonly expires: Date | undefined;
   /** Whether the grant covers every path. */
   readonly unlimited: boolean;
+  /** Whether the grant covers no path. */
+  readonly isEmpty: boolean;
+  /** Whether the caller may see secret values wherever it may read. {@link seesSecretsOf} tells for one record. */
+  readonly secrets: boolean;
+  /** Whether the caller may see secret values anywhere. */
+  readonly someSecrets: boolean;
+  /** Whether the caller may read all of the gateway's metrics. */
+  readonly metrics: boolean;
+  /** Whether any of its rights are in a namespace, and so reach into collections that are yet to be defined. */
+  readonly hasNamespaces: boolean;
+  /** A digest that is equal for grants that see the same. */
+  readonly visibility: string;
   /** The mark on this caller's cursors. Grants that see the same have the same mark; the default grant has none. */
   readonly mark: string;
-  readonly #paths: Pattern[];
+  readonly #holder: Holder;
+  readonly #rights: Rights;
   readonly #collections: () => readonly Shape[];
-  /** The covered patterns of a grant with namespaces, and the collections that they were worked out for. */
-  #narrowed: { collections: readonly Shape[]; patterns: Pattern[] } | undefined;
-  readonly #permissions: Permissions;
-  readonly #isAnonymous: boolean;
+  readonly #scopes: Record<'read' | 'secrets' | 'put' | 'delete', Scope>;
+  #withoutSecrets: Grant | undefined;
 
-  constructor(permissions: Permissions, isAnonymous = false, collections = (): readonly Shape[] => []) {
-    const { name, access = 'read', paths = [ANY], namespaces, secrets = false, expires } = permissions;
-    this.#permissions = permissions;
-    this.#isAnonymous = isAnonymous;
-    this.name = name;
-    this.access = access;
-    this.secrets = secrets;
-    this.expires = expires;
-    this.namespaces = namespaces;
+  /** The grant of a token, or of what `authenticate` returned. */
+  static of(permissions: Permissions, collections: () => readonly Shape[], isAnonymous = false): Grant {
+    const { name, namespaces } = permissions;
+    const paths = patternsOf(permissions).map((pattern) => pattern.join('/'));
+    const rights = { ...rightsOf(permissions), metrics: paths.length === 0 };
+    return new Grant({ name, stated: { paths, namespaces }, isAnonymous }, rights, collections);
+  }
+
+  constructor(holder: Holder, rights: Rights, collections: () => readonly Shape[]) {
+    const scope = (areas: Area[]): Scope => new Scope(areas, collections);
+    const [read, secrets] = [scope(rights.read), scope(rights.secrets)];
+    this.#holder = holder;
+    this.#rights = rights;
     this.#collections = collections;
-    this.#paths = paths.map((path) => (path === ANY ? [] : parsePath(path)));
-    this.paths = this.#paths.map((pattern) => pattern.join('/'));
-    this.unlimited = this.paths.includes('') && !namespaces;
-    const limits = namespaces ? [namespaces.toSorted()] : [];
-    const visibility = JSON.stringify([this.unlimited || [...new Set(this.paths)].sort(), secrets, ...limits]);
-    const isPlain = isAnonymous && this.unlimited && !secrets;
-    this.mark = isPlain ? '' : createHash('sha256').update(visibility).digest('base64url').slice(0, 8);
+    this.#scopes = { read, secrets, put: scope(rights.put), delete: scope(rights.delete) };
+    this.name = holder.name;
+    this.access = rights.put.length + rights.delete.length > 0 ? 'write' : 'read';
+    this.unlimited = read.isEverything;
+    this.isEmpty = rights.read.length === 0;
+    this.someSecrets = rights.secrets.length > 0;
+    this.secrets = this.someSecrets && (secrets.isEverything || holder.stated !== undefined);
+    this.metrics = this.unlimited || rights.metrics === true;
+    this.hasNamespaces = rights.read.some(({ namespace }) => namespace !== undefined);
+    this.visibility = createHash('sha256').update(JSON.stringify(this.#seen())).digest('base64url');
+    this.mark = holder.isAnonymous && this.unlimited && !this.secrets ? '' : this.visibility.slice(0, 8);
   }
 
-  get #patterns(): Pattern[] {
-    const { namespaces } = this;
-    if (!namespaces) return this.#paths;
-    const collections = this.#collections();
-    if (this.#narrowed?.collections !== collections) {
-      const parts = collections.flatMap((collection) =>
-        namespaces.map((namespace) => namespaceIn(collection, namespace)),
-      );
-      const patterns = parts.flatMap((part) => this.#paths.map((path) => part && intersect(part, path)));
-      this.#narrowed = { collections, patterns: patterns.filter((pattern) => pattern !== undefined) };
-    }
-    return this.#narrowed.patterns;
+  /** The paths under which the caller may read anything. A token's paths are further narrowed by its `namespaces`. */
+  get paths(): readonly string[] {
+    return this.#holder.stated?.paths ?? this.coveredUnder('');
   }
 
-  /** The grant in one registry, whose collections say where a path has its namespace. Until then, namespaces cover nothing. */
-  within(collections: () => readonly Shape[]): Grant {
-    return this.namespaces ? new Grant(this.#permissions, this.#isAnonymous, collections) : this;
+  get namespaces(): readonly string[] | undefined {
+    return this.#holder.stated?.namespaces;
+  }
+
+  /** The areas in which the caller may read. */
+  get areas(): readonly Area[] {
+    return this.#scopes.read.areas;
   }
 
   withoutSecrets(): Grant {
-    return this.secrets ? new Grant({ ...this.#permissions, secrets: false }, this.#isAnonymous) : this;
+    if (!this.someSecrets) return this;
+    return (this.#withoutSecrets ??= new Grant(this.#holder, { ...this.#rights, secrets: [] }, this.#collections));
   }
 
-  allowsCluster(name: string): boolean {
-    return this.#permissions.clusters?.includes(name) ?? true;
+  /**
+   * Whether everything under `path` is covered. A wildcard in `path` is covered only by a wildcard. With `time`, in
+   * milliseconds since 1970, the path must not have belonged to an earlier namespace then.
+   */
+  allows(path: string, time?: number): boolean {
+    return this.#scopes.read.covers(path) && !this.#areaThatBeganAfter(path, time);
   }
 
-  /** Whether everything under `path` is covered. A wildcard in `path` is covered only by a wildcard. */
-  allows(path: string): boolean {
-    return this.unlimited || this.#patterns.some((pattern) => matchesPattern(pattern, path));
+  /** Whether the caller may see the secret values and credentials in a record. `from` is as for {@link readablePart}. */
+  seesSecretsOf(record: { key: string }, from?: number): boolean {
+    if (this.secrets || !this.someSecrets) return this.secrets;
+    const area = this.#scopes.secrets.areaOver(record.key);
+    return area !== undefined && (!area.beginning || sinceBeginning(record, area.beginning, from) === record);
   }
 
-  /** The covered parts of what lies under `pattern`. */
+  /** Whether the caller may write secret values at a path, if it may write there at all. */
+  mayWriteSecrets(path: string): boolean {
+    return this.#scopes.secrets.covers(path);
+  }
+
+  mayWrite(verb: 'put' | 'delete', path: string): boolean {
+    return this.#scopes[verb].covers(path);
+  }
+
+  /**
+   * The part of an entry, a change or a difference that the caller may read. Undefined if there is none. For a
+   * difference, `from` is the revision of its older side.
+   */
+  readablePart<T extends { key: string }>(record: T, from?: number): T | undefined {
+    if (this.unlimited) return record;
+    const area = this.#scopes.read.areaOver(record.key);
+    return area?.beginning ? sinceBeginning(record, area.beginning, from) : area && record;
+  }
+
+  /** The patterns under `pattern` in which the caller may read anything. */
   narrow(pattern: Pattern): Pattern[] {
-    if (this.allows(pattern.join('/'))) return [pattern];
-    return this.#patterns.map((own) => intersect(own, pattern)).filter((part) => part !== undefined);
+    return this.#scopes.read.narrow(pattern);
   }
 
-  /** The paths of the covered parts of what lies under `path`. */
-  coveredUnder(path: string): string[] {
-    return this.narrow(path === '' ? [] : path.split('/')).map((part) => part.join('/'));
+  /** As {@link narrow}, with paths. A path that belonged to an earlier namespace at `time` loses its record's name. */
+  coveredUnder(path: string, time?: number): string[] {
+    const area = this.#areaThatBeganAfter(path, time);
+    return (area ? [area.pattern] : this.narrow(path === '' ? [] : path.split('/'))).map((part) => part.join('/'));
   }
 
   /** The refusal of a path that is not covered. */
   outside(path: string): RequestError {
-    const paths = this.paths.includes('') ? 'everything' : this.paths.join(', ') || 'nothing';
-    const covered = this.namespaces ? `${paths} in the namespaces ${this.namespaces.join(', ')}` : paths;
+    const { paths: all, namespaces } = this;
+    const more = all.length > MOST_NAMED ? ` and ${all.length - MOST_NAMED} more` : '';
+    const paths = all.includes('') ? 'everything' : all.slice(0, MOST_NAMED).join(', ') + more || 'nothing';
+    const covered = namespaces ? `${paths} in the namespaces ${namespaces.join(', ')}` : paths;
     const message = `${this.name} may not use ${path || 'this registry'}. Its permissions cover: ${covered}.`;
     return new RequestError('FORBIDDEN', message, { field: 'path' });
+  }
+
+  #areaThatBeganAfter(path: string, time: number | undefined): Area | undefined {
+    const area = time === undefined ? undefined : this.#scopes.read.areaOver(path);
+    return area?.beginning && area.beginning.rev > 0 && time! < area.beginning.time ? area : undefined;
+  }
+
+  /** What the caller sees, in a form that is the same on every replica. */
+  #seen(): unknown[] {
+    const { stated } = this.#holder;
+    const sorted = (texts: readonly string[]): string[] => [...new Set(texts)].sort();
+    const described = (areas: Area[]): string[] => sorted(areas.map((area) => JSON.stringify(area)));
+    if (!stated)
+      return [this.unlimited || described(this.#rights.read), this.secrets || described(this.#rights.secrets), 'areas'];
+    const limits = stated.namespaces ? [stated.namespaces.toSorted()] : [];
+    return [this.unlimited || sorted(stated.paths), this.secrets, ...limits];
   }
 }

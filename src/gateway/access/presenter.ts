@@ -80,9 +80,7 @@ export class Presenter {
     this.#except = except.map(parsePath);
     this.#secretRoots = collections.filter(({ encrypted }) => encrypted).map(({ root }) => `${root}/`);
     this.identity = JSON.stringify([
-      grant.paths,
-      grant.namespaces,
-      grant.secrets,
+      grant.visibility,
       fields,
       labels,
       where,
@@ -92,16 +90,21 @@ export class Presenter {
     ]);
   }
 
-  /** An entry, a change or a difference as the caller may see it. Undefined if it is hidden. */
-  record<T extends Pick<Entry, 'key' | 'encrypted'>>(stored: T): T | undefined {
-    const { key, encrypted } = stored;
-    if (!this.#grant.allows(key) || this.#except.some((pattern) => matchesPattern(pattern, key))) return undefined;
-    const withheld = !this.#grant.secrets && (encrypted || this.#secretRoots.some((root) => key.startsWith(root)));
+  /**
+   * An entry, a change or a difference as the caller may see it. Undefined if it is hidden. For a difference, `from` is
+   * the revision of its older side.
+   */
+  record<T extends Pick<Entry, 'key' | 'encrypted'>>(whole: T, from?: number): T | undefined {
+    const { key, encrypted } = whole;
+    const stored = this.#grant.readablePart(whole, from);
+    if (!stored || this.#except.some((pattern) => matchesPattern(pattern, key))) return undefined;
+    const secrets = this.#grant.seesSecretsOf(stored, from);
+    const withheld = !secrets && (encrypted || this.#secretRoots.some((root) => key.startsWith(root)));
     const outlined = key.startsWith('secret/');
     // If conditions applied to a withheld value, a caller could find the value by guessing.
     if (withheld && (this.#byValue || (this.#conditions && !outlined))) return undefined;
-    const revealed = this.#withMasked ? withMasked : (whole: T): T => whole;
-    const visible = withheld ? stored : this.#grant.secrets ? revealed(stored) : masked(stored);
+    const revealed = this.#withMasked ? withMasked : (record: T): T => record;
+    const visible = withheld ? stored : secrets ? revealed(stored) : masked(stored);
     const record = this.#conditions ? underConditions(visible, this.#conditions) : visible;
     if (!record || (!withheld && !this.#pick && this.#grant.unlimited)) return record;
 
@@ -127,7 +130,7 @@ export class Presenter {
       case 'reset':
         return event;
       case 'invalid':
-        return this.#grant.allows(any.key) ? event : undefined;
+        return this.#grant.readablePart(any) && event;
       case 'gap':
         return gapFor(this.#grant, any) as T | undefined;
       default:
@@ -136,6 +139,6 @@ export class Presenter {
   }
 
   invalid(records: readonly InvalidRecord[]): InvalidRecord[] {
-    return records.filter(({ key }) => this.#grant.allows(key));
+    return records.filter((record) => this.#grant.readablePart(record));
   }
 }

@@ -1,9 +1,13 @@
 import { type Filter, filter } from '../../keys/index.ts';
 import { ANY } from '../../keys/path.ts';
-import type { CollectionInfo } from '../../store/index.ts';
+import type { CollectionInfo, Point, Unrecorded } from '../../store/index.ts';
 import { invalid } from '../problem.ts';
-import { type Grant, intersect, type Pattern, patternOfCollection } from './grant.ts';
+import type { Grant } from './grant.ts';
 import type { Presenter } from './presenter.ts';
+import { intersect, type Pattern, patternOfCollection } from './scope.ts';
+
+/** The store tests each record against each path. Past this many, it is spared more by being given the wider path. */
+const MOST_PARTS = 500;
 
 /** A selection as a request gives it. */
 interface Requested {
@@ -17,6 +21,11 @@ export interface PermittedRead {
   presenter: Presenter;
   /** Whether the selection could hold records under this path. */
   touches: (path: string) => boolean;
+  /**
+   * What an answer must say that it lacks: the store's `parts` that the caller may know of, and what is hidden inside
+   * the caller's own paths. `from` is the earliest point that is read. Undefined if there is nothing to say.
+   */
+  lacking: (parts: readonly Unrecorded[] | undefined, from?: Point) => Unrecorded[] | undefined;
 }
 
 /** Whether a pattern could name records of a collection. */
@@ -42,6 +51,7 @@ export function permittedSelection(
 
   function narrow(pattern: Pattern): Pattern[] {
     const parts = grant.narrow(pattern);
+    if (parts.length > MOST_PARTS && namespace === undefined) return [pattern];
     const known = parts.filter(exists);
     const inNamespace = (part: Pattern): boolean => collections.some((each) => reaches(part, each, namespace));
     if (parts.length === 0) throw grant.outside(pattern.join('/'));
@@ -49,8 +59,9 @@ export function permittedSelection(
     if (known.length === 0) throw invalid('path', `No collection has records under ${parts[0]?.join('/')}.`);
     if (namespace !== undefined && !known.some(inNamespace)) throw grant.outside(`the namespace ${namespace}`);
     // A collection that is defined later may have records in the grant's namespaces, if the path can reach it.
-    const mayGrow = known.length < parts.length || (grant.namespaces && [undefined, ANY].includes(pattern[0]));
-    return future && mayGrow ? [...known, pattern] : known;
+    const mayGrow = known.length < parts.length || (grant.hasNamespaces && [undefined, ANY].includes(pattern[0]));
+    const selected = namespace === undefined ? known : known.filter(inNamespace);
+    return future && mayGrow ? [...selected, pattern] : selected;
   }
 
   const paths = new Set((grant.unlimited ? patterns : patterns.flatMap(narrow)).map((pattern) => pattern.join('/')));

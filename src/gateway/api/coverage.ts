@@ -1,9 +1,10 @@
 import * as z from 'zod';
+import type { Unrecorded } from '../../events/index.ts';
 import { listKinds } from '../../insight/kinds.ts';
 import { missingNamespace } from '../../insight/namespaces.ts';
 import { key, NONE } from '../../keys/index.ts';
-import { gapFor, stalenessFor, unrecordedFor } from '../access/freshness.ts';
-import { intersect, patternOfCollection } from '../access/grant.ts';
+import { gapFor, stalenessFor } from '../access/freshness.ts';
+import { holdsWorkloads, intersect, patternOfCollection } from '../access/scope.ts';
 import { reaches } from '../access/selection.ts';
 import { answer, type ApiCall, checkReached, operation, requestedPatterns } from './operation.ts';
 import { asOf, exclusive, point, selecting } from './parameters.ts';
@@ -45,19 +46,21 @@ export const getCoverage = operation({
     await checkReached(call, 'rev', query.rev);
     // Two requests may be narrowed to the same paths, and then share an answer unless this tells them apart.
     const asked = { ...query, isNarrowed: await isNarrowed(call) };
-    return answer('get', { ...call, query: asked }, async ({ selection }, signal) => {
+    return answer('get', { ...call, query: asked }, async ({ selection, lacking }, signal) => {
       const { registry } = cluster;
       const at = query.at ?? query.rev;
       const end = at ?? until;
-      const mayKnow = namespace !== undefined && grant.allows(key.namespace(namespace).path);
+      // The time 0 asks for the right to every namespace that has had this name.
+      const mayKnow = namespace !== undefined && grant.allows(key.namespace(namespace).path, 0);
       const [unrecorded, gaps, missing, unnamed] = await Promise.all([
         registry.unrecorded(selection, { at, since, until, kind, signal }),
         typeof end === 'number' ? [] : registry.internals.gapsOpenAt(selection, { at: end, signal }),
         mayKnow ? missingNamespace(registry, namespace, { at: end, signal }) : undefined,
         since === undefined ? undefined : registry.unnamed({ since, until, signal }),
       ]);
+      const isOfKind = (part: Unrecorded): boolean => !part.forbidden || (part.kind ?? kind) === (kind ?? part.kind);
       const shown = {
-        unrecorded: unrecordedFor(grant, unrecorded) ?? [],
+        unrecorded: (lacking(unrecorded, at ?? since) ?? []).filter(isOfKind),
         gaps: gaps.flatMap((gap) => gapFor(grant, gap) ?? []),
         visible: asked.isNarrowed ? selection.map(String) : undefined,
       };
@@ -93,7 +96,8 @@ export const getKinds = operation({
   returns: 'Kinds',
   async handle({ grant, cluster, request }) {
     const kinds = await listKinds(cluster.registry, { signal: request.signal });
-    const items = kinds.filter(({ path, namespaced }) => {
+    const items = kinds.filter(({ path, kind, namespaced }) => {
+      if (path === 'deployment') return grant.areas.some((area) => holdsWorkloads(area, kind));
       const isClusterWide = !namespaced && path.startsWith('resource/');
       return grant.coveredUnder(isClusterWide ? `${path}/${NONE}` : path).length > 0;
     });

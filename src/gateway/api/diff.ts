@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { AnnalsError } from '../../errors/index.ts';
 import { printJson } from '../../text/index.ts';
-import { gapFor, unrecordedFor } from '../access/freshness.ts';
+import { gapFor } from '../access/freshness.ts';
 import { answer, checkReached, operation } from './operation.ts';
 import { filtering, masked, point, selecting } from './parameters.ts';
 import { jsonWithList } from './responses.ts';
@@ -26,12 +26,12 @@ export const getDiff = operation({
   returns: 'Diff',
   async handle(call) {
     for (const field of ['from', 'to'] as const) await checkReached(call, field, call.query[field]);
-    return answer('diff', call, async ({ selection, presenter }, signal) => {
+    return answer('diff', call, async ({ selection, presenter, lacking }, signal) => {
       const options = { from: call.query.from, to: call.query.to, maxBytes: MOST_BYTES, signal };
       const { from, to, changes, invalid, gaps, unrecorded } = await call.cluster.registry.diff(selection, options);
       let length = 0;
       const items = changes
-        .flatMap((change) => presenter.record(change) ?? [])
+        .flatMap((change) => presenter.record(change, Math.min(from, to)) ?? [])
         .map((change) => {
           const text = printJson(change);
           if ((length += text.length) <= MOST_BYTES) return text;
@@ -42,7 +42,7 @@ export const getDiff = operation({
         to,
         invalid: presenter.invalid(invalid),
         gaps: gaps.flatMap((gap) => gapFor(call.grant, gap) ?? []),
-        unrecorded: unrecordedFor(call.grant, unrecorded),
+        unrecorded: lacking(unrecorded, Math.min(from, to)),
       });
     });
   },

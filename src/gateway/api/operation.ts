@@ -1,8 +1,12 @@
 import type * as z from 'zod';
 import { parsePath } from '../../keys/path.ts';
 import type { Point } from '../../query/index.ts';
-import { type Grant, intersect, type Pattern } from '../access/grant.ts';
+import type { Caller } from '../access/callers.ts';
+import { unrecordedFor } from '../access/freshness.ts';
+import type { Grant } from '../access/grant.ts';
+import { hiddenParts } from '../access/hidden.ts';
 import { Presenter, type ValueQuery } from '../access/presenter.ts';
+import { intersect, type Pattern } from '../access/scope.ts';
 import { type PermittedRead, permittedSelection, reaches } from '../access/selection.ts';
 import type { CostlyRead } from '../answers.ts';
 import type { Cluster } from '../cluster.ts';
@@ -22,7 +26,11 @@ export interface ApiCall<Query = unknown> {
   /** The path that follows the route's name in the URL. */
   pattern: Pattern;
   query: Query;
+  caller: Caller;
+  /** What the caller may do in `cluster`. */
   grant: Grant;
+  /** Looks up `grant` again, from the request's credentials. It fails if they are no longer accepted. */
+  regrant: () => Promise<Grant>;
   cluster: Cluster;
   /** Every cluster that the caller may use. */
   clusters: readonly Cluster[];
@@ -83,7 +91,9 @@ export async function permittedRead(
       return common !== undefined && collections.some((collection) => reaches(common, collection, namespace));
     });
   const selection = permittedSelection(grant, collections, { patterns, namespace }, future);
-  return { selection, presenter: new Presenter(grant, collections, query), touches };
+  const lacking: PermittedRead['lacking'] = (parts = [], from) =>
+    unrecordedFor(grant, [...parts, ...hiddenParts(grant, touches, from)]);
+  return { selection, presenter: new Presenter(grant, collections, query), touches, lacking };
 }
 
 /** Refuses a revision that lies in the future, and names the parameter that gave it. A time always passes. */

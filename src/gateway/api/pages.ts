@@ -5,7 +5,7 @@ import type { Entry, ListSummary, StreamEvent } from '../../store/index.ts';
 import { formatCursor, parseCursor, withMark } from '../../store/internal.ts';
 import { printJson } from '../../text/index.ts';
 import { checkCursor, markedFor } from '../access/cursors.ts';
-import { stalenessFor, unrecordedFor } from '../access/freshness.ts';
+import { stalenessFor } from '../access/freshness.ts';
 import { answer, checkReached, operation } from './operation.ts';
 import {
   aliases,
@@ -93,7 +93,7 @@ export const listRecords = operation({
     if (after === undefined) await checkReached(call, 'rev', rev);
     // The store refuses a cursor that is not the `next` of a list, before it looks at the path.
     const field = after !== undefined && parseCursor(after).listed === undefined ? 'after' : 'path';
-    return answer('list', call, async ({ selection, presenter }, signal) => {
+    return answer('list', call, async ({ selection, presenter, lacking }, signal) => {
       // A cursor fixes the revision, so the first page's query can be repeated with it.
       const options = { ...(after === undefined ? { rev, at } : { after }), aliases: query.aliases, signal };
       const scan = cluster.registry.scan(selection, options);
@@ -104,7 +104,7 @@ export const listRecords = operation({
         cursor: withMark(summary.cursor, grant.mark),
         invalid: presenter.invalid(summary.invalid).filter(({ key }) => !last || key < last.key),
         stale: stalenessFor(grant, summary.stale),
-        unrecorded: unrecordedFor(grant, summary.unrecorded),
+        unrecorded: lacking(summary.unrecorded, summary.rev),
         next: last && withMark(formatCursor({ ...parseCursor(summary.cursor), listed: last.key }), grant.mark),
       });
     });
@@ -146,7 +146,7 @@ export const getHistory = operation({
     checkCursor(grant, after);
     // The store refuses the `next` of a list, before it looks at the path.
     const field = after !== undefined && parseCursor(after).listed !== undefined ? 'after' : 'path';
-    return answer('history', call, async ({ selection, presenter }, signal) => {
+    return answer('history', call, async ({ selection, presenter, lacking }, signal) => {
       const events = cluster.registry.history(selection, { since, until, by, reverse, follow, after, signal });
       const isFound = query.search ? eventSearch(query.search) : (): boolean => true;
       const present = (event: StreamEvent): StreamEvent | undefined => {
@@ -155,9 +155,9 @@ export const getHistory = operation({
       };
       const { items, last } = await withField(field, () => readPage(events, limit, present));
       const start = after === undefined ? (since ?? 0) : undefined;
-      const lacking =
+      const unrecorded =
         start === undefined ? [] : await cluster.registry.unrecorded(selection, { since: start, until, signal });
-      return jsonWithList('items', items, { next: last?.cursor, unrecorded: unrecordedFor(grant, lacking) });
+      return jsonWithList('items', items, { next: last?.cursor, unrecorded: lacking(unrecorded, start) });
     });
   },
 });

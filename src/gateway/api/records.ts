@@ -1,8 +1,10 @@
 import * as z from 'zod';
 import { AnnalsError, hasCode } from '../../errors/index.ts';
 import type { Key } from '../../keys/index.ts';
+import { matchesPattern } from '../../keys/path.ts';
 import { type Entry, limits, type Point } from '../../store/index.ts';
 import { notFound } from '../../store/internal.ts';
+import { hiddenParts } from '../access/hidden.ts';
 import { Presenter } from '../access/presenter.ts';
 import { permittedSelection } from '../access/selection.ts';
 import { invalid, RequestError } from '../problem.ts';
@@ -38,18 +40,29 @@ async function holdsSecret({ cluster, request }: ApiCall, key: Key): Promise<boo
   }
 }
 
-async function writableKeyOf(call: ApiCall): Promise<Key> {
-  const { name, access, secrets } = call.grant;
-  if (access !== 'write') {
-    throw new AnnalsError('FORBIDDEN', `${name} may only read. Writing takes a token with write access, or --write.`);
+async function writableKeyOf(call: ApiCall, verb: 'put' | 'delete'): Promise<Key> {
+  const { grant } = call;
+  if (grant.access !== 'write') {
+    const needs =
+      'Writing takes a token or a rule with write access, or --write and with --authorize the right in RBAC';
+    throw new AnnalsError('FORBIDDEN', `${grant.name} may only read. ${needs}.`);
   }
   const key = await keyOf(call);
-  if (secrets || !(await holdsSecret(call, key))) return key;
-  throw new AnnalsError('FORBIDDEN', `${name} may not change ${key.path}: that takes the permission for secrets.`);
+  if (!grant.mayWrite(verb, key.path)) throw new AnnalsError('FORBIDDEN', `${grant.name} may not ${verb} ${key.path}.`);
+  if (grant.mayWriteSecrets(key.path) || !(await holdsSecret(call, key))) return key;
+  throw new AnnalsError(
+    'FORBIDDEN',
+    `${grant.name} may not change ${key.path}: that takes the permission for secrets.`,
+  );
 }
 
 /** The error for a record that is not there. It says so if the record's kind was not recorded. */
-async function absenceOf({ cluster, request }: ApiCall, key: Key, at: Point | undefined): Promise<AnnalsError> {
+async function absenceOf({ cluster, grant, request }: ApiCall, key: Key, at: Point | undefined): Promise<AnnalsError> {
+  // In an earlier namespace, a record that was there must get the same answer as one that was not.
+  const isOver = (path: string): boolean => matchesPattern(path.split('/'), key.path);
+  const earlier = hiddenParts(grant, isOver, at).find(({ to }) => to !== undefined);
+  if (earlier)
+    return new AnnalsError('FORBIDDEN', `${grant.name} may not read ${key.path} at that point: ${earlier.reason}.`);
   const [lacking] = await cluster.registry.unrecorded(key, { at, signal: request.signal });
   if (!lacking) return notFound(key.path);
   return new AnnalsError(
@@ -59,7 +72,11 @@ async function absenceOf({ cluster, request }: ApiCall, key: Key, at: Point | un
 }
 
 function entryResponse(entry: Entry, presenter: Presenter, status = 200): Response {
-  return json(presenter.record(entry) as Entry, { status, headers: { etag: `"${entry.rev}"` } });
+  // A caller may write over a record that it may not read, such as one of an earlier namespace.
+  return json(presenter.record(entry) ?? { ...entry, value: null, withheld: true }, {
+    status,
+    headers: { etag: `"${entry.rev}"` },
+  });
 }
 
 interface Precondition {
@@ -113,7 +130,7 @@ export const getRecord = operation({
     const entry = await ((query.rev ?? query.at) === undefined
       ? read()
       : cluster.answers.inTurn('get', request.signal, read));
-    if (!entry) throw await absenceOf(call, key, query.at ?? query.rev);
+    if (!entry || !grant.readablePart(entry)) throw await absenceOf(call, key, query.at ?? query.rev);
     const held = request.headers.get('if-none-match')?.split(',') ?? [];
     if (held.some((tag) => TAG.exec(tag.trim())?.[1] === String(entry.rev))) {
       return new Response(null, { status: 304, headers: { etag: `"${entry.rev}"` } });
@@ -136,7 +153,7 @@ export const putRecord = operation({
   returns: 'Entry',
   async handle(call) {
     const { request, query, grant, cluster } = call;
-    const key = await writableKeyOf(call);
+    const key = await writableKeyOf(call, 'put');
     const condition = preconditionOf(call);
     const value = await readBody(request, call.limits.bodyBytes);
     // The write gets no signal, so that it reaches a known outcome even if the client has left.
@@ -161,7 +178,7 @@ export const deleteRecord = operation({
   returns: 'Deletion',
   async handle(call) {
     const { query, grant, cluster } = call;
-    const key = await writableKeyOf(call);
+    const key = await writableKeyOf(call, 'delete');
     const condition = preconditionOf(call);
     if (condition.rev === 0) throw invalid(condition.header ?? 'rev', 'A delete cannot ask that the record be absent.');
     return withPrecondition(condition, async () => {

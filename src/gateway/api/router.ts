@@ -1,8 +1,10 @@
 import { type Context, Hono } from 'hono';
 import { AnnalsError, messageOf } from '../../errors/index.ts';
 import { parsePath } from '../../keys/path.ts';
-import type { Identify } from '../access/callers.ts';
-import type { Grant, Pattern } from '../access/grant.ts';
+import type { Access } from '../access/access.ts';
+import type { Caller } from '../access/callers.ts';
+import type { Grant } from '../access/grant.ts';
+import type { Pattern } from '../access/scope.ts';
 import type { Cluster } from '../cluster.ts';
 import { type Environment, limitStall, whenClosed } from '../environment.ts';
 import type { GatewayLimits } from '../options.ts';
@@ -47,38 +49,43 @@ export const operations = [
 
 interface Parts {
   clusters: readonly Cluster[];
-  identify: Identify;
+  access: Access;
   limits: GatewayLimits;
   streams: Streams;
   queries: Queries;
 }
 
-/** Finds who is calling, and notes it for the log. */
-export async function callerOf(context: Context<Environment>, identify: Identify): Promise<Grant> {
+/** Finds who is calling, and notes it for the log. The returned function asks the same again, later. */
+export async function callerOf(
+  context: Context<Environment>,
+  access: Access,
+): Promise<[caller: Caller, again: () => Promise<Caller>]> {
   const { remoteAddress, localAddress, destroyed } = context.env.incoming?.socket ?? {};
   // A TCP connection that has been reset has no remote address, and must not be mistaken for a local caller.
-  const grant = await identify(context.req.raw, remoteAddress ?? (localAddress || destroyed ? 'unknown' : undefined));
-  context.set('caller', grant.name);
-  context.set('grant', grant);
-  return grant;
+  const peer = remoteAddress ?? (localAddress || destroyed ? 'unknown' : undefined);
+  const identify = access.identify.bind(access, context.req.raw, { peer, cluster: context.req.param('cluster') });
+  const caller = await identify();
+  context.set('caller', caller.name);
+  return [caller, identify];
 }
 
 /** The routes under `/v1` and `/clusters/NAME/v1`. No handler runs before its caller is known. */
-export function apiRoutes({ clusters: all, identify, limits, streams, queries }: Parts): Hono<Environment> {
+export function apiRoutes({ clusters: all, access, limits, streams, queries }: Parts): Hono<Environment> {
   let inFlight = 0;
 
   async function serve(context: Context<Environment>, candidates: Operation[]): Promise<Response> {
     const request = context.req.raw;
-    const caller = await callerOf(context, identify);
-    const clusters = all.filter(({ name }) => caller.allowsCluster(name));
-    const cluster = chooseCluster(clusters, context.req.param('cluster'));
+    const [caller, identifyAgain] = await callerOf(context, access);
+    const clusters = all.filter(({ name }) => caller.mayUse(name));
+    const { cluster, grant } = await chooseCluster(caller, clusters, context.req.param('cluster'));
     context.set('cluster', cluster.name);
-    async function grantIn(one: Cluster): Promise<Grant> {
-      // A grant's namespaces reach into every collection, so the list of those must be current.
-      if (caller.namespaces) await one.collections();
-      return caller.within(one.definitions);
-    }
-    const grant = await grantIn(cluster);
+    context.set('grant', grant);
+    const rights = {
+      caller,
+      grant,
+      grantIn: caller.grantIn,
+      regrant: async () => grantAgain(await identifyAgain(), cluster),
+    };
     const operation = chooseMethod(candidates, request.method);
     const query = parseQuery(operation.query, new URL(request.url).searchParams);
     const pattern = await withField('path', (): Pattern => parsePath(context.req.param('path') ?? ''));
@@ -87,8 +94,7 @@ export function apiRoutes({ clusters: all, identify, limits, streams, queries }:
       request,
       pattern,
       query,
-      grant,
-      grantIn,
+      ...rights,
       cluster,
       clusters,
       limits,
@@ -125,14 +131,30 @@ export function apiRoutes({ clusters: all, identify, limits, streams, queries }:
   return app;
 }
 
-/** Picks the named cluster, or else the first. A cluster that the caller may not use is reported as absent. */
-function chooseCluster(clusters: readonly Cluster[], name: string | undefined): Cluster {
-  const cluster = clusters.find((each) => name === undefined || each.name === name);
-  if (cluster) return cluster;
-  const known = clusters.map((each) => each.name).join(', ') || 'none';
-  throw new RequestError('NOT_FOUND', `There is no such cluster. Those that you may use: ${known}.`, {
-    field: 'cluster',
-  });
+/**
+ * Picks the named cluster, or else the first in which the caller has rights. A cluster that a token may not use is
+ * reported as absent.
+ */
+async function chooseCluster(
+  caller: Caller,
+  clusters: readonly Cluster[],
+  name: string | undefined,
+): Promise<{ cluster: Cluster; grant: Grant }> {
+  const candidates = clusters.filter((each) => name === undefined || each.name === name);
+  for (const cluster of candidates) {
+    const grant = await caller.grantIn(cluster);
+    if (!grant.isEmpty || !caller.refusal) return { cluster, grant };
+  }
+  if (candidates[0]) throw caller.refusal!(candidates[0].name);
+  const known = caller.refusal
+    ? ''
+    : ` Those that you may use: ${clusters.map((each) => each.name).join(', ') || 'none'}.`;
+  throw new RequestError('NOT_FOUND', `There is no such cluster.${known}`, { field: 'cluster' });
+}
+
+function grantAgain(caller: Caller, cluster: Cluster): Promise<Grant> {
+  if (caller.mayUse(cluster.name)) return caller.grantIn(cluster);
+  throw new AnnalsError('FORBIDDEN', `${caller.name} may no longer use the cluster ${cluster.name}.`);
 }
 
 function chooseMethod(candidates: Operation[], method: string): Operation {

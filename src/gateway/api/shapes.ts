@@ -74,6 +74,7 @@ const unrecordedParts = z.array(
     to: time.optional(),
     reason: text,
     partial: mark.describe('Other parts of the selection were recorded then.'),
+    forbidden: mark.describe('It may have been recorded, but the caller may not see it.'),
   }),
 );
 const unrecorded = unrecordedParts.optional().describe('Set if a mirror did not record all of the selection.');
@@ -328,7 +329,8 @@ export const shapes = {
       access: z.enum(['read', 'write']),
       paths: z.array(text),
       namespaces: z.array(text).optional(),
-      secrets: z.boolean(),
+      secrets: z.boolean().describe('Whether the caller may see secret values anywhere.'),
+      mark: text.describe('It changes whenever what the caller may see does.'),
       unlimited: mark.describe('The caller may read every path.'),
     }),
   }),

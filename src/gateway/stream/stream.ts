@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { after, deferred, onAbort } from '../../async/index.ts';
+import { abortable, after, deferred, onAbort, sleep } from '../../async/index.ts';
 import { AnnalsError, hasCode, messageOf } from '../../errors/index.ts';
 import type { Logger, StateEvent, WatchOptions } from '../../store/index.ts';
 import {
@@ -11,6 +11,7 @@ import {
   withMark,
 } from '../../store/internal.ts';
 import { errorFor } from '../access/archive.ts';
+import type { Caller } from '../access/callers.ts';
 import type { Grant } from '../access/grant.ts';
 import type { PermittedRead } from '../access/selection.ts';
 import type { Cluster, Freshness } from '../cluster.ts';
@@ -24,11 +25,14 @@ import type { Flusher } from './flusher.ts';
 
 /** Advancing the cursor of a quiet watch costs a read of the journal, so not every heartbeat does it. */
 const HEARTBEATS_PER_ADVANCE = 12;
+/** A stream ends if looking up its caller's permissions takes longer than this. */
+const CONFIRM_MS = 15_000;
 
 /** The gateway's settings that concern streams. */
 export interface StreamSettings {
   limits: GatewayLimits;
   heartbeatInterval: number;
+  recheckInterval: number;
   metrics: Metrics;
   logger: Logger | undefined;
 }
@@ -42,7 +46,9 @@ export interface StreamContext extends StreamSettings {
 /** The request that a stream answers. */
 export interface StreamRequest {
   request: Request;
+  caller: Caller;
   grant: Grant;
+  regrant: () => Promise<Grant>;
   cluster: Cluster;
   connection: NodeBindings;
 }
@@ -100,6 +106,7 @@ export class SseStream {
         ready: () => {
           this.#sendHeartbeat(start);
           this.#startHeartbeats(watch);
+          void this.#endWithPermissions();
           ready.resolve();
         },
         events: (events) => {
@@ -165,7 +172,7 @@ export class SseStream {
   }
 
   #startHeartbeats(watch: DirectWatch): void {
-    const { cluster, grant } = this.#client;
+    const { cluster, caller } = this.#client;
     const timer = setInterval(() => {
       // The cursor of a quiet selection must move on too, or retention would overtake it.
       watch.advanceTo(cluster.recentRev(this.#shared.heartbeatInterval * HEARTBEATS_PER_ADVANCE));
@@ -176,12 +183,32 @@ export class SseStream {
       if (!isDeepStrictEqual(this.#freshness(), this.#lastFreshness)) this.#sendHeartbeat();
     });
     // `after` cuts a very long delay short. Ending a stream early does no harm.
-    const cancelExpiry = after((grant.expires?.getTime() ?? Infinity) - Date.now(), () => this.end());
+    const cancelExpiry = after((caller.expires?.getTime() ?? Infinity) - Date.now(), () => this.end());
     this.#whenEnded(() => {
       clearInterval(timer);
       cancelExpiry();
       changes.unsubscribe();
     });
+  }
+
+  /**
+   * Ends the stream once its caller's permissions have changed, or cannot be confirmed in time. The client reconnects,
+   * and is then told why it is refused, or starts afresh under its new permissions.
+   */
+  async #endWithPermissions(): Promise<void> {
+    const { caller, grant, regrant } = this.#client;
+    const { recheckInterval, logger } = this.#shared;
+    const { signal } = this.#ended;
+    if (!caller.isRecheckable) return;
+    let reason = 'its permissions have changed';
+    try {
+      do await sleep(recheckInterval, signal);
+      while ((await abortable(regrant(), AbortSignal.timeout(CONFIRM_MS))).visibility === grant.visibility);
+    } catch (error) {
+      reason = messageOf(error);
+    }
+    if (!signal.aborted) logger?.info({ caller: grant.name, reason }, 'ended a stream');
+    this.end();
   }
 
   #sendHeartbeat(cursor?: string): void {

@@ -93,9 +93,8 @@ export class HistorySource {
     const selection = this.#permitted(paths);
     if (selection.length === 0) return;
     const scan = this.registry.scan(selection, { rev, signal: this.signal });
-    for await (const entry of scan) if (this.access.allows(entry.key)) yield entry;
-    for (const record of scan.summary?.invalid ?? [])
-      if (this.access.allows(record.key)) yield { ...record, value: {} };
+    for await (const entry of scan) if (this.#readable(entry)) yield entry;
+    for (const record of scan.summary?.invalid ?? []) if (this.#readable(record)) yield { ...record, value: {} };
   }
 
   /**
@@ -109,9 +108,10 @@ export class HistorySource {
     let revision: Event[] = [];
     let reached = end.time;
     try {
-      for await (const event of this.registry.history(selection, options)) {
-        if (event.type === 'gap') this.#noteGap(event);
-        if (event.type === 'gap' || !this.access.allows(event.key)) continue;
+      for await (const stored of this.registry.history(selection, options)) {
+        if (stored.type === 'gap') this.#noteGap(stored);
+        const event = stored.type !== 'gap' && this.#readable(stored);
+        if (!event) continue;
         reached = Date.parse(event.time);
         if (start.rev === undefined && reached < start.time) break;
         if (event.rev !== revision[0]?.rev) {
@@ -178,14 +178,19 @@ export class HistorySource {
     return permitted;
   }
 
+  #readable<T extends { key: string }>(record: T): T | undefined {
+    if (this.access.readablePart) return this.access.readablePart(record);
+    return this.access.allows(record.key) ? record : undefined;
+  }
+
   #withoutHiddenOrigin(event: Event): Event {
     return event.causedBy && !this.access.allows(event.causedBy.key) ? { ...event, causedBy: undefined } : event;
   }
 
   /** A gap's reason is free text, which may name anything under its paths. */
   #noteGap({ paths, from, to, reason, trimmed }: Gap): void {
-    const isSeenWhole = paths.every((path) => this.access.allows(path));
-    const seen = isSeenWhole ? paths : paths.flatMap((path) => this.access.coveredUnder(path));
+    const isSeenWhole = paths.every((path) => this.access.allows(path, Date.parse(from)));
+    const seen = isSeenWhole ? paths : paths.flatMap((path) => this.access.coveredUnder(path, Date.parse(from)));
     if (seen.length === 0) return;
     const told = isSeenWhole ? reason : 'the history of this time is incomplete';
     this.note({ type: trimmed ? 'unrecorded' : 'outage', paths: seen, from, ...(to && { to }), reason: told });

@@ -87,7 +87,8 @@ export async function readTraces(
     if (match.only && ![event.value, event.previous].some((value) => value !== undefined && match.only!(value)))
       continue;
     const draft = draftOf(key, match.relation);
-    const edit = match.relation === 'pod' ? undefined : editOf(event, match.relation, source.access.secrets);
+    const seesSecrets = source.access.seesSecretsOf?.(event) ?? source.access.secrets;
+    const edit = match.relation === 'pod' ? undefined : editOf(event, match.relation, seesSecrets);
     const facts = event.type === 'delete' ? undefined : factsOf(key, event.value);
     draft.versions.push({ rev, time: Date.parse(event.time), facts, edit, isInherited: isFirstSeen(event) });
     for (const path of [key, movedFrom]) if (path && source.access.allows(path)) draft.paths.add(path);

@@ -1,17 +1,17 @@
 import { onAbort } from '../../../async/index.ts';
 import { AnnalsError } from '../../../errors/index.ts';
-import { isLoopback } from '../../../gateway/access/callers.ts';
+import { isLoopback } from '../../../gateway/access/addresses.ts';
 import { serveListener } from '../../../gateway/server.ts';
 import { checkSecret } from '../../../sync/audit/access.ts';
 import { auditKubeconfig, auditPolicy, webhookConfiguration } from '../../../sync/audit/configuration.ts';
 import { createAuditReceiver } from '../../../sync/audit/receiver.ts';
-import { readText } from '../../../sync/manifests/text.ts';
 import type { Address } from '../../commands/serve.ts';
 import { usageError } from '../../exit.ts';
 import type { Invocation } from '../../invocation.ts';
 import { printData } from '../../terminal/formats.ts';
 import { TerminalLogger } from '../../terminal/logger.ts';
 import { note, print } from '../../terminal/output.ts';
+import { followFile } from '../follow-file.ts';
 import { readCertificates, tlsOf } from '../tls-flags.ts';
 
 const DEFAULT_PORT = 8443;
@@ -28,19 +28,23 @@ interface Options {
   namespace?: string;
 }
 
+function secretIn(text: string | undefined): string | undefined {
+  checkSecret(text?.trim());
+  return text?.trim();
+}
+
 export async function serveAudit(cli: Invocation, options: Options): Promise<void> {
   const { host = '127.0.0.1', port = DEFAULT_PORT } = options.listen ?? {};
-  const given =
+  const logger = new TerminalLogger();
+  const currentSecret =
     options.secretFile === undefined
-      ? process.env.ANNALS_AUDIT_SECRET || undefined
-      : (await readText(options.secretFile)).text;
-  const secret = given?.trim();
-  checkSecret(secret);
+      ? (): string | undefined => secretIn(process.env.ANNALS_AUDIT_SECRET || undefined)
+      : await followFile(options.secretFile, secretIn, logger);
+  const secret = currentSecret();
   if (options.print) return printConfiguration(cli, options, { host, port, secret });
   if ((options.url ?? options.ca ?? options.namespace ?? cli.globals.output) !== undefined) {
     throw usageError('--url, --ca, --namespace and -o only shape what --print prints. Add --print, or leave them out.');
   }
-  const logger = new TerminalLogger();
   const { clientCa } = options;
   const tls = await tlsOf(options, logger);
   if (clientCa && !tls) throw usageError('--client-ca needs --tls-cert and --tls-key.');
@@ -52,7 +56,9 @@ export async function serveAudit(cli: Invocation, options: Options): Promise<voi
   const registry = await cli.connect({ keeper: true });
   await cli.nameTarget(registry);
   const receiver = createAuditReceiver(registry, {
-    secret,
+    get secret() {
+      return currentSecret();
+    },
     clientCertificates: clientCa !== undefined,
     logger,
   });

@@ -1,16 +1,20 @@
-import { allowInsecureRequests, type Configuration, discovery, ResponseBodyError } from 'openid-client';
+import {
+  allowInsecureRequests,
+  type Configuration,
+  type CustomFetch,
+  customFetch,
+  discovery,
+  ResponseBodyError,
+} from 'openid-client';
 import { AnnalsError, messageOf } from '../../../errors/index.ts';
+import type { OidcOptions } from '../../options.ts';
 import { isPrivate } from '../addresses.ts';
 
 /** Seconds that the provider may take to answer one request. */
 export const PROVIDER_TIMEOUT = 8;
 
 /** An application as it is registered at an OpenID Connect provider. */
-export interface OidcClient {
-  issuer: string;
-  clientId: string;
-  clientSecret?: string | undefined;
-}
+export type OidcClient = Pick<OidcOptions, 'issuer' | 'clientId' | 'clientSecret' | 'fetch'>;
 
 /** The URL of a provider. Tokens travel to and from it, so it must have TLS unless it is on this machine. */
 export function issuerUrl(issuer: string): URL {
@@ -23,11 +27,15 @@ export function issuerUrl(issuer: string): URL {
 }
 
 /** Reads the provider's endpoints from its discovery document. */
-export async function discover({ issuer, clientId, clientSecret }: OidcClient): Promise<Configuration> {
+export async function discover({ issuer, clientId, clientSecret, fetch }: OidcClient): Promise<Configuration> {
   const url = issuerUrl(issuer);
   const execute = url.protocol === 'http:' ? [allowInsecureRequests] : [];
   try {
-    return await discovery(url, clientId, clientSecret, undefined, { execute, timeout: PROVIDER_TIMEOUT });
+    return await discovery(url, clientId, clientSecret, undefined, {
+      execute,
+      timeout: PROVIDER_TIMEOUT,
+      [customFetch]: fetch as CustomFetch | undefined,
+    });
   } catch (error) {
     throw providerFailure(issuer, error);
   }
