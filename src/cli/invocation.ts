@@ -25,7 +25,7 @@ export interface GlobalOptions {
   server?: string;
   kubeconfig?: string;
   context?: string;
-  output?: AnyFormat;
+  output?: AnyFormat | `custom-columns=${string}`;
   actor?: string;
   requireFresh?: boolean;
   color?: ColorMode;
@@ -97,10 +97,15 @@ export class Invocation {
 
   /** The format that `-o` chose among those that this command has. The first supported format is the default. */
   format<const F extends AnyFormat>(...supported: [F, ...F[]]): F {
-    const { output = supported[0] } = this.globals;
+    const output = this.globals.output?.split('=')[0] ?? supported[0];
     const found = supported.find((format) => format === output);
     if (!found) throw usageError(`This command has no -o ${output}. Choose from ${supported.join(', ')}.`);
     return found;
+  }
+
+  /** What follows the format's name in `-o custom-columns=…`. */
+  get formatArgument(): string {
+    return this.globals.output?.replace(/^[^=]*=?/, '') ?? '';
   }
 
   /** Finds the registry from the flags, or else the environment, or else a running `annals dev`. */

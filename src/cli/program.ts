@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { Command, CommanderError, Option } from 'commander';
+import { Command, CommanderError, InvalidArgumentError, Option } from 'commander';
 import { commands } from './commands/index.ts';
 import { examples, exitCodeOfAction } from './define.ts';
 import { Exit, report } from './exit.ts';
@@ -22,7 +22,7 @@ export function createProgram(): Command {
     .option('--server <url>', 'read through this gateway, with no access to etcd (default: ANNALS_SERVER)')
     .option('--kubeconfig <file>', "the cluster's kubeconfig (default: KUBECONFIG, else that of a running annals dev)")
     .option('--context <name>', 'the kubeconfig context')
-    .addOption(new Option('-o, --output <format>', 'what to print').choices(ALL_FORMATS))
+    .addOption(new Option('-o, --output <format>', 'what to print').choices(ALL_FORMATS).argParser(parseFormat))
     .option('--actor <name>', 'who is recorded as writing (default: ANNALS_ACTOR, else user@host)')
     .option('--require-fresh', 'exit 5 in place of a warning when mirrored data is stale')
     .addOption(new Option('--color <when>', 'colour the output').choices(['auto', 'always', 'never']))
@@ -58,6 +58,13 @@ export async function runProgram(args: readonly string[]): Promise<number> {
     if (error instanceof CommanderError) return error.exitCode === 0 ? Exit.done : Exit.usage;
     return report(error);
   }
+}
+
+/** kubectl users also write `-o=wide`. Only `custom-columns` has an argument. */
+function parseFormat(typed: string): string {
+  const text = typed.replace(/^=/, '');
+  if (ALL_FORMATS.some((format) => format === text) || text.startsWith('custom-columns=')) return text;
+  throw new InvalidArgumentError(`Allowed choices are ${ALL_FORMATS.join(', ')}.`);
 }
 
 /** kubectl users also put `-n` before the command, but each command declares `-n` itself, so the flag is moved. */

@@ -20,6 +20,8 @@ export interface PrinterColumn {
   name: string;
   type: string;
   jsonPath: string;
+  /** kubectl shows it only with `-o wide`. */
+  wide?: true;
 }
 
 /** A Kubernetes kind that a mirror has met. Its names are spelt as the API server's discovery has them. */

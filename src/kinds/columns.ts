@@ -20,7 +20,8 @@ export interface KindColumn {
 }
 
 const BALANCERS = 'status.loadBalancer.ingress';
-const POD_TEMPLATES = ['spec.template.spec', 'spec.jobTemplate.spec.template.spec'];
+/** Where a workload has the spec of its pods. */
+export const POD_TEMPLATES = ['spec.template.spec', 'spec.jobTemplate.spec.template.spec'];
 const STATUS = column('STATUS', [], (_, health) => health.label);
 
 /** Many kinds under `resource` have a STATUS of their own, so the health that Annals sees has another heading. */
@@ -100,7 +101,9 @@ const COLUMNS: Readonly<Record<string, readonly KindColumn[]>> = {
     field('MAX UNAVAILABLE', 'spec.maxUnavailable'),
     count('ALLOWED DISRUPTIONS', 'status.disruptionsAllowed'),
   ],
-  'resource/NetworkPolicy.networking.k8s.io': [column('POD-SELECTOR', ['spec.podSelector'], podSelector)],
+  'resource/NetworkPolicy.networking.k8s.io': [
+    column('POD-SELECTOR', ['spec.podSelector'], (policy) => selectorText(fieldAt(policy, 'spec.podSelector'))),
+  ],
   [`resource/RoleBinding.${RBAC}`]: [ROLE],
   [`resource/ClusterRoleBinding.${RBAC}`]: [ROLE],
 };
@@ -112,14 +115,18 @@ const COLUMNS: Readonly<Record<string, readonly KindColumn[]>> = {
 export function columnsOf(table: string, printer: readonly PrinterColumn[] = []): readonly KindColumn[] | undefined {
   const name = [table, rootOf(table)].find((candidate) => Object.hasOwn(COLUMNS, candidate));
   const own = name === undefined ? undefined : COLUMNS[name];
-  const custom = printer.map((each) =>
-    column(each.name.toUpperCase(), printerField(each), (value, _, now = Date.now()) => printerCell(each, value, now)),
-  );
+  const custom = printer
+    .filter(({ wide }) => !wide)
+    .map((each) =>
+      column(each.name.toUpperCase(), printerField(each), (value, _, now = Date.now()) =>
+        printerCell(each, value, now),
+      ),
+    );
   return own && [...custom, ...own.filter(({ heading }) => !custom.some((each) => each.heading === heading))];
 }
 
 /** What a record's cells depend on, beside its value. */
-export interface CellContext {
+interface CellContext {
   /** As for `healthOf`. */
   companion?: ObjectHealth | undefined;
   /** As for {@link columnsOf}. */
@@ -172,11 +179,13 @@ function keyCount(...maps: string[]): KindColumn {
   return column('DATA', maps, (value) => String(maps.flatMap((map) => Object.keys(fieldAt(value, map) ?? {})).length));
 }
 
-function eachAt(value: unknown, path: string, name: string): string[] {
+/** One field of each item of a list. */
+export function eachAt(value: unknown, path: string, name: string): string[] {
   return listAt(value, path).map((item) => textAt(item, name));
 }
 
-function joined(items: readonly unknown[]): string {
+/** The texts among these items that are not empty, with commas between them. */
+export function joined(items: readonly unknown[]): string {
   return items.filter((item) => typeof item === 'string' && item !== '').join(',');
 }
 
@@ -230,12 +239,15 @@ function storageClass(claim: unknown): string {
   return annotations?.['volume.beta.kubernetes.io/storage-class'] ?? textAt(claim, 'spec.storageClassName');
 }
 
-function podSelector(policy: unknown): string {
-  const labels = Object.entries(fieldAt(policy, 'spec.podSelector.matchLabels') ?? {}).map((pair) => pair.join('='));
-  const expressions = listAt(policy, 'spec.podSelector.matchExpressions').map((each) => {
+/** A label selector as kubectl prints it, with its requirements in the order of their keys. */
+export function selectorText(selector: unknown): string {
+  const labels = Object.entries(fieldAt(selector, 'matchLabels') ?? {}).map(
+    (pair) => [pair[0], pair.join('=')] as const,
+  );
+  const expressions = listAt(selector, 'matchExpressions').map((each) => {
     const [key, operator] = [textAt(each, 'key'), textAt(each, 'operator').toLowerCase()];
-    if (operator.includes('exist')) return operator === 'exists' ? key : `!${key}`;
-    return `${key} ${operator} (${joined(listAt(each, 'values'))})`;
+    if (operator.includes('exist')) return [key, operator === 'exists' ? key : `!${key}`] as const;
+    return [key, `${key} ${operator} (${joined(listAt(each, 'values').map(String).sort())})`] as const;
   });
-  return joined([...labels, ...expressions]);
+  return joined([...labels, ...expressions].sort(([a], [b]) => Number(a > b) - Number(a < b)).map(([, text]) => text));
 }

@@ -23,7 +23,7 @@ export {
   objectOfEvent,
   readEvent,
 } from './cluster-events.ts';
-export { type CellContext, cellsOf, columnsOf, type KindColumn } from './columns.ts';
+export { cellsOf, columnsOf, type KindColumn } from './columns.ts';
 export { COPIES, findCredentials, SHORTEST_RECOGNISED } from './credentials/find.ts';
 export { byId, keepLive, mask, maskPair, replaceCredentials, scrub } from './credentials/mask.ts';
 export { builtInRule, type CredentialOptions, type CredentialRule, credentialRule } from './credentials/names.ts';
@@ -34,6 +34,7 @@ export { areTextFiles, changedLines } from './excerpts.ts';
 export { describeField, describeFieldBriefly, isWithheldChange } from './field-text.ts';
 export { healthFields, healthOf, isUnwell, LEVELS, replicasOf, worse } from './health.ts';
 export { anyHomeOf, companionOf, recordIdOf, movesWithin } from './identity.ts';
+export { isJsonPath, valuesAt } from './json-path.ts';
 export { applicablePart, isAggregatedRole, isServerAnnotation } from './manifest.ts';
 export { joinHalves, type JoinedDifference, joinMovedDifferences, joinMoves, movableUidOf } from './moves.ts';
 export {
@@ -68,3 +69,4 @@ export { labelsOfChange } from './labels.ts';
 export { SQL_EXAMPLES } from './sql/examples.ts';
 export { sqlNotices } from './sql/notices.ts';
 export { SQL_FUNCTIONS, SQL_TABLES, type TableName } from './sql/tables.ts';
+export { wideColumnsOf } from './wide-columns.ts';

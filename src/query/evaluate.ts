@@ -1,4 +1,5 @@
 import { compareNumbers, printJson } from '../text/index.ts';
+import { matchesText } from './pattern.ts';
 import { parseQuantity } from './quantity.ts';
 import type { Comparison, Condition, LabelRequirement } from './tree.ts';
 
@@ -10,16 +11,25 @@ export function meetsRequirement(label: unknown, requirement: LabelRequirement):
   return requirement.operator === '>' ? Number(label) > requirement.bound : Number(label) < requirement.bound;
 }
 
-/** Whether a value meets a condition. Where the field has several values, one must match, or with `!=` none may. */
+/** Whether a value meets a condition. Where the field has several values, one must match, or with `!=` and `!~` none may. */
 export function meetsCondition(value: unknown, condition: Condition): boolean {
   const { field } = condition;
   if (condition.type === 'exists') return someAt(value, field, 0, () => true) !== condition.negated;
-  const matches = (item: unknown): boolean =>
-    condition.type === 'equals'
-      ? isEqual(item, condition.value)
-      : MATCHES[condition.operator](compare(item, condition));
-  const anyMatches = someAt(value, field, 0, (found) => (Array.isArray(found) ? found.some(matches) : matches(found)));
-  return condition.type === 'compare' && condition.operator === '!=' ? !anyMatches : anyMatches;
+  const passes = (item: unknown): boolean => itemPasses(item, condition);
+  const anyPasses = someAt(value, field, 0, (found) => (Array.isArray(found) ? found.some(passes) : passes(found)));
+  return anyPasses !== isNegated(condition);
+}
+
+/** Whether a condition holds where nothing passes its test. */
+export function isNegated(condition: Condition): boolean {
+  return 'negated' in condition ? condition.negated : condition.type === 'compare' && condition.operator === '!=';
+}
+
+function itemPasses(item: unknown, condition: Exclude<Condition, { type: 'exists' }>): boolean {
+  if (condition.type === 'equals') return isEqual(item, condition.value);
+  if (condition.type === 'compare') return MATCHES[condition.operator](compare(item, condition));
+  const isText = typeof item === 'string' || typeof item === 'boolean' || isNumber(item);
+  return isText && matchesText(condition.pattern, String(item));
 }
 
 /** Which results of {@link compare} count as a match. `!=` looks for an equal value too, and holds if there is none. */

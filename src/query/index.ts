@@ -1,5 +1,6 @@
 export { compileQuery, compileLabelSelector, type Predicate } from './compile.ts';
 export { meetsRequirement } from './evaluate.ts';
+export { hintsAbout } from './hints.ts';
 export { checkIntended, checkIntendedPath, refuseQuery } from './intended.ts';
 export { findByName, fullNameOf } from './kind-name.ts';
 export { parseRequirements } from './labels.ts';

@@ -32,8 +32,10 @@ function excludesNothing(requirement: LabelRequirement): boolean {
   return requirement.type === 'in' && requirement.negated && requirement.values.join() === '';
 }
 
-/** Whether a condition is `a!=`, `a>` or `a>=`, which nearly every record meets. */
+/** Whether a condition is `a!=`, `a>`, `a>=`, `a!~` or `a=~*`, which nearly every record meets. */
 function comparesWithNothing(condition: Condition): boolean {
+  if (condition.type === 'matches')
+    return condition.negated ? condition.text === '' : /(^|\|)\*+($|\|)/.test(condition.text);
   if (condition.type !== 'compare' || condition.quoted) return false;
   return condition.text === '' && ['!=', '>', '>='].includes(condition.operator);
 }

@@ -1,3 +1,4 @@
+import type { Pattern } from './pattern.ts';
 import type { Quantity } from './quantity.ts';
 
 // A label selector and a `where` are each parsed to a list of these plain nodes, all of which must hold.
@@ -15,6 +16,7 @@ export type LabelRequirement =
 export type Condition =
   | { type: 'exists'; field: string[]; negated: boolean }
   | { type: 'equals'; field: string[]; value: string | number | bigint | boolean | null }
+  | { type: 'matches'; field: string[]; negated: boolean; text: string; pattern: Pattern }
   | Comparison;
 
 /** A condition such as `spec.replicas>=2`. */

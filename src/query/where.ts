@@ -1,12 +1,14 @@
 import { AnnalsError } from '../errors/index.ts';
 import { entriesOfOption, type Where, wrongShape } from './options.ts';
+import { parsePattern } from './pattern.ts';
 import { parseQuantity } from './quantity.ts';
 import type { Comparison, Condition } from './tree.ts';
 
 const LONGEST_CONDITION = 16_384;
-const STEP = /\.?(?:\["([^"]*)"\]|\['([^']*)'\]|\[(\d+)\]|([^.[\]=!<>,\s]+))/y;
+/** A name or an index. A `[*]` after it changes nothing, since a list stands for each of its items anyway. */
+const STEP = /\.?(?:\["([^"]*)"\]|\['([^']*)'\]|\[(\d+)\]|([^.[\]=!<>,\s]+))(?:\[\*\])?/y;
 /** An operator, then an operand that is quoted or ends at a comma. An operand may not start like an operator. */
-const COMPARISON = /^\s*(==|!=|>=|<=|=|>|<)\s*(?:"([^"]*)"|'([^']*)'|([^,=<>~"'\s][^,]*)?)/;
+const COMPARISON = /^\s*(==|=~|!~|!=|>=|<=|=|>|<)\s*(?:"([^"]*)"|'([^']*)'|([^,=<>~"'\s][^,]*)?)/;
 /** Sizes as people mistype them: `512MB`, `2 GiB`, `512mi`, `1K`. */
 const NEARLY_A_QUANTITY = /^([\d.]+) ?([kmgtpe])(?:i?b|i)?$/i;
 
@@ -28,7 +30,7 @@ function isScalar(value: unknown): value is string | number | bigint | boolean |
 function malformed(condition: string): AnnalsError {
   return new AnnalsError(
     'INVALID',
-    `${JSON.stringify(condition)} is not a condition. Write FIELD=VALUE, with != > >= < <=, or FIELD or !FIELD, ` +
+    `${JSON.stringify(condition)} is not a condition. Write FIELD=VALUE, with != > >= < <=, FIELD=~PATTERN, with !~, or FIELD or !FIELD, ` +
       'as in status.phase=Running or metadata.labels["app.kubernetes.io/name"]=web. Quote a value that holds a comma.',
   );
 }
@@ -62,7 +64,11 @@ function parseText(text: unknown): Condition[] {
   }
 }
 
-function comparison(field: string[], sign: string, quoted: string | undefined, bare: string): Comparison {
+function comparison(field: string[], sign: string, quoted: string | undefined, bare: string): Condition {
+  if (sign.endsWith('~')) {
+    const text = quoted ?? bare;
+    return { type: 'matches', field, negated: sign === '!~', text, pattern: parsePattern(text) };
+  }
   const operator = (sign === '==' ? '=' : sign) as Comparison['operator'];
   const quantity = parseQuantity(bare);
   if (!quantity && operator !== '=' && operator !== '!=') refuseMistypedSize(bare);

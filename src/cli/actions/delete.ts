@@ -4,6 +4,7 @@ import { checkIntended } from '../../query/index.ts';
 import type { DeleteOptions, Registry } from '../../store/index.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
+import { checkConditions } from '../records/hints.ts';
 import { givenQuery, type SelectionFlags } from '../records/subject.ts';
 import { printData } from '../terminal/formats.ts';
 import { note, print } from '../terminal/output.ts';
@@ -48,9 +49,11 @@ async function removeAll(cli: Invocation, registry: Registry, path: string, opti
   const { rev, reason } = options;
   if (rev !== undefined)
     throw usageError('--rev is a condition on one record. Give its full path, without -l or --where.');
+  const explainEmptiness = checkConditions(options.where);
   using progress = new Progress('Deleting');
   const onProgress = ({ done }: { done: number }): void => progress.update(`Deleted ${count(done, 'record')}`);
   const deleted = await registry.deleteAll(path, { ...givenQuery(options), reason, onProgress, signal: cli.signal });
+  if (deleted === 0) explainEmptiness();
   if (format === 'table') print(`${count(deleted, 'record')} deleted`);
   else await printData(format, { deleted });
 }

@@ -2,19 +2,22 @@ import type { Selection } from '../../keys/index.ts';
 import { isEventPath, recordIdOf } from '../../kinds/index.ts';
 import type { Point } from '../../query/index.ts';
 import { type Difference, type HistoryOptions, isChange } from '../../store/index.ts';
-import { Exit } from '../exit.ts';
+import { Exit, usageError } from '../exit.ts';
+import type { FleetFlags } from '../fleet.ts';
 import type { Invocation } from '../invocation.ts';
 import { ChangePrinter, warnOfGaps } from '../records/changes.ts';
 import { checkCoverage } from '../records/coverage.ts';
 import { checkFreshness } from '../records/freshness.ts';
+import { checkConditions } from '../records/hints.ts';
 import { describePoint } from '../records/points.ts';
 import type { Asked, Reader } from '../records/reader.ts';
 import { type SelectionFlags, subjectOf, withBothHalves } from '../records/subject.ts';
 import { note, warn } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 
-interface DiffFlags extends SelectionFlags {
-  from: Point;
+interface DiffFlags extends SelectionFlags, FleetFlags {
+  with?: string;
+  from?: Point;
   to?: Point;
   by?: string;
   exitCode?: boolean;
@@ -28,8 +31,17 @@ async function changedBy(reader: Reader, selection: Selection, options: Asked<Hi
 }
 
 export async function diff(cli: Invocation, options: DiffFlags, path = ''): Promise<number> {
-  const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');
+  if (options.with !== undefined)
+    return (await import('./compare.ts')).compare(cli, { ...options, with: options.with }, path);
+  const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name', 'csv');
   const { from, to, by } = options;
+  if (from === undefined) throw usageError('Say what to compare with: --from POINT, or --with [CLUSTER:]NAMESPACE.');
+  if ((options.cluster ?? options.fleet) !== undefined) {
+    throw usageError(
+      '--cluster and --fleet name the clusters for --with. Choose one registry with --endpoints and --prefix.',
+    );
+  }
+  const explainEmptiness = checkConditions(options.where);
   const reader = await cli.reader();
   const subject = withBothHalves(await subjectOf(reader, path, options));
   const { selection, query } = subject;
@@ -55,5 +67,7 @@ export async function diff(cli: Invocation, options: DiffFlags, path = ''): Prom
   }
   for (const { key, error } of invalid) warn(`${key} was not compared: ${error}`);
   warnOfGaps(gaps);
-  return options.exitCode && Object.values(printer.counts).some(Boolean) ? Exit.failed : Exit.done;
+  const differs = Object.values(printer.counts).some(Boolean);
+  if (!differs) explainEmptiness();
+  return options.exitCode && differs ? Exit.failed : Exit.done;
 }

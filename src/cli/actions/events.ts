@@ -3,7 +3,7 @@ import type { Point } from '../../query/index.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { warnOfGaps } from '../records/changes.ts';
-import { eventsPathOf, findEvents, FoundEvents, printEvents } from '../records/cluster-events.ts';
+import { eventsPathOf, findEvents, FoundEvents, printEvents, printEventsAsCsv } from '../records/cluster-events.ts';
 import { checkCoverage, explainNamespace } from '../records/coverage.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { subjectOf } from '../records/subject.ts';
@@ -22,7 +22,7 @@ interface EventsFlags {
 }
 
 export async function events(cli: Invocation, options: EventsFlags, object?: string): Promise<void> {
-  const format = cli.format('table', 'json', 'jsonl', 'yaml');
+  const format = cli.format('table', 'json', 'jsonl', 'yaml', 'csv');
   const { namespace, since, until, limit = DEFAULT_LIMIT, warnings: onlyWarnings } = options;
   const reader = await cli.reader();
   const { kind, name } = object === undefined ? {} : await subjectOf(reader, object, { namespace }, true);
@@ -49,6 +49,7 @@ export async function events(cli: Invocation, options: EventsFlags, object?: str
   progress.stop();
   const { lines } = found.folder;
   if (format === 'table') printEvents(lines, namespace === undefined);
+  else if (format === 'csv') printEventsAsCsv(lines);
   else await printItems(format, lines);
   warnOfGaps(found.gaps);
   if (!found.isComplete) note(`These are the newest ${limit}. For more, raise --limit, or give --until.`);

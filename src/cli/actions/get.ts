@@ -6,10 +6,11 @@ import type { Invocation } from '../invocation.ts';
 import { checkCoverage, explainNamespace } from '../records/coverage.ts';
 import { printEntry } from '../records/entries.ts';
 import { checkFreshness } from '../records/freshness.ts';
+import { isRowFormat, rowPrinter } from '../records/listing.ts';
 import { type AsOf, resolveAsOf } from '../records/points.ts';
 import type { Reader } from '../records/reader.ts';
 import { type SelectionFlags, type Subject, subjectOf } from '../records/subject.ts';
-import { FORMATS, printData } from '../terminal/formats.ts';
+import { type AnyFormat, FORMATS, printData } from '../terminal/formats.ts';
 import { note } from '../terminal/output.ts';
 import { formatInstant } from '../terminal/time.ts';
 
@@ -17,7 +18,7 @@ import { formatInstant } from '../terminal/time.ts';
 const SEARCH_MS = 2000;
 
 export async function get(cli: Invocation, options: AsOf & SelectionFlags, path: string, name?: string): Promise<void> {
-  const format = cli.format(...FORMATS);
+  const format = cli.format(...FORMATS, 'wide', 'custom-columns', 'csv');
   const reader = await cli.reader();
   const subject = await subjectOf(reader, name === undefined ? path : `${path}/${name}`, options);
   const rev = await resolveAsOf(cli, reader, options);
@@ -25,12 +26,7 @@ export async function get(cli: Invocation, options: AsOf & SelectionFlags, path:
     find(cli, reader, subject, rev),
     checkFreshness(cli, reader, subject.selection, options.at),
   ]);
-  if (entry && format === 'manifest') {
-    const { manifestAt } = await import('../records/past-manifests.ts');
-    return printData('yaml', await manifestAt(cli, reader, entry, rev));
-  }
-  if (entry && format !== 'manifest')
-    return printEntry(format, entry, format === 'table' ? await nodeHealth(cli, reader, entry, rev) : undefined);
+  if (entry) return printFound(cli, reader, format, entry, { rev, at: options.at });
   const moved = await findMoved(cli, reader, subject, rev);
   if (moved) {
     const where = `The object ${rev === undefined ? 'is' : 'was then'} filed under ${moved.key}`;
@@ -47,6 +43,24 @@ export async function get(cli: Invocation, options: AsOf & SelectionFlags, path:
   const why =
     (await explainAbsence(cli, reader, subject, rev)) || (await explainNamespace(cli, reader, options.namespace, at));
   throw new AnnalsError('NOT_FOUND', absence + why);
+}
+
+async function printFound(
+  cli: Invocation,
+  reader: Reader,
+  format: Exclude<AnyFormat, 'markdown'>,
+  entry: Entry,
+  { rev, at }: AsOf,
+): Promise<void> {
+  if (format === 'table') return printEntry(format, entry, await nodeHealth(cli, reader, entry, rev));
+  if (format === 'manifest') {
+    const { manifestAt } = await import('../records/past-manifests.ts');
+    return printData('yaml', await manifestAt(cli, reader, entry, rev));
+  }
+  if (!isRowFormat(format)) return printEntry(format, entry);
+  const printer = await rowPrinter(cli, reader, format, { selection: entry.key, rev: () => rev, at });
+  await printer.add(entry);
+  await printer.end?.({});
 }
 
 async function find(

@@ -11,6 +11,7 @@ import { type EventSearch, eventsPathOf, findEvents, FoundEvents, printEvents } 
 import { checkCoverage, explainNamespace } from '../records/coverage.ts';
 import { eventPrinter, isRoutineUpdate } from '../records/events.ts';
 import { checkFreshness } from '../records/freshness.ts';
+import { checkConditions } from '../records/hints.ts';
 import { type Folded, rolloutPrinter } from '../records/history-table.ts';
 import type { Reader } from '../records/reader.ts';
 import { type SelectionFlags, subjectOf, withBothHalves } from '../records/subject.ts';
@@ -30,13 +31,14 @@ interface HistoryFlags extends SelectionFlags, Omit<HistoryOptions, 'labels' | '
 }
 
 export async function history(cli: Invocation, options: HistoryFlags, path = ''): Promise<void> {
-  const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');
+  const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name', 'csv');
   const { since, until, cursorFile, by, reverse, follow, limit = Infinity } = options;
   const { signal } = cli;
   if (since !== undefined && typeof since === typeof until && since > until!) {
     throw usageError('--since is later than --until. Swap them.');
   }
   const after = cursorFile === undefined ? options.after : await readCursor(cursorFile);
+  const explainEmptiness = checkConditions(options.where);
   const reader = await cli.reader();
   const interval = describeInterval(since, until);
   const subject = withBothHalves(await subjectOf(reader, path, options));
@@ -57,11 +59,12 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   const span = { since, until, after, reverse };
   let [shown, foldedEvents] = [0, 0];
   let last: StreamEvent | undefined;
-  let lacksUsers = false;
+  let [lacksUsers, hasMatch] = [false, false];
   using progress = new Progress('Reading history');
   try {
     for await (last of reader.history(selection, { ...query, ...span, by, follow, signal })) {
       progress.update(`Reading history: at revision ${last.rev}`);
+      hasMatch ||= isChange(last);
       if (folds && 'key' in last && isEventPath(last.key) && (!subject.isEvents || last.type === 'delete')) {
         foldedEvents += Number(last.type === 'create');
       } else if (folds && !foldsRollouts && isRoutineUpdate(last)) folded.routine++;
@@ -81,6 +84,7 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
   }
   printer.flush?.();
 
+  if (!hasMatch) explainEmptiness();
   if (folded.underRollouts > 0)
     note(`${count(folded.underRollouts, 'change')} folded under rollouts. --all shows them.`);
   if (folded.routine > 0) note(`${count(folded.routine, 'status-only update')} folded away. --all shows them.`);

@@ -1,21 +1,22 @@
-import { once } from '../../async/index.ts';
-import { healthOf, isEventPath, type ObjectHealth, rootOf, tableOf } from '../../kinds/index.ts';
-import type { Entry, ListOptions, ListResult, ListSummary, PrinterColumn } from '../../store/index.ts';
+import { isEventPath } from '../../kinds/index.ts';
+import type { Entry, ListOptions, ListResult, ListSummary } from '../../store/index.ts';
+import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { checkCoverage, explainNamespace } from '../records/coverage.ts';
-import { printEntries } from '../records/entries.ts';
+import { entryPrinter } from '../records/entries.ts';
 import { checkFreshness } from '../records/freshness.ts';
+import { checkConditions } from '../records/hints.ts';
+import { isRowFormat, rowPrinter } from '../records/listing.ts';
 import { type AsOf, resolveAsOf } from '../records/points.ts';
 import type { Reader } from '../records/reader.ts';
 import { type SelectionFlags, subjectOf } from '../records/subject.ts';
 import { FORMATS } from '../terminal/formats.ts';
-import { note, warn } from '../terminal/output.ts';
+import { drained, note, warn } from '../terminal/output.ts';
 import { count, shellWord } from '../terminal/text.ts';
-import { currentTime } from '../terminal/time.ts';
 
 const MOST_INVALID_SHOWN = 20;
 
-type ListFlags = AsOf & SelectionFlags & Pick<ListOptions, 'limit' | 'after' | 'aliases'>;
+type ListFlags = AsOf & SelectionFlags & Pick<ListOptions, 'limit' | 'after' | 'aliases'> & { headers: boolean };
 
 interface Listing {
   entries: AsyncIterable<Entry> | Entry[];
@@ -23,10 +24,14 @@ interface Listing {
 }
 
 export async function list(cli: Invocation, options: ListFlags, path = ''): Promise<void> {
-  const format = cli.format(...FORMATS);
-  const { at, limit, after, aliases } = options;
+  const format = cli.format(...FORMATS, 'wide', 'custom-columns', 'csv');
+  const { at, limit, after, aliases, headers } = options;
+  if (!headers && !isRowFormat(format)) throw usageError(`-o ${format} has no headings for --no-headers to leave out.`);
+  const explainEmptiness = checkConditions(options.where);
   const reader = await cli.reader();
-  const subject = await subjectOf(reader, path, options);
+  // These formats put a node's two records together, so its status needs no row of its own.
+  const showsWholeNodes = format === 'wide' || format === 'custom-columns';
+  const subject = await subjectOf(reader, showsWholeNodes && path === 'node' ? 'nodes' : path, options);
   const { selection, query, typed } = subject;
   const rev = await resolveAsOf(cli, reader, options);
   await checkFreshness(cli, reader, selection, at);
@@ -44,26 +49,21 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
     aliases,
     signal: cli.signal,
   });
-  const now = Math.min(at instanceof Date ? at.getTime() : Infinity, currentTime());
-  const healthAt = healthReader((root) => reader.scan(root, { rev: summary().rev, signal: cli.signal }));
-  const kinds = once(async () => new Map((await reader.kinds()).map((kind) => [kind.path, kind])));
-  const printerAt = async (key: string): Promise<PrinterColumn[] | undefined> =>
-    rootOf(key) === 'resource' ? (await kinds()).get(tableOf(key))?.columns : undefined;
-  let events = 0;
-  async function* shown(): AsyncGenerator<Entry> {
-    for await (const entry of entries) {
-      if (isEventPath(entry.key)) events++;
-      else yield entry;
+  const printer = isRowFormat(format)
+    ? await rowPrinter(cli, reader, format, { selection, rev: () => summary().rev, at, headers })
+    : entryPrinter(format, (entry) => manifests!.manifestAt(cli, reader, entry, summary().rev));
+  const isForPeople = isRowFormat(format) && format !== 'csv';
+  const foldsEvents = (isForPeople || format === 'manifest') && !subject.isEvents;
+  let [printed, events] = [0, 0];
+  for await (const entry of entries) {
+    if (foldsEvents && isEventPath(entry.key)) events++;
+    else {
+      await printer.add(entry);
+      await drained();
+      printed++;
     }
   }
-  const manifestOf = (entry: Entry): Promise<object> => manifests!.manifestAt(cli, reader, entry, summary().rev);
-  const foldsEvents = (format === 'table' || format === 'manifest') && !subject.isEvents;
-  const printed = await printEntries(format, foldsEvents ? shown() : entries, summary, {
-    now,
-    healthAt,
-    printerAt,
-    manifestOf,
-  });
+  await printer.end?.(summary());
 
   const { invalid, next } = summary();
   for (const { key, error } of invalid.slice(0, MOST_INVALID_SHOWN)) warn(`${key} cannot be read: ${error}`);
@@ -71,24 +71,9 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
     warn(`${count(invalid.length, 'record')} cannot be read. -o json names them.`);
   if (next) note(`There are more. Continue with --after ${shellWord(next)}`);
   if (events > 0) note(`${count(events, 'Kubernetes Event')} left out. \`${cli.command} events\` shows them.`);
-  if (printed + events > 0 || (await isKnownEmpty?.()) === false || format !== 'table') return;
+  if (printed + events === 0) explainEmptiness();
+  if (printed + events > 0 || (await isKnownEmpty?.()) === false || !isForPeople) return;
   note(`No records match${typed && ` ${typed}`}.${await explainNamespace(cli, reader, options.namespace, at ?? rev)}`);
-}
-
-/** Looks up the health of records. It reads a collection once, at the first request, and keeps no values. */
-function healthReader(
-  scan: (root: string) => AsyncIterable<Entry>,
-): (path: string) => Promise<ObjectHealth | undefined> {
-  const roots = new Set<string>();
-  const known = new Map<string, ObjectHealth>();
-  return async (path) => {
-    const root = rootOf(path);
-    if (!roots.has(root)) {
-      roots.add(root);
-      for await (const { key, value } of scan(root)) known.set(key, healthOf(key, value));
-    }
-    return known.get(path);
-  };
 }
 
 async function open(reader: Reader, ...[selection, options]: Parameters<Reader['list']>): Promise<Listing> {

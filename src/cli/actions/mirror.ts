@@ -8,6 +8,7 @@ import { listNames } from '../../text/index.ts';
 import type { Address } from '../commands/serve.ts';
 import { Exit } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
+import { printCsv } from '../terminal/csv.ts';
 import { type DataFormat, printData } from '../terminal/formats.ts';
 import { note, print, warn } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
@@ -35,7 +36,9 @@ const logger: Logger = {
 };
 
 export async function mirror(cli: Invocation, options: Options): Promise<number> {
-  const format = cli.format('table', 'json', 'jsonl', 'yaml');
+  const format = options.check
+    ? cli.format('table', 'json', 'jsonl', 'yaml', 'csv')
+    : cli.format('table', 'json', 'jsonl', 'yaml');
   const { secrets, clusterName, once, outOfScope, verifyInterval } = options;
   const content: MirrorContentOptions = {
     namespaces: options.namespace,
@@ -49,7 +52,7 @@ export async function mirror(cli: Invocation, options: Options): Promise<number>
   };
   resolveScope(content);
   const clients = await connectCluster(cli);
-  if (options.check) return check(cli, clients, content, format);
+  if (options.check || format === 'csv') return check(cli, clients, content, format);
   const { listen } = options;
   const registry = await (listen ? (await import('./probes.ts')).connectWithProbes(cli, listen) : cli.connect());
   return run(cli, registry, clients, { ...content, once, outOfScope, verifyInterval }, format);
@@ -91,7 +94,7 @@ async function check(
   cli: Invocation,
   clients: ClientSet,
   content: MirrorContentOptions,
-  format: DataFormat | 'table',
+  format: DataFormat | 'table' | 'csv',
 ): Promise<number> {
   const registry = await cli.connect({ readOnly: true });
   using progress = new Progress();
@@ -100,13 +103,15 @@ async function check(
   progress.stop();
   const { objects, drift, unchecked } = result;
   for (const { name, reason } of unchecked) warn(`${name} was not compared. ${reason}`);
-  if (format === 'table') {
-    printTable(
+  if (format === 'table' || format === 'csv') {
+    (format === 'csv' ? printCsv : printTable)(
       ['DRIFT', 'KEY'],
       drift.map(({ type, key }) => [type, key]),
     );
     const found = `${drift.length > 0 ? count(drift.length, 'difference') : 'No drift'} in ${count(objects, 'object')}`;
-    print(unchecked.length > 0 ? `${found}, but ${unchecked.length} could not be compared.` : `${found}.`);
+    (format === 'csv' ? note : print)(
+      unchecked.length > 0 ? `${found}, but ${unchecked.length} could not be compared.` : `${found}.`,
+    );
   } else await printData(format, result);
   return drift.length + unchecked.length > 0 ? Exit.failed : Exit.done;
 }

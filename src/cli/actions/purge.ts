@@ -3,10 +3,12 @@ import type { PurgeReport } from '../../store/index.ts';
 import { readText } from '../../sync/manifests/text.ts';
 import { Exit, usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
+import { checkConditions } from '../records/hints.ts';
 import { readerOf } from '../records/reader.ts';
 import { givenQuery, type SelectionFlags, subjectOf } from '../records/subject.ts';
+import { printCsv } from '../terminal/csv.ts';
 import { printData } from '../terminal/formats.ts';
-import { print, warn } from '../terminal/output.ts';
+import { note, print, warn } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
 import { printTable } from '../terminal/table.ts';
 import { count, safe } from '../terminal/text.ts';
@@ -53,13 +55,23 @@ function printReport({ dryRun, purged, currentKept, records, beyondReach }: Purg
   for (const place of beyondReach) print(`  - ${place}`);
 }
 
+function printReportAsCsv({ dryRun, records, beyondReach }: PurgeReport): void {
+  printCsv(
+    ['KEY', 'PAST VALUES', 'CURRENT VALUE STAYS'],
+    records.map(({ key, purged, currentKept }) => [key, purged, Boolean(currentKept)]),
+  );
+  if (dryRun) note('A dry run, so nothing was removed.');
+  else note(['The values may remain in:', ...beyondReach].join('\n  - '));
+}
+
 export async function purge(cli: Invocation, options: PurgeFlags, path?: string): Promise<number> {
-  const format = cli.format('table', 'json', 'jsonl', 'yaml');
+  const format = cli.format('table', 'json', 'jsonl', 'yaml', 'csv');
   const { namespace, containing, dryRun, reason } = options;
   if (path === undefined && namespace === undefined) {
     throw usageError("Name what to purge: a path, or -n NAMESPACE. '*' is every record.");
   }
   checkIntended(path ?? '*', givenQuery(options));
+  const explainEmptiness = checkConditions(options.where);
   const search = containing === undefined ? undefined : await searchFor(cli, containing);
   const registry = await cli.connect();
   const { selection, query, typed } = await subjectOf(readerOf(registry, cli.signal), path ?? '', options);
@@ -76,6 +88,7 @@ export async function purge(cli: Invocation, options: PurgeFlags, path?: string)
   });
   progress.stop();
   if (format === 'table') printReport(report, typed);
+  else if (format === 'csv') printReportAsCsv(report);
   else await printData(format, report);
 
   const unreadable = report.records.filter((record) => record.unreadable > 0);
@@ -85,6 +98,7 @@ export async function purge(cli: Invocation, options: PurgeFlags, path?: string)
         'not searched and stay. Set ANNALS_KEYRING if they are encrypted, or purge those records without a condition.',
     );
   } else if (report.purged === 0 && !report.currentKept) {
+    explainEmptiness();
     const absence =
       tests.length > 0 ? `No value of ${typed} matches` : `${typed} does not exist, and had no past value`;
     warn(`${absence}. Unless it was purged before, check the ${tests.length > 0 ? 'condition' : 'path'}.`);

@@ -37,7 +37,7 @@ export async function restore(cli: Invocation, flags: RestoreFlags, path?: strin
   checkFlags(flags, path);
   const format = flags.apply
     ? cli.format('table', 'json', 'jsonl', 'yaml')
-    : cli.format('table', 'json', 'jsonl', 'yaml', 'name', 'manifest');
+    : cli.format('table', 'json', 'jsonl', 'yaml', 'name', 'csv', 'manifest');
   const registry = await cli.connect();
   const reader = readerOf(registry, cli.signal);
   const subject = await subjectOf(reader, path ?? '', flags);

@@ -4,6 +4,7 @@ import type { JournalStatus } from '../../store/index.ts';
 import { formatBytes } from '../../text/index.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
+import { printCsv } from '../terminal/csv.ts';
 import { printData } from '../terminal/formats.ts';
 import { note } from '../terminal/output.ts';
 import { Progress } from '../terminal/progress.ts';
@@ -54,11 +55,15 @@ async function applyInEtcd(cli: Invocation, { maxAge, maxBytes, archiveMaxBytes 
 }
 
 export async function retention(cli: Invocation, flags: RetentionFlags): Promise<void> {
-  const format = cli.format('table', 'json', 'jsonl', 'yaml');
+  const format = cli.format('table', 'json', 'jsonl', 'yaml', 'csv');
   const { retention: limits, archive } = await (cli.server === undefined ? applyInEtcd : readThroughGateway)(
     cli,
     flags,
   );
+  if (format === 'csv') {
+    const row = [limits.maxAge, limits.maxBytes, limits.archiveMaxBytes];
+    return printCsv(['MAX-AGE-SECONDS', 'MAX-BYTES', 'ARCHIVE-MAX-BYTES'], [row]);
+  }
   if (format !== 'table') return printData(format, limits);
   const columns = {
     'MAX-AGE': formatDuration(limits.maxAge * 1000),

@@ -6,6 +6,7 @@ import { formatBytes } from '../../text/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import type { Reader } from '../records/reader.ts';
+import { printFieldsAsCsv } from '../terminal/csv.ts';
 import { type DataFormat, printData } from '../terminal/formats.ts';
 import { note, print, warn } from '../terminal/output.ts';
 import { type Cell, printTable } from '../terminal/table.ts';
@@ -13,8 +14,10 @@ import { count } from '../terminal/text.ts';
 import { formatAge, formatInstant } from '../terminal/time.ts';
 import { describeContents, describeLimits, describeRevision } from './archive/describe.ts';
 
+type Format = DataFormat | 'table' | 'csv';
+
 export async function status(cli: Invocation): Promise<void> {
-  const format = cli.format('table', 'json', 'jsonl', 'yaml');
+  const format = cli.format('table', 'json', 'jsonl', 'yaml', 'csv');
   const reader = await cli.reader();
   const report = await reader.report();
   if ('full' in report) await printFull(format, reader, report.full, report.endpoints.join());
@@ -23,26 +26,25 @@ export async function status(cli: Invocation): Promise<void> {
 }
 
 /** What a gateway tells a user who may not read every path. */
-async function printLimited(format: DataFormat | 'table', status: Status): Promise<void> {
+async function printLimited(format: Format, status: Status): Promise<void> {
+  if (format === 'csv') return printFieldsAsCsv(status);
   if (format !== 'table') return printData(format, status);
   const { cluster, clusters, rev, oldest, caller } = status;
-  const paths = caller.paths.includes('') ? 'everything' : caller.paths.join(', ');
   printFacts({
     Cluster: `${cluster}, revision ${rev ?? 'unknown'}`,
     ...(clusters.length > 1 && { Clusters: clusters.join(', ') }),
     History: oldest ? `from ${describeRevision({ time: undefined, ...oldest })}` : 'unknown',
     User: caller.name,
-    'May read': caller.namespaces ? `${paths} in the namespaces ${caller.namespaces.join(', ')}` : paths,
+    ...(caller.namespaces && { Namespaces: caller.namespaces.join(', ') }),
   });
+  printSection(
+    ['MAY READ'],
+    caller.paths.map((path) => [path || (caller.namespaces ? 'everything in those namespaces' : 'everything')]),
+  );
   note('The state of etcd, the journal and the consumers is shown only to those who may read every path.');
 }
 
-async function printFull(
-  format: DataFormat | 'table',
-  reader: Reader,
-  own: RegistryStatus,
-  endpoints: string,
-): Promise<void> {
+async function printFull(format: Format, reader: Reader, own: RegistryStatus, endpoints: string): Promise<void> {
   const [mirror, kinds] = await Promise.all([reader.mirror(), reader.kinds()]);
   const problems = mirror.problems?.map(({ key, message }) => `${key} is not mirrored. ${message}`) ?? [];
   const unrecorded = kinds.flatMap(({ name, unrecorded: reason }) => (reason ? { kind: name, reason } : []));
@@ -52,7 +54,8 @@ async function printFull(
     printSection(['MEMBER', 'ENDPOINT', 'VERSION', 'SIZE', 'STATE'], memberRows(report));
     printSection(['COLLECTION', 'RECORDS', 'MIRROR', 'SINCE'], collectionRows(report));
     printSection(['CONSUMER', 'KIND', 'FOLLOWS', 'RUN BY', 'LAG', 'FAILURE'], report.consumers.map(consumerRow));
-  } else await printData(format, report);
+  } else if (format === 'csv') printFieldsAsCsv(report);
+  else await printData(format, report);
   for (const warning of report.warnings) warn(warning);
 }
 

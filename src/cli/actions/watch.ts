@@ -4,6 +4,7 @@ import type { Invocation } from '../invocation.ts';
 import { checkCoverage } from '../records/coverage.ts';
 import { describeGap, eventPrinter } from '../records/events.ts';
 import { reportStale } from '../records/freshness.ts';
+import { checkConditions } from '../records/hints.ts';
 import type { WatchListener } from '../records/reader.ts';
 import { type SelectionFlags, subjectOf, withBothHalves } from '../records/subject.ts';
 import { drained, note } from '../terminal/output.ts';
@@ -12,8 +13,10 @@ import { formatInstant } from '../terminal/time.ts';
 type WatchFlags = SelectionFlags & Pick<WatchOptions, 'initial' | 'rev' | 'after' | 'aliases'>;
 
 export async function watch(cli: Invocation, options: WatchFlags, path = ''): Promise<void> {
-  const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name');
+  const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name', 'csv');
   const printer = eventPrinter(format, true);
+  // A watch that matches nothing just stays silent, so there is no later time to say why.
+  checkConditions(options.where)();
   const reader = await cli.reader();
   const subject = withBothHalves(await subjectOf(reader, path, options));
   const { selection, query, typed } = subject;

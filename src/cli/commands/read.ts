@@ -38,12 +38,15 @@ export function defineList(program: Command): void {
     .argument('[path]', PATH)
     .option('--limit <count>', 'at most this many', wholeNumber(1))
     .option('--after <next>', 'continue a list that --limit cut short, at the same revision')
+    .option('--no-headers', 'leave out the headings of a table or of CSV')
     .addOption(aliasesOption())
     .addHelpText(
       'after',
       examples({
         'list pod/shop/web': 'The pods that the Service web selects',
         "list pod -l app=web --where 'status.phase!=Running' -o name": 'Paths, by label and by field',
+        "list pods --where 'spec.containers.image=~nginx:*' -o csv": 'For a spreadsheet, by a pattern',
+        'list pods -n shop -o custom-columns=NAME:.metadata.name,NODE:.spec.nodeName': 'Columns of your choice',
         'list -n shop --at 14:05': 'All that a namespace held at five past two',
       }),
     )

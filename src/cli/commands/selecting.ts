@@ -17,5 +17,9 @@ export function namespaceOption(): Option {
 export function withQuery(command: Command): Command {
   return command
     .option('-l, --selector <labels>', 'a Kubernetes label selector')
-    .option('--where <condition>', 'a condition on a field, such as status.phase=Running (repeatable)', repeated);
+    .option(
+      '--where <condition>',
+      'a condition on a field, such as status.phase=Running or metadata.name=~web-* (repeatable)',
+      repeated,
+    );
 }

@@ -1,27 +1,34 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { duration, examples, lazily, point, reasonOption } from '../define.ts';
 import { withWiderPruning } from './apply.ts';
+import { fleetOptions } from './fleet.ts';
 import { namespaceOption, PATH, POINTS, withQuery } from './selecting.ts';
 
 export function defineDiff(program: Command): void {
-  withQuery(program.command('diff'))
-    .summary('compare two points in time')
+  const command = withQuery(program.command('diff'))
+    .summary('compare two points in time, namespaces or clusters')
     .description(
       'Show the records that were added, removed and changed between two points, field by field. With -o json each ' +
-        'change has its JSON Patch.',
+        'change has its JSON Patch. With --with, compare two namespaces or clusters instead, leaving out what always differs.',
     )
     .argument('[path]', PATH)
     .addOption(namespaceOption())
-    .requiredOption('--from <point>', 'the earlier point', point)
+    .option('--from <point>', 'the earlier point', point)
     .option('--to <point>', 'the later point (default: now)', point)
     .option('--by <name>', 'only records that this user, impersonator, actor or field manager changed')
-    .option('--exit-code', 'exit 1 if anything differs')
+    .addOption(
+      new Option('--with <place>', 'compare with this NAMESPACE, CLUSTER:NAMESPACE or CLUSTER:').conflicts('by'),
+    )
+    .option('--exit-code', 'exit 1 if anything differs');
+  fleetOptions(command)
     .addHelpText('after', POINTS)
     .addHelpText(
       'after',
       examples({
         'diff -n shop --from 1h': 'How a namespace differs from an hour ago',
         'diff deploy/web -n shop --from 14:00 --to 14:10 -o json': 'A JSON Patch for one Deployment',
+        'diff -n staging --with prod': 'How two namespaces differ',
+        'diff -n eu:shop --with us:shop --fleet fleet.yaml': 'How a namespace differs between two clusters',
       }),
     )
     .action(lazily(async () => (await import('../actions/diff.ts')).diff));

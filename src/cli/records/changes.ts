@@ -1,28 +1,29 @@
 import { deserialize, serialize } from 'node:v8';
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
-import { pairWithoutCredentials } from '../../insight/credentials.ts';
+import type { Difference } from '../../client/types.ts';
 import {
-  changedFields,
   describeUser,
+  type FieldDifference,
   isKubeObject,
   type JoinedDifference,
   joinHalves,
   movableUidOf,
   movesWithin,
 } from '../../kinds/index.ts';
-import type { Difference, Gap } from '../../store/index.ts';
+import type { Gap } from '../../store/index.ts';
 import { rememberShown, shownForm } from '../../store/internal.ts';
+import { CsvTable } from '../terminal/csv.ts';
 import type { OutputFormat } from '../terminal/formats.ts';
 import { itemPrinter, type ItemPrinter } from '../terminal/items.ts';
 import { drained, print, warn } from '../terminal/output.ts';
 import { paint } from '../terminal/paint.ts';
 import { safe } from '../terminal/text.ts';
 import { describeGap } from './events.ts';
-import { printDifferences } from './fields.ts';
+import { fieldRows, fieldsToShow, printDifferences } from './fields.ts';
 
 const MARKS = { added: ['+', 'green'], removed: ['-', 'red'], changed: ['~', 'yellow'] } as const;
 
-/** An object that moved counts as `moved` if nothing else about it differs. Only the table joins a move's halves. */
+/** An object that moved counts as `moved` if nothing else about it differs. Only the table and CSV join a move's halves. */
 type Counts = Record<Difference['type'] | 'moved', number>;
 
 /** Prints the changes of a diff or a restore as they come, and counts them. */
@@ -30,8 +31,9 @@ export class ChangePrinter {
   readonly counts: Counts = { added: 0, removed: 0, changed: 0, moved: 0 };
   readonly #printer: ItemPrinter<Difference>;
 
-  constructor(format: Exclude<OutputFormat, 'manifest'>) {
-    if (format === 'table') this.#printer = new FieldPrinter(this.counts);
+  constructor(format: Exclude<OutputFormat, 'manifest'> | 'csv') {
+    if (format === 'table') this.#printer = new FieldPrinter(this.counts, { show: printChange });
+    else if (format === 'csv') this.#printer = new FieldPrinter(this.counts, csvDisplay());
     else if (format === 'name') this.#printer = { add: ({ key }) => print(safe(key)) };
     else this.#printer = itemPrinter(format, 'changes');
   }
@@ -57,7 +59,7 @@ export class ChangePrinter {
 }
 
 /** An object that was added or removed, and may turn out to have moved. */
-interface Waiting extends Pick<Difference, 'type' | 'key' | 'encrypted' | 'users'> {
+interface Waiting extends Pick<Difference, 'type' | 'key' | 'encrypted' | 'withheld' | 'users'> {
   uid: string;
   /** The value and its form without credentials. A whole namespace may wait, so both are compressed, off the heap. */
   packed: Buffer;
@@ -69,18 +71,36 @@ function unpack({ packed, uid: _uid, ...rest }: Waiting): Difference {
   return { ...rest, [rest.type === 'added' ? 'after' : 'before']: value, patch: [] };
 }
 
-/** Prints the fields that differ, and returns how many there are. */
-function printFields({ key, before, after, encrypted }: Difference): number {
-  const fields = changedFields(...pairWithoutCredentials(key, before, after));
-  printDifferences(fields, encrypted);
-  return fields.length;
+/** A change without its values. */
+type Heading = Omit<JoinedDifference<Difference>, 'before' | 'after' | 'patch'>;
+
+/** Shows changes with the fields that differ. */
+interface Display {
+  show(change: Heading, fields: readonly FieldDifference[]): void;
+  end?(): void;
 }
 
-function printHeading({ type, key, users, movedFrom }: Omit<JoinedDifference, 'patch'>): void {
+/** Prints a record's path with the sign of its change, and under it the fields that differ. */
+export function printChange(change: Heading, fields: readonly FieldDifference[]): void {
+  const { type, key, users, movedFrom } = change;
   const by = users ? paint('dim', `  by ${safe(users.map(describeUser).join(', '))}`) : '';
   const remark = movedFrom ? ` (moved from ${safe(movedFrom)})` : '';
   const [mark, style] = MARKS[type];
   print(paint(style, paint('bold', `${mark} ${safe(key)}`) + remark) + by);
+  printDifferences(fields, change);
+}
+
+function csvDisplay(): Display {
+  const table = new CsvTable(['CHANGE', 'KEY', 'FIELD', 'BEFORE', 'AFTER', 'BY', 'MOVED FROM']);
+  return {
+    show(change, fields) {
+      const { type, key, users, movedFrom } = change;
+      const what = movedFrom && fields.length === 0 ? 'moved' : type;
+      const by = users?.map(describeUser).join(', ');
+      for (const cells of fieldRows(fields, change)) table.add([what, key, ...cells, by, movedFrom]);
+    },
+    end: () => table.end(),
+  };
 }
 
 /**
@@ -89,42 +109,47 @@ function printHeading({ type, key, users, movedFrom }: Omit<JoinedDifference, 'p
  */
 class FieldPrinter implements ItemPrinter<Difference> {
   readonly #counts: Counts;
+  readonly #display: Display;
   #scope: string | undefined;
   #waiting: Waiting[] = [];
 
-  constructor(counts: Counts) {
+  constructor(counts: Counts, display: Display) {
     this.#counts = counts;
+    this.#display = display;
   }
 
   async add(change: Difference): Promise<void> {
-    const { type, key, before, after, encrypted, users } = change;
+    const { type, key, before, after, encrypted, withheld, users } = change;
     const scope = movesWithin(key);
-    if (scope !== this.#scope) await this.end();
+    if (scope !== this.#scope) await this.#showWaiting();
     this.#scope = scope;
     const value = before ?? after;
     const uid = movableUidOf(change);
     if (uid) {
       const packed = Buffer.from(deflateRawSync(serialize([value, shownForm(value)]), { level: 1 }));
-      this.#waiting.push({ type, key, encrypted, users, uid, packed });
-      return;
-    }
-    printHeading(change);
-    if (type === 'changed') printFields(change);
-    else if (!isKubeObject(value)) printDifferences([{ field: '', before, after }], encrypted);
+      this.#waiting.push({ type, key, encrypted, withheld, users, uid, packed });
+    } else if (type === 'changed') this.#display.show(change, fieldsToShow(change, before, after));
+    else this.#display.show(change, isKubeObject(value) ? [] : [{ field: '', before, after }]);
   }
 
   async end(): Promise<void> {
+    await this.#showWaiting();
+    this.#display.end?.();
+  }
+
+  async #showWaiting(): Promise<void> {
     const waiting = this.#waiting;
     this.#waiting = [];
     const byUid = new Map(waiting.map((object) => [`${object.type} ${object.uid}`, object]));
     for (const object of waiting) {
       const isAdded = object.type === 'added';
       const partner = byUid.get(`${isAdded ? 'removed' : 'added'} ${object.uid}`);
-      if (!partner) printHeading(object);
+      if (!partner) this.#display.show(object, []);
       else if (isAdded) {
         const joined = joinHalves(unpack(partner), unpack(object));
-        printHeading(joined);
-        this.#counts[printFields(joined) > 0 ? 'changed' : 'moved']++;
+        const fields = fieldsToShow(joined, joined.before, joined.after);
+        this.#display.show(joined, fields);
+        this.#counts[fields.length > 0 ? 'changed' : 'moved']++;
       }
       if (partner) this.#counts[object.type]--;
       await drained();

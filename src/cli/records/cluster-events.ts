@@ -3,6 +3,7 @@ import { withoutCredentials } from '../../insight/credentials.ts';
 import { encodeSegment } from '../../keys/index.ts';
 import { type ClusterEvent, concerns, EventFolder, EVENTS, objectOfEvent, readEvent } from '../../kinds/index.ts';
 import type { Gap, HistoryOptions } from '../../store/index.ts';
+import { printCsv } from '../terminal/csv.ts';
 import { printTable } from '../terminal/table.ts';
 import { formatInstant, formatTime, formatZone } from '../terminal/time.ts';
 import type { Reader } from './reader.ts';
@@ -71,5 +72,15 @@ export function printEvents(events: readonly ClusterEvent[], withNamespaces: boo
       event.count,
       event.message,
     ]),
+  );
+}
+
+export function printEventsAsCsv(events: readonly ClusterEvent[]): void {
+  printCsv(
+    ['FIRST SEEN', 'LAST SEEN', 'NAMESPACE', 'TYPE', 'REASON', 'OBJECT', 'COUNT', 'MESSAGE'],
+    events.map((event) => {
+      const { first, last, object, type, reason, count, message } = event;
+      return [first, last, object.namespace, type, reason, objectOfEvent(event), count, message];
+    }),
   );
 }

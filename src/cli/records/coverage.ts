@@ -4,28 +4,33 @@ import type { UnrecordedOptions } from '../../store/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { note } from '../terminal/output.ts';
 import { formatInstant } from '../terminal/time.ts';
-import { reportStale } from './freshness.ts';
+import { reportStale, within } from './freshness.ts';
 import type { Reader } from './reader.ts';
 import type { Subject } from './subject.ts';
 
 /**
  * Says which parts of a subject were not recorded, or may not be seen. If none was recorded for some of the time, `--require-fresh` fails.
- * Call the returned function if the answer is empty. It tells whether that means that there was nothing.
+ * Call the returned function if the answer is empty. It tells whether that means that there was nothing. `place` is
+ * as for `checkFreshness`.
  */
 export async function checkCoverage(
   cli: Invocation,
   reader: Reader,
   { selection, kind, named }: Pick<Subject, 'selection' | 'kind' | 'named'>,
   when: Pick<UnrecordedOptions, 'at' | 'since' | 'until'>,
+  place?: string,
 ): Promise<() => Promise<boolean>> {
   // `deploy` alone stands for every kind of workload.
   const isOneKind = kind && (named || kind.kind !== 'Deployment');
   const options = { kind: isOneKind ? fullNameOf(kind) : undefined, signal: cli.signal };
   const { unrecorded: parts, visible } = await reader.coverage(selection, { ...when, ...options });
   const [whole, partial] = [parts.filter((part) => !part.partial), parts.filter((part) => part.partial)];
-  if (whole.length > 0) reportStale(cli, unrecordedSentences(whole, formatInstant).join('\n'));
-  for (const sentence of unrecordedSentences(partial, formatInstant)) note(sentence);
-  if (visible) note(`You may see only a part of what you asked for. \`${cli.command} status\` shows your permissions.`);
+  if (whole.length > 0) reportStale(cli, within(place, unrecordedSentences(whole, formatInstant).join('\n')));
+  for (const sentence of unrecordedSentences(partial, formatInstant)) note(within(place, sentence));
+  if (visible)
+    note(
+      within(place, `You may see only a part of what you asked for. \`${cli.command} status\` shows your permissions.`),
+    );
   return async () => {
     if (visible) return false;
     if (named && partial.length > 0) {

@@ -1,8 +1,8 @@
+import type { Event } from '../../client/types.ts';
 import { isChange } from '../../events/index.ts';
 import { pairWithoutCredentials } from '../../insight/credentials.ts';
 import {
   authorOf,
-  cellsOf,
   changedFields,
   describeCascade,
   describeEvent,
@@ -11,7 +11,6 @@ import {
   type HistoryEntry,
   joinMoves,
   gapSentence,
-  healthOf,
   isEventPath,
   isFirstSeen,
   isRoutine,
@@ -19,15 +18,15 @@ import {
   readEvent,
   summarizeUpdate,
 } from '../../kinds/index.ts';
-import type { Event, Gap, GapMarker, StateEvent, StreamEvent } from '../../store/index.ts';
+import type { Gap, GapMarker, StateEvent, StreamEvent } from '../../store/index.ts';
 import { type OutputFormat, toJson, toYaml } from '../terminal/formats.ts';
 import { print, warn, write } from '../terminal/output.ts';
 import type { Style } from '../terminal/paint.ts';
-import { type Cell, TextTable } from '../terminal/table.ts';
+import { type Cell, TABLE_BATCH, TextTable } from '../terminal/table.ts';
 import { clip, safe } from '../terminal/text.ts';
 import { formatInstant, formatTime, formatZone } from '../terminal/time.ts';
-import { TABLE_BATCH } from './entries.ts';
-import { preview } from './fields.ts';
+import { csvEventPrinter } from './event-csv.ts';
+import { describeMarker, describeValue } from './event-text.ts';
 
 /** Prints events as they come. */
 export interface EventPrinter {
@@ -40,8 +39,8 @@ export interface EventPrinter {
 export type Row = StateEvent | HistoryEntry;
 
 /** Prints rows as they come. */
-interface RowPrinter {
-  add(row: Row): void;
+interface RowPrinter<T = Row> {
+  add(row: T): void;
   flush(): void;
 }
 
@@ -54,7 +53,8 @@ const SAME_OUTAGE_MS = 10_000;
 const WHOLE_COLLECTION = /^((node|ingress|resource)\/)?[^/]+$/;
 
 /** The printer of a format. A `live` stream never ends, so its JSON has one event on each line and no array. */
-export function eventPrinter(format: Exclude<OutputFormat, 'manifest'>, live: boolean): EventPrinter {
+export function eventPrinter(format: Exclude<OutputFormat, 'manifest'> | 'csv', live: boolean): EventPrinter {
+  if (format === 'csv') return joiningMoves(csvEventPrinter());
   if (format === 'table') return joiningMoves(tablePrinter(live));
   if (format === 'name') return { add: printName };
   if (format === 'yaml') return { add: async (event) => write(`---\n${await toYaml(event)}`) };
@@ -71,7 +71,7 @@ export function eventPrinter(format: Exclude<OutputFormat, 'manifest'>, live: bo
 
 /** Whether an event is an update of status that says nothing new about the object's health. */
 export function isRoutineUpdate(event: Row): boolean {
-  if (event.type !== 'update' || event.previous === undefined || event.movedFrom) return false;
+  if (event.type !== 'update' || event.previous === undefined || event.movedFrom || 'withheld' in event) return false;
   return isRoutine(event.key, event.previous, event.value);
 }
 
@@ -92,7 +92,7 @@ function printName(event: StateEvent): void {
 }
 
 /** Holds a revision's events from its first move on, so that the two halves of each move become one row. */
-export function joiningMoves(printer: RowPrinter): EventPrinter {
+export function joiningMoves(printer: RowPrinter<StateEvent>): EventPrinter {
   let revision: StreamEvent[] = [];
   const pass = (): void => {
     for (const event of joinMoves(revision)) printer.add(event);
@@ -159,9 +159,8 @@ function eventCells(event: Row): Cell[] {
   const marked = { text: event.type, style: 'cyan' } as const;
   switch (event.type) {
     case 'synced':
-      return [marked, undefined, undefined, 'The state is complete. Changes follow.'];
     case 'reset':
-      return [marked, undefined, undefined, `A whole new state follows: ${event.reason}`];
+      return [marked, undefined, undefined, describeMarker(event, formatInstant)];
     case 'gap':
       return [marked, undefined, event.actor, describeGap(event)];
     case 'invalid':
@@ -206,18 +205,7 @@ function changesOf(event: Event): string {
   if (type === 'delete') return '';
   const [previous, value] = pairWithoutCredentials(key, event.previous, event.value);
   if (isEventPath(key)) return describeEvent(readEvent(value));
-  if (previous === undefined) return describeValue(key, value, encrypted);
+  if (previous === undefined || event.withheld) return describeValue(event, value);
   if (encrypted) return listFields(changedFields(previous, value), ({ field }) => `${field} (encrypted)`.trim());
   return summarizeUpdate(key, previous, value, describeField).text;
-}
-
-/** A new record, by its cells if it has any. The status is left out if all is well. */
-function describeValue(key: string, value: unknown, encrypted: boolean | undefined): string {
-  const cells = cellsOf(key, value);
-  if (!cells) return preview(value, encrypted);
-  const isWell = healthOf(key, value).level === 'ok';
-  return Object.entries(cells)
-    .filter(([heading, cell]) => cell !== '' && !(['STATUS', 'HEALTH'].includes(heading) && isWell))
-    .map(([heading, cell]) => `${heading.toLowerCase()} ${clip(cell, 60)}`)
-    .join(', ');
 }

@@ -14,16 +14,25 @@ export function reportStale(cli: Invocation, message: string): void {
   warn(message);
 }
 
-/** Reports the stale collections of a selection. If `point` is a time, it reports those that were stale then. */
+/**
+ * Reports the stale collections of a selection. If `point` is a time, it reports those that were stale then. `place` names
+ * the registry, for a command that reads several.
+ */
 export async function checkFreshness(
   cli: Invocation,
   reader: Reader,
   selection: Selection,
   point?: Point,
+  place?: string,
 ): Promise<void> {
   const at = point instanceof Date ? point : undefined;
   const stale = await reader.staleness(selection, { at, signal: cli.signal });
-  if (stale.length > 0) reportStale(cli, describeStaleness(stale, at));
+  if (stale.length > 0) reportStale(cli, within(place, describeStaleness(stale, at)));
+}
+
+/** Lines that each begin with the name of the place that they are about, if one is given. */
+export function within(place: string | undefined, lines: string): string {
+  return place === undefined ? lines : lines.replace(/^/gm, () => `${place}: `);
 }
 
 /** Gives a sentence for each reason. A past time gets just one sentence, since every kind's gap has its own reason. */

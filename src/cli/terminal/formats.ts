@@ -8,8 +8,8 @@ export const FORMATS = ['table', 'json', 'jsonl', 'yaml', 'name', 'manifest'] as
 /** One of {@link FORMATS}. */
 export type OutputFormat = (typeof FORMATS)[number];
 
-/** What `-o` takes. Only `why` has `markdown`. */
-export const ALL_FORMATS = [...FORMATS, 'csv', 'markdown'] as const;
+/** What `-o` takes. No command has them all. */
+export const ALL_FORMATS = [...FORMATS, 'csv', 'wide', 'custom-columns', 'markdown'] as const;
 
 /** One of {@link ALL_FORMATS}. */
 export type AnyFormat = (typeof ALL_FORMATS)[number];

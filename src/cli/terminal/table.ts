@@ -3,6 +3,8 @@ import { paint, type Style } from './paint.ts';
 import { safe } from './text.ts';
 
 const GUTTER = 3;
+/** A long table is aligned over this many rows at a time, which bounds its memory. */
+export const TABLE_BATCH = 2000;
 
 /** A table's cell. Control characters are escaped when it is printed. An undefined cell shows as a dash. */
 export type Cell = string | number | undefined | { text: string; style: Style | undefined };

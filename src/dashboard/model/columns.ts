@@ -35,7 +35,11 @@ const WIDTHS: Record<string, Width> = {
 
 function shownColumns(root: string, printer: readonly PrinterColumn[] = []): KindColumn[] {
   const isRepeated = (heading: string): boolean => LEFT_OUT.has(heading) || (root === EVENTS && heading === 'TYPE');
-  return columnsOf(root, printer)?.filter(({ heading }, index) => index < printer.length || !isRepeated(heading)) ?? [];
+  return (
+    columnsOf(root, printer)?.filter(
+      ({ heading }, index) => index < printer.filter(({ wide }) => !wide).length || !isRepeated(heading),
+    ) ?? []
+  );
 }
 
 function holdsObjects(root: string): boolean {

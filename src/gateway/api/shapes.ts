@@ -288,7 +288,7 @@ export const shapes = {
         shortNames: z.array(text).optional(),
         namespaced: z.boolean(),
         path: text,
-        columns: z.array(z.object({ name: text, type: text, jsonPath: text })).optional(),
+        columns: z.array(z.object({ name: text, type: text, jsonPath: text, wide: mark })).optional(),
         gone: mark.describe('The cluster no longer serves the kind.'),
         unrecorded: text.optional().describe('Why the kind is not recorded.'),
       }),

@@ -2,6 +2,7 @@ import { AnnalsError } from '../../../errors/index.ts';
 import { type AuditImportReport, importAuditLog } from '../../../sync/audit/import.ts';
 import { usageError } from '../../exit.ts';
 import type { Invocation } from '../../invocation.ts';
+import { printFieldsAsCsv } from '../../terminal/csv.ts';
 import { printData } from '../../terminal/formats.ts';
 import { print, warn } from '../../terminal/output.ts';
 import { Progress } from '../../terminal/progress.ts';
@@ -11,7 +12,7 @@ import { count } from '../../terminal/text.ts';
 const FORMATS = 'An audit log is JSON Lines or a JSON array, plain or gzipped. Export it as JSON, not as CSV or YAML.';
 
 export async function importAudit(cli: Invocation, _options: object, files: string[]): Promise<void> {
-  const format = cli.format('table', 'json', 'jsonl', 'yaml');
+  const format = cli.format('table', 'json', 'jsonl', 'yaml', 'csv');
   if (files.indexOf('-') !== files.lastIndexOf('-'))
     throw usageError('Standard input can be read only once. Give - once.');
   const registry = await cli.connect();
@@ -29,7 +30,8 @@ export async function importAudit(cli: Invocation, _options: object, files: stri
     },
   );
   progress.stop();
-  await (format === 'table' ? printReport(report) : printData(format, report));
+  if (format === 'csv') printFieldsAsCsv(report);
+  else await (format === 'table' ? printReport(report) : printData(format, report));
   const { lines, unreadable, firstUnreadable: first } = report;
   if (lines === 0) warn('The input has no entries.');
   if (!first) return;

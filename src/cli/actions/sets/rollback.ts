@@ -3,6 +3,7 @@ import { listReleases } from '../../../sync/apply/history.ts';
 import { noSuchSet } from '../../../sync/apply/releases.ts';
 import { rollback as rollbackSet, type RollbackOptions } from '../../../sync/apply/rollback.ts';
 import type { Invocation } from '../../invocation.ts';
+import { printCsv } from '../../terminal/csv.ts';
 import { printItems } from '../../terminal/items.ts';
 import { printTable } from '../../terminal/table.ts';
 import { formatTime, formatZone } from '../../terminal/time.ts';
@@ -16,11 +17,26 @@ interface Options extends ReleaseFlags {
 }
 
 async function list(cli: Invocation, set: string): Promise<void> {
-  const format = cli.format('table', 'json', 'jsonl', 'yaml');
+  const format = cli.format('table', 'json', 'jsonl', 'yaml', 'csv');
   const registry = await cli.connect({ readOnly: true });
   const items = [];
   for await (const release of listReleases(registry, set, { signal: cli.signal })) items.push(release);
   if (items.length === 0) throw noSuchSet(set);
+  if (format === 'csv') {
+    return printCsv(
+      ['RELEASE', 'TIME', 'STATUS', 'ROLLBACK TO', 'OBJECTS', 'ACTOR', 'USER', 'REASON'],
+      items.map(({ release, time, status, rollbackTo, objects, actor, user, reason }) => [
+        release,
+        time,
+        status,
+        rollbackTo,
+        objects.length,
+        actor,
+        user,
+        reason,
+      ]),
+    );
+  }
   if (format !== 'table') return printItems(format, items);
   printTable(
     ['RELEASE', `TIME (${formatZone()})`, 'STATUS', 'OBJECTS', 'ACTOR', 'USER', 'REASON'],

@@ -24,10 +24,8 @@ export async function readPrinterColumns(
   const { items } = await definitions.list({ fieldSelector: `metadata.name=${fullNameOf(kind)}`, signal });
   const columns = items[0]?.spec.versions.find(({ name }) => name === kind.version)?.additionalPrinterColumns ?? [];
   return columns
-    .filter(
-      ({ name, jsonPath, priority }) =>
-        !priority && name.toLowerCase() !== 'age' && name.length + jsonPath.length <= LONGEST_COLUMN,
-    )
+    .filter(({ name, jsonPath }) => name.toLowerCase() !== 'age' && name.length + jsonPath.length <= LONGEST_COLUMN)
+    .sort((a, b) => Number(Boolean(a.priority)) - Number(Boolean(b.priority)))
     .slice(0, MOST_COLUMNS)
-    .map(({ name, type, jsonPath }) => ({ name, type, jsonPath }));
+    .map(({ name, type, jsonPath, priority }) => ({ name, type, jsonPath, ...(priority && { wide: true as const }) }));
 }
