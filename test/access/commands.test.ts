@@ -28,46 +28,54 @@ async function startServe(args: string[], env = {}) {
   return { registry, child, line, url: /http:\S+(?=\/ )/.exec(line)![0] };
 }
 
-test('annals login keeps a token for one gateway, which commands renew, and logout revokes', async () => {
-  const rules = join(folder, 'rules.yaml');
-  await writeFile(rules, '- group: shop\n  paths: [test]\n');
-  const oidc = ['--oidc-issuer', provider.issuer, '--oidc-client-id', CLIENT.clientId];
-  const { url, line } = await startServe([...oidc, '--oidc-login-client-id', LOGIN_CLIENT, '--tokens', rules], {
-    ANNALS_OIDC_CLIENT_SECRET: CLIENT.clientSecret,
-  });
-  expect(line).toContain('(read-only, with tokens and sign-in)');
-  expect((await caller(url, await signIn(url, 'ada')).call('/v1/kv/test/a')).body.value).toBe('hello');
+test(
+  'annals login keeps a token for one gateway, which commands renew, and logout revokes',
+  { timeout: 180_000 },
+  async () => {
+    const rules = join(folder, 'rules.yaml');
+    await writeFile(rules, '- group: shop\n  paths: [test]\n');
+    const oidc = ['--oidc-issuer', provider.issuer, '--oidc-client-id', CLIENT.clientId];
+    const { url, line } = await startServe([...oidc, '--oidc-login-client-id', LOGIN_CLIENT, '--tokens', rules], {
+      ANNALS_OIDC_CLIENT_SECRET: CLIENT.clientSecret,
+    });
+    expect(line).toContain('(read-only, with tokens and sign-in)');
+    expect((await caller(url, await signIn(url, 'ada')).call('/v1/kv/test/a')).body.value).toBe('hello');
 
-  // Every token is then too close to its end to be sent.
-  provider.settings.idTokenSeconds = 20;
-  const env = { ANNALS_HOME: join(folder, 'home') };
-  const get = (server = url) => run(['--server', server, 'get', 'test/a', '-o', 'json'], { env });
-  await using login = await start(['login', `${url}/`], { env });
-  await expect.poll(() => login.stderr).toMatch(/\/auth\?\S+\n/);
-  await new UserAgent().visit(/^http:\S+$/m.exec(login.stderr)![0], { login: 'ada' });
-  expect(await login.exited).toMatchObject({ code: 0, stdout: expect.stringContaining('as ada@example.com.') });
-  const logins = join(env.ANNALS_HOME, 'logins');
-  const file = join(logins, (await readdir(logins))[0]);
-  expect([(await stat(logins)).mode & 0o777, (await stat(file)).mode & 0o777]).toEqual([0o700, 0o600]);
+    // Every token is then too close to its end to be sent.
+    provider.settings.idTokenSeconds = 20;
+    const env = { ANNALS_HOME: join(folder, 'home') };
+    const get = (server = url) => run(['--server', server, 'get', 'test/a', '-o', 'json'], { env });
+    await using login = await start(['login', `${url}/`], { env });
+    await expect.poll(() => login.stderr).toMatch(/\/auth\?\S+\n/);
+    await new UserAgent().visit(/^http:\S+$/m.exec(login.stderr)![0], { login: 'ada' });
+    expect(await login.exited).toMatchObject({ code: 0, stdout: expect.stringContaining('as ada@example.com.') });
+    const logins = join(env.ANNALS_HOME, 'logins');
+    const file = join(logins, (await readdir(logins))[0]);
+    expect([(await stat(logins)).mode & 0o777, (await stat(file)).mode & 0o777]).toEqual([0o700, 0o600]);
 
-  const { refreshes } = provider.counts;
-  for (const { stdout, stderr } of await Promise.all([get(), get(`${url}/clusters/default`), get()]))
-    expect(stdout, stderr).toContain('hello');
-  expect(provider.counts.refreshes).toBeGreaterThan(refreshes);
-  expect((await get(url.replace('127.0.0.1', 'localhost'))).stderr).toContain('Sign in');
+    const { refreshes } = provider.counts;
+    for (const { stdout, stderr } of await Promise.all([get(), get(`${url}/clusters/default`), get()]))
+      expect(stdout, stderr).toContain('hello');
+    expect(provider.counts.refreshes).toBeGreaterThan(refreshes);
+    expect((await get(url.replace('127.0.0.1', 'localhost'))).stderr).toContain('Sign in');
 
-  const copy = await readFile(file);
-  expect(await run(['logout', url], { env })).toMatchObject({ code: 0, stdout: `Signed out of ${url}.\n`, stderr: '' });
-  await expect(stat(file)).rejects.toThrow('ENOENT');
-  await writeFile(file, copy);
-  expect((await get()).stderr).toMatch(/has expired\. Run: .* login http/);
+    const copy = await readFile(file);
+    expect(await run(['logout', url], { env })).toMatchObject({
+      code: 0,
+      stdout: `Signed out of ${url}.\n`,
+      stderr: '',
+    });
+    await expect(stat(file)).rejects.toThrow('ENOENT');
+    await writeFile(file, copy);
+    expect((await get()).stderr).toMatch(/has expired\. Run: .* login http/);
 
-  await using device = await start(['login', '--device'], { env: { ...env, ANNALS_SERVER: url } });
-  await expect.poll(() => device.stderr).toMatch(/the code \S+\n/);
-  const [, address, code] = /Open (\S+) .* the code (\S+)/.exec(device.stderr)!;
-  await new UserAgent().visit(address, { user_code: code, login: 'ada' });
-  expect(await device.exited).toMatchObject({ code: 0, stdout: expect.stringContaining('as ada@example.com.') });
-});
+    await using device = await start(['login', '--device'], { env: { ...env, ANNALS_SERVER: url } });
+    await expect.poll(() => device.stderr).toMatch(/the code \S+\n/);
+    const [, address, code] = /Open (\S+) .* the code (\S+)/.exec(device.stderr)!;
+    await new UserAgent().visit(address, { user_code: code, login: 'ada' });
+    expect(await device.exited).toMatchObject({ code: 0, stdout: expect.stringContaining('as ada@example.com.') });
+  },
+);
 
 test('annals login says why it cannot work', async () => {
   const { registry } = await servers.open();

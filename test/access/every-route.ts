@@ -10,6 +10,8 @@ export interface Probe {
   /** Even an administrator's answer has nothing that is hidden from ada. */
   isHarmless?: true;
   body?: unknown;
+  /** What comes before `/v1`. */
+  base?: string;
 }
 
 /** `earlier` is a revision at which an earlier namespace shop existed. */
@@ -58,7 +60,7 @@ export function probesOf(earlier: number): Record<string, Probe[]> {
     staleness: [{ path: 'staleness', isHarmless: true }],
     position: [{ path: 'position', own: 'cursor', isHarmless: true }],
     why: [
-      { path: 'why/deployment/shop/*/web?since=1h', own: 'forbidden' },
+      { path: 'why/deployment/shop/*/web?since=1h', own: notShown },
       { path: 'why/namespace/shop?since=1h', own: 'Namespace' },
       { path: `why/deployment/shop/*/web?at=${earlier}`, status: 404, isHarmless: true },
       refused('why/deployment/bank/*/web'),
@@ -72,6 +74,15 @@ export function probesOf(earlier: number): Record<string, Probe[]> {
       { path: 'watch?rev=0&once=true', own: 'green' },
       { path: 'watch?initial=true&once=true', own: 'green' },
       refused('watch/pod/bank?initial=true&once=true'),
+    ],
+    sql: [
+      { path: 'sql', body: { query: 'SELECT * FROM records' }, own: 'green' },
+      { path: 'sql', body: { query: 'SELECT * FROM records', at: earlier }, own: 'limited', base: '/clusters/main' },
+      { path: 'sql', body: { query: 'SELECT * FROM changes' }, own: 'green' },
+      { path: 'sql', body: { query: 'SELECT * FROM containers' }, own: 'main:1' },
+      { path: 'sql', body: { query: 'SELECT * FROM events' }, own: '"rows":[]' },
+      { path: 'sql', body: { query: 'SELECT * FROM gaps' }, own: 'pod/shop' },
+      { path: 'sql', body: { query: "SELECT count(*) AS n FROM records WHERE kind = 'ConfigMap'" }, own: '"n":2' },
     ],
     kinds: [{ path: 'kinds', own: 'deployments.apps' }],
     mirror: [{ path: 'mirror', own: 'hasRun', isHarmless: true }],

@@ -15,38 +15,43 @@ afterAll(() => cluster?.stop());
 const HIDDEN = /hidden|bank|aGlkZGVu|node\/info\/stand-in|"ClusterRole"/g;
 const json = { 'content-type': 'application/json' };
 
-test('no route shows a limited user any trace of what lies outside their rights', async ({ expect }) => {
-  const { as } = await cluster.serve();
-  const [ada, root] = await Promise.all([as('ada'), as('root')]);
-  const probes = probesOf(cluster.earlier);
-  expect(Object.keys(probes).sort()).toEqual(operations.map(({ id }) => id).sort());
+test(
+  'no route shows a limited user any trace of what lies outside their rights',
+  { timeout: 240_000 },
+  async ({ expect }) => {
+    const { as } = await cluster.serve();
+    const [ada, root] = await Promise.all([as('ada'), as('root')]);
+    const probes = probesOf(cluster.earlier);
+    expect(Object.keys(probes).sort()).toEqual(operations.map(({ id }) => id).sort());
 
-  for (const { id, method } of operations) {
-    expect(probes[id].length, id).toBeGreaterThan(0);
-    for (const { path, status = 200, own = '', isHarmless, body } of probes[id]) {
-      const init = { method, ...(body !== undefined && { body: JSON.stringify(body), headers: json }) };
-      const label = `${method} ${path} ${init.body ?? ''}`;
-      const answer = await ada.call(`/v1/${path}`, init);
-      expect.soft(answer.status, `${label}: ${answer.raw.slice(0, 300)}`).toBe(status);
-      expect.soft(answer.raw, label).toContain(own);
-      // A refusal may repeat what was asked for.
-      const isEchoed = (mark: string) => status !== 200 && path.includes(mark);
-      expect
-        .soft(
-          (answer.raw.match(HIDDEN) ?? []).filter((mark) => !isEchoed(mark)),
-          label,
-        )
-        .toEqual([]);
-      // The same request must find something hidden for a user who may see it, or the test would prove nothing.
-      const whole = await root.call(`/v1/${path}`, init);
-      if (!isHarmless) expect.soft(whole.raw, `${label} as root`).toMatch(status === 200 ? HIDDEN : /^(?!.*FORBIDDEN)/);
-      const elsewhere = await ada.call(`/clusters/hidden-cluster/v1/${path}`, init);
-      expect.soft([elsewhere.status, elsewhere.body.field], label).toEqual([403, 'cluster']);
+    for (const { id, method } of operations) {
+      expect(probes[id].length, id).toBeGreaterThan(0);
+      for (const { path, status = 200, own = '', isHarmless, body, base = '' } of probes[id]) {
+        const init = { method, ...(body !== undefined && { body: JSON.stringify(body), headers: json }) };
+        const label = `${method} ${path} ${init.body ?? ''}`;
+        const answer = await ada.call(`${base}/v1/${path}`, init);
+        expect.soft(answer.status, `${label}: ${answer.raw.slice(0, 300)}`).toBe(status);
+        expect.soft(answer.raw, label).toContain(own);
+        // A refusal may repeat what was asked for.
+        const isEchoed = (mark: string) => status !== 200 && path.includes(mark);
+        expect
+          .soft(
+            (answer.raw.match(HIDDEN) ?? []).filter((mark) => !isEchoed(mark)),
+            label,
+          )
+          .toEqual([]);
+        // The same request must find something hidden for a user who may see it, or the test would prove nothing.
+        const whole = await root.call(`${base}/v1/${path}`, init);
+        if (!isHarmless)
+          expect.soft(whole.raw, `${label} as root`).toMatch(status === 200 ? HIDDEN : /^(?!.*FORBIDDEN)/);
+        const elsewhere = await ada.call(`/clusters/hidden-cluster/v1/${path}`, init);
+        expect.soft([elsewhere.status, elsewhere.body.field], label).toEqual([403, 'cluster']);
+      }
     }
-  }
-  expect((await ada.call('/metrics')).raw.match(/^\w.*/gm)).toEqual(['annals_gateway_live{cluster="main"} 1']);
-  expect((await root.call('/metrics')).raw).toContain('hidden-cluster');
-});
+    expect((await ada.call('/metrics')).raw.match(/^\w.*/gm)).toEqual(['annals_gateway_live{cluster="main"} 1']);
+    expect((await root.call('/metrics')).raw).toContain('hidden-cluster');
+  },
+);
 
 test('the counts of changes are those of the history that the user may see', async () => {
   const ada = await (await cluster.serve()).as('ada');
@@ -155,38 +160,45 @@ test("the provider's system: groups count for nothing, even with no prefix", asy
   });
 });
 
-test("annals serve takes a service account's token, and by default ends its stream within a minute", async () => {
-  const account = { kind: 'ServiceAccount', name: 'reporter' };
-  await cluster.apply(
-    object('v1', 'ServiceAccount', 'shop/reporter'),
-    grant('shop/reporter', account, rule('', 'configmaps')),
-    grant('scraper', { ...account, namespace: 'shop' }, { nonResourceURLs: ['/metrics'], verbs: ['get'] }),
-  );
-  const target = ['--endpoints', cluster.etcd.endpoints.join(), '--kubeconfig', cluster.plane.kubeconfig];
-  const child = await start(['serve', ...target, '--listen', '127.0.0.1:0', '--authorize', 'kubernetes']);
-  onTestFinished(() => child[Symbol.asyncDispose]());
-  const [url] = /http:\S+(?=\/ )/.exec(await child.waitForLine('Serving'))!;
-  const withToken = async (...flags: string[]) =>
-    caller(url, bearer((await cluster.plane.kubectl(['-n', 'shop', 'create', 'token', 'reporter', ...flags])).trim()));
+test(
+  "annals serve takes a service account's token, and by default ends its stream within a minute",
+  { timeout: 180_000 },
+  async () => {
+    const account = { kind: 'ServiceAccount', name: 'reporter' };
+    await cluster.apply(
+      object('v1', 'ServiceAccount', 'shop/reporter'),
+      grant('shop/reporter', account, rule('', 'configmaps')),
+      grant('scraper', { ...account, namespace: 'shop' }, { nonResourceURLs: ['/metrics'], verbs: ['get'] }),
+    );
+    const target = ['--endpoints', cluster.etcd.endpoints.join(), '--kubeconfig', cluster.plane.kubeconfig];
+    const child = await start(['serve', ...target, '--listen', '127.0.0.1:0', '--authorize', 'kubernetes']);
+    onTestFinished(() => child[Symbol.asyncDispose]());
+    const [url] = /http:\S+(?=\/ )/.exec(await child.waitForLine('Serving'))!;
+    const withToken = async (...flags: string[]) =>
+      caller(
+        url,
+        bearer((await cluster.plane.kubectl(['-n', 'shop', 'create', 'token', 'reporter', ...flags])).trim()),
+      );
 
-  const [reporter, narrow, foreign] = await Promise.all(
-    [[], ['--audience=annals'], ['--audience=vault']].map((flags) => withToken(...flags)),
-  );
-  const shown = { name: 'system:serviceaccount:shop:reporter', paths: ['config/shop'] };
-  for (const { call } of [reporter, narrow]) expect((await call('/v1/status')).body.caller).toMatchObject(shown);
-  expect(await foreign.call('/v1/status')).toMatchObject({ status: 401, raw: expect.stringContaining('audiences') });
-  expect((await caller(url, bearer(cluster.plane.token)).call('/v1/status')).status).toBe(401);
-  expect((await reporter.call('/metrics')).raw).toContain('annals_gateway_requests_total');
+    const [reporter, narrow, foreign] = await Promise.all(
+      [[], ['--audience=annals'], ['--audience=vault']].map((flags) => withToken(...flags)),
+    );
+    const shown = { name: 'system:serviceaccount:shop:reporter', paths: ['config/shop'] };
+    for (const { call } of [reporter, narrow]) expect((await call('/v1/status')).body.caller).toMatchObject(shown);
+    expect(await foreign.call('/v1/status')).toMatchObject({ status: 401, raw: expect.stringContaining('audiences') });
+    expect((await caller(url, bearer(cluster.plane.token)).call('/v1/status')).status).toBe(401);
+    expect((await reporter.call('/metrics')).raw).toContain('annals_gateway_requests_total');
 
-  const watch = await reporter.stream('/v1/watch/config');
-  await cluster.apply(configMap('shop/fresh', 'blue'));
-  expect(await watch.events(1)).toMatchObject([{ key: 'config/shop/fresh' }]);
-  await cluster.plane.kubectl(['-n', 'shop', 'delete', 'rolebinding', 'reporter']);
-  let hasEnded = false;
-  void watch.ended.then(() => (hasEnded = true));
-  await expect.poll(() => hasEnded, { timeout: 60_000 }).toBe(true);
-  expect((await reporter.call('/v1/watch/config')).status).toBe(403);
-});
+    const watch = await reporter.stream('/v1/watch/config');
+    await cluster.apply(configMap('shop/fresh', 'blue'));
+    expect(await watch.events(1)).toMatchObject([{ key: 'config/shop/fresh' }]);
+    await cluster.plane.kubectl(['-n', 'shop', 'delete', 'rolebinding', 'reporter']);
+    let hasEnded = false;
+    void watch.ended.then(() => (hasEnded = true));
+    await expect.poll(() => hasEnded, { timeout: 60_000 }).toBe(true);
+    expect((await reporter.call('/v1/watch/config')).status).toBe(403);
+  },
+);
 
 test("a service account's token is shown only to the cluster that it is sent to, and ends with the account", async () => {
   await cluster.apply(

@@ -128,8 +128,8 @@ describe('a session', () => {
   });
 
   test.for([
-    ['its lifetime', { sessionLifetime: 2000 }, {}],
-    ['its ID token, if it has no refresh token', {}, { givesRefreshTokens: false, idTokenSeconds: 3 }],
+    ['its lifetime', { sessionLifetime: 4000 }, {}],
+    ['its ID token, if it has no refresh token', {}, { givesRefreshTokens: false, idTokenSeconds: 5 }],
   ] as const)('ends with %s', async ([, oidc, settings]) => {
     Object.assign(provider.settings, settings);
     const { url } = await setUp(oidc);

@@ -5,7 +5,7 @@ import type { Grant } from './grant.ts';
 // A reason is free text, and may name the mirror's account or anything under the paths that it is about. A caller who
 // may not see all of those paths is given one of these fixed reasons instead.
 const STALE = 'the mirror is behind or not running';
-const MISSING = 'changes may be missing from this interval';
+const MISSING = 'the reason is withheld, since it also concerns what you may not see';
 const TRIMMED = 'the history before this time was dropped';
 
 /** The staleness of the paths that a caller may see. */

@@ -44,7 +44,7 @@ export function hiddenParts(grant: Grant, touches: (path: string) => boolean, fr
   return [
     ...[...workloads.keys()].flatMap((path) => hiddenWorkloads(grant, path)),
     ...[...earlier].map(([path, { beginning }]): Unrecorded => {
-      const reason = 'the history of an earlier namespace of this name takes the right in all namespaces';
+      const reason = 'an earlier namespace had this name, and its history needs the right cluster-wide';
       return { path, to: new Date(beginning!.time).toISOString(), reason, forbidden: true };
     }),
   ];

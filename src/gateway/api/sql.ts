@@ -33,16 +33,18 @@ async function requestOf({ request, limits }: ApiCall): Promise<z.output<typeof 
   throw invalid(field || 'body', message);
 }
 
-async function sourcesOf({ request, cluster, clusters, grantIn }: ApiCall): Promise<Source[]> {
+async function sourcesOf({ request, caller, cluster, clusters, grantIn }: ApiCall): Promise<Source[]> {
   const isOneNamed = /\/clusters\/[^/]+\/v1\/sql\/?$/.test(new URL(request.url).pathname);
   const sources = (isOneNamed ? [cluster] : clusters).map((each) =>
-    inCluster(each.name, async (): Promise<Source> => {
+    inCluster(each.name, async (): Promise<Source[]> => {
       const grant = await grantIn(each);
+      // Someone who signed in is not even told of a cluster in which they have no rights.
+      if (grant.isEmpty && caller.refusal) return [];
       const viewer = grant.unlimited ? undefined : viewerFor(grant, await each.collections());
-      return { name: each.name, registry: each.registry, secrets: grant.secrets, viewer };
+      return [{ name: each.name, registry: each.registry, secrets: grant.secrets, viewer }];
     }),
   );
-  return Promise.all(sources);
+  return (await Promise.all(sources)).flat();
 }
 
 /** `POST /v1/sql` */

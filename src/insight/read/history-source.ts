@@ -150,6 +150,10 @@ export class HistorySource {
       registry.internals.gapsOpenAt(selection, { at: until, signal }),
     ]);
     for (const gap of open) this.#noteGap(gap);
+    for (const path of selection.filter((each) => this.access.allows(each) && !this.access.allows(each, from))) {
+      const reason = 'part of this time belongs to an earlier namespace of the same name';
+      this.note({ type: 'forbidden', paths: [tableOf(path)], from: iso(0), reason });
+    }
     for (const { path, reason, from: stopped = iso(0), to } of unrecorded) {
       this.note({ type: 'unrecorded', paths: [path], from: stopped, ...(to && { to }), reason });
     }
