@@ -45,6 +45,6 @@ export async function changeItems(registry: Registry, [first, end]: [number, num
 }
 
 /** A writer can outrun the shipper, and etcd would then have to hold the difference. */
-async function letShipperKeepUp({ journal }: Registry): Promise<void> {
+export async function letShipperKeepUp({ journal }: Registry): Promise<void> {
   while (((await journal.status()).archive?.backlog.changes ?? 0) > LONGEST_BACKLOG) await sleep(500);
 }

@@ -7,6 +7,7 @@ import { rig, ROUNDS } from './harness.ts';
 import { compression, journal } from './journal.ts';
 import { names } from './names.ts';
 import { command, gets, scans, subscribers } from './reads.ts';
+import { sqlOverFleet, sqlOverHistory, sqlOverPods } from './sql.ts';
 import { text } from './text.ts';
 import { whyAndTimeline } from './why.ts';
 import { cluster, conflicts, latency, podWrites, writes } from './writes.ts';
@@ -37,6 +38,9 @@ const sections: Record<string, () => Promise<void>> = {
   'beside-shipper': writesBesideShipper,
   archive: archiveReads,
   why: whyAndTimeline,
+  'sql-history': sqlOverHistory,
+  'sql-pods': sqlOverPods,
+  'sql-fleet': sqlOverFleet,
   mirror: program('mirror'),
   'mirror-scale': program('mirror-scale'),
   'mirror-kinds': program('mirror-kinds'),

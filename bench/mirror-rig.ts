@@ -2,10 +2,10 @@
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { extname } from 'node:path';
-import type { KubeObject } from 'annals/k8s';
+import type { ClientSet, KubeObject } from 'annals/k8s';
 import { startEtcd } from 'annals/testing';
 import { pod } from './data.ts';
-import { plainClient } from './harness.ts';
+import { inParallel, plainClient } from './harness.ts';
 import type { Outcome, Task } from './mirror-contender.ts';
 
 export const PODS_PER_SERVICE = 20;
@@ -22,6 +22,24 @@ export function podAndService(namespace: string, id: number): { pod: KubeObject;
     pod: { ...template, metadata },
     service: { apiVersion: 'v1', kind: 'Service', metadata: { name: app, namespace }, spec },
   };
+}
+
+/** Fills a namespace with running pods and their Services. */
+export async function populate(clients: ClientSet, namespace: string, count: number): Promise<void> {
+  const create = (object: KubeObject) => clients.dynamic().resourceOf(object).create(object);
+  const pods = clients.dynamic().resource('pods', namespace);
+  await create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } });
+  const createPod = async (id: number): Promise<void> => {
+    const {
+      pod: { status, ...pod },
+      service,
+    } = podAndService(namespace, id);
+    if (id % PODS_PER_SERVICE === 0) await create(service);
+    await create(pod);
+    await pods.patch(pod.metadata.name!, { status }, { subresource: 'status' });
+    if ((id + 1) % 2000 === 0) console.error(`Created ${id + 1} of ${count} pods`);
+  };
+  await inParallel(count, createPod, 32);
 }
 
 /** A contender's process ended before it had synced, or did not store every pod. */

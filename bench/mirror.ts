@@ -1,27 +1,9 @@
 // The mirror's first sync beside the library's informer. The argument is the number of pods (default 10,000).
-import { type ClientSet, createClientSet, type KubeObject } from 'annals/k8s';
+import { createClientSet } from 'annals/k8s';
 import { startControlPlane } from 'annals/testing';
-import { alternate, figure, inParallel, report, spread } from './harness.ts';
+import { alternate, figure, report, spread } from './harness.ts';
 import type { Outcome } from './mirror-contender.ts';
-import { podAndService, PODS_PER_SERVICE, sync } from './mirror-rig.ts';
-
-/** Fills a namespace with running pods and their Services. */
-async function populate(clients: ClientSet, namespace: string, count: number): Promise<void> {
-  const create = (object: KubeObject) => clients.dynamic().resourceOf(object).create(object);
-  const pods = clients.dynamic().resource('pods', namespace);
-  await create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: namespace } });
-  const createPod = async (id: number): Promise<void> => {
-    const {
-      pod: { status, ...pod },
-      service,
-    } = podAndService(namespace, id);
-    if (id % PODS_PER_SERVICE === 0) await create(service);
-    await create(pod);
-    await pods.patch(pod.metadata.name!, { status }, { subresource: 'status' });
-    if ((id + 1) % 2000 === 0) console.error(`Created ${id + 1} of ${count} pods`);
-  };
-  await inParallel(count, createPod, 32);
-}
+import { populate, sync } from './mirror-rig.ts';
 
 const count = Number(process.argv[2] ?? 10_000);
 await using cluster = await startControlPlane({ controllerManager: false, kubeletStandIn: false });

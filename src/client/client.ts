@@ -170,9 +170,19 @@ export class Client {
   }
 
   /** Runs one SELECT over every cluster that the caller may use, or over this client's `cluster` if it names one. */
-  sql<Row = Record<string, unknown>>(query: string, { secrets, ...options }: SqlOptions = {}): Promise<SqlResult<Row>> {
+  sql<Row = Record<string, unknown>>(
+    query: string,
+    { secrets, everyCluster, ...options }: SqlOptions = {},
+  ): Promise<SqlResult<Row>> {
     const headers = { 'content-type': 'application/json', ...(secrets === false && { 'annals-secrets': 'hide' }) };
-    return this.#transport.json({ route: 'sql', options, method: 'POST', body: printJson({ query }), headers });
+    return this.#transport.json({
+      route: 'sql',
+      everyCluster,
+      options,
+      method: 'POST',
+      body: printJson({ query }),
+      headers,
+    });
   }
 
   /** The Kubernetes kinds that the mirror has met, with their names and columns, and whether each is recorded. */

@@ -185,4 +185,6 @@ export interface SqlOptions extends CallOptions {
   timeZone?: string | undefined;
   /** With false, secret values are null even if the caller may see them. */
   secrets?: boolean | undefined;
+  /** Ask every cluster that the caller may use, even if the client names one. */
+  everyCluster?: boolean | undefined;
 }

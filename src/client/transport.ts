@@ -56,6 +56,8 @@ function codeOf(status: number): ErrorCode {
 export interface GatewayRequest {
   route: string;
   selection?: Selection;
+  /** Leave the client's cluster out of the address. */
+  everyCluster?: boolean | undefined;
   options?: CallOptions & { limit?: number };
   /** A POST only reads. */
   method?: 'POST' | 'PUT' | 'DELETE';
@@ -70,12 +72,14 @@ function isWrite({ method }: GatewayRequest): boolean {
 /** Sends requests to one cluster of a gateway, and turns every failure into an {@link AnnalsError}. */
 export class GatewayTransport {
   readonly #options: ClientOptions;
+  readonly #base: string;
   readonly #root: string;
 
   constructor(options: ClientOptions) {
     const cluster = options.cluster === undefined ? '' : `/clusters/${encodeURIComponent(options.cluster)}`;
     this.#options = options;
-    this.#root = `${String(options.baseUrl).replace(/\/+$/, '')}${cluster}/v1`;
+    this.#base = String(options.baseUrl).replace(/\/+$/, '');
+    this.#root = `${this.#base}${cluster}/v1`;
   }
 
   /** Resolves to a successful response of the media type `accept`. */
@@ -141,7 +145,7 @@ export class GatewayTransport {
       : new AnnalsError('UNAVAILABLE', message, { cause });
   }
 
-  #urlOf({ route, selection = '', options }: GatewayRequest): string {
+  #urlOf({ route, selection = '', everyCluster, options }: GatewayRequest): string {
     const { rest, query } = urlPartsOf(selection);
     const parameters = new URLSearchParams();
     for (const [name, values] of Object.entries({ ...query, ...options, signal: undefined })) {
@@ -150,6 +154,7 @@ export class GatewayTransport {
       }
     }
     const search = parameters.toString();
-    return `${this.#root}/${route}${rest && `/${rest}`}${search && `?${search}`}`;
+    const root = everyCluster ? `${this.#base}/v1` : this.#root;
+    return `${root}/${route}${rest && `/${rest}`}${search && `?${search}`}`;
   }
 }

@@ -11,10 +11,14 @@ import type { Records } from '../state/records.ts';
 import { ChangeFeed } from './change-feed.tsx';
 import { Comparison } from './comparison.tsx';
 import { Notice } from './notice.tsx';
+import { FleetSearch, QueryScope, QueryView } from './query/view.tsx';
 import { RecordTable } from './table.tsx';
 import { Tabs } from './tabs.tsx';
 
 const TREE_TABS = { pod: 'Pods', deployment: 'Workloads', service: 'Services' };
+
+/** The tabs that show no collection, under ids that no collection can have. */
+const VIEWS: Record<string, string> = { '/': 'changes', '?': 'query' };
 
 interface Props {
   kind: string;
@@ -28,10 +32,17 @@ interface Props {
 export function Content({ kind, collection, records, subject }: Props): VNode {
   const { route, navigate } = usePage();
   const showsChanges = route.tab === 'changes';
-  const tabs = { ...(kind in TREE_TABS ? TREE_TABS : { [kind]: 'Records' }), '/': route.from ? 'Diff' : 'Changes' };
-  const select = (id: string): void => navigate(id === '/' ? { tab: 'changes' } : { tab: undefined, kind: id });
+  const tabs = {
+    ...(kind in TREE_TABS ? TREE_TABS : { [kind]: 'Records' }),
+    '/': route.from ? 'Diff' : 'Changes',
+    '?': 'Query',
+  };
+  const select = (id: string): void => navigate(VIEWS[id] ? { tab: VIEWS[id] } : { tab: undefined, kind: id });
+  const selected = Object.keys(VIEWS).find((id) => VIEWS[id] === route.tab) ?? kind;
+  const showsQuery = route.tab === 'query';
 
   function body(): VNode {
+    if (showsQuery) return <QueryView />;
     if (showsChanges)
       return route.from ? <Comparison subject={subject} from={route.from} /> : <ChangeFeed subject={subject} />;
     if (collection) return <RecordTable key={kind} collection={collection} records={records} />;
@@ -42,10 +53,10 @@ export function Content({ kind, collection, records, subject }: Props): VNode {
 
   return (
     <main class="content" tabIndex={-1}>
-      <Breadcrumbs kind={kind} />
+      {showsQuery ? <QueryScope /> : <Breadcrumbs kind={kind} />}
       <div class="toolbar">
-        <Tabs label="View" tabs={tabs} selected={showsChanges ? '/' : kind} onSelect={select} />
-        <Filters withLabels={!showsChanges} />
+        <Tabs label="View" tabs={tabs} selected={selected} onSelect={select} />
+        {showsQuery ? <FleetSearch /> : <Filters withLabels={!showsChanges} />}
       </div>
       {body()}
     </main>

@@ -8,6 +8,8 @@ const NAMES = [
   'tab',
   'q',
   'labels',
+  'sql',
+  'find',
   'sort',
   'record',
   'panel',
@@ -26,6 +28,7 @@ const REPLACE_DELAY_MS = 150;
 /**
  * The state that a link to the page keeps. `scope` is `NAMESPACE/SERVICE/DEPLOYMENT` or a start of it. `at` and
  * `from` are times, and `rev` pins `at` to one exact revision. `sort` is a column's title, after a `-` if descending.
+ * The Query tab shows the result of the search `find`, or else of the query `sql`.
  * `why` is the path of the object that is explained. `since` and `until` bound its timeline, and `mark` is open in it.
  */
 export type Route = Partial<Record<(typeof NAMES)[number], string>>;
