@@ -20,11 +20,12 @@ const MAY_IMPORT: Record<string, string[]> = {
   k8s: ['text', 'query', 'tls'],
   insight: [...PURE, 'kinds', 'store'],
   sync: [...PURE, 'kinds', 'store', 'insight', 'k8s'],
-  gateway: [...PURE, 'kinds', 'store', 'insight'],
+  sql: [...PURE, 'kinds', 'store', 'insight'],
+  gateway: [...PURE, 'kinds', 'store', 'insight', 'sql'],
   client: PURE,
   dashboard: [...PURE, 'kinds', 'client'],
   local: ['text', 'query', 'k8s'],
-  cli: [...PURE, 'tls', 'kinds', 'store', 'insight', 'k8s', 'sync', 'gateway', 'client', 'dashboard', 'local'],
+  cli: [...PURE, 'tls', 'kinds', 'store', 'insight', 'k8s', 'sync', 'sql', 'gateway', 'client', 'dashboard', 'local'],
 };
 const LAYERS = Object.keys(MAY_IMPORT);
 const LEAVES = ['errors', 'async'];

@@ -24,6 +24,9 @@ const OBJECT = JSON.stringify({
   },
 });
 
+const COUNTS = [{ restartCount: 'BIGINT' }];
+const RESTARTS = JSON.stringify({ status: { containerStatuses: COUNTS, initContainerStatuses: COUNTS } });
+
 /** The containers of one list of the object `o`. `role` may refer to the container `c`. */
 function containersIn(list: keyof typeof POD_SPEC, statuses: string, role: string): string {
   const status = `list_filter(o.status.${statuses}, lambda s: s.name = c.name)[1]`;
@@ -59,7 +62,8 @@ CREATE MACRO annals_containers(o) AS list_concat(
 -- A macro's argument is worked out wherever it is named. Passing it through a list parses the value only once.
 CREATE MACRO containers_of(value) AS list_transform([annals_object(value)], lambda parsed: annals_containers(parsed))[1];
 
-CREATE MACRO restarts_of(value) AS CASE WHEN value IS NOT NULL THEN coalesce(list_sum(TRY_CAST(list_concat(
-  value->>'$.status.containerStatuses[*].restartCount', value->>'$.status.initContainerStatuses[*].restartCount'
-) AS BIGINT[])), 0)::BIGINT END;
+CREATE MACRO restarts_of(value) AS list_transform([from_json(value, '${RESTARTS}')], lambda parsed:
+  CASE WHEN parsed IS NOT NULL THEN coalesce(list_sum(list_transform(
+    list_concat(parsed.status.containerStatuses, parsed.status.initContainerStatuses), lambda s: s.restartCount
+  )), 0)::BIGINT END)[1];
 `;

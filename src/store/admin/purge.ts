@@ -56,6 +56,7 @@ const BEYOND_REACH = [
   "etcd's own history, until it is compacted and defragmented (`annals compact`)",
   "etcd's write-ahead log and snapshots, until they are rotated out",
   'backups and exports made earlier, and whatever consumers have copied',
+  "SQL's cache on each machine, until that machine's next query of this registry",
 ];
 const MOST_PATHS_IN_A_GAP = 100;
 
