@@ -38,7 +38,31 @@ async function countOf<T>(source: AsyncIterable<T>, counts: (found: T) => boolea
   return counted;
 }
 
+/** Times a first call for each pod, and then a second that a related record asks for. */
+async function control(registry: Registry) {
+  const idleMegabytes = peakMegabytes();
+  const called = new Set<string>();
+  let finish = (): void => {};
+  const round = (begin: () => Promise<unknown>): Promise<number> =>
+    seconds(async () => {
+      called.clear();
+      await Promise.all([new Promise<void>((resolve) => (finish = resolve)), begin()]);
+    });
+  const first = await round(() =>
+    registry.controller(
+      'bench',
+      collection.pod,
+      (entry, { id }) => {
+        if (entry?.value.status?.phase === 'Running' && called.add(id).size === count) finish();
+      },
+      { related: [{ selection: collection.test, affects: () => collection.pod }] },
+    ),
+  );
+  return { seconds: first, again: await round(() => registry.put(collection.test.key('again'), 1)), idleMegabytes };
+}
+
 const ours: Record<string, (registry: Registry) => Promise<object>> = {
+  control,
   write: (registry) => timed(() => inParallel(count, (id) => registry.put(items.key(`${label}-${id}`), values[id]!))),
   scan: (registry) =>
     timed(async () => {

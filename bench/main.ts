@@ -3,6 +3,7 @@ import { availableParallelism, cpus, totalmem } from 'node:os';
 import { fileURLToPath } from 'node:url';
 import { archiveReads } from './archive-reads.ts';
 import { shipping, writesBesideShipper } from './archive-writes.ts';
+import { controller } from './controller.ts';
 import { rig, ROUNDS } from './harness.ts';
 import { compression, journal } from './journal.ts';
 import { names } from './names.ts';
@@ -29,6 +30,7 @@ const sections: Record<string, () => Promise<void>> = {
   gets,
   scans,
   subscribers,
+  controller,
   command,
   text,
   cluster,

@@ -148,6 +148,14 @@ export function isDoneBy(event: StreamEvent, name: string): boolean {
   return event.type !== 'invalid' && (event.manager === name || isNamed(event.user, name));
 }
 
+/**
+ * Whether the mirror made a change by itself, so that nothing happened in the cluster. It does so when it undoes an outside
+ * edit, or drops what has left its scope. Only then does it give a reason for a change that it did not deduce.
+ */
+export function isMirrorsOwn({ cause, reason, user, inferred }: Event): boolean {
+  return cause === 'mirror' && reason !== undefined && !user && !inferred;
+}
+
 /** A gap that still lasts, or the one that opens a trimmed history. Neither counts towards a limit. */
 export function isBesideHistory(event: Entry | StreamEvent): boolean {
   return 'type' in event && event.type === 'gap' && (event.to === undefined || event.trimmed === true);

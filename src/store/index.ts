@@ -13,6 +13,7 @@ export type { RetryOptions } from './live/consume/failures.ts';
 export type { Fold, ProjectionOutput } from './live/consume/fold.ts';
 export type { Projection, ProjectOptions } from './live/consume/projection.ts';
 export type { ConsumerStatus, Lag } from './live/consume/status.ts';
+export type * from './live/controller/types.ts';
 export { ConflictError, HistoryGoneError } from './core/errors.ts';
 export type { Alarm, MemberStatus } from './core/etcd/admin.ts';
 export { isChange } from '../events/index.ts';

@@ -55,6 +55,9 @@ import { consume, type ConsumeOptions, type Consumer, type Handler } from './liv
 import type { Fold } from './live/consume/fold.ts';
 import { project, type Projection, type ProjectOptions } from './live/consume/projection.ts';
 import { type ConsumerStatus, consumerStatuses, removeConsumer } from './live/consume/status.ts';
+import { startController } from './live/controller/controller.ts';
+import { controllerStatuses, removeController } from './live/controller/state.ts';
+import type { Controller, ControllerOptions, ControllerStatus, Reconcile } from './live/controller/types.ts';
 import { GuardedObservable } from './live/guarded.ts';
 import type { ConnectionStatus } from './live/health.ts';
 import { LiveRegistration, type RegisterOptions, type Registration } from './live/registration.ts';
@@ -288,6 +291,29 @@ export class Registry implements AsyncDisposable {
   /** Forgets the cursor of a consumer or projection that no longer runs. A projection's output stays. */
   async removeConsumer(name: string, options: CallOptions = {}): Promise<void> {
     return removeConsumer(this.engine, name, options);
+  }
+
+  /**
+   * Calls `reconcile` with the current entry of each selected object, until the call succeeds: at the start, after each
+   * change, and once the object is gone. A move is not a delete. One replica of a name is active at a time.
+   */
+  async controller<S extends Selection, const R extends readonly unknown[] = []>(
+    name: string,
+    selection: S,
+    reconcile: Reconcile<ValueOf<S>>,
+    options: ControllerOptions<ValueOf<S>, R> = {},
+  ): Promise<Controller> {
+    return startController(this.engine, name, selection, reconcile as Reconcile, options as unknown as ControllerOptions);
+  }
+
+  /** Each controller, with the depth of its queue and the objects that it fails on. */
+  async controllers(options: CallOptions = {}): Promise<ControllerStatus[]> {
+    return controllerStatuses(this.engine, options);
+  }
+
+  /** Forgets a controller that no longer runs, along with the deletes that it has yet to reconcile. */
+  async removeController(name: string, options: CallOptions = {}): Promise<void> {
+    return removeController(this.engine, name, options);
   }
 
   /** The selection's past changes, oldest first. */

@@ -1,7 +1,7 @@
 import type { Status } from '../../client/index.ts';
 import type { MirrorSummary } from '../../events/index.ts';
 import { formatDuration } from '../../query/index.ts';
-import type { ArchiveStatus, ConsumerStatus, KindStatus, RegistryStatus } from '../../store/index.ts';
+import type { ArchiveStatus, ConsumerStatus, ControllerStatus, KindStatus, RegistryStatus } from '../../store/index.ts';
 import { formatBytes } from '../../text/index.ts';
 import type { Invocation } from '../invocation.ts';
 import { checkFreshness } from '../records/freshness.ts';
@@ -54,6 +54,8 @@ async function printFull(format: Format, reader: Reader, own: RegistryStatus, en
     printSection(['MEMBER', 'ENDPOINT', 'VERSION', 'SIZE', 'STATE'], memberRows(report));
     printSection(['COLLECTION', 'RECORDS', 'MIRROR', 'SINCE'], collectionRows(report));
     printSection(['CONSUMER', 'KIND', 'FOLLOWS', 'RUN BY', 'LAG', 'FAILURE'], report.consumers.map(consumerRow));
+    const headings = ['CONTROLLER', 'FOLLOWS', 'RUN BY', 'OBJECTS', 'WAITING', 'FAILING', 'PAUSED'];
+    printSection(headings, report.controllers.map(controllerRow));
   } else if (format === 'csv') printFieldsAsCsv(report);
   else await printData(format, report);
   for (const warning of report.warnings) warn(warning);
@@ -162,4 +164,10 @@ function consumerRow({ name, kind, paths, leader, lag, failure }: ConsumerStatus
     behind && behind + age,
     failure && { text: failure.message, style: 'red' },
   ];
+}
+
+function controllerRow({ name, paths, leader, objects, waiting, failing, paused }: ControllerStatus): Cell[] {
+  const failures: Cell = failing > 0 ? { text: String(failing), style: 'red' } : 0;
+  // Nobody counts what waits while no replica runs.
+  return [name, paths.join(', '), leader, objects, leader && waiting, failures, leader && paused];
 }

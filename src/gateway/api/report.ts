@@ -8,15 +8,22 @@ import { json } from './responses.ts';
 
 const HIDDEN_FAILURE = 'the reason takes the permission for secrets';
 
-/** A consumer's failure is the text of a user's own error, which may quote a secret value. */
+/** A consumer's or a controller's failure is the text of a user's own error, which may quote a secret value. */
 function withoutFailureTexts(report: RegistryStatus): RegistryStatus {
-  const texts = report.consumers.flatMap(({ failure }) => failure?.message || []);
+  const texts = [
+    ...report.consumers.flatMap(({ failure }) => failure?.message || []),
+    ...report.controllers.flatMap(({ failures }) => failures[0]?.message || []),
+  ].sort((a, b) => b.length - a.length);
   const hide = (text: string): string => texts.reduce((rest, each) => rest.replace(each, HIDDEN_FAILURE), text);
   return {
     ...report,
     consumers: report.consumers.map((consumer) =>
       consumer.failure ? { ...consumer, failure: { ...consumer.failure, message: HIDDEN_FAILURE } } : consumer,
     ),
+    controllers: report.controllers.map((controller) => ({
+      ...controller,
+      failures: controller.failures.map((failure) => ({ ...failure, message: HIDDEN_FAILURE })),
+    })),
     warnings: report.warnings.map(hide),
   };
 }

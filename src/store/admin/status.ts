@@ -7,6 +7,8 @@ import type { CallOptions } from '../core/options.ts';
 import { type MirrorState, sourceStates } from '../core/sources.ts';
 import type { JournalStatus } from '../journal/journal.ts';
 import { type ConsumerStatus, consumerStatuses } from '../live/consume/status.ts';
+import { controllerStatuses } from '../live/controller/state.ts';
+import type { ControllerStatus } from '../live/controller/types.ts';
 import type { RecordParts } from '../records/parts.ts';
 import { warningsOf } from './warnings.ts';
 
@@ -57,6 +59,7 @@ export interface RegistryStatus {
   /** The collections that hold anything. Aliases count as records. */
   collections: { collection: string; records: number }[];
   consumers: ConsumerStatus[];
+  controllers: ControllerStatus[];
   /** This process, and the writers of the last day, if their clocks differ from etcd's. */
   offClocks: OffClock[];
   /** What needs attention, each with what to do about it. */
@@ -72,12 +75,13 @@ export function fullest(members: readonly MemberStatus[]): Pick<EtcdStatus, 'dbB
 }
 
 export async function status(parts: Needs, { signal }: CallOptions): Promise<RegistryStatus> {
-  const [etcd, journal, mirror, collections, consumers, clocks, archiveFault] = await Promise.all([
+  const [etcd, journal, mirror, collections, consumers, controllers, clocks, archiveFault] = await Promise.all([
     etcdStatus(parts, signal),
     parts.journal.status({ signal }),
     sourceStates(parts, { signal }),
     countRecords(parts, signal),
     consumerStatuses(parts, { signal }),
+    controllerStatuses(parts, { signal }),
     offClocks(parts, signal),
     faultOfArchive(parts, signal),
   ]);
@@ -89,6 +93,7 @@ export async function status(parts: Needs, { signal }: CallOptions): Promise<Reg
     mirror: Array.from(mirror, ([collection, state]) => ({ collection, ...state })),
     collections,
     consumers,
+    controllers,
     offClocks: clocks,
   };
   return { ...facts, warnings: warningsOf({ ...facts, archiveFault }, parts.clock) };

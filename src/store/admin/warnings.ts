@@ -6,11 +6,14 @@ import type { Alarm, MemberStatus } from '../core/etcd/admin.ts';
 import type { JournalStatus } from '../journal/journal.ts';
 import { isInFuture } from '../journal/read/dating.ts';
 import type { ConsumerStatus } from '../live/consume/status.ts';
+import type { ControllerStatus } from '../live/controller/types.ts';
 
 /** With this many unsealed batches, the lack of a keeper is worth a warning. */
 const BACKLOG = 1000;
 /** A change should be in the archive within this many seconds. */
 const LATE_SECONDS = 300;
+/** Work that was lost for good stays among the warnings for this long. */
+const LOSS_SHOWN_MS = 86_400_000;
 /** The share of its quota from which etcd counts as short of room. */
 export const SHORT_OF_ROOM = 0.8;
 
@@ -27,6 +30,7 @@ interface Facts {
   journal: JournalStatus;
   mirror: { collection: string; state: string }[];
   consumers: ConsumerStatus[];
+  controllers: ControllerStatus[];
   offClocks: OffClock[];
   /** Why this process cannot read the archive. */
   archiveFault: string | undefined;
@@ -44,7 +48,20 @@ export function warningsOf(facts: Facts, clock: Clock): string[] {
     ...ofClocks(facts, clock),
     stale.length > 0 && `The mirror is stale for ${listNames(stale)}. Check \`annals mirror\`.`,
     ...facts.consumers.map(({ kind, name, failure }) => failure && `The ${kind} ${name} is stuck: ${failure.message}`),
+    ...facts.controllers.flatMap((controller) => ofController(controller, clock.now())),
   ].filter((warning) => typeof warning === 'string');
+}
+
+function ofController({ name, leader, failing, failures, fault, missed }: ControllerStatus, now: number): Warning[] {
+  const others = failing > 1 ? ` and ${failing - 1} more` : '';
+  return [
+    leader && fault && `The controller ${name} is stuck: ${fault}`,
+    failures[0] && `The controller ${name} fails on ${failures[0].id}${others}: ${failures[0].message}`,
+    missed &&
+      now - Date.parse(missed.found) < LOSS_SHOWN_MS &&
+      `The controller ${name} did not reconcile what was deleted from ${missed.from} to ${missed.to}, because that ` +
+        'history is gone. Look for what those objects left behind.',
+  ];
 }
 
 /** Names each learner that is short of room, with what to do. Compacting does not shrink a learner's file. */

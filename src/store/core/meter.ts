@@ -1,4 +1,5 @@
 import type { Counter, Histogram, Registry } from 'prom-client';
+import { type ControllerMeter, prometheusControllerMeter, silentControllerMeter } from './controller-meter.ts';
 
 const COUNTERS = {
   writes: 'Records written or deleted.',
@@ -13,9 +14,10 @@ const COUNTERS = {
 export interface Meter {
   count(what: keyof typeof COUNTERS, amount: number): void;
   commitTook(seconds: number): void;
+  controller(name: string): ControllerMeter;
 }
 
-export const silentMeter: Meter = { count: () => {}, commitTook: () => {} };
+export const silentMeter: Meter = { count: () => {}, commitTook: () => {}, controller: () => silentControllerMeter };
 
 /** A meter that publishes in `registry`, which several prefixes may share. */
 export async function prometheusMeter(registry: Registry, prefix: string): Promise<Meter> {
@@ -37,5 +39,6 @@ export async function prometheusMeter(registry: Registry, prefix: string): Promi
   return {
     count: (what, amount) => counters.get(what)?.inc(amount),
     commitTook: (seconds) => commits.observe({ prefix }, seconds),
+    controller: (controller) => prometheusControllerMeter(prometheus, registry, { prefix, controller }),
   };
 }

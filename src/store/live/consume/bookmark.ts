@@ -40,19 +40,27 @@ export interface Bookmark {
   failure?: ConsumerFailure | undefined;
 }
 
+export function checkName(name: string, what: 'consumer' | 'controller'): void {
+  if (typeof name === 'string' && /^[\w.:-]{1,253}$/.test(name)) return;
+  const rule = 'Use up to 253 letters, digits, ".", "_", ":" and "-"';
+  throw new AnnalsError('INVALID', `${JSON.stringify(name)} is not a ${what}'s name. ${rule}.`);
+}
+
 /** The names of one consumer's notes. */
 export function notesOf(name: string): { bookmark: string; lead: string } {
-  if (typeof name === 'string' && /^[\w.:-]{1,253}$/.test(name)) {
-    return { bookmark: `${FOLDER}${name}/state`, lead: `${FOLDER}${name}/lead` };
-  }
-  const rule = 'Use up to 253 letters, digits, ".", "_", ":" and "-"';
-  throw new AnnalsError('INVALID', `${JSON.stringify(name)} is not a consumer's name. ${rule}.`);
+  checkName(name, 'consumer');
+  return { bookmark: `${FOLDER}${name}/state`, lead: `${FOLDER}${name}/lead` };
 }
 
 export function describeSelection(selection: Selection): Bookmark['selection'] {
   return [selection]
     .flat()
     .map((part) => (typeof part === 'string' ? { path: part } : { path: part.path, namespace: part.namespace }));
+}
+
+/** A stored selection, for people. */
+export function pathsOf(selection: Bookmark['selection']): string[] {
+  return selection.map(({ path, namespace }) => (namespace ? `${path || '*'} in ${namespace}` : path));
 }
 
 /** A bookmark of a new generation, placed at a starting point. */

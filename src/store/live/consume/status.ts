@@ -6,7 +6,7 @@ import type { CallOptions, HistoryOptions } from '../../core/options.ts';
 import { Selector } from '../../core/selector.ts';
 import type { RecordParts } from '../../records/parts.ts';
 import type { Transaction } from '../../records/write/transaction.ts';
-import { type Bookmark, type ConsumerFailure, FOLDER, notesOf } from './bookmark.ts';
+import { type Bookmark, type ConsumerFailure, FOLDER, notesOf, pathsOf } from './bookmark.ts';
 
 type Needs = Pick<RecordParts, 'catalog' | 'clock' | 'history' | 'transact' | 'notes'>;
 
@@ -90,7 +90,7 @@ export async function consumerStatuses(parts: Needs, { signal }: CallOptions = {
     statuses.push({
       name,
       kind: bookmark.kind,
-      paths: bookmark.selection.map(({ path, namespace }) => (namespace ? `${path || '*'} in ${namespace}` : path)),
+      paths: pathsOf(bookmark.selection),
       ...(lead && { leader: lead.actor }),
       cursor: bookmark.cursor,
       rev: parseCursor(bookmark.cursor).rev,
