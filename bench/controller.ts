@@ -1,5 +1,17 @@
 import { pod, podKey } from './data.ts';
-import { alternate, drain, figure, inParallel, job, median, report, type Rig, rig, spread, verdict } from './harness.ts';
+import {
+  alternate,
+  drain,
+  figure,
+  inParallel,
+  job,
+  median,
+  report,
+  type Rig,
+  rig,
+  spread,
+  verdict,
+} from './harness.ts';
 
 const RECORDS = Number(process.env.BENCH_CONTROLLER_RECORDS ?? 40_000);
 /** The smaller registry has this many times fewer records. */
@@ -32,9 +44,21 @@ export async function controller(): Promise<void> {
   const line = (name: string, values: number[], goal: Parameters<typeof verdict>[1]): void =>
     console.log(`${name}: ${spread(values)}, ${verdict(median(values), goal)}`);
   console.log(`${figure(RECORDS)} pods, against ${figure(fewer)}`);
-  line('First calls a second, with reading the pods', all.map(({ seconds }) => RECORDS / seconds), { atLeast: 10_000 });
-  line('Later calls a second', all.map(({ again }) => RECORDS / again), { atLeast: 10_000 });
-  line('Peak memory in MB', all.map(({ megabytes }) => megabytes), { atMost: 300 });
+  line(
+    'First calls a second, with reading the pods',
+    all.map(({ seconds }) => RECORDS / seconds),
+    { atLeast: 10_000 },
+  );
+  line(
+    'Later calls a second',
+    all.map(({ again }) => RECORDS / again),
+    { atLeast: 10_000 },
+  );
+  line(
+    'Peak memory in MB',
+    all.map(({ megabytes }) => megabytes),
+    { atMost: 300 },
+  );
   const time = ({ seconds, again }: Result): number => seconds + again;
   const growth = ({ megabytes, idleMegabytes }: Result): number => megabytes - idleMegabytes;
   report('Time', 's', all.map(time), few.map(time), { atMost: SCALE });

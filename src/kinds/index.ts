@@ -59,7 +59,7 @@ export {
   referencesOf,
   selects,
 } from './relations.ts';
-export { describeOutcome, foldHistory, type HistoryEntry, RolloutFolder } from './rollouts.ts';
+export { describeOutcome, foldHistory, type HistoryEntry, RolloutFolder, startsRollout } from './rollouts.ts';
 export { isStandardGroup, resolveKind, STANDARD_KINDS } from './standard.ts';
 export { markdownOf } from './story/markdown.ts';
 export { creditOf, describeBlindSpot, describeObject, headlineOf, timingOf, verdictOf } from './story/sentences.ts';

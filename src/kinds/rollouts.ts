@@ -47,7 +47,8 @@ interface OpenRollout {
   deadline: number;
 }
 
-function startsRollout({ type, key, value, previous }: Event): boolean {
+/** Whether an event changes the pod template of a workload that then replaces its pods. */
+export function startsRollout({ type, key, value, previous }: Event): boolean {
   if (type !== 'update' || !key.startsWith('deployment/') || previous === undefined || !replicasOf(value)) return false;
   return !isSameJson(fieldAt(previous, 'spec.template'), fieldAt(value, 'spec.template'));
 }

@@ -36,6 +36,9 @@ import { JournalEditor } from './journal/seal/editor.ts';
 import { sealThrough } from './journal/seal/on-demand.ts';
 import { OwnCommits } from './journal/seal/own-commits.ts';
 import type { JournalParts } from './journal/seal/parts.ts';
+import type { ConsumeOptions } from './live/consume/consumer.ts';
+import type { Replica } from './live/consume/controls.ts';
+import { type Reader, startReader } from './live/consume/reader.ts';
 import { monitorHealth } from './live/health.ts';
 import type { LiveParts } from './live/parts.ts';
 import { WatchHub } from './live/watch/hub.ts';
@@ -96,6 +99,7 @@ export interface Internals extends Pick<LiveParts, 'clock' | 'codec' | 'records'
   gapsOpenAt(selection: Selection, options: CallOptions & { at?: Date | undefined }): Promise<Gap[]>;
   /** The collections that this connection knows. It learns of a new one before it delivers any of its records. */
   definitions: () => readonly Definition[];
+  startReader(name: string, selection: Selection, read: Reader, options: ConsumeOptions): Promise<Replica>;
   archiveHoldUp(options: CallOptions): Promise<ArchiveHoldUp | undefined>;
   /** Adds the gauges of the whole registry to this connection's metrics, until `signal` aborts. By default that is at close. */
   publishHealth(signal?: AbortSignal): Promise<void>;
@@ -169,6 +173,7 @@ export async function openEngine(options: ConnectOptions, importer = false): Pro
       (await import('./records/tables/table-reader.ts')).TableReader.open(base, workspace),
     definitions: () => core.catalog.definitions,
     watch: (selection, given, sink) => watchDirectly(engine, selection, given, sink),
+    startReader: (name, selection, read, given) => startReader(engine, name, selection, read, given),
     close: () => (woundDown ??= windDown()),
   };
   return engine;

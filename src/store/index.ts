@@ -5,7 +5,7 @@ export type { EtcdStatus, RegistryStatus } from './admin/status.ts';
 export type { CollectionInfo } from './core/catalog/catalog.ts';
 export type { OffClock } from './core/clock/off-clocks.ts';
 export { generateKey } from './core/codec/keyring.ts';
-export type { ConsumerFailure, StartingPoint } from './live/consume/bookmark.ts';
+export type { ConsumerFailure, DroppedWork, StartingPoint } from './live/consume/bookmark.ts';
 export type { ConsumeOptions, Consumer, Delivery, Handler } from './live/consume/consumer.ts';
 export type { Replica } from './live/consume/controls.ts';
 export type { ReplicaOptions } from './live/consume/runner.ts';

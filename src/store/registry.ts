@@ -303,7 +303,13 @@ export class Registry implements AsyncDisposable {
     reconcile: Reconcile<ValueOf<S>>,
     options: ControllerOptions<ValueOf<S>, R> = {},
   ): Promise<Controller> {
-    return startController(this.engine, name, selection, reconcile as Reconcile, options as unknown as ControllerOptions);
+    return startController(
+      this.engine,
+      name,
+      selection,
+      reconcile as Reconcile,
+      options as unknown as ControllerOptions,
+    );
   }
 
   /** Each controller, with the depth of its queue and the objects that it fails on. */

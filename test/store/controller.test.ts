@@ -1,4 +1,5 @@
 import { type Controller, defineCollection, filter, generateKey, type Reconcile, type Registry } from 'annals';
+import { serveGateway } from 'annals/gateway';
 import { Registry as Metrics } from 'prom-client';
 import { describe, expectTypeOf } from 'vitest';
 import { z } from 'zod';
@@ -42,7 +43,12 @@ function move(registry: Registry, from: string, to: string, value: object) {
 }
 
 describe.concurrent('the queue', () => {
-  test('one object that fails holds up no other, and shows in status, the log and metrics', async ({ expect, etcd, prefix, open }) => {
+  test('one object that fails holds up no other, and shows in status, the log and metrics', async ({
+    expect,
+    etcd,
+    prefix,
+    open,
+  }) => {
     const [metrics, logged] = [new Metrics(), [] as any[]];
     const note = (facts: object) => void logged.push(facts);
     const registry = await open({ metrics, logger: { debug() {}, info() {}, warn: note, error: note } });
@@ -57,10 +63,14 @@ describe.concurrent('the queue', () => {
     await using _ = await registry.controller('sizer', jobs, reconcile, { concurrency: 1, maxBackoff: 200 });
     await expect.poll(() => attempts.length).toBeGreaterThan(3);
     expect(attempts.slice(0, 4)).toEqual([1, 2, 3, 4]);
-    expect(calls.filter((call) => call !== '03 1')).toEqual(times(14).flatMap((name) => (name === '03' ? [] : `${name} 1`)));
+    expect(calls.filter((call) => call !== '03 1')).toEqual(
+      times(14).flatMap((name) => (name === '03' ? [] : `${name} 1`)),
+    );
 
     const failures = [{ id: 'job/a/03', message: 'no such volume' }];
-    await expect.poll(() => statusOf(registry)).toMatchObject({ name: 'sizer', leader: 'tester', objects: 14, failing: 1, failures });
+    await expect
+      .poll(() => statusOf(registry))
+      .toMatchObject({ name: 'sizer', leader: 'tester', objects: 14, failing: 1, failures });
     expect(logged).toContainEqual({ controller: 'sizer', id: 'job/a/03', attempts: 1, error: 'no such volume' });
     const labels = `prefix="${prefix}",controller="sizer"`;
     expect(await metrics.metrics()).toContain(`annals_controller_failing_objects{${labels}} 1`);
@@ -88,7 +98,8 @@ describe.concurrent('the queue', () => {
     });
     await using _ = await registry.controller('sizer', jobs, reconcile, { concurrency: 3 });
     await expect.poll(() => calls).toEqual(['00 0', '01 0', '02 0']);
-    for (let size = 1; size <= 20; size++) await Promise.all(['00', '09'].map((name) => registry.put(job(name), { size })));
+    for (let size = 1; size <= 20; size++)
+      await Promise.all(['00', '09'].map((name) => registry.put(job(name), { size })));
     await registry.put(job('new'), { size: 0 });
     await expect.poll(() => statusOf(registry)).toMatchObject({ objects: 11, waiting: 8 });
     expect(await metrics.metrics()).toMatch(/annals_controller_queue_depth{.*} 8/);
@@ -123,7 +134,9 @@ describe.concurrent('the queue', () => {
   test('calls again when asked to, and at each resync', async ({ expect, registry }) => {
     await Promise.all([registry.put(job('asks'), { size: 1 }), registry.put(job('quiet'), { size: 1 })]);
     const when: number[] = [];
-    const asking = noting((_, { id, requeueAfter }) => id.endsWith('asks') && when.push(performance.now()) < 3 && requeueAfter(150));
+    const asking = noting(
+      (_, { id, requeueAfter }) => id.endsWith('asks') && when.push(performance.now()) < 3 && requeueAfter(150),
+    );
     await using _ = await registry.controller('asking', jobs, asking.reconcile);
     await expect.poll(() => when).toHaveLength(3);
     expect(when[2]! - when[0]!).toBeGreaterThan(290);
@@ -134,8 +147,13 @@ describe.concurrent('the queue', () => {
     await expect.poll(() => resyncing.calls.slice(0, 3)).toEqual(Array(3).fill('quiet 1'));
   });
 
-  test('maps related records to the objects that they affect, before and after a change', async ({ expect, registry }) => {
-    await Promise.all([job('x'), job('y'), job('p', 'b'), job('q', 'b')].map((each) => registry.put(each, { size: 1 })));
+  test('maps related records to the objects that they affect, before and after a change', async ({
+    expect,
+    registry,
+  }) => {
+    await Promise.all(
+      [job('x'), job('y'), job('p', 'b'), job('q', 'b')].map((each) => registry.put(each, { size: 1 })),
+    );
     await registry.put(teams.key('a'), { favourite: 'x' });
     const { calls, reconcile } = noting();
     await using _ = await registry.controller('sizer', jobs, reconcile, {
@@ -158,22 +176,32 @@ describe.concurrent('the queue', () => {
     };
     await expect.poll(() => calls).toHaveLength(4);
     await after(() => registry.put(teams.key('a'), { favourite: 'y' }), ['x 1', 'y 1']);
-    await after(() => registry.put(teams.key('c'), { favourite: 'absent' }).then(() => registry.delete(teams.key('a'))), ['y 1']);
+    await after(
+      () => registry.put(teams.key('c'), { favourite: 'absent' }).then(() => registry.delete(teams.key('a'))),
+      ['y 1'],
+    );
     await after(() => registry.put(teams.key('b'), { favourite: 'all' }), ['p 1', 'q 1']);
     await after(() => registry.put(teams.key('d'), { favourite: 'throw' }), ['p 1', 'q 1', 'x 1', 'y 1']);
   });
 
-  test('takes the type of the value from the selection, and refuses bad options', async ({ expect, open, registry }) => {
+  test('takes the type of the value from the selection, and refuses bad options', async ({
+    expect,
+    open,
+    registry,
+  }) => {
     await using _ = await registry.controller('typed', jobs, (entry) => {
       expectTypeOf(entry?.value).toEqualTypeOf<{ size: number } | undefined>();
     });
-    const start = (options: object, name = 'x', reconcile: any = () => {}) => registry.controller(name, jobs, reconcile, options);
+    const start = (options: object, name = 'x', reconcile: any = () => {}) =>
+      registry.controller(name, jobs, reconcile, options);
     await expect(start({}, 'a b')).rejects.toThrow("is not a controller's name");
     await expect(start({}, 'x', {})).rejects.toThrow('needs a function');
     await expect(start({ concurrency: 0 })).rejects.toThrow('concurrency must be');
     await expect(start({ resyncInterval: '1h' })).rejects.toThrow('resyncInterval must be');
     await expect(start({ related: [teams] })).rejects.toThrow('related must be a list of');
-    await expect((await open({ readOnly: true })).controller('x', jobs, () => {})).rejects.toMatchObject({ code: 'FORBIDDEN' });
+    await expect((await open({ readOnly: true })).controller('x', jobs, () => {})).rejects.toMatchObject({
+      code: 'FORBIDDEN',
+    });
     expect((await registry.controllers()).map(({ name }) => name)).toEqual(['typed']);
   });
 });
@@ -182,13 +210,15 @@ describe.concurrent('an object that is gone', () => {
   test('is not one that moved, whether or not a replica was running', async ({ expect, registry }) => {
     const [filed, loose] = ['deployment/shop/web/web', 'deployment/shop/-/web'];
     await registry.put(filed, workload(1), MIRROR);
-    const calls: unknown[] = [];
+    const calls: string[] = [];
     const start = (name: string, selection: string) =>
       registry.controller(name, selection, (entry, { id, key: path, movedAway }) =>
         calls.push([name, id, entry ? path : `gone from ${path}`, ...(movedAway ? ['away'] : [])].join(' ')),
       );
     const sees = async (...wanted: string[]) => {
-      await expect.poll(() => calls.toSorted()).toEqual(wanted.map((call) => call.replace(' ', ' deployment/shop/*/web ')));
+      await expect
+        .poll(() => calls.toSorted())
+        .toEqual(wanted.map((call) => call.replace(' ', ' deployment/shop/*/web ')));
       calls.length = 0;
     };
     const both = () => Promise.all([start('all', 'deployment'), start('one', 'deployment/shop/web')]);
@@ -207,8 +237,16 @@ describe.concurrent('an object that is gone', () => {
     await sees(`all gone from ${loose}`);
   });
 
-  test('is not one that cannot be read, or that the mirror has stopped recording', async ({ expect, etcd, prefix, registry }) => {
-    await Promise.all([registry.put(job('x'), { size: 1 }), registry.put('deployment/shop/-/web', workload(1), MIRROR)]);
+  test('is not one that cannot be read, or that the mirror has stopped recording', async ({
+    expect,
+    etcd,
+    prefix,
+    registry,
+  }) => {
+    await Promise.all([
+      registry.put(job('x'), { size: 1 }),
+      registry.put('deployment/shop/-/web', workload(1), MIRROR),
+    ]);
     const { calls, reconcile } = noting();
     await using _ = await registry.controller('sizer', [jobs, 'deployment'], reconcile, { maxBackoff: 100 });
     await expect.poll(() => calls).toHaveLength(2);
@@ -217,13 +255,22 @@ describe.concurrent('an object that is gone', () => {
     const failures = [{ message: expect.stringMatching(/^job.a.x .*cannot be read/) }];
     await expect.poll(() => statusOf(registry)).toMatchObject({ objects: 1, failures });
     await registry.put(job('x'), { size: 2 });
-    expect(await settle(expect, registry, calls)).toEqual(['web 1', 'x 1', 'x 2']);
+    // A retry may read the new value before its event arrives, and the event then makes one more call.
+    expect([...new Set(await settle(expect, registry, calls))]).toEqual(['web 1', 'x 1', 'x 2']);
   });
 
-  test('is reconciled until that succeeds, across restarts, and then never again', async ({ expect, open, registry }) => {
-    await Promise.all(['before', 'done', 'stuck', 'unseen', 'back'].map((name) => registry.put(job(name), { size: 1 })));
+  test('is reconciled until that succeeds, across restarts, and then never again', async ({
+    expect,
+    open,
+    registry,
+  }) => {
+    await Promise.all(
+      ['before', 'done', 'stuck', 'unseen', 'back'].map((name) => registry.put(job(name), { size: 1 })),
+    );
     await registry.delete(job('before'));
-    const first = noting((entry, { id }) => (!entry && id.endsWith('stuck') ? Promise.reject(new Error('busy')) : undefined));
+    const first = noting((entry, { id }) =>
+      !entry && id.endsWith('stuck') ? Promise.reject(new Error('busy')) : undefined,
+    );
     const service = await open();
     await service.controller('sizer', jobs, first.reconcile);
     await expect.poll(() => first.calls).toHaveLength(4);
@@ -257,7 +304,9 @@ describe.concurrent('an object that is gone', () => {
     const { calls, reconcile } = noting();
     await using _ = await registry.controller('sizer', jobs, reconcile);
     await expect.poll(() => calls).toEqual(['found gone']);
-    await expect.poll(async () => (await registry.status()).warnings.join()).toContain('sizer did not reconcile what was deleted from');
+    await expect
+      .poll(async () => (await registry.status()).warnings.join())
+      .toContain('sizer did not reconcile what was deleted from');
   });
 });
 
@@ -269,7 +318,11 @@ async function caughtUp(expect, registry: Registry) {
 }
 
 describe.concurrent('replicas', () => {
-  test('one is active, its calls end before the next begins, and its fence dies with it', async ({ expect, open, registry }) => {
+  test('one is active, its calls end before the next begins, and its fence dies with it', async ({
+    expect,
+    open,
+    registry,
+  }) => {
     await registry.put(job('x'), { size: 1 });
     const [log, fences] = [[] as string[], [] as any[]];
     const start = async (actor: string): Promise<Controller> =>
@@ -305,7 +358,12 @@ describe.concurrent('replicas', () => {
   test('only the objects of a stale part of the mirror wait, unless that is allowed', async ({ expect, registry }) => {
     await registry.notes.campaign('mirror/lead');
     const since = new Date().toISOString();
-    const stale = { state: 'stale', since, reason: 'forbidden', parts: [{ path: 'deployment/shop', since, reason: 'forbidden' }] };
+    const stale = {
+      state: 'stale',
+      since,
+      reason: 'forbidden',
+      parts: [{ path: 'deployment/shop', since, reason: 'forbidden' }],
+    };
     await registry.notes.set('mirror/state/deployment', stale);
     await registry.put('deployment/shop/-/web', workload(1), MIRROR);
     await registry.put('deployment/yard/-/fine', workload(1), MIRROR);
@@ -323,6 +381,17 @@ describe.concurrent('replicas', () => {
     await expect.poll(() => [careful.calls, related.calls]).toEqual([['fine 1', 'web 1'], ['x 1']]);
   });
 
+  test("the gateway shows a failure's message only to callers who may see secrets", async ({ expect, registry }) => {
+    await registry.put(job('x'), { size: 1 });
+    await registry.controller('leaky', jobs, () => Promise.reject(new Error('bad hunter2')));
+    await expect.poll(() => statusOf(registry)).toMatchObject({ failing: 1 });
+    for (const secrets of [false, true]) {
+      await using gateway = await serveGateway({ registry, port: 0, anonymous: { secrets } });
+      const report = await (await fetch(new URL('/v1/report', gateway.url))).text();
+      expect([report.includes('fails on job/a/x'), report.includes('hunter2')]).toEqual([true, secrets]);
+    }
+  });
+
   test('a failure on an encrypted record is stored without its message', async ({ expect, etcd, prefix, open }) => {
     const registry = await open({ keyring: generateKey() });
     await registry.put('test/login', 'hunter2-secret', { encrypt: true });
@@ -332,7 +401,11 @@ describe.concurrent('replicas', () => {
   });
 });
 
-test('an expiry that the journal infers again after a restart is reconciled once', async ({ expect, etcd, registry }) => {
+test('an expiry that the journal infers again after a restart is reconciled once', async ({
+  expect,
+  etcd,
+  registry,
+}) => {
   const first = noting();
   const running = await registry.controller('sizer', jobs, first.reconcile);
   await registry.put(job('brief'), { size: 1 }, { ttl: 1 });
@@ -343,7 +416,9 @@ test('an expiry that the journal infers again after a restart is reconciled once
   await registry.put('test/later', 1);
   await compact(etcd);
   // This is the duplicate that a consumer would be given.
-  expect(await collect(registry.history(jobs, { after: cursor }))).toMatchObject([{ type: 'delete', name: 'brief', inferred: true }]);
+  expect(await collect(registry.history(jobs, { after: cursor }))).toMatchObject([
+    { type: 'delete', name: 'brief', inferred: true },
+  ]);
 
   const second = noting();
   await using _ = await registry.controller('sizer', jobs, second.reconcile);

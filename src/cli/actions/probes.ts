@@ -9,8 +9,11 @@ import { note } from '../terminal/output.ts';
  * Connects to the registry, and serves the mirror's health and metrics until the command ends. Ready means that etcd
  * answers: a standby mirror has to count as ready, or a rolling update would wait for it for ever.
  */
-export async function connectWithProbes(cli: Invocation, address: Address): Promise<Registry> {
-  const metrics = new MetricsRegistry();
+export async function connectWithProbes(
+  cli: Invocation,
+  address: Address,
+  metrics = new MetricsRegistry(),
+): Promise<Registry> {
   const registry = await cli.connect({ metrics });
   await registry.internals.publishHealth();
   const stale = new Gauge({

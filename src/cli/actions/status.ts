@@ -153,7 +153,7 @@ function collectionRows({ collections, mirror: all }: RegistryStatus): Cell[][] 
   });
 }
 
-function consumerRow({ name, kind, paths, leader, lag, failure }: ConsumerStatus): Cell[] {
+function consumerRow({ name, kind, paths, leader, lag, failure, dropped }: ConsumerStatus): Cell[] {
   const behind = lag && `${lag.more ? 'over ' : ''}${count(lag.events, 'event')}`;
   const age = lag?.events ? `, ${formatDuration(lag.seconds * 1000)}` : '';
   return [
@@ -162,7 +162,7 @@ function consumerRow({ name, kind, paths, leader, lag, failure }: ConsumerStatus
     paths.join(', '),
     leader,
     behind && behind + age,
-    failure && { text: failure.message, style: 'red' },
+    failure ? { text: failure.message, style: 'red' } : dropped && `${count(dropped.count, 'message')} refused`,
   ];
 }
 

@@ -273,6 +273,7 @@ export const shapes = {
       mirror: z.array(z.object({ collection: text, state: text })),
       collections: z.array(z.object({ collection: text, records: z.int() })),
       consumers: z.array(z.object({ name: text, kind: text })),
+      controllers: z.array(z.object({ name: text })),
       warnings: z.array(text),
     })
     .describe('What `registry.status()` gives in the library.'),

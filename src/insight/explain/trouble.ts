@@ -24,7 +24,7 @@ export interface Trouble {
 }
 
 /** A crashing container is started again after at most five minutes, and may look well for a moment. */
-const RELAPSE_MS = 10 * MINUTE;
+export const RELAPSE_MS = 10 * MINUTE;
 /** A time of poor health with no failure counts as trouble, once it is over, only if it lasted this long. */
 export const SLOW_MS = 5 * MINUTE;
 

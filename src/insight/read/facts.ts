@@ -42,7 +42,7 @@ export const NO_ENDPOINTS = 'NoEndpoints';
 /** The most characters of a message that are kept. */
 export const MESSAGE_LENGTH = 500;
 
-function endpointHealth(record: unknown): Pick<Facts, 'health' | 'problems'> {
+export function endpointHealth(record: unknown): Pick<Facts, 'health' | 'problems'> {
   const isServed = listAt(record, 'endpoints').some((endpoint) => fieldAt(endpoint, 'conditions.ready') !== false);
   if (isServed) return { health: { level: 'ok', label: 'Serving' }, problems: [] };
   return { health: { level: 'bad', label: 'No endpoints' }, problems: [{ reason: NO_ENDPOINTS, message: '' }] };

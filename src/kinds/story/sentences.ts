@@ -54,7 +54,14 @@ export function timingOf({ time }: ObjectChange, { since }: Pick<Why, 'since'>):
 }
 
 /** Who made a change, as in `by dev-1 with kubectl-edit, in release shop#4`. */
-export function creditOf({ author, user, manager, release, causedBy, interval }: ObjectChange): string {
+export function creditOf({
+  author,
+  user,
+  manager,
+  release,
+  causedBy,
+  interval,
+}: Omit<ObjectChange, 'object' | 'relation'>): string {
   const tool = manager ? ` with ${manager}` : '';
   return [
     user ? `by ${author}${tool}` : manager ? `by an unknown user${tool}` : `by ${author ?? 'an unknown author'}`,

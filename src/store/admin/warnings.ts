@@ -47,9 +47,18 @@ export function warningsOf(facts: Facts, clock: Clock): string[] {
     ...ofArchive(facts),
     ...ofClocks(facts, clock),
     stale.length > 0 && `The mirror is stale for ${listNames(stale)}. Check \`annals mirror\`.`,
-    ...facts.consumers.map(({ kind, name, failure }) => failure && `The ${kind} ${name} is stuck: ${failure.message}`),
+    ...facts.consumers.flatMap((consumer) => ofConsumer(consumer, clock.now())),
     ...facts.controllers.flatMap((controller) => ofController(controller, clock.now())),
   ].filter((warning) => typeof warning === 'string');
+}
+
+function ofConsumer({ kind, name, failure, dropped }: ConsumerStatus, now: number): Warning[] {
+  return [
+    failure && `The ${kind} ${name} is stuck: ${failure.message}`,
+    dropped &&
+      now - Date.parse(dropped.time) < LOSS_SHOWN_MS &&
+      `The ${kind} ${name} has dropped ${dropped.count} of its messages. ${dropped.reason}`,
+  ];
 }
 
 function ofController({ name, leader, failing, failures, fault, missed }: ControllerStatus, now: number): Warning[] {

@@ -24,12 +24,20 @@ export interface ConsumerFailure {
   cursor?: string;
 }
 
+/** Work that was given up for good. */
+export interface DroppedWork {
+  count: number;
+  /** When the last was given up, and why. */
+  time: string;
+  reason: string;
+}
+
 /** `start`: all retained history. `state`: the current records as creates, then changes. `now`: only changes. */
 export type StartingPoint = 'start' | 'state' | 'now' | { after: string };
 
 /** A consumer's note: how far it has come. */
 export interface Bookmark {
-  kind: 'consumer' | 'projection';
+  kind: 'consumer' | 'projection' | 'notifier';
   /** What the consumer follows. Status reports need it to work out the lag. */
   selection: { path: string; namespace?: string | undefined }[];
   cursor: string;
@@ -38,6 +46,7 @@ export interface Bookmark {
   /** A rebuild has yet to delete the old output. */
   clearing?: true | undefined;
   failure?: ConsumerFailure | undefined;
+  dropped?: DroppedWork;
 }
 
 export function checkName(name: string, what: 'consumer' | 'controller'): void {
@@ -46,10 +55,10 @@ export function checkName(name: string, what: 'consumer' | 'controller'): void {
   throw new AnnalsError('INVALID', `${JSON.stringify(name)} is not a ${what}'s name. ${rule}.`);
 }
 
-/** The names of one consumer's notes. */
-export function notesOf(name: string): { bookmark: string; lead: string } {
+/** The names of one consumer's notes. Any further notes that it keeps begin with `own`. */
+export function notesOf(name: string): { bookmark: string; lead: string; own: string } {
   checkName(name, 'consumer');
-  return { bookmark: `${FOLDER}${name}/state`, lead: `${FOLDER}${name}/lead` };
+  return { bookmark: `${FOLDER}${name}/state`, lead: `${FOLDER}${name}/lead`, own: `${FOLDER}${name}/own/` };
 }
 
 export function describeSelection(selection: Selection): Bookmark['selection'] {

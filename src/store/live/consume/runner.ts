@@ -66,20 +66,31 @@ export interface ConsumerJob {
   clear?(run: ActiveRun): Promise<unknown>;
 }
 
+/** A job that reads history by itself. It runs until it fails. */
+export interface ReadingJob extends Pick<ConsumerJob, 'kind' | 'reasonNotToStart'> {
+  read(run: ActiveRun): Promise<never>;
+}
+
 /** Runs a job as the one active instance of its name, from its stored cursor, and through every failure. */
 export class Runner {
   readonly name: string;
   readonly #parts: Needs;
   readonly #notes: ReturnType<typeof notesOf>;
   readonly #selection: Selection;
-  readonly #job: ConsumerJob;
+  readonly #job: ConsumerJob | ReadingJob;
   readonly #options: ReplicaOptions;
   readonly #failures: FailureReporter;
   readonly #life: AbortController;
   #run: AbortController | undefined;
   #ended: Promise<void> | undefined;
 
-  constructor(parts: Needs, name: string, selection: Selection, job: ConsumerJob, options: ReplicaOptions) {
+  constructor(
+    parts: Needs,
+    name: string,
+    selection: Selection,
+    job: ConsumerJob | ReadingJob,
+    options: ReplicaOptions,
+  ) {
     this.#notes = notesOf(name);
     sessionTtl(options.ttl);
     checkWhole('maxBackoff', options.maxBackoff, 1);
@@ -200,12 +211,15 @@ export class Runner {
 
   /** Works from the stored cursor on, until something fails or the cursor is moved. */
   async #runUntilFailure(fence: Fence, signal: AbortSignal): Promise<void> {
+    const job = this.#job;
     let bookmarks: BookmarkWriter | undefined;
     try {
       // A bookmark can be missing here only if etcd was wiped or restored. The job then starts over, to skip nothing.
-      const bookmark = await this.#loadOrCreateBookmark('start', signal);
+      // A notifier does not, because people would be told all of history again.
+      const bookmark = await this.#loadOrCreateBookmark(job.kind === 'notifier' ? 'now' : 'start', signal);
       bookmarks = new BookmarkWriter(this.#parts, this.#notes.bookmark, { ...bookmark, ...this.#identity() });
-      await this.#work({ bookmarks, failures: this.#failures, fence, signal });
+      const run = { bookmarks, failures: this.#failures, fence, signal };
+      await ('read' in job ? job.read(run) : this.#work(job, run));
     } catch (error) {
       if (hasCode(error, 'FENCED')) throw error;
       if (!signal.aborted && !(error instanceof BookmarkMoved))
@@ -213,11 +227,11 @@ export class Runner {
     }
   }
 
-  async #work(run: ActiveRun): Promise<never> {
+  async #work(job: ConsumerJob, run: ActiveRun): Promise<never> {
     const { bookmarks, fence, signal } = run;
     const { labels, where, checkpointInterval = 30_000 } = this.#options;
     if (bookmarks.bookmark.clearing) {
-      await this.#job.clear?.(run);
+      await job.clear?.(run);
       const start = await startingBookmark(this.#parts, 'start', signal);
       await bookmarks.commit({ ...start, clearing: undefined }, { fence, signal });
     }
@@ -230,7 +244,7 @@ export class Runner {
     for (let advanced = -Infinity; ;) {
       const before = bookmarks.bookmark.cursor;
       const events = await buffer.peek(Math.min(LOOK_MS, checkpointInterval));
-      if (events.length > 0) buffer.drop(await this.#job.work(events, run));
+      if (events.length > 0) buffer.drop(await job.work(events, run));
       else await bookmarks.commit(bookmarks.stepTo(buffer.reached), { fence, signal });
       if (bookmarks.bookmark.cursor !== before) this.#failures.reset();
       // etcd says nothing while the selection is quiet, and retention would overtake a cursor that stood still.

@@ -6,7 +6,7 @@ import type { CallOptions, HistoryOptions } from '../../core/options.ts';
 import { Selector } from '../../core/selector.ts';
 import type { RecordParts } from '../../records/parts.ts';
 import type { Transaction } from '../../records/write/transaction.ts';
-import { type Bookmark, type ConsumerFailure, FOLDER, notesOf, pathsOf } from './bookmark.ts';
+import { type Bookmark, type ConsumerFailure, type DroppedWork, FOLDER, notesOf, pathsOf } from './bookmark.ts';
 
 type Needs = Pick<RecordParts, 'catalog' | 'clock' | 'history' | 'transact' | 'notes'>;
 
@@ -23,10 +23,10 @@ export interface Lag {
   seconds: number;
 }
 
-/** How a consumer or a projection is doing. */
+/** How a consumer, a projection or a notifier is doing. */
 export interface ConsumerStatus {
   name: string;
-  kind: 'consumer' | 'projection';
+  kind: 'consumer' | 'projection' | 'notifier';
   /** What it follows. */
   paths: string[];
   /** The actor of the active replica, if there is one. */
@@ -37,6 +37,8 @@ export interface ConsumerStatus {
   /** Undefined when history cannot be read from its cursor. `failure` then says why. */
   lag: Lag | undefined;
   failure?: ConsumerFailure;
+  /** A notifier's messages that were refused for good. */
+  dropped?: DroppedWork;
 }
 
 /** Whether nothing selected lies between a bookmark and the revision `until`. */
@@ -96,19 +98,20 @@ export async function consumerStatuses(parts: Needs, { signal }: CallOptions = {
       rev: parseCursor(bookmark.cursor).rev,
       lag,
       ...(failure && { failure }),
+      ...(bookmark.dropped && { dropped: bookmark.dropped }),
     });
   }
   return statuses;
 }
 
 /** Deletes the cursor of a consumer or a projection that no longer runs. */
-export async function removeConsumer({ transact }: Needs, name: string, options: CallOptions): Promise<void> {
-  const { bookmark, lead } = notesOf(name);
+export async function removeConsumer({ transact, notes }: Needs, name: string, options: CallOptions): Promise<void> {
+  const { bookmark, lead, own } = notesOf(name);
   const remove = async (tx: Transaction): Promise<void> => {
     const leader = await tx.getNote<{ actor: string }>(lead);
     if (leader) throw new AnnalsError('REFUSED', `${name} is being run by ${leader.actor}. Stop it first.`);
     if (!(await tx.getNote(bookmark))) throw new AnnalsError('NOT_FOUND', `No consumer is named ${name}.`);
-    tx.note(bookmark, undefined);
+    for (const note of [bookmark, ...(await notes.list(own, options)).keys()]) tx.note(note, undefined);
   };
   await transact(remove, options);
 }

@@ -31,7 +31,12 @@ function checkOptions(name: string, reconcile: unknown, options: ControllerOptio
 }
 
 /** The controller's note. A new name begins at the present: what was deleted before then was never its object. */
-async function loadState(parts: Needs, name: string, selection: Selection, signal: AbortSignal): Promise<ControllerState> {
+async function loadState(
+  parts: Needs,
+  name: string,
+  selection: Selection,
+  signal: AbortSignal,
+): Promise<ControllerState> {
   const note = notesOf(name).state;
   const cursor = formatCursor(await parts.journalStore.now(signal));
   const first: ControllerState = {
@@ -62,7 +67,8 @@ export async function startController(
   if (parts.settings.readOnly) {
     throw new AnnalsError('FORBIDDEN', `A read-only connection cannot run the controller ${name}. Use a view.`);
   }
-  const selectorOf = (each: Selection): Promise<Selector> => Selector.of(parts.catalog, each, { signal: options.signal });
+  const selectorOf = (each: Selection): Promise<Selector> =>
+    Selector.of(parts.catalog, each, { signal: options.signal });
   const selector = await selectorOf(selection);
   const relatedSelectors = await Promise.all((options.related ?? []).map((related) => selectorOf(related.selection)));
   const meter = parts.meter.controller(name);
@@ -98,7 +104,9 @@ export async function startController(
     if (hasCode(error, 'FENCED')) return;
     parts.logger.error({ controller: name, error: messageOf(error) }, 'A controller failed, and will try again');
   };
-  const ended = parts.background.track(keepRunning(serveOneTerm, { signal: life.signal, onFailure, delays: [250, 10_000] }));
+  const ended = parts.background.track(
+    keepRunning(serveOneTerm, { signal: life.signal, onFailure, delays: [250, 10_000] }),
+  );
   const stop = (): Promise<void> => {
     life.abort(new AnnalsError('CLOSED', `${name} is stopped.`));
     return ended;

@@ -52,7 +52,8 @@ export class EntryReader {
     if (kept && this.#ready.size >= READ_AHEAD / 2) return kept;
     const entry = kept ?? this.#read(id);
     for (const other of next()) {
-      if (!this.#ready.has(other) && this.#table.get(other)?.paths.length) this.#ready.set(other, ahead(this.#read(other)));
+      if (!this.#ready.has(other) && this.#table.get(other)?.paths.length)
+        this.#ready.set(other, ahead(this.#read(other)));
     }
     return entry;
   }

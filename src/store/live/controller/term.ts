@@ -24,7 +24,12 @@ import { type ControllerState, notesOf } from './state.ts';
 import type { ControllerOptions, ControllerReport, Reconcile } from './types.ts';
 import { type Needs as WorkerNeeds, Workers } from './workers.ts';
 
-export type Needs = EntryNeeds & LedgerNeeds & RelatedNeeds & WorkerNeeds & Parameters<typeof scan>[0] & Pick<LiveParts, 'notes' | 'transact' | 'status$'>;
+export type Needs = EntryNeeds &
+  LedgerNeeds &
+  RelatedNeeds &
+  WorkerNeeds &
+  Parameters<typeof scan>[0] &
+  Pick<LiveParts, 'notes' | 'transact' | 'status$'>;
 
 /** Progress and status are stored this often, if they have changed. */
 const SAVE_MS = 1000;
@@ -66,6 +71,7 @@ export class Term {
   #reached: Position | undefined;
   /** Why no object may be reconciled, and the stale paths under which none may. */
   #pause: { all?: string | undefined; parts: readonly StalePart[] } = { all: 'it is starting', parts: [] };
+  #isReadingMissed = true;
   #fault: string | undefined;
   #missed: ControllerReport['missed'];
 
@@ -80,7 +86,14 @@ export class Term {
     this.#ledger = new DeleteLedger(parts, this.#table, stored.progress);
     this.#entries = new EntryReader(parts, this.#table, spec.selector, compileQuery(spec.options));
     const mustWait = (object: KnownObject): boolean => this.#mustWait(object);
-    this.#workers = new Workers(parts, { ...spec, table: this.#table, entries: this.#entries, fence, signal, mustWait });
+    this.#workers = new Workers(parts, {
+      ...spec,
+      table: this.#table,
+      entries: this.#entries,
+      fence,
+      signal,
+      mustWait,
+    });
   }
 
   /** Resolves once the signal has aborted and the last call has ended. */
@@ -158,9 +171,15 @@ export class Term {
   async #findMissedDeletes(): Promise<void> {
     const { name: controller, selection, options } = this.#spec;
     const [signal, until] = [this.#signal, await this.#loaded.promise];
+    const { queue } = this.#workers;
     const reading = { labels: options.labels, where: options.where, until, signal };
     const catchUp = async (): Promise<void> => {
-      const missed = await this.#ledger.catchUp(selection, reading, (id) => this.#workers.queue.add(id));
+      const missed = await this.#ledger
+        .catchUp(selection, reading, (id) => queue.add(id))
+        .finally(() => {
+          this.#isReadingMissed = false;
+          queue.release();
+        });
       [this.#fault, this.#missed] = [undefined, missed ?? this.#missed];
       if (!missed) return;
       this.#parts.logger.warn({ controller, ...missed }, 'History is gone, so deletes of this time are not reconciled');
@@ -175,7 +194,11 @@ export class Term {
   async #resync(): Promise<void> {
     const { resyncInterval = 3_600_000 } = this.#spec.options;
     const { queue, failures } = this.#workers;
-    for (let last = performance.now(); !this.#signal.aborted; await pause(Math.min(resyncInterval, SAVE_MS), this.#signal)) {
+    for (
+      let last = performance.now();
+      !this.#signal.aborted;
+      await pause(Math.min(resyncInterval, SAVE_MS), this.#signal)
+    ) {
       if (performance.now() - last < resyncInterval) continue;
       last = performance.now();
       // An object that is failing keeps its backoff.
@@ -199,8 +222,9 @@ export class Term {
 
   #mustWait({ key, paths }: KnownObject): boolean {
     const { all, parts } = this.#pause;
-    // While the state is being read, an object that seems gone may yet turn up.
-    if (!this.#reached && paths.length === 0) return true;
+    // While the state is being read, an object that seems gone may yet turn up. And while the missed deletes are being
+    // read, the cursor cannot move, so a stop would have the next replica repeat the call.
+    if (paths.length === 0 && (!this.#reached || this.#isReadingMissed)) return true;
     return all !== undefined || parts.some(({ path }) => matchesPattern(path.split('/'), key));
   }
 
@@ -211,7 +235,10 @@ export class Term {
 
   #reportFault(error: unknown): void {
     this.#fault = messageOf(error);
-    this.#parts.logger.error({ controller: this.#spec.name, error: this.#fault }, 'A controller failed, and will try again');
+    this.#parts.logger.error(
+      { controller: this.#spec.name, error: this.#fault },
+      'A controller failed, and will try again',
+    );
   }
 
   async #keepSaving(): Promise<void> {

@@ -120,7 +120,9 @@ export class Workers {
     const { logger, clock } = this.#parts;
     const { name: controller, options } = this.#setup;
     // What was thrown may quote the value, and the message is stored in the clear.
-    const message = entry?.encrypted ? 'It failed on an encrypted record.' : messageOf(error).slice(0, limits.textLength);
+    const message = entry?.encrypted
+      ? 'It failed on an encrypted record.'
+      : messageOf(error).slice(0, limits.textLength);
     const failure = { id, time: clock.iso(), message, attempts };
     this.failures.set(id, failure);
     logger.error({ controller, id, attempts, error: message }, 'Reconciling an object failed, and will be tried again');
