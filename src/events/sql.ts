@@ -1,4 +1,4 @@
-import type { Unrecorded } from './coverage.ts';
+import type { MissingNamespace, Unrecorded } from './coverage.ts';
 import type { Gap, Interval, Staleness } from './stream.ts';
 
 /** A column of a query's result. */
@@ -23,6 +23,8 @@ export interface SqlSource {
   unnamed?: Interval[] | 'always';
   /** Kinds that it asked for, which the registry has never heard of. `meant` is one with a similar name. */
   unknownKinds?: { kind: string; meant?: string }[];
+  /** Namespaces that it asked for, which the cluster did not have at the point asked about. */
+  missingNamespaces?: MissingNamespace[];
   /** Encrypted collections that it asked for by name, and whose values were null because secrets were not asked for. */
   withheld?: string[];
   /** Some values were null because they cannot be read, such as for want of a key. */

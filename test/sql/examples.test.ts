@@ -304,6 +304,7 @@ test('what was not recorded, a misspelt kind and a stale mirror are said, and --
   const count = (kind: string) => `SELECT count(*) AS n FROM records WHERE kind = '${kind}'`;
   expect(await annals(count('Pod'), '--require-fresh')).toMatchObject({ code: 0, stdout: 'n\n4\n', stderr: '' });
   expect((await annals(count('pods'))).stderr).toBe("No kind is called 'pods'. Did you mean 'Pod'?\n");
+  expect((await annals("FROM containers WHERE namespace = 'prod'")).stderr).toMatch(/had no namespace prod,/);
   expect(await annals(count('Secret'), '--require-fresh')).toMatchObject({
     code: 5,
     stdout: '',

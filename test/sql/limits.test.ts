@@ -16,6 +16,9 @@ test("a bad query gets DuckDB's message with its position", async ({ registry, a
     code: 'INVALID',
     message: expect.stringMatching(/^Binder Error: .*"kidn"[^]*"kind"[^]*LINE 1: SELECT kidn FROM records\n {15}\^/),
   });
+  await expect(ask(registry, "FROM records WHERE kind = 'Pod' AND value->'spec'->>'nodeName' = 'a'")).rejects.toThrow(
+    "as in value->>'$.spec.nodeName'",
+  );
   await expect(ask(registry, "SELECT 'é',\n  1 FROM pods")).rejects.toMatchObject({
     message:
       'There is no table pods. The tables are records, changes, containers, events, gaps.\n\nLINE 2:   1 FROM pods\n                 ^',

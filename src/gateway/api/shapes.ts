@@ -348,6 +348,7 @@ export const shapes = {
           unrecorded: unrecordedParts,
           unnamed: z.union([z.array(z.object({ from: time, to: time })), z.literal('always')]).optional(),
           unknownKinds: z.array(z.object({ kind: text, meant: text.optional() })).optional(),
+          missingNamespaces: z.array(z.object({ name: text, deleted: time.optional() })).optional(),
           withheld: z.array(text).optional(),
           unreadable: mark,
           limited: mark.describe('The caller may see only a part of this cluster.'),

@@ -1,6 +1,6 @@
 import type { Gap, SqlSource } from '../../events/index.ts';
 import { listNames } from '../../text/index.ts';
-import { unrecordedSentences } from '../unrecorded.ts';
+import { missingNamespaceSentence, unrecordedSentences } from '../unrecorded.ts';
 
 const MOST_LISTED = 3;
 
@@ -38,7 +38,7 @@ function userSentences({ unnamed = [] }: SqlSource, format: Format): string[] {
 }
 
 function noticesOf(source: SqlSource, format: Format): SqlNotice[] {
-  const { stale, gaps, unrecorded, unknownKinds = [], withheld } = source;
+  const { stale, gaps, unrecorded, unknownKinds = [], missingNamespaces = [], withheld } = source;
   const behind = [...new Set(stale.map(({ reason }) => reason))].map((reason) => {
     const alike = stale.filter((one) => one.reason === reason);
     const since = alike.map((one) => one.since).sort()[0]!;
@@ -57,7 +57,10 @@ function noticesOf(source: SqlSource, format: Format): SqlNotice[] {
     ),
     ...userSentences(source, format),
     ...unknownKinds.map(({ kind, meant }) => `No kind is called '${kind}'.${meant ? ` Did you mean '${meant}'?` : ''}`),
-    ...(withheld ? [`The values of ${listNames(withheld)} are secret, so they are null.`] : []),
+    ...missingNamespaces.map((missing) => missingNamespaceSentence(missing, format)),
+    ...(withheld
+      ? [`The values under ${listNames(withheld.map((root) => `${root}/`))} are null, as secrets are not shown.`]
+      : []),
     ...(source.unreadable
       ? ['Some values are null because they cannot be read, as when the keyring lacks their key.']
       : []),

@@ -1,11 +1,12 @@
-import type { SqlSource } from '../../events/index.ts';
+import type { MissingNamespace, SqlSource } from '../../events/index.ts';
+import { missingNamespace } from '../../insight/namespaces.ts';
 import type { TableName } from '../../kinds/index.ts';
 import type { PartList, QueryNeeds, RecordTable, TableNeeds } from '../protocol.ts';
 import { type BlindSpots, blindSpotsAt, blindSpotsIn, distinct, rowsOfGaps } from './blind-spots.ts';
 import { PartReader } from './from-parts.ts';
 import { ViewerReader } from './from-viewer.ts';
 import { scopeOf } from './scope.ts';
-import type { Reading } from './source.ts';
+import type { Place, Reading } from './source.ts';
 import { positionOf, type Span, spanOf } from './span.ts';
 
 /** What has been read of a cluster. */
@@ -49,6 +50,8 @@ async function readTable(
   const { unknownKinds, encrypted, subjects } = scope;
   if (unknownKinds.length > 0) source.unknownKinds = distinct([...(source.unknownKinds ?? []), ...unknownKinds]);
   if (scope.places.length === 0) return;
+  const missing = viewer ? [] : await missingAmong(reading, subjects);
+  if (missing.length > 0) source.missingNamespaces = distinct([...(source.missingNamespaces ?? []), ...missing]);
   if (encrypted.length > 0 && !secrets && !viewer && (needs.value || needs.previous)) source.withheld = encrypted;
   const reader = new (viewer ? ViewerReader : PartReader)(reading, table, needs, scope);
 
@@ -66,6 +69,21 @@ async function readTable(
     if (needs.users) source.unnamed = await unnamedIn(reading, span);
   }
   if (reader instanceof ViewerReader && reader.metUnreadable) source.unreadable = true;
+}
+
+/** The namespaces of some mirrored places that the cluster does not have, as when one is misspelt. */
+async function missingAmong(
+  { registry, options, signal }: Reading,
+  places: readonly Place[],
+): Promise<MissingNamespace[]> {
+  const own = registry.internals.definitions().filter(({ source }) => !source);
+  const mirrored = places.filter(({ path }) => !own.some(({ root }) => root === path));
+  const missing: MissingNamespace[] = [];
+  for (const name of new Set(mirrored.flatMap(({ namespace }) => namespace ?? []))) {
+    const found = await missingNamespace(registry, name, { at: options.at, signal });
+    if (found) missing.push(found);
+  }
+  return missing;
 }
 
 function note(source: SqlSource, { stale, gaps, unrecorded }: BlindSpots): void {
