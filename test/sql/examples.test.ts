@@ -79,7 +79,7 @@ async function settle() {
   ]) {
     const versions = (objects: any[]) =>
       objects
-        .map(({ metadata }) => metadata.resourceVersion)
+        .map(({ metadata }): string => metadata.resourceVersion)
         .sort()
         .join();
     const wanted = versions(await get(kind));
@@ -194,7 +194,7 @@ test('images, now and ever', async () => {
     new Date(
       uses
         .filter((use) => use.image === image)
-        .map(({ created }) => created)
+        .map(({ created }): string => created)
         .sort()[0],
     ).toISOString();
   expect(await example('images')).toEqual(
@@ -261,8 +261,8 @@ test('who changed what, and who was ever an admin', async () => {
   );
   expect(ofSettings.map(({ username }) => username)).toEqual(['user-a', 'user-b', 'user-a']);
   const bound = (await get('clusterrolebindings')).filter(({ roleRef }) => roleRef.name === 'cluster-admin');
-  const subjects = [...bound.flatMap((binding) => binding.subjects.map(({ name }) => name)), 'user-c'];
-  expect((await example('clusterAdmins')).map(({ subject }) => subject).sort()).toEqual(subjects.sort());
+  const subjects: string[] = [...bound.flatMap((binding) => binding.subjects.map(({ name }) => name)), 'user-c'];
+  expect((await example('clusterAdmins')).map(({ subject }): string => subject).sort()).toEqual(subjects.sort());
 });
 
 test('a fleet, and a collection of your own', async () => {

@@ -79,7 +79,7 @@ export function useRoute(): [Route, Navigate] {
   const [route, setRoute] = useState(() => parse(location.hash));
   const router = useMemo(() => {
     let current = route;
-    let timer: number | undefined;
+    let timer: ReturnType<typeof setTimeout> | undefined;
     const flush = (): void => history.replaceState(null, '', format(current));
     const navigate: Navigate = (changes, { replace = false } = {}) => {
       clearTimeout(timer);
