@@ -5,7 +5,7 @@ import { join } from 'node:path';
 import protobuf from 'protobufjs';
 import { root } from './project.js';
 
-const INLINED = /^(commander|zod|rxjs|etcd3|protobufjs|@grpc\/grpc-js)(\/|$)/;
+const INLINED = /^(commander|csv-stringify|zod|rxjs|etcd3|protobufjs|@grpc\/grpc-js)(\/|$)/;
 
 /** gRPC's package definition. The message types are made when first used, which reads and writes of records never do. */
 const LOADER = `

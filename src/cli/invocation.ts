@@ -38,6 +38,8 @@ export class Invocation {
   /** Aborted by Ctrl-C, SIGTERM, SIGHUP or a closed pipe. A command that runs until then returns normally. */
   readonly signal: AbortSignal = this.#stopping.signal;
   readonly #teardown = new Teardown();
+  /** Puts a failure into the terms of the command line. Only a gateway's failures need that. */
+  #reword = (error: unknown): unknown => error;
   #dev: Promise<RunningDev | undefined> | undefined;
 
   constructor(globals: GlobalOptions) {
@@ -54,7 +56,7 @@ export class Invocation {
       await finishOutput();
       this.throwIfFailed();
     } catch (error) {
-      code = report(this.signal.aborted ? this.signal.reason : error);
+      code = report(this.signal.aborted ? this.signal.reason : this.#reword(error));
     }
     await this.#teardown.run().catch((error: unknown) => (code ||= report(error)));
     return code;
@@ -143,7 +145,8 @@ export class Invocation {
   async gateway(cluster?: string): Promise<Client | undefined> {
     if (this.server === undefined) return undefined;
     const { openClient } = await import('./gateway/client.ts');
-    const { client, close } = await openClient(this.server, cluster);
+    const { client, close, reword } = await openClient(this.server, cluster);
+    this.#reword = reword;
     this.defer(close);
     return client;
   }

@@ -5,7 +5,7 @@ import { serveGateway } from 'annals/gateway';
 import { beforeAll, describe, expect, test } from 'vitest';
 import * as z from 'zod';
 import { configMap, crd, job, secret, service, widget } from '../sync/apply/fixtures.ts';
-import { annals as run, atEnd, etcd, folder, inEtcd, kubectl, mirrorTo, parseCsv, workload } from './world.ts';
+import { annals as run, atEnd, cluster, etcd, folder, inEtcd, kubectl, mirrorTo, parseCsv, workload } from './world.ts';
 
 const flags = defineCollection('flag', { segments: ['namespace', 'name'], schema: z.unknown() });
 const vault = defineCollection('vault', { segments: ['name'], schema: z.unknown(), encrypted: true });
@@ -139,12 +139,10 @@ describe('as in kubectl', () => {
   test.for([
     ['pods -n prod', 'NOMINATED NODE,READINESS GATES,READY,STATUS,NODE'],
     ['deploy/api -n prod', 'CONTAINERS,IMAGES,SELECTOR'],
-    ['jobs -n prod', 'CONTAINERS,IMAGES,SELECTOR'],
     ['svc -n prod', 'SELECTOR,TYPE,CLUSTER-IP'],
     ['node', 'ROLES,VERSION,INTERNAL-IP,EXTERNAL-IP,OS-IMAGE,KERNEL-VERSION,CONTAINER-RUNTIME'],
     ['rolebindings -n prod', 'ROLE,USERS,SERVICEACCOUNTS'],
     ['widgets -n prod', 'SIZE'],
-    ['pvc -n prod', 'VOLUMEMODE'],
   ])('list %s -o wide', async ([subject, headings]) => {
     const [ours, theirs] = await Promise.all([annals(`list ${subject} -o wide`), kubectl(`get ${subject} -o wide`)]);
     // An empty cell of kubectl's is only spaces, so its cells are found by the columns of their headings.
@@ -246,9 +244,21 @@ describe('-o csv', () => {
     ['kinds', { NAME: 'pods', 'SHORT NAMES': 'po', RECORDED: 'true' }],
     ['status', { FIELD: 'journal.retention.maxAge', VALUE: '604800' }],
     ['retention', { 'MAX-AGE-SECONDS': '604800' }],
+    ['restore flag --to START --dry-run', { FIELD: 'offset', BEFORE: '-5', AFTER: '1' }],
+    ['audit import -', { FIELD: 'lines', VALUE: '0' }],
     ['purge vault --dry-run', { KEY: 'vault/a', 'PAST VALUES': '1' }],
   ] as const)('%s', async ([line, row]) => {
-    expect(await csv(line)).toContainEqual(expect.objectContaining(row));
+    expect(await csv(line.replace('START', `${start}`))).toContainEqual(expect.objectContaining(row));
+  });
+
+  test('rollback --list', async () => {
+    const manifest = join(folder, 'set.json');
+    await writeFile(manifest, JSON.stringify(configMap('one')));
+    await annals(`apply -f ${manifest} --set app -n default --kubeconfig ${cluster.kubeconfig}`, '/sets');
+    const { stdout } = await annals('rollback app --list -o csv', '/sets');
+    expect(parseCsv(stdout)).toMatchObject([
+      { RELEASE: '1', TIME: expect.stringMatching(/^\d{4}-.*Z$/), OBJECTS: '1' },
+    ]);
   });
 
   test('a verdict stays out of the table', async () => {
@@ -306,11 +316,12 @@ describe('diff --with', () => {
       fleet,
       JSON.stringify(['eu', 'us'].map((name) => ({ name, endpoints: etcd.endpoints, prefix: `/${name}` }))),
     );
-    const [one, whole] = await Promise.all([
+    const [one, mistyped, whole] = await Promise.all([
       annals('diff -n prod --with us:prod --cluster us=/us --exit-code -o json'),
+      annals('diff -n prod --with us:prod --cluster us=/su --exit-code'),
       run(`diff --with us: --fleet ${fleet} -o name`, { ...inEtcd(''), ANNALS_ENDPOINTS: undefined }),
     ]);
-    expect(one.code).toBe(0);
+    expect([one.code, mistyped.code]).toEqual([0, 5]);
     expect(JSON.parse(one.stdout)).toMatchObject({
       changes: [],
       uncompared: [

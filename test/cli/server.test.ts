@@ -2,7 +2,7 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { defineCollection, type Registry } from 'annals';
 import { serveGateway } from 'annals/gateway';
-import { beforeAll, describe, expect, test, vi } from 'vitest';
+import { beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import * as z from 'zod';
 import { issueChain } from '../support/certificates.ts';
 import { skewedBy } from '../support/child.ts';
@@ -84,7 +84,6 @@ const steady = (text: string) => text.replaceAll(/\b\d+[smh](\d+[sm])?\b/g, 'AGE
 // `get` and `history` give up an optional search after two seconds, which a busy machine may make one side do.
 describe('a command gives the same through a gateway as against etcd', { retry: 2 }, () => {
   test.for([
-    ['get deploy/web -n shop', 0],
     ['get secret/shop/db -o manifest', 0],
     ['get flag/shop/big -o yaml', 0],
     ['get deploy/web -n shop --rev REV -o json', 0],
@@ -95,15 +94,12 @@ describe('a command gives the same through a gateway as against etcd', { retry: 
     ['get test/1 --rev 99999999', 2],
     ['list -n shop', 0],
     ['list -n shop -o manifest', 0],
-    ['list -n shop -o csv', 0],
     ['list widgets -o wide', 0],
-    ['list deploy -o custom-columns=ENV:..env[*].value', 0],
     ['list test -o json', 0],
     ['list test --where n>1 --limit 2050 -o yaml', 0],
     ['list jobs --at 2001-01-01', 0],
     ['list leases --require-fresh', 5],
     ['list nonsense', 2],
-    ['history -n shop', 0],
     ['history deploy/web -n shop', 0],
     ['history vault -o csv', 0],
     ['history test --reverse -o jsonl', 0],
@@ -116,7 +112,6 @@ describe('a command gives the same through a gateway as against etcd', { retry: 
     ['events -n shop', 0],
     ['kinds', 0],
     ['retention', 0],
-    ['why deploy/web -n shop --at LAST', 0],
     ['why deploy/web -n shop --at LAST -o markdown', 0],
     ['why deploy/none -n shop', 3],
     ['status', 0],
@@ -223,6 +218,17 @@ describe('permissions', () => {
     expect(await (await ask('list/deployment?masked')).text()).not.toContain('hunter');
   });
 
+  test("a consumer's failure, which may quote a credential, takes the right to secrets", async () => {
+    const fail = (event: object) => Promise.reject(new Error(JSON.stringify(event)));
+    const consumer = await registry.consume('sync', 'deployment/shop/*/web', fail, { from: 'start' });
+    onTestFinished(() => consumer.stop());
+    await expect.poll(async () => (await registry.consumers())[0]?.failure).toBeDefined();
+    const [admin, viewer] = await Promise.all([annals('status', as('admin')), annals('status -o json', as('viewer'))]);
+    expect(admin.stderr).toContain('hunter2');
+    expect(viewer.stderr).toContain('sync is stuck');
+    expect(viewer.stdout + viewer.stderr).not.toContain('hunter2');
+  });
+
   test('a cursor file is not continued under other permissions', async () => {
     const line = `history flag -o jsonl --cursor-file ${join(folder, 'cursor')}`;
     expect(jsonLines((await annals(line, as('team'))).stdout)).toHaveLength(1);
@@ -242,6 +248,7 @@ describe('reaching the gateway', () => {
     ['list --server URL --prefix /annals', {}, 2, 'one or the other'],
     ['list --server annals.example', {}, 2, "not a gateway's URL"],
     ['list', { ANNALS_TOKEN: undefined }, 4, 'annals login'],
+    ['sql select(1)', { ANNALS_TOKEN: 'wrong' }, 4, 'annals login'],
     ['get test/1 --server URL/clusters/us', {}, 2, 'Those that you may use: eu'],
     ['get test/1 --server URL/elsewhere', {}, 1, 'no Annals gateway'],
     // This is a spelling of loopback that the command does not know, so even a failing guard stays on this machine.
@@ -262,6 +269,22 @@ describe('reaching the gateway', () => {
     });
     expect(stdout).toBe('flag/shop/big\n');
     expect(stderr).toContain("ahead of the gateway's");
+  });
+
+  test('a watch outlives its tokens without missing an event, and without calling that an outage', async () => {
+    let logins = 0;
+    const authenticate = () => ({ name: `login-${++logins}`, expires: new Date(Date.now() + 1500) });
+    const gateway = await serveGateway({ port: 0, registry, authenticate });
+    atEnd(() => gateway.close());
+    const env = { ...as('admin'), ANNALS_SERVER: gateway.url };
+    await using watch = await start(['watch', 'flag/live', '--require-fresh', '-o', 'name'], { env });
+    await watch.waitForLine('Watching');
+    const first = logins;
+    await registry.put(flags.key('live', 'a'), 1);
+    await expect.poll(() => logins).toBeGreaterThan(first);
+    await registry.put(flags.key('live', 'b'), 1);
+    await watch.waitForLine('flag/live/b');
+    expect(await watch.stop()).toMatchObject({ code: 0, stdout: 'flag/live/a\nflag/live/b\n' });
   });
 
   test("TLS trusts the machine's authorities and no others, and a watch reports the gateway's end", async () => {

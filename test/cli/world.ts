@@ -17,7 +17,7 @@ vi.setConfig({ testTimeout: 300_000, hookTimeout: 300_000 });
 
 const keyring = generateKey();
 export let etcd: Awaited<ReturnType<typeof startEtcd>>;
-let cluster: ControlPlane;
+export let cluster: ControlPlane;
 export let folder: string;
 let clients: ClientSet;
 const releases: (() => unknown)[] = [];

@@ -60,13 +60,19 @@ export async function compare(cli: Invocation, flags: CompareFlags, path: string
   const comparison = await compareSides(cli, sides, path, flags);
   progress.stop();
 
-  const { changes, same } = comparison;
+  const { changes, same, uncompared } = comparison;
   if (format === 'table') printForPeople(comparison);
   else if (format === 'csv') printAsCsv(comparison);
   else if (format === 'name') for (const { key } of changes) print(safe(key));
   else await printItems(format, changes, comparison);
   if (format === 'table') summarize(comparison);
   warnOfUncompared(comparison);
-  if (changes.length + same === 0) explainEmptiness();
-  return flags.exitCode && changes.length > 0 ? Exit.failed : Exit.done;
+  if (changes.length + same + uncompared.length === 0) {
+    warn(`Neither side has ${path === '' ? 'anything to compare' : `a record that matches ${path}`}.`);
+    explainEmptiness();
+  }
+  if (!flags.exitCode) return Exit.done;
+  if (changes.length > 0) return Exit.failed;
+  // Exiting 0 would tell a script that the sides are alike, when nothing at all is known.
+  return same === 0 && uncompared.length > 0 ? Exit.unavailable : Exit.done;
 }

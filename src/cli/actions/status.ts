@@ -39,7 +39,9 @@ async function printLimited(format: Format, status: Status): Promise<void> {
   });
   printSection(
     ['MAY READ'],
-    caller.paths.map((path) => [path || (caller.namespaces ? 'everything in those namespaces' : 'everything')]),
+    caller.paths
+      .toSorted()
+      .map((path) => [path || (caller.namespaces ? 'everything in those namespaces' : 'everything')]),
   );
   note('The state of etcd, the journal and the consumers is shown only to those who may read every path.');
 }

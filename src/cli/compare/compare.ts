@@ -29,7 +29,7 @@ interface Mismatch {
 export interface Comparison {
   changes: Mismatch[];
   sides: { name: string; rev: number }[];
-  /** How many records are on both sides, and alike in all that could be compared. */
+  /** How many records are known to be the same on both sides. */
   same: number;
   /** The records of which all or a part could not be compared. */
   uncompared: { key: string; reason: string }[];
@@ -114,10 +114,10 @@ export async function compareSides(
       return;
     }
     const fields = fieldsBetween(ours, theirs, renaming);
+    const isWhole = !hasWithheld([ours.value, theirs.value]);
     if (fields.length > 0) result.changes.push({ type: 'changed', key, otherKey: theirs.key, fields });
-    else result.same++;
-    if (hasWithheld([ours.value, theirs.value]))
-      result.uncompared.push({ key, reason: 'the secret values are withheld' });
+    else if (isWhole) result.same++;
+    if (!isWhole) result.uncompared.push({ key, reason: 'the secret values are withheld' });
   }
 
   for (const id of [...new Set([...first.records.keys(), ...second.records.keys()])].sort()) {

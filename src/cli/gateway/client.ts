@@ -4,6 +4,14 @@ import { isLoopbackUrl } from '../../k8s/http/agents.ts';
 import { usageError } from '../exit.ts';
 import { gatewayOf, storedToken } from '../login/tokens.ts';
 import { fetchFor } from './fetch.ts';
+import { reworded } from './translation.ts';
+
+/** A client, with the functions that close its connections and word its failures for the command line. */
+interface OpenClient {
+  client: Client;
+  close: () => void;
+  reword: (error: unknown) => unknown;
+}
 
 /** The header that carries the user's token, if there is one. */
 async function authorizationFor(baseUrl: string): Promise<Record<string, string>> {
@@ -17,7 +25,7 @@ async function authorizationFor(baseUrl: string): Promise<Record<string, string>
 }
 
 /** A client of the gateway at `server`, with the user's token. `cluster` overrides the one in the address. */
-export async function openClient(server: string, cluster?: string): Promise<{ client: Client; close: () => void }> {
+export async function openClient(server: string, cluster?: string): Promise<OpenClient> {
   const baseUrl = gatewayOf(server);
   const url = new URL(server);
   if (url.username || url.password) throw usageError("Leave the user and password out of the gateway's address.");
@@ -26,5 +34,6 @@ export async function openClient(server: string, cluster?: string): Promise<{ cl
   // The client would report a failure here as a gateway that does not answer.
   await headers();
   const { fetch, close } = await fetchFor(url);
-  return { client: createClient({ baseUrl, cluster: cluster ?? named, headers, fetch }), close };
+  const client = createClient({ baseUrl, cluster: cluster ?? named, headers, fetch });
+  return { client, close, reword: (error) => reworded(error, baseUrl) };
 }

@@ -1,10 +1,9 @@
 import { formatWait } from '../../async/index.ts';
 import type { Client } from '../../client/client.ts';
 import { AnnalsError } from '../../errors/index.ts';
-import { markOf } from '../../store/internal.ts';
 import type { Reader } from '../records/reader.ts';
 import { readerThrough } from './reader.ts';
-import { Cursors, reworded } from './translation.ts';
+import { Cursors } from './translation.ts';
 
 /** This is longer than a gateway waits for etcd, so that the gateway's own reason is heard. */
 const FIRST_ANSWER_MS = 20_000;
@@ -27,10 +26,10 @@ export async function connectThrough(client: Client, server: string, signal: Abo
     const time = Date.parse(status.time);
     const agrees = time >= asked - TOLERANCE_MS && time <= Date.now() + TOLERANCE_MS;
     const skew = agrees ? 0 : Date.now() - time;
-    const mark = status.caller.unlimited ? markOf((await client.resolve(options)).cursor) : '';
+    const mark = status.caller.unlimited ? status.caller.mark : '';
     return { reader: readerThrough({ client, server, status, cursors: new Cursors(mark) }, signal), skew };
   } catch (error) {
-    if (!patience.aborted) throw reworded(error, server);
+    if (!patience.aborted) throw error;
     throw new AnnalsError('UNAVAILABLE', `The gateway at ${server} did not answer in ${formatWait(FIRST_ANSWER_MS)}.`);
   }
 }

@@ -1,4 +1,4 @@
-import { type Deferred, deferred, pause, Wakeup } from '../../async/index.ts';
+import { after, type Deferred, deferred, pause, Wakeup } from '../../async/index.ts';
 import type { Client } from '../../client/client.ts';
 import type { WatchOptions } from '../../client/options.ts';
 import type { StateEvent } from '../../client/types.ts';
@@ -9,6 +9,8 @@ import type { WatchListener } from '../records/reader.ts';
 const MOST_WAITING = 1000;
 /** How long the rest of a revision is awaited when only half of a move has come. The rest may not be selected. */
 const OTHER_HALF_MS = 200;
+/** A gateway ends a stream when its token expires. A connection that is back within this time was not lost. */
+const RECONNECT_MS = 3000;
 
 /** Whether the newest revision has a move's delete, and not yet its create. */
 function lacksHalf(events: readonly StateEvent[]): boolean {
@@ -27,15 +29,22 @@ export async function* watchByRevision(
   const arrival = new Wakeup();
   const ended = deferred();
   let room: Deferred<void> | undefined;
+  let cancelLoss: (() => void) | undefined;
   let [isReady, hasEnded, isInState] = [false, false, options.initial === true && options.after === undefined];
   const subscription = client
     .watch(selection, {
       ...options,
       pace: () => (waiting.length < MOST_WAITING ? undefined : (room = deferred()).promise),
       onStatus({ disconnected, since, reason }) {
-        listener.onConnection(disconnected && { since: since!, reason });
-        if (!disconnected && !isReady) listener.onReady();
-        isReady ||= !disconnected;
+        if (disconnected) {
+          cancelLoss ??= after(RECONNECT_MS, () => listener.onConnection({ since: since!, reason }));
+          return;
+        }
+        cancelLoss?.();
+        cancelLoss = undefined;
+        listener.onConnection(undefined);
+        if (!isReady) listener.onReady();
+        isReady = true;
       },
     })
     .subscribe({
@@ -48,6 +57,7 @@ export async function* watchByRevision(
     });
   subscription.add(() => {
     hasEnded = true;
+    cancelLoss?.();
     arrival.wake();
     room?.resolve();
   });
