@@ -8,10 +8,10 @@ const OPTIONS: Options = {
   // Spreadsheets also split at semicolons and tabs, which would let a formula begin in the middle of a cell.
   quoted_match: /[;\t]/,
   cast: {
-    string: (value) => (NEGATIVE_NUMBER.test(value) ? { value, escape_formulas: false } : value),
+    string: (value: string) => (NEGATIVE_NUMBER.test(value) ? { value, escape_formulas: false } : value),
     boolean: String,
-    date: (value) => value.toISOString(),
-    object: (value) => printJson(value) ?? '',
+    date: (value: Date) => value.toISOString(),
+    object: (value: object) => printJson(value) ?? '',
   },
 };
 
