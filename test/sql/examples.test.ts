@@ -56,7 +56,10 @@ async function setStatus(name: string, restarts: number, phase = 'Running') {
     imageID: '',
     ready: true,
     restartCount: own === 'main' ? restarts : 0,
-    state: phase === 'Running' ? { running: { startedAt: `${began.slice(0, 19)}Z` } } : { terminated: { exitCode: 0 } },
+    state:
+      phase === 'Running'
+        ? { running: { startedAt: `${began.slice(0, 19)}Z` } }
+        : { terminated: { exitCode: 0, startedAt: `${began.slice(0, 19)}Z` } },
   });
   const sidecars = spec.initContainers?.filter(({ restartPolicy }) => restartPolicy);
   const status = {
@@ -206,6 +209,9 @@ test('images, now and ever', async () => {
       since: since(image),
     })),
   );
+  expect((await ask("SELECT started FROM containers WHERE name = 'done-1'")).rows).toEqual([
+    { started: `${began.slice(0, 19)}.000Z` },
+  ]);
   expect(await example('imageHistory')).toMatchObject([
     { image: 'nginx:1.19', namespace: NS, pods: 1 },
     { image: 'nginx:1.27', namespace: NS, pods: 2 },

@@ -15,10 +15,10 @@ GROUP BY ALL ORDER BY ALL`,
   },
   imageHistory: {
     question: 'Where did this image ever run?',
-    query: `SELECT c.image, cluster, namespace, count(DISTINCT uid) AS pods, min(time) AS first, max(time) AS last
-FROM (SELECT cluster, namespace, uid, time, coalesce(value, previous) AS pod FROM changes WHERE kind = 'Pod'
-      UNION ALL SELECT cluster, namespace, uid, now(), value FROM records WHERE kind = 'Pod'),
-     unnest(containers_of(pod)) AS found(c)
+    query: `SELECT c.image, cluster, namespace, count(DISTINCT uid) AS pods, min(c.started) AS first, max(time) AS last
+FROM (SELECT cluster, namespace, uid, time, unnest(containers_of(coalesce(value, previous))) AS c
+      FROM changes WHERE kind = 'Pod'
+      UNION ALL SELECT cluster, namespace, uid, now(), unnest(containers_of(value)) FROM records WHERE kind = 'Pod')
 WHERE c.image LIKE '%nginx%' AND c.started IS NOT NULL
 GROUP BY ALL ORDER BY ALL`,
   },

@@ -61,7 +61,7 @@ export const SQL_TABLES = {
       ['memory_request', 'BIGINT', 'In bytes. Null if none is set'],
       ['memory_limit', 'BIGINT', 'In bytes. Null if none is set'],
       ['restarts', 'BIGINT', 'For a pod: how often the container has restarted'],
-      ['started', TIME, 'For a pod: since when the container has been running. Null if it is not'],
+      ['started', TIME, 'For a pod: when the container last started. Null if it never has'],
       ['node', TEXT, "The pod's node"],
       ['phase', TEXT, "The pod's phase, such as Running"],
       ['created', TIME, 'When the pod or workload was created'],

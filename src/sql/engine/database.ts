@@ -9,8 +9,8 @@ import {
 } from '@duckdb/node-api';
 import { MACROS } from './macros.ts';
 
-/** Each thread holds a decoded row group of values, so more of them would eat the query's memory. */
-const MOST_THREADS = 4;
+/** A thread that parses a row group of pods needs about a third of this, and the rest is for the query's own state. */
+const BYTES_A_THREAD = 300 * 2 ** 20;
 /** The share of the process's memory that DuckDB may plan with. The rest is Node's, and what DuckDB does not count. */
 const PLANNED_SHARE = 0.6;
 
@@ -36,7 +36,7 @@ export class Database {
       enable_external_file_cache: 'false',
       temp_directory: '',
       memory_limit: `${Math.round(memoryBytes * PLANNED_SHARE)}B`,
-      threads: String(Math.min(availableParallelism(), MOST_THREADS)),
+      threads: String(Math.min(availableParallelism(), Math.floor(memoryBytes / BYTES_A_THREAD) || 1)),
       ...settings,
     });
     const database = new Database(instance, await instance.connect());

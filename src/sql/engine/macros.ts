@@ -5,7 +5,8 @@ const CONTAINERS = [
   { name: 'VARCHAR', image: 'VARCHAR', restartPolicy: 'VARCHAR', resources: { requests: AMOUNTS, limits: AMOUNTS } },
 ];
 const POD_SPEC = { containers: CONTAINERS, initContainers: CONTAINERS, ephemeralContainers: CONTAINERS };
-const STATUSES = [{ name: 'VARCHAR', restartCount: 'BIGINT', state: { running: { startedAt: 'TIMESTAMPTZ' } } }];
+const STATE = { running: { startedAt: 'TIMESTAMPTZ' }, terminated: { startedAt: 'TIMESTAMPTZ' } };
+const STATUSES = [{ name: 'VARCHAR', restartCount: 'BIGINT', state: STATE, lastState: STATE }];
 
 /** The fields that are read of a pod or a workload. DuckDB parses a value once for all of them. */
 const OBJECT = JSON.stringify({
@@ -38,7 +39,9 @@ function containersIn(list: keyof typeof POD_SPEC, statuses: string, role: strin
       container: c.name, role: ${role}, image: c.image,
       cpu_request: ${cores('requests')}, cpu_limit: ${cores('limits')},
       memory_request: ${bytes('requests')}, memory_limit: ${bytes('limits')},
-      restarts: (${status}).restartCount, started: (${status}).state.running.startedAt
+      restarts: (${status}).restartCount,
+      started: list_transform([${status}], lambda s: coalesce(
+        s.state.running.startedAt, s.state.terminated.startedAt, s.lastState.terminated.startedAt))[1]
     })`;
 }
 

@@ -52,8 +52,10 @@ export class PartMaker {
       FROM (${rows.join(' UNION ALL ')}) LEFT JOIN named USING (key, rev) ${within})`;
     const locked = (['value', 'previous'] as const).filter((name) => recipe[name] && !recipe.hiddenRoots);
     const columns = [...columnsOf(recipe.table, recipe), ...locked.map((name) => `locked_${name}`)];
+    // A query's threads each hold a whole row group, and parsing its JSON takes several times its size.
+    const groupSize = recipe.value || recipe.previous ? '2MB' : '32MB';
     await database.run(`COPY (${rowsFrom(source, recipe.table, columns)}) TO ${literal(target)}
-      (FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE_BYTES '16MB')`);
+      (FORMAT parquet, COMPRESSION zstd, COMPRESSION_LEVEL 1, ROW_GROUP_SIZE_BYTES '${groupSize}')`);
   }
 
   close(): void {
