@@ -36,6 +36,7 @@ const ON_ETCD = {
 
 const ON_NODE = {
   'HTTP, TLS and fetch': [
+    'test/cli/notify.test.ts',
     'test/client/client.test.ts',
     'test/deploy/certificates.test.ts',
     'test/gateway/access.test.ts',

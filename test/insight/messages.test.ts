@@ -106,6 +106,9 @@ describe.concurrent('changes', () => {
     for (const path of ['config/shop/settings', API, 'secret/shop/db', 'namespace/shop']) await shop.delete(path);
     later(60);
     expect(await titles()).toEqual(['namespace/shop was deleted by an unknown author']);
+    await shop.config({});
+    await shop.delete('config/shop/settings');
+    expect((await titles()).at(-1)).toBe('configmap/settings in shop was deleted by an unknown author');
   });
 
   test('become a summary in a flood, and never make more than the limit in a minute', async ({ expect, registry }) => {
@@ -173,6 +176,7 @@ describe.concurrent('changes', () => {
     const messages = await told();
     expect(messages.map(({ type }) => type)).toEqual([...Array(10).fill('change'), 'unwell']);
     expect(JSON.stringify(messages)).not.toContain('hunter2');
+    expect(messages[5]!.details[0]).toBe('env DB_PASSWORD of api: <withheld> → <withheld>');
     const keyless = await open();
     const unreadable = await previewed(keyless, 0, { selection: 'flag/sealed' });
     expect(unreadable.map(({ details }) => details)).toEqual(Array(2).fill(['written, but the value cannot be read']));

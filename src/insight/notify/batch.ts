@@ -81,6 +81,9 @@ export class Batcher {
       if (event.type === 'gap') this.#addGap(event);
       else if (event.type === 'invalid') this.#addUnreadable(event);
       else this.#addEvent(event);
+      if (event.type === 'delete' && event.key.startsWith('namespace/')) {
+        this.memory.closing = this.memory.closing.filter((name) => name !== event.name);
+      }
     }
     return true;
   }
@@ -108,9 +111,7 @@ export class Batcher {
     if (!isSelected(key) || (query && ![value, previous].some((each) => each !== undefined && query(each)))) return;
     if (by === undefined && release === undefined && isCluster(event)) return;
     const change = changeOf(event);
-    if (!change) return;
-    const goesWithNamespace = this.#followNamespace(event, change);
-    if (!wants(change.type) || goesWithNamespace) return;
+    if (!change || !wants(change.type) || this.#goesWithNamespace(change)) return;
     const mayBeNamed = cause === 'mirror' && !event.user && !event.inferred && release === undefined;
     if (mayBeNamed && this.#present.expectsNames) this.#open(this.batch?.last).nameless = clock;
     if (by === undefined ? isConsequence(event) : !isDoneBy(event, by) && !this.#releases.isBy(release, by)) return;
@@ -118,15 +119,12 @@ export class Batcher {
     else this.#releases.addChange(release, change, clock);
   }
 
-  /** Notes which namespaces are being deleted. Returns whether this change is the delete of something in one of them. */
-  #followNamespace({ key, type, name, owner }: Event, change: NotifiedChange): boolean {
+  /** Whether a change is the delete of something in a namespace whose own deletion has been told. */
+  #goesWithNamespace({ key, type, object }: NotifiedChange): boolean {
+    if (type !== 'delete' || !object) return false;
     const { memory } = this;
-    if (owner !== 'mirror') return false;
-    if (!key.startsWith('namespace/'))
-      return change.type === 'delete' && memory.closing.includes(change.object?.namespace ?? '');
-    const others = memory.closing.filter((namespace) => namespace !== name);
-    memory.closing = change.type === 'delete' && type === 'update' ? [...others, name].slice(-MOST_CLOSING) : others;
-    return false;
+    if (key.startsWith('namespace/')) memory.closing = [...memory.closing, object.name].slice(-MOST_CLOSING);
+    return object.namespace !== undefined && memory.closing.includes(object.namespace);
   }
 
   #addUnreadable(marker: InvalidMarker): void {

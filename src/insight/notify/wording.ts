@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { ObjectName } from '../../events/index.ts';
 import { excerpt } from '../../kinds/excerpts.ts';
-import { describeObject } from '../../kinds/index.ts';
+import { describeObject, PLACEHOLDER, WITHHELD } from '../../kinds/index.ts';
 import { parseJson, printJson } from '../../text/index.ts';
 import type { Notification, NotifySettings } from './types.ts';
 
@@ -66,7 +66,8 @@ export function finish({ identity, route, ...draft }: Draft, { name, page }: Not
     details: draft.details.slice(0, MOST_DETAILS).map(asLine),
     link: page && linkTo(page, route),
   };
-  const copy = parseJson(printJson(message)) as Notification;
+  // A placeholder's tag means nothing to a reader, and that of an encrypted credential is derived from it.
+  const copy = parseJson(printJson(message).replaceAll(PLACEHOLDER, WITHHELD)) as Notification;
   while (Buffer.byteLength(printJson(copy)) > MOST_BYTES && shrink(copy));
   return copy;
 }
