@@ -176,7 +176,10 @@ describe.concurrent('the command', () => {
 });
 
 describe.concurrent('delivery', () => {
-  test('honours Retry-After, and keeps its order through outages', async ({ expect, registry, receiver }) => {
+  test('honours Retry-After, and keeps its order through outages', async ({ expect, open, receiver }) => {
+    const logged: string[] = [];
+    const error = ({ message }: any) => void logged.push(message);
+    const registry = await open({ logger: { debug() {}, info() {}, warn() {}, error } });
     const answers = [
       [429, { 'retry-after': '2' }],
       [429, {}],
@@ -190,9 +193,7 @@ describe.concurrent('delivery', () => {
     };
     await notifier(registry, receiver);
     await create(registry, 'a', 'b');
-    await expect
-      .poll(async () => (await registry.status()).warnings.join())
-      .toContain('answered 429, and asked for a wait of 2 s');
+    await expect.poll(() => logged[0]).toBe('The receiver answered 429, and asked for a wait of 2 s.');
     await create(registry, 'c');
     await expect.poll(() => receiver.titles).toEqual(created('a', 'a', 'a', 'a', 'a', 'b', 'c'));
     const [first, second, third] = receiver.requests.map(({ at }) => at);
