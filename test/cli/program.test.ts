@@ -15,7 +15,7 @@ async function shell(script: string, env: NodeJS.ProcessEnv) {
 describe.concurrent('the program', () => {
   test('has examples and a place in the reference for each command and option', async () => {
     const docs = await Promise.all(
-      ['cli', 'apply', 'mirror', 'http'].map((name) =>
+      ['cli', 'apply', 'mirror', 'http', 'access'].map((name) =>
         readFile(new URL(`../../docs/${name}.md`, import.meta.url), 'utf8'),
       ),
     );

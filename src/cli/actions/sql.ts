@@ -112,6 +112,8 @@ async function throughGateway(cli: Invocation, text: string, options: SqlFlags):
   if ((timeout ?? maxRows ?? maxMemory) !== undefined) {
     throw usageError('A gateway has limits of its own. Leave out --timeout, --max-rows and --max-memory.');
   }
+  // This corrects a point such as `10m` by the gateway's clock.
+  if ([at, since, until].some((point) => point instanceof Date)) await cli.reader();
   const client = (await cli.gateway())!;
   using _ = new Progress('Running the query');
   return await client.sql(text, { at, since, until, secrets, timeZone: localZone(), signal: cli.signal });
