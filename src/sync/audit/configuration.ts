@@ -21,6 +21,8 @@ const NOISE = {
 const REVIEW_GROUPS = ['authentication.k8s.io', 'authorization.k8s.io'];
 const WRITES = ['create', 'update', 'patch', 'delete', 'deletecollection'];
 const SERVICE_HOST = /^([^.]+)\.([^.]+)\.svc(\.|$)/;
+/** What Kubernetes takes as a segment of the path of a webhook's Service. */
+const SERVICE_PATH_SEGMENT = /^(?=.{1,253}$)[a-z\d]([a-z\d-]*[a-z\d])?(\.[a-z\d]([a-z\d-]*[a-z\d])?)*$/;
 
 function urlOf({ url, secret }: ReceiverAddress, route: 'audit' | 'admission'): URL {
   checkSecret(secret);
@@ -43,6 +45,10 @@ export function webhookConfiguration(address: ReceiverAddress & { namespace?: st
   const { namespace = serviceNamespace, ca } = address;
   if (namespace !== undefined && !NAMESPACE_NAME.test(namespace)) {
     throw new AnnalsError('INVALID', `${JSON.stringify(namespace)} cannot be a namespace's name.`);
+  }
+  if (name && address.secret && !SERVICE_PATH_SEGMENT.test(address.secret)) {
+    const rule = 'In the address of a Service, Kubernetes takes only small letters, digits and inner dashes';
+    throw new AnnalsError('INVALID', `${rule}. Make the secret with \`openssl rand -hex 24\`.`);
   }
   const service = { name, namespace: serviceNamespace, port: Number(url.port || 443), path: url.pathname };
   const noise = Object.entries(NOISE).flatMap(([group, resources]) =>
