@@ -1,3 +1,4 @@
+# The mirror alone, for an etcd that you run. The Helm chart in chart/ installs everything.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -32,6 +32,7 @@ const ON_ETCD = {
   'learners, and what later versions of etcd answer': ['test/store/learners.test.ts', 'test/store/later-etcd.test.ts'],
   'imports into another etcd': ['test/store/transfer.test.ts'],
   "the server's flags, and members that fail": ['test/local/etcd.test.ts', 'test/robustness/store.test.ts'],
+  'the flags and probes that the chart gives it, which also tries the other Helm': ['test/deploy/chart.test.ts'],
 };
 
 const ON_NODE = {

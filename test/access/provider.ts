@@ -30,7 +30,10 @@ export async function startProvider() {
         client_id: CLIENT.clientId,
         client_secret: CLIENT.clientSecret,
         application_type: 'native',
-        redirect_uris: ['http://127.0.0.1/auth/callback', 'https://annals.example.com/ops/auth/callback'],
+        redirect_uris: [
+          'http://127.0.0.1/auth/callback',
+          ...['', '/ops'].map((path) => `https://annals.example.com${path}/auth/callback`),
+        ],
         grant_types: grants,
       },
       {

@@ -3,10 +3,12 @@ import { cp, mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/pr
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
 import { findRunningDev } from '../../src/local/dev/running.ts';
 import { startEtcd } from '../../src/local/etcd/start.ts';
+import { CLIENT, signIn, startProvider } from '../access/provider.ts';
+import { helm } from '../deploy/helm.ts';
 import { Child, type ChildOptions } from '../support/child.ts';
 import { isolated } from '../support/cli.ts';
 
@@ -14,6 +16,8 @@ const root = fileURLToPath(new URL('../..', import.meta.url));
 const tool = (name: string) => join(root, 'node_modules/.bin', name);
 const scratch = await mkdtemp(join(tmpdir(), 'annals-package-'));
 const tarball = join(scratch, `annals-${manifest.version}.tgz`);
+const NPM_FLAGS = ['--engine-strict', '--prefer-offline', '--no-audit', '--no-fund'];
+const COUNT = ['sql', 'select count(*) from records'];
 
 /** Each has a program of its name in programs/. */
 const entryPoints = Object.keys(manifest.exports)
@@ -27,6 +31,46 @@ async function output(program: string, args: string[], options: ChildOptions) {
   return stdout;
 }
 
+/** Makes a project, and installs packages in it. */
+async function install(cwd: string, ...packages: string[]) {
+  await mkdir(cwd);
+  await writeFile(join(cwd, 'package.json'), JSON.stringify({ private: true, type: 'module' }));
+  await output('npm', ['install', ...packages, ...NPM_FLAGS], { cwd });
+}
+
+/** Does what an installation does with the command in `cwd`: an archive, sign-in, `--server` and notifications. */
+async function useAsAnInstallation(cwd: string, endpoints: readonly string[]) {
+  const command = join(cwd, 'node_modules/.bin/annals');
+  const env = { ANNALS_ENDPOINTS: endpoints.join(','), ANNALS_CACHE_DIR: join(cwd, 'cache') };
+  const annals = (...args: string[]) => output(command, args, { cwd, env });
+  await annals('archive', 'init', 'history');
+  await annals('put', 'test/greeting', '"hello"');
+  expect(await annals('archive', 'flush')).toContain('1 change');
+  expect(await annals('notify', 'trial', 'test', '--dry-run')).toContain('greeting');
+
+  const provider = await startProvider();
+  onTestFinished(provider.stop);
+  provider.addPerson('ada', 'staff');
+  await writeFile(join(cwd, 'rules.yaml'), '- group: staff\n');
+  const flags = ['--tokens', 'rules.yaml', '--oidc-issuer', provider.issuer, '--oidc-client-id', CLIENT.clientId];
+  const secret = { ANNALS_OIDC_CLIENT_SECRET: CLIENT.clientSecret };
+  await using gateway = new Child(
+    command,
+    ['serve', '--listen', '0', ...flags],
+    isolated({ cwd, env: { ...env, ...secret } }),
+  );
+  const [url] = /http:\S+\d/.exec(await gateway.waitForLine('Serving'))!;
+  const answer = await fetch(`${url}/v1/kv/test/greeting`, { headers: await signIn(url, 'ada') });
+  expect(await answer.json()).toMatchObject({ value: 'hello' });
+  const token = { ANNALS_TOKEN: await provider.jwt({ groups: ['staff'] }) };
+  expect(await output(command, ['--server', url, 'history', 'test'], { cwd, env: token })).toContain('test/greeting');
+
+  expect(await helm(['template', 'annals', join(cwd, 'node_modules/annals/deploy/chart')])).toContain(
+    'kind: StatefulSet',
+  );
+  return { command, env, annals };
+}
+
 beforeAll(() => output('npm', ['pack', '--pack-destination', scratch], { cwd: root }));
 afterAll(() => rm(scratch, { recursive: true, force: true }));
 
@@ -36,6 +80,18 @@ test('publint finds nothing', async () => {
 
 test('the types of every entry point resolve, in Node and in bundlers', async () => {
   expect(await output(tool('attw'), [tarball, '--profile', 'esm-only'], { cwd: scratch })).toContain('annals/client');
+});
+
+test('without the optional parts everything works but SQL, which says what to install', async () => {
+  const cwd = join(scratch, 'lean');
+  await install(cwd, tarball, '--omit=optional');
+  await using etcd = await startEtcd();
+  const { command, env, annals } = await useAsAnInstallation(cwd, etcd.endpoints);
+  const { code, stderr } = await new Child(command, COUNT, isolated({ cwd, env })).exited;
+  const advice = `npm install @duckdb/node-api@${manifest.optionalDependencies['@duckdb/node-api']}`;
+  expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringContaining(advice) });
+  await output('npm', [...advice.split(' ').slice(1), ...NPM_FLAGS], { cwd });
+  expect(await annals(...COUNT)).toMatch(/^ *1$/m);
 });
 
 describe.for([
@@ -62,12 +118,8 @@ describe.for([
   }
 
   beforeAll(async () => {
-    await mkdir(cwd);
-    await writeFile(join(cwd, 'package.json'), JSON.stringify({ private: true, type: 'module' }));
+    await install(cwd, address, `@types/node@${manifest.devDependencies['@types/node']}`);
     await cp(new URL('programs', import.meta.url), cwd, { recursive: true });
-    const nodeTypes = `@types/node@${manifest.devDependencies['@types/node']}`;
-    const flags = ['--engine-strict', '--prefer-offline', '--no-audit', '--no-fund'];
-    await output('npm', ['install', address, nodeTypes, ...flags], { cwd });
   });
 
   test('it holds the build, and no sources or tests', async () => {
@@ -109,9 +161,13 @@ describe.for([
     expect(JSON.parse(await annals('archive', 'flush', '-o', 'json'))).toMatchObject({ changes: 2 });
     expect(await annals('archive', 'recover', 'archive', '--prefix', '/again')).toContain('1 record and 2 changes');
     // The worker loads its S3 client from a chunk, which a directory does not need.
-    expect(await readdir(join(cwd, 'node_modules/annals/dist/archive-worker'))).toContainEqual(
-      expect.stringMatching(/^s3-/),
-    );
+    expect(await readdir(join(cwd, 'node_modules/annals/dist/workers'))).toContainEqual(expect.stringMatching(/^s3-/));
+  });
+
+  test('the chart, sign-in, notifications and SQL work', async () => {
+    await using etcd = await startEtcd();
+    const { annals } = await useAsAnInstallation(cwd, etcd.endpoints);
+    expect(await annals(...COUNT)).toMatch(/^ *1$/m);
   });
 
   test('CommonJS can require every entry point', async () => {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { examples, lazily, wholeNumber } from '../define.ts';
+import { examples, lazily, size, wholeNumber } from '../define.ts';
 
 const LOCATION = 'a directory, or s3://BUCKET/PATH with the usual AWS_* settings';
 
@@ -43,6 +43,7 @@ export function defineArchive(program: Command): void {
         'at every start. It waits for as long as etcd or the location cannot be used, and says why.',
     )
     .argument('<location>', LOCATION)
+    .option('--archive-max-bytes <size>', "a new archive's limit, as for `retention`", size)
     .addHelpText('after', examples({ 'archive init /archive/history': "In a pod's init container" }))
     .action(lazily(async () => (await import('../actions/archive/init.ts')).init));
   archive

@@ -17,13 +17,15 @@ interface Started {
   archive: string | null;
 }
 
-export async function init(cli: Invocation, _options: object, typed: string): Promise<void> {
+export async function init(cli: Invocation, limits: { archiveMaxBytes?: number }, typed: string): Promise<void> {
   const location = parseLocation(typed);
   const format = cli.format('table', 'json', 'jsonl', 'yaml');
   const outcome = await keepTrying(cli, async (registry) => {
     const found = await startedState(registry, cli.signal);
     if (found) return { ...found, isNew: false };
     await registry.journal.setArchive(location, { signal: cli.signal });
+    const { archiveMaxBytes } = limits;
+    if (archiveMaxBytes !== undefined) await registry.journal.setRetention({ archiveMaxBytes });
     return { archive: location, isNew: true };
   });
   if (format !== 'table') return printData(format, outcome);
