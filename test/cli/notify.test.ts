@@ -1,11 +1,18 @@
 // How `annals notify` delivers, against a receiver on loopback. Slack itself is not tested.
 import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import { mkdtemp, readFile, rm } from 'node:fs/promises';
+import { createServer } from 'node:http';
+import { type AddressInfo, connect } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import type { Registry } from 'annals';
 import { type CloudEvent, HTTP } from 'cloudevents';
 import { Webhook as Verifier } from 'standardwebhooks';
 import { describe } from 'vitest';
 import { type NotifierOptions, startNotifier } from '../../src/insight/notify/notifier.ts';
-import { formatFor, Webhook } from '../../src/insight/notify/webhook.ts';
+import { formatFor } from '../../src/insight/notify/webhook.ts';
+import { issueChain } from '../support/certificates.ts';
 import { run, start } from '../support/cli.ts';
 import { Receiver } from '../support/receiver.ts';
 import { compact, test as base } from '../support/registry.ts';
@@ -28,13 +35,13 @@ async function create(registry: Registry, ...names: string[]) {
 }
 
 /** A replica in this process, which ends with its connection. */
-function notifier(registry: Registry, { url }: Receiver, options: Partial<NotifierOptions> = {}) {
+async function notifier(registry: Registry, receiver: Receiver, options: Partial<NotifierOptions> = {}) {
   const { signal } = new AbortController();
   return startNotifier(registry, {
     name: 'ops',
     selection: '',
     wait: 100,
-    webhook: new Webhook({ url }),
+    webhook: await receiver.webhook(),
     signal,
     ...options,
   });
@@ -128,6 +135,53 @@ describe.concurrent('the command', () => {
     await expect.poll(() => receiver.titles).toEqual(created('a', 'b', 'b', 'c', 'd'));
     expect(receiver.requests[2]!.text).toBe(receiver.requests[1]!.text);
     expect(new Set(receiver.requests.map(({ headers }) => headers['webhook-id'])).size).toBe(4);
+  });
+
+  test("posts through HTTPS_PROXY with the machine's authorities, and drops nothing while either refuses", async ({
+    expect,
+    onTestFinished,
+    registry,
+    env,
+  }) => {
+    const folder = await mkdtemp(join(tmpdir(), 'annals-notify-'));
+    onTestFinished(() => rm(folder, { recursive: true }));
+    await issueChain(folder);
+    const [cert, key] = await Promise.all(['crt', 'key'].map((end) => readFile(join(folder, `server.${end}`))));
+    await using receiver = await new Receiver({ cert: cert!, key: key! }).start();
+    // The answer is not read, however long it is.
+    receiver.answer = (_, response) => response.end('x'.repeat(200_000));
+    const tunnels: unknown[] = [];
+    const proxy = createServer().on('connect', ({ url, headers }, socket) => {
+      socket.on('error', () => {});
+      if (tunnels.push(`${url} ${headers['proxy-authorization']}`) === 1) return socket.end('HTTP/1.1 403 No\r\n\r\n');
+      socket.write('HTTP/1.1 200 OK\r\n\r\n');
+      const onward = connect(Number(new URL(receiver.url).port), '127.0.0.1').on('error', () => {});
+      return socket.pipe(onward).pipe(socket);
+    });
+    await once(proxy.listen(0, '127.0.0.1'), 'listening');
+    onTestFinished(() => void proxy.close());
+    const trusting = (name: string) =>
+      start(['notify', 'ops', '--wait', '0.1'], {
+        env: {
+          ...env,
+          ANNALS_NOTIFY_URL: 'https://annals.test/T0KEN',
+          HTTPS_PROXY: `http://bot:T0KEN@127.0.0.1:${(proxy.address() as AddressInfo).port}`,
+          SSL_CERT_FILE: join(folder, `${name}.crt`),
+        },
+      });
+
+    await using wary = await trusting('stranger');
+    await wary.waitForLine('begins at the present');
+    await create(registry, 'a', 'b');
+    await wary.waitForLine('cannot be reached through the proxy, which answered 403.');
+    await wary.waitForLine("To trust its certificate's authority, set SSL_CERT_FILE.");
+    expect((await wary.stop('SIGTERM')).stderr).not.toMatch(/T0KEN|annals\.test/);
+    expect(receiver.requests).toEqual([]);
+
+    await using child = await trusting('root');
+    await expect.poll(() => receiver.titles).toEqual(created('a', 'b'));
+    expect(new Set(tunnels)).toEqual(new Set([`annals.test:443 Basic ${btoa('bot:T0KEN')}`]));
+    expect((await child.stop('SIGTERM')).code).toBe(0);
   });
 
   test('with --dry-run prints what it would have posted, and posts and stores nothing', async ({
@@ -231,7 +285,7 @@ describe.concurrent('delivery', () => {
   });
 
   test('to Slack is at most one message a second', async ({ expect, registry, receiver }) => {
-    await notifier(registry, receiver, { webhook: new Webhook({ url: receiver.url, format: 'slack' }) });
+    await notifier(registry, receiver, { webhook: await receiver.webhook('slack') });
     await create(registry, 'a', 'b');
     await expect.poll(() => receiver.requests.map(({ body }) => body.text)).toEqual(created('a', 'b'));
     expect(receiver.requests[1]!.at - receiver.requests[0]!.at).toBeGreaterThan(990);

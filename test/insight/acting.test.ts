@@ -4,7 +4,6 @@ import { filter, type Registry } from 'annals';
 import { apply, parseManifests } from 'annals/sync';
 import { describe } from 'vitest';
 import { startNotifier } from '../../src/insight/notify/notifier.ts';
-import { Webhook } from '../../src/insight/notify/webhook.ts';
 import { startScript } from '../support/cli.ts';
 import { Receiver } from '../support/receiver.ts';
 import { configMap, servers, service } from '../sync/mirror/support.ts';
@@ -15,7 +14,7 @@ useStage();
 /** Posts the messages about a stage's namespace to a new receiver, until the test ends. */
 async function listen(stage: Stage, registry: Registry = stage.registry, wait = 1500) {
   const receiver = await new Receiver().start();
-  const webhook = new Webhook({ url: receiver.url });
+  const webhook = await receiver.webhook();
   const { signal } = new AbortController();
   const running = await startNotifier(registry, {
     name: stage.ns,

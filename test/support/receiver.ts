@@ -1,6 +1,10 @@
 import { once } from 'node:events';
-import { createServer, type IncomingHttpHeaders, type ServerResponse } from 'node:http';
+import { createServer, type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from 'node:http';
+import https from 'node:https';
 import type { AddressInfo } from 'node:net';
+import { fetchFor } from '../../src/cli/gateway/fetch.ts';
+import type { NotifyFormat } from '../../src/insight/notify/formats.ts';
+import { Webhook } from '../../src/insight/notify/webhook.ts';
 
 export interface Received {
   path: string;
@@ -16,7 +20,14 @@ export class Receiver {
   /** Answers a request. The default is 200. */
   answer: (request: Received, response: ServerResponse) => unknown = (_, response) => response.end('ok');
   #port = 0;
-  readonly #server = createServer((request, response) => {
+  readonly #server;
+
+  /** With a certificate, it speaks HTTPS. */
+  constructor(tls?: { cert: Buffer; key: Buffer }) {
+    this.#server = (tls ? https.createServer(tls) : createServer()).on('request', this.#receive.bind(this));
+  }
+
+  #receive(request: IncomingMessage, response: ServerResponse) {
     let text = '';
     request.setEncoding('utf8').on('data', (part: string) => (text += part));
     request.on('end', () => {
@@ -30,11 +41,16 @@ export class Receiver {
       this.requests.push(received);
       this.answer(received, response);
     });
-  });
+  }
 
   /** Its path stands for the secret part of a real URL. */
   get url() {
     return `http://127.0.0.1:${this.#port}/hooks/T0KEN-in-the-url`;
+  }
+
+  /** A webhook that posts here as the command does. */
+  async webhook(format?: NotifyFormat) {
+    return new Webhook({ url: this.url, format, transport: await fetchFor(new URL(this.url)) });
   }
 
   /** The titles of the CloudEvents so far. */

@@ -6,11 +6,12 @@ import { publishActivity, publishTries } from '../../insight/notify/metrics.ts';
 import { type NotifierOptions, startNotifier } from '../../insight/notify/notifier.ts';
 import { resolveSettings } from '../../insight/notify/settings.ts';
 import type { Notification, NotifyOptions } from '../../insight/notify/types.ts';
-import { formatFor, Webhook } from '../../insight/notify/webhook.ts';
+import { formatFor, parseWebhookUrl, Webhook } from '../../insight/notify/webhook.ts';
 import { parsePoint, type Point } from '../../query/index.ts';
 import type { Registry } from '../../store/index.ts';
 import type { Address } from '../commands/serve.ts';
 import { usageError } from '../exit.ts';
+import { fetchFor } from '../gateway/fetch.ts';
 import type { Invocation } from '../invocation.ts';
 import { checkCoverage } from '../records/coverage.ts';
 import { readerOf } from '../records/reader.ts';
@@ -42,13 +43,10 @@ export async function notify(cli: Invocation, flags: NotifyFlags, name: string, 
   if (url === undefined)
     throw usageError('Say where to post, with --to URL or in ANNALS_NOTIFY_URL. Or try --dry-run.');
   if (cli.globals.output) throw usageError('-o is for --dry-run. To choose what is posted, use --format.');
-  return post(
-    cli,
-    flags,
-    options,
-    path,
-    new Webhook({ url, format: flags.format, secret: process.env.ANNALS_NOTIFY_SECRET }),
-  );
+  const transport = await fetchFor(parseWebhookUrl(url));
+  cli.defer(transport.close);
+  const webhook = new Webhook({ url, transport, format: flags.format, secret: process.env.ANNALS_NOTIFY_SECRET });
+  return post(cli, flags, options, path, webhook);
 }
 
 /** Reads the path, and says what of it is not recorded. */

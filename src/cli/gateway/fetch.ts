@@ -13,6 +13,7 @@ const WITHOUT_BODY = [204, 205, 304];
 export interface ServerFetch {
   fetch: (url: string, init: RequestInit) => Promise<Response>;
   close: () => void;
+  isProxied: boolean;
 }
 
 /**
@@ -38,5 +39,5 @@ export async function fetchFor(server: URL): Promise<ServerFetch> {
     response.resume();
     return new Response(null, init);
   }
-  return { fetch, close: () => agent.destroy() };
+  return { fetch, close: () => agent.destroy(), isProxied: proxy !== undefined };
 }

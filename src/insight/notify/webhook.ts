@@ -1,5 +1,5 @@
 import { createHmac } from 'node:crypto';
-import { formatWait, parseRetryAfter, sleep } from '../../async/index.ts';
+import { abortable, formatWait, parseRetryAfter, sleep } from '../../async/index.ts';
 import { AnnalsError } from '../../errors/index.ts';
 import { printJson } from '../../text/index.ts';
 import { FORMATS, type NotifyFormat, type Sender } from './formats.ts';
@@ -12,18 +12,25 @@ const ANSWER_MS = 15_000;
 const PACE_MS = 1000;
 const LONGEST_RETRY_AFTER_MS = 3_600_000;
 const SHORTEST_KEY = 24;
-/** The statuses below 500 with which a receiver asks for another try. */
-const TRY_AGAIN = new Set([408, 425, 429]);
+/** The statuses below 500 with which a receiver asks for another try. A 407 is a proxy's, and refuses no message. */
+const TRY_AGAIN = new Set([407, 408, 425, 429]);
+
+/** The way to a receiver. Its `fetch` must not follow a redirect. */
+interface Transport {
+  fetch: (url: string, init: RequestInit) => Promise<Response>;
+  isProxied: boolean;
+}
 
 export interface WebhookOptions {
   url: string;
+  transport: Transport;
   /** Default: `slack` for Slack's own URLs, and otherwise `json`. */
   format?: NotifyFormat | undefined;
   /** One or more secrets of Standard Webhooks, separated by spaces or commas. Each message is signed with all of them. */
   secret?: string | undefined;
 }
 
-function parseUrl(text: string): URL {
+export function parseWebhookUrl(text: string): URL {
   const url = URL.parse(text);
   if (url && /^https?:$/.test(url.protocol)) return url;
   throw new AnnalsError(
@@ -48,30 +55,35 @@ export function formatFor({ url, format }: Partial<WebhookOptions>): NotifyForma
   return format ?? (/^hooks\.slack(-gov)?\.com$/.test(URL.parse(url ?? '')?.hostname ?? '') ? 'slack' : 'json');
 }
 
-/** Why a request got no answer, by the system's code alone. The error's message may name the host. */
-function describeFault(error: unknown): string {
-  const { name, cause } = error as { name?: string; cause?: { code?: unknown; message?: unknown } };
-  if (name === 'TimeoutError') return `did not answer within ${formatWait(ANSWER_MS)}`;
-  if (cause?.message === 'bad port') return 'is on a port that the Fetch standard blocks';
-  return `cannot be reached${typeof cause?.code === 'string' ? ` (${cause.code})` : ''}`;
+/** Why a request got no answer, by a code alone. The error's message may name the host. */
+function describeFault(error: unknown, { isProxied }: Transport): string {
+  const { code, message } = error as { code?: unknown; message?: string };
+  const fault = `cannot be reached${isProxied ? ' through the proxy' : ''}`;
+  const refusal = /^Bad response: (\d+)$/.exec(message ?? '')?.[1];
+  if (refusal) return `${fault}, which answered ${refusal}`;
+  if (typeof code !== 'string') return fault;
+  const isUntrusted = /SELF_SIGNED|^UNABLE_TO_(GET_ISSUER|VERIFY)/.test(code);
+  return `${fault} (${code})${isUntrusted ? ". To trust its certificate's authority, set SSL_CERT_FILE" : ''}`;
 }
 
 /** Posts messages to one URL. */
 export class Webhook {
   readonly format: NotifyFormat;
   readonly #url: URL;
+  readonly #transport: Transport;
   readonly #headers: Record<string, string>;
   readonly #keys: Buffer[];
   /** No request is sent before this value of `performance.now()`. */
   #notBefore = 0;
 
   constructor(options: WebhookOptions) {
-    const url = (this.#url = parseUrl(options.url));
+    const url = (this.#url = parseWebhookUrl(options.url));
+    this.#transport = options.transport;
     this.format = formatFor(options);
     const secrets = this.format === 'json' ? (options.secret?.match(/[^\s,]+/g) ?? []) : [];
     this.#keys = secrets.map(parseKey);
-    this.#headers = { 'content-type': FORMATS[this.format].contentType, 'user-agent': 'annals' };
-    // fetch refuses a URL with a password, in an error that quotes it.
+    this.#headers = { 'content-type': FORMATS[this.format].contentType };
+    // The password leaves the URL, which an HTTP proxy may log.
     if (url.username || url.password) {
       this.#headers.authorization = `Basic ${Buffer.from(unescape(`${url.username}:${url.password}`), 'latin1').toString('base64')}`;
       url.username = url.password = '';
@@ -94,15 +106,14 @@ export class Webhook {
   async post(message: Notification, sender: Sender): Promise<string | undefined> {
     const body = printJson(FORMATS[this.format].bodyOf(message, sender));
     const headers = { ...this.#headers, ...(this.format === 'json' && this.#signingHeaders(message.id, body)) };
-    const request = {
-      method: 'POST',
-      headers,
-      body,
-      redirect: 'manual',
-      signal: AbortSignal.timeout(ANSWER_MS),
-    } as const;
-    const response = await fetch(this.#url, request).catch((error: unknown) => {
-      throw new AnnalsError('UNAVAILABLE', `The receiver ${describeFault(error)}.`);
+    const signal = AbortSignal.timeout(ANSWER_MS);
+    const answer = this.#transport.fetch(this.#url.href, { method: 'POST', headers, body, signal });
+    // A request that waits for a proxy's tunnel does not heed its signal.
+    const response = await abortable(answer, signal).catch((error: unknown) => {
+      const fault = signal.aborted
+        ? `did not answer within ${formatWait(ANSWER_MS)}`
+        : describeFault(error, this.#transport);
+      throw new AnnalsError('UNAVAILABLE', `The receiver ${fault}.`);
     });
     await response.body?.cancel().catch(() => {});
     const { ok, status } = response;

@@ -52,7 +52,7 @@ export async function createAgent(
   if (!proxy) return secure ? new https.Agent(options) : new http.Agent(options);
   const url = proxy.includes('://') ? proxy : `http://${proxy}`;
   if (!/^(https?|socks5h?):/.test(url) || !URL.canParse(url)) {
-    throw new AnnalsError('INVALID', 'The proxy for Kubernetes must be an http, https or socks5 URL.');
+    throw new AnnalsError('INVALID', 'The proxy must be an http, https or socks5 URL.');
   }
   if (url.startsWith('socks')) {
     const { SocksProxyAgent } = await import('socks-proxy-agent');
