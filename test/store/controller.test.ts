@@ -399,6 +399,32 @@ describe.concurrent('replicas', () => {
     await expect.poll(() => statusOf(registry)).toMatchObject({ failing: 1 });
     expect(await etcd.etcdctl('get', '--prefix', prefix)).not.toContain('hunter2');
   });
+
+  test('so is a failure on decrypted credentials, in a controller or a consumer', async ({
+    expect,
+    etcd,
+    prefix,
+    open,
+  }) => {
+    const logged: unknown[] = [];
+    const note = (facts: object) => void logged.push(facts);
+    const keyed = await open({ keyring: generateKey(), logger: { debug() {}, info() {}, warn: note, error: note } });
+    const keyless = await open();
+    const fail = (given: any) => Promise.reject(new Error(`bad ${given.value.url}`));
+    await keyed.controller('keyed', 'test', fail, { related: [{ selection: 'test', affects: fail }] });
+    await keyed.consume('keyed', 'test', fail);
+    await keyless.controller('keyless', 'test', fail);
+    await expect.poll(async () => (await statusOf(keyed))?.leader).toBeDefined();
+    const concealed = { shown: { url: 'db://app:<encrypted:1>@db' } };
+    await keyed.transaction((tx) => tx.put('test/db', { url: 'db://app:hunter2@db' }, { concealed }));
+
+    const withheld = { message: expect.stringContaining('a record with encrypted credentials') };
+    await expect
+      .poll(() => keyed.controllers())
+      .toMatchObject([{ failures: [withheld] }, { failures: [{ message: 'bad db://app:<encrypted:1>@db' }] }]);
+    await expect.poll(() => keyed.consumers()).toMatchObject([{ failure: withheld }]);
+    expect(JSON.stringify(logged) + (await etcd.etcdctl('get', '--prefix', prefix))).not.toContain('hunter2');
+  });
 });
 
 test('an expiry that the journal infers again after a restart is reconciled once', async ({

@@ -3,6 +3,7 @@ import { hasCode, messageOf } from '../../../errors/index.ts';
 import { isChange, type StreamEvent } from '../../../events/index.ts';
 import { limits } from '../../core/limits.ts';
 import type { Logger } from '../../core/options.ts';
+import { failureMessage } from '../failure-message.ts';
 import type { BookmarkWriter, ConsumerFailure } from './bookmark.ts';
 
 /** How failures are retried and reported. */
@@ -18,8 +19,7 @@ export class EventFailed extends Error {
   readonly event: StreamEvent;
 
   constructor(event: StreamEvent, cause: unknown) {
-    // What was thrown may quote the value.
-    super(isChange(event) && event.encrypted ? 'It failed on an encrypted record.' : messageOf(cause), { cause });
+    super(failureMessage(cause, isChange(event) ? event : undefined), { cause });
     this.event = event;
   }
 }

@@ -2,6 +2,7 @@ import { keepRunning } from '../../../async/index.ts';
 import { messageOf } from '../../../errors/index.ts';
 import { isChange, type StateEvent } from '../../../events/index.ts';
 import { Selector } from '../../core/selector.ts';
+import { failureMessage } from '../failure-message.ts';
 import type { LiveParts } from '../parts.ts';
 import type { ObjectTable } from './objects.ts';
 import type { WorkQueue } from './queue.ts';
@@ -38,7 +39,7 @@ export function followRelated(parts: Needs, related: Related, target: Target): P
         if (event.previous !== undefined) await queueAffected(event.key, event.previous);
         if (event.value !== undefined) await queueAffected(event.key, event.value);
       } catch (thrown) {
-        const error = event.encrypted ? 'It failed on an encrypted record.' : messageOf(thrown);
+        const error = failureMessage(thrown, event);
         parts.logger.error({ controller, key: event.key, error }, 'affects failed, so every object is reconciled');
         queueAll();
       }

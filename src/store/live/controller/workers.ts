@@ -5,6 +5,7 @@ import type { Entry } from '../../../events/index.ts';
 import type { ControllerMeter } from '../../core/controller-meter.ts';
 import { limits } from '../../core/limits.ts';
 import type { Fence } from '../../core/options.ts';
+import { failureMessage } from '../failure-message.ts';
 import type { LiveParts } from '../parts.ts';
 import { type EntryReader, READ_AHEAD } from './entries.ts';
 import type { KnownObject, ObjectTable } from './objects.ts';
@@ -119,10 +120,7 @@ export class Workers {
   #report(id: string, attempts: number, entry: Entry | undefined, error: unknown): number {
     const { logger, clock } = this.#parts;
     const { name: controller, options } = this.#setup;
-    // What was thrown may quote the value, and the message is stored in the clear.
-    const message = entry?.encrypted
-      ? 'It failed on an encrypted record.'
-      : messageOf(error).slice(0, limits.textLength);
+    const message = failureMessage(error, entry).slice(0, limits.textLength);
     const failure = { id, time: clock.iso(), message, attempts };
     this.failures.set(id, failure);
     logger.error({ controller, id, attempts, error: message }, 'Reconciling an object failed, and will be tried again');
