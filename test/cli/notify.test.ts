@@ -101,7 +101,7 @@ describe.concurrent('the command', () => {
     await create(registry, 'unheard');
     await child.waitForLine('The receiver cannot be reached');
     const status = await run(['status'], { env });
-    expect(status.stdout).toMatch(/ops +notifier .*The receiver cannot be reached \(ECONNREFUSED\)/);
+    expect(status.stdout).toMatch(/ops +notifier +\* .*The receiver cannot be reached \(ECONNREFUSED\)/);
     const { code, stdout, stderr } = await child.stop('SIGTERM');
     expect(code).toBe(0);
     const everything = [

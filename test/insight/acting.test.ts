@@ -118,7 +118,9 @@ describe.concurrent('on a cluster', () => {
       );
     await (await control()).stop();
     await mirror.stop();
-    await expect.poll(() => receiver.titles).toEqual(['The mirror is blind, so no news is not good news']);
+    await expect
+      .poll(() => receiver.titles)
+      .toEqual(['Annals is blind to the cluster, so changes and failures may go unreported']);
     expect(receiver.requests[0]!.body.data.details[0]).toMatch(
       /^Changes to config.* since .* may be missing: the mirror is not running\.$/,
     );
@@ -132,7 +134,7 @@ describe.concurrent('on a cluster', () => {
 
     await stage.mirror(scope, servers.clients, registry);
     await expect.poll(() => calls.toSorted()).toEqual(['a exists', 'b gone']);
-    await expect.poll(() => receiver.titles).toContain('The mirror sees again');
+    await expect.poll(() => receiver.titles).toContain('Annals sees the cluster again');
     expect(receiver.titles).toContainEqual(expect.stringContaining(`configmap/b in ${stage.ns} was deleted`));
   });
 

@@ -11,6 +11,7 @@ import { API, crashed, HOUR, MINUTE, RUNNING, Shop } from './shop.ts';
 
 const EDIT = { manager: 'kubectl-edit' };
 const flags = defineCollection('flag', { segments: ['name'], schema: z.unknown() });
+const tokens = defineCollection('api-token', { segments: ['name'], schema: z.string() });
 
 /** The messages since a revision. The journal is sealed first, which makes it much quicker to read. */
 async function previewed(registry: Registry, since: number, options: Partial<NotifyOptions> = {}) {
@@ -166,7 +167,9 @@ describe.concurrent('changes', () => {
       await shop.put('secret/shop/db', 'Secret', { data: { [secret]: secret } }, EDIT, { encrypt: true });
       await registry.put(flags.key('sealed'), { [secret]: secret }, { encrypt: true });
       await registry.put(flags.key('db'), { password: secret, url: `postgres://app:${secret}@db/x` });
-      await registry.put(flags.key('api-token'), secret);
+      await registry.put(flags.key('api-token'), secret, { reason: `now postgres://app:${secret}@db/x` });
+      await registry.put(flags.key('passwords'), [secret]);
+      await registry.put(tokens.key('stripe'), secret);
       later(120);
     }
     await shop.pod('one', crashed('Error', 1, 'cannot log in with hunter2-new'), {
@@ -174,9 +177,11 @@ describe.concurrent('changes', () => {
     });
     later(60);
     const messages = await told();
-    expect(messages.map(({ type }) => type)).toEqual([...Array(10).fill('change'), 'unwell']);
+    expect(messages.map(({ type }) => type)).toEqual([...Array(14).fill('change'), 'unwell']);
     expect(JSON.stringify(messages)).not.toContain('hunter2');
-    expect(messages[5]!.details[0]).toBe('env DB_PASSWORD of api: <withheld> → <withheld>');
+    expect(messages[7]!.details[0]).toBe('env DB_PASSWORD of api: a credential → another (withheld)');
+    expect(messages[10]!.details).toContain('url: a credential → another (withheld)');
+    expect(messages[11]!.details).toContain('Reason: now postgres://app:<withheld>@db/x');
     const keyless = await open();
     const unreadable = await previewed(keyless, 0, { selection: 'flag/sealed' });
     expect(unreadable.map(({ details }) => details)).toEqual(Array(2).fill(['written, but the value cannot be read']));

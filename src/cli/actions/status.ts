@@ -161,7 +161,7 @@ function consumerRow({ name, kind, paths, leader, lag, failure, dropped }: Consu
   return [
     name,
     kind,
-    paths.join(', '),
+    describePaths(paths),
     leader,
     behind && behind + age,
     failure ? { text: failure.message, style: 'red' } : dropped && `${count(dropped.count, 'message')} refused`,
@@ -171,5 +171,10 @@ function consumerRow({ name, kind, paths, leader, lag, failure, dropped }: Consu
 function controllerRow({ name, paths, leader, objects, waiting, failing, paused }: ControllerStatus): Cell[] {
   const failures: Cell = failing > 0 ? { text: String(failing), style: 'red' } : 0;
   // Nobody counts what waits while no replica runs.
-  return [name, paths.join(', '), leader, objects, leader && waiting, failures, leader && paused];
+  return [name, describePaths(paths), leader, objects, leader && waiting, failures, leader && paused];
+}
+
+/** The empty path selects every record. */
+function describePaths(paths: readonly string[]): string {
+  return paths.map((path) => path || '*').join(', ');
 }

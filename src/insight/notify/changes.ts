@@ -6,6 +6,7 @@ import {
   isEventPath,
   isPerson,
   listAt,
+  mask,
   maskPair,
   objectNameOf,
   startsRollout,
@@ -32,16 +33,20 @@ export function isFiling(event: Event): boolean {
 
 /** The registry keeps a service's own records as they are given. A message goes further, so their passwords are masked. */
 function masked(event: Event): Event {
-  const { type, owner, name, previous, value } = event;
+  const { type, owner, key } = event;
+  let { previous, value } = event;
   if (type !== 'update' || owner === 'mirror' || previous === undefined) return event;
-  // A record that is a single string has only its name to say what it is.
-  const isText = typeof previous === 'string' || typeof value === 'string';
-  if (!isText) {
-    const [before, after] = maskPair(previous, value, builtInRule);
-    return { ...event, previous: before, value: after };
+  // A string or a list has only its path to say what it is, as in `api-token/stripe`. Any segment may say so.
+  for (const name of key.split('/')) {
+    const [before, after] = maskPair({ [name]: previous }, { [name]: value }, builtInRule);
+    [previous, value] = [before[name], after[name]];
   }
-  const [before, after] = maskPair({ [name]: previous }, { [name]: value }, builtInRule);
-  return { ...event, previous: before[name], value: after[name] };
+  return { ...event, previous, value };
+}
+
+/** The reason that a writer gave, cut short and without any credential that it quotes. */
+export function shownReason(reason: string): string {
+  return excerpt(mask({ reason }, builtInRule).reason, TEXT_LENGTH);
 }
 
 function objectOf(key: string): Pick<NotifiedChange, 'object'> {
@@ -63,7 +68,7 @@ export function changeOf(event: Event): NotifiedChange | undefined {
     summary: cause === 'expiry' ? 'expired' : excerpt(summary, TEXT_LENGTH),
     changes: changes.slice(0, MOST_FIELDS).map((field) => ({ ...field, field: excerpt(field.field, TEXT_LENGTH) })),
     ...(omitted > 0 && { omittedChanges: omitted }),
-    ...(reason && { reason: excerpt(reason, TEXT_LENGTH) }),
+    ...(reason && { reason: shownReason(reason) }),
     ...(cause === 'expiry' && { expired: true }),
     ...(startsRollout(event) && { rollout: true }),
   };

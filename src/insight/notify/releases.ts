@@ -1,6 +1,6 @@
 import type { Event } from '../../events/index.ts';
-import { excerpt } from '../../kinds/excerpts.ts';
 import { textAt } from '../../kinds/index.ts';
+import { shownReason } from './changes.ts';
 import { addTo, emptyTally, type Tally } from './tally.ts';
 import type { NotifiedChange } from './types.ts';
 
@@ -56,7 +56,7 @@ export class ReleaseTracker {
       status,
       actor,
       user: textAt(value, 'user') || undefined,
-      reason: reason && excerpt(reason, 400),
+      reason: reason && shownReason(reason),
     });
   }
 

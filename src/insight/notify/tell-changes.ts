@@ -1,4 +1,5 @@
-import { creditOf, describeFieldBriefly } from '../../kinds/index.ts';
+import type { FieldDifference } from '../../events/index.ts';
+import { creditOf, describeFieldBriefly, PLACEHOLDER, WITHHELD } from '../../kinds/index.ts';
 import { iso, MINUTE } from '../read/history-source.ts';
 import type { Batch } from './batch.ts';
 import type { Memory } from './memory.ts';
@@ -9,11 +10,21 @@ import { counted, type Draft, formatTime, nameOf } from './wording.ts';
 
 const MOST_LISTED = 10;
 
+/** Placeholders lose their tags in a message, so a text in which only a credential changed would read `A → A`. */
+function describeField(difference: FieldDifference): string {
+  const { field, before, after } = difference;
+  const [old, next] = [before, after].map((side) => typeof side === 'string' && side.replaceAll(PLACEHOLDER, WITHHELD));
+  if (!old || old !== next || before === after) return describeFieldBriefly(difference);
+  // A question mark ends the tag if the mirror was down, and cannot tell whether the credential changed.
+  const perhaps = (after as string).includes('?>') ? 'perhaps ' : '';
+  return describeFieldBriefly({ field, before: 'a credential', after: `${perhaps}another (withheld)` });
+}
+
 function changeMessage(change: NotifiedChange): Draft {
   const { key, rev, time, type, changes, omittedChanges, summary, reason, rollout, expired, interval } = change;
   const what = expired ? 'expired' : `was ${VERBS[type]} ${creditOf({ ...change, interval: undefined })}`;
   const details = [
-    ...(changes.length === 0 && type === 'update' ? [summary] : changes.map(describeFieldBriefly)),
+    ...(changes.length === 0 && type === 'update' ? [summary] : changes.map(describeField)),
     omittedChanges && `and ${counted(omittedChanges, 'more field')}`,
     rollout && 'This starts a rollout.',
     reason && `Reason: ${reason}`,

@@ -43,7 +43,7 @@ export function gapMessage(gaps: readonly Gap[], seesAgain = false): Draft {
     type: seesAgain ? 'sighted' : 'blind',
     identity: [from, to, paths],
     time: to,
-    title: seesAgain ? 'The mirror sees again' : 'Annals was blind for a time, so some changes may be missing',
+    title: seesAgain ? 'Annals sees the cluster again' : 'Annals was blind for a time, so some changes may be missing',
     ...contentOf(gaps),
   };
 }
@@ -70,11 +70,14 @@ export function tellGaps(ended: readonly Gap[], open: readonly Gap[], isSteady: 
   const identity = [blind?.digest, blind?.from, digest, from];
   if (from === undefined) {
     const details = [`It had been blind since ${formatTime(blind!.from)}.`];
-    return [...messages, { type: 'sighted', identity, time: iso(clock), title: 'The mirror sees again', details }];
+    return [
+      ...messages,
+      { type: 'sighted', identity, time: iso(clock), title: 'Annals sees the cluster again', details },
+    ];
   }
   const title =
     count < (blind?.count ?? 0)
-      ? 'The mirror sees more, but is still partly blind'
-      : 'The mirror is blind, so no news is not good news';
+      ? 'Annals sees more of the cluster, but is still partly blind'
+      : 'Annals is blind to the cluster, so changes and failures may go unreported';
   return [...messages, { type: 'blind', identity, time: blind ? iso(clock) : from, title, ...contentOf(open) }];
 }
