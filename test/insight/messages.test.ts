@@ -303,6 +303,33 @@ describe.concurrent('health', () => {
     expect(await types()).toBe('unwell recovered unwell recovered unwell');
   });
 
+  test.for([
+    ['selector', 'endpoints'],
+    ['endpoints', 'selector'],
+  ] as const)(
+    'of a Service is told if the mirror records its %s before its %s',
+    async (order, { expect, registry }) => {
+      const { shop, later, told } = await story(registry);
+      const write = {
+        selector: (isRight: boolean) =>
+          shop.put('service/shop/web', 'Service', { spec: { selector: { app: isRight ? 'web' : 'wbe' } } }, EDIT),
+        endpoints: (isRight: boolean) =>
+          shop.put('endpoint/shop/web', 'Endpoints', { endpoints: isRight ? [{ addresses: ['10.0.0.1'] }] : [] }),
+      };
+      for (const isRight of [true, false, true]) {
+        for (const part of order) await write[part](isRight);
+        later(HOUR / 1000);
+      }
+      // A Service that is scaled to zero is not unwell.
+      await write.endpoints(false);
+      later(HOUR / 1000);
+      expect((await told({ types: ['health'] })).map(({ type, subject }) => `${type} ${subject}`)).toEqual([
+        'unwell service/shop/web',
+        'recovered service/shop/web',
+      ]);
+    },
+  );
+
   test('that was bad before the start is told only when all of it is good', async ({ expect, registry }) => {
     const shop = await new Shop(registry).open();
     await Promise.all(['one', 'two'].map((name) => shop.pod(name, crashed())));

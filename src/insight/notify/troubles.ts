@@ -44,7 +44,7 @@ export interface Turn {
 
 export interface TroubleMemory {
   troubles: Map<string, Trouble>;
-  /** When each object's recovery was told, and when each Service's selector was changed, for the last ten minutes. */
+  /** When each object's recovery was told, and each Service's selector changed or endpoints lost, for ten minutes. */
   recent: Map<string, number>;
 }
 
@@ -52,6 +52,8 @@ export interface TroubleMemory {
 const HAS_HEALTH = /^(deployment|pod|volume|endpoint|node\/status|resource)\/(?!ReplicaSet\.apps\/)/;
 const MOST_TROUBLES = 10_000;
 const MOST_PODS = 10;
+/** How much later than its effect the mirror may record a change. */
+const OUT_OF_ORDER_MS = 60_000;
 /** Due times are rounded up to this, so that troubles which began together are looked at together. */
 const TICK_MS = 100;
 
@@ -111,10 +113,8 @@ export class TroubleTracker {
   add(event: Event, now: number): void {
     const { key, type, value, previous } = event;
     const { troubles, recent } = this.#memory;
-    const selectorOf = (service: unknown): unknown => fieldAt(service, 'spec.selector');
-    if (key.startsWith('service/') && type === 'update' && !isSameJson(selectorOf(previous), selectorOf(value))) {
-      recent.set(key, now);
-    }
+    if (key.startsWith('service/') && type === 'update') this.#addService(event, now);
+    if (key.startsWith('endpoint/')) this.#addEndpoints(event, now);
     if (!HAS_HEALTH.test(key) || isEventPath(key) || isFirstSeen(event)) return;
     if (type === 'create' && isFiling(event)) return;
     const id = subjectOf(key);
@@ -158,6 +158,35 @@ export class TroubleTracker {
       }
     }
     return turns;
+  }
+
+  /** Notes when a Service lost its last endpoint. By itself that is no trouble, because it may be scaled to zero. */
+  #addEndpoints({ key, value, previous }: Event, now: number): void {
+    if (judge(key, value).level !== 'bad') this.#memory.recent.delete(key);
+    else if (judge(key, previous).level === 'ok') this.#memory.recent.set(key, now);
+  }
+
+  /** The mirror watches each kind apart, so it may record the loss of endpoints before the selector that caused it. */
+  #addService(event: Event, now: number): void {
+    const { key, rev, value, previous } = event;
+    const { troubles, recent } = this.#memory;
+    if (isSameJson(fieldAt(previous, 'spec.selector'), fieldAt(value, 'spec.selector'))) return;
+    recent.set(key, now);
+    const lost = recent.get(key.replace(/^service/, 'endpoint')) ?? -Infinity;
+    if (now - lost > OUT_OF_ORDER_MS || troubles.has(key) || troubles.size >= MOST_TROUBLES) return;
+    const trouble: Trouble = {
+      since: lost,
+      rev,
+      own: 'failed',
+      pods: [],
+      health: endpointHealth(undefined).health,
+      failedAt: now,
+      changedAt: now,
+      wasWell: true,
+      isChosen: this.#meetsQuery(event),
+    };
+    troubles.set(key, trouble);
+    this.#schedule(key, trouble);
   }
 
   /** A pod that is read only to explain its workload does not decide whether that workload meets the query. */
