@@ -11,6 +11,10 @@ const INPUT_FILES = ['package.json', 'package-lock.json', 'tsconfig.json'];
 
 /** Builds the library, the command line and the dashboard into dist. Types are checked by `npm run typecheck`. */
 export async function build() {
+  // npm passes -g on to the install with which it prepares a clone, and the clone then gets no dependencies.
+  if (process.env.npm_config_global === 'true' && !existsSync(join(root, 'node_modules'))) {
+    throw new Error('npm cannot build Annals under -g. Run `npm pack ADDRESS`, and install that tarball with -g.');
+  }
   const inputs = fingerprint();
   rmSync(join(root, STAMP), { force: true });
   rmSync(DIST, { recursive: true, force: true });

@@ -85,6 +85,15 @@ groups:
         annotations:
           summary: 'The consumer {{ $labels.consumer }} keeps failing.'
 
+      - alert: AnnalsNotificationsRefused
+        expr: |
+          sum by (namespace, prefix, notifier) (
+            increase(annals_notify_posts_total{job=~".*annals.*",result="refused"}[1h])
+          ) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: 'Messages of the notifier {{ $labels.notifier }} are refused, and dropped.'
+
   # Leave this group out unless `annals audit serve` runs.
   - name: annals-names
     rules:

@@ -156,6 +156,21 @@ tests:
           - exp_labels: { namespace: annals, prefix: /annals, consumer: billing, severity: warning }
             exp_annotations: { summary: 'The consumer billing keeps failing.' }
 
+  - name: a post that is tried again is no fault, but one that is dropped is
+    interval: 1m
+    input_series:
+      - series: 'annals_notify_posts_total{namespace="annals",job="annals-notify-shop",prefix="/annals",notifier="shop",result="failed"}'
+        values: '0+1x30'
+      - series: 'annals_notify_posts_total{namespace="annals",job="annals-notify-shop",prefix="/annals",notifier="shop",result="refused"}'
+        values: '0x20 1x10'
+    alert_rule_test:
+      - { alertname: AnnalsNotificationsRefused, eval_time: 20m }
+      - alertname: AnnalsNotificationsRefused
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { namespace: annals, prefix: /annals, notifier: shop, severity: warning }
+            exp_annotations: { summary: 'Messages of the notifier shop are refused, and dropped.' }
+
   - name: a restart of the receiver is no fault, but an outage is
     interval: 1m
     input_series:

@@ -302,7 +302,7 @@ test('the ServiceMonitor leads to every metric that the alerts use', async () =>
 
 test('uninstalling deletes no history and no key, and a new install goes on with them', async () => {
   const { pods } = world;
-  await annals('archive', 'flush');
+  const { timeline } = JSON.parse(await annals('archive', 'flush', '-o', 'json'));
   await world.release(['uninstall', 'annals']);
   await pods.sync();
   const left = (kind: string) => pods.all(kind).map(({ metadata }) => metadata.name);
@@ -317,7 +317,12 @@ test('uninstalling deletes no history and no key, and a new install goes on with
   ).not.toContain('annals');
 
   await world.deploy('install', { mirror: { replicas: 1 } });
+  await annals('verify');
   expect(secrets()).toEqual(made.secrets);
   expect([(await changesTo('settings')).length, await storedPassword()]).toEqual([1, PASSWORD]);
-  expect((await status()).journal.archive.changes).toBeGreaterThan(0);
+  expect(await status()).toMatchObject({ journal: { archive: { timeline } }, consumers: [{ name: 'shop' }] });
+
+  // These values have no notifier, and its lag would grow for ever.
+  expect(await annals('forget', 'shop')).toContain('Forgot shop');
+  expect((await status()).consumers).toEqual([]);
 });

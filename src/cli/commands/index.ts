@@ -8,7 +8,7 @@ import { defineDemo } from './demo.ts';
 import { defineDev } from './dev.ts';
 import { defineKeygen } from './keygen.ts';
 import { defineLogin, defineLogout } from './login.ts';
-import { defineCompact, defineRetention, defineStatus } from './maintain.ts';
+import { defineCompact, defineForget, defineRetention, defineStatus } from './maintain.ts';
 import { defineMirror } from './mirror.ts';
 import { defineNotify } from './notify.ts';
 import { defineEvents, defineGet, defineHistory, defineKinds, defineList, defineWatch } from './read.ts';
@@ -53,6 +53,7 @@ export const commands: Record<string, ((program: Command) => void)[]> = {
     defineRetention,
     defineArchive,
     defineCompact,
+    defineForget,
     defineKeygen,
     defineCompletion,
   ],

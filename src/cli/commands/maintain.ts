@@ -39,6 +39,19 @@ export function defineStatus(program: Command): void {
     .action(lazily(async () => (await import('../actions/status.ts')).status));
 }
 
+export function defineForget(program: Command): void {
+  program
+    .command('forget')
+    .summary('forget a consumer or a notifier that no longer runs')
+    .description(
+      'Delete the stored place of a consumer, projection or notifier that no longer runs, so that `status` and the ' +
+        'alerts stop reporting its lag. No record changes.',
+    )
+    .argument('<name>', 'its name, as `status` shows it')
+    .addHelpText('after', examples({ 'forget shop': 'After the notifier shop was retired' }))
+    .action(lazily(async () => (await import('../actions/forget.ts')).forget));
+}
+
 export function defineCompact(program: Command): void {
   program
     .command('compact')
