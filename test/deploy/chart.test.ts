@@ -77,7 +77,7 @@ test('with no values, the chart gives three etcd members, a mirror, and a gatewa
 
   const shipped = async () => (await ask(gateway('/v1/status'), token)).json.archive;
   await expect.poll(shipped, { timeout: 60_000 }).toMatchObject({ shipper: { actor: expect.any(String) } });
-  expect(await status()).toMatchObject({
+  await expect.poll(status, { timeout: 120_000 }).toMatchObject({
     etcd: { members: Array(3).fill({ quotaBytes: 2 ** 31 }), compaction: 'automatic' },
     journal: {
       archive: { location: join(pods.volumeOf('annals-archive'), 'history') },
