@@ -34,7 +34,7 @@ export { areTextFiles, changedLines } from './excerpts.ts';
 export { describeField, describeFieldBriefly, isWithheldChange } from './field-text.ts';
 export { healthFields, healthOf, isUnwell, LEVELS, replicasOf, worse } from './health.ts';
 export { anyHomeOf, companionOf, recordIdOf, movesWithin } from './identity.ts';
-export { isJsonPath, valuesAt } from './json-path.ts';
+export { isJsonPath, LONGEST_JSON_PATH, valuesAt } from './json-path.ts';
 export { applicablePart, isAggregatedRole, isServerAnnotation } from './manifest.ts';
 export { joinHalves, type JoinedDifference, joinMovedDifferences, joinMoves, movableUidOf } from './moves.ts';
 export {

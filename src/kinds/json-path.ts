@@ -11,10 +11,13 @@ const STEP = new RegExp(
     String.raw`\[(?<index>-?\d+|)\]`,
     String.raw`\[(?<every>\*)\]`,
     String.raw`\[(?<from>-?\d+|):(?<to>-?\d+|)\]`,
-    String.raw`\[\?\(@(?<field>[^\s=!<>]*?)\s*(?:(?<operator>[=!<>]=|[<>])\s*(?<operand>.*?))?\s*\)\]`,
+    String.raw`\[\?\(@(?<field>[^\s=!<>]*?)\s*(?:(?<operator>[=!<>]=|[<>])(?<operand>.*?))?\)\]`,
   ].join('|'),
-  'gy',
+  'gsy',
 );
+
+/** The most characters of a JSONPath. A path is parsed again for each row of a table. */
+export const LONGEST_JSON_PATH = 4096;
 
 /** The parts of one step, under the names that {@link STEP} gives them. */
 type Step = Partial<Record<string, string>>;
@@ -44,7 +47,7 @@ function withDescendants(value: unknown): unknown[] {
 function passes(item: unknown, { field = '', operator, operand = '' }: Step): boolean {
   const [found] = valuesAt(item, field);
   if (found === undefined || !operator) return found !== undefined;
-  const wanted = operand.replace(/^(["'])(.*)\1$/, '$2');
+  const wanted = operand.trim().replace(/^(["'])(.*)\1$/, '$2');
   if (typeof found === 'number' || typeof found === 'bigint') return HOLDS[operator]!(compareNumbers(found, wanted));
   return HOLDS[operator]!(textOf(found) === wanted ? 0 : textOf(found) < wanted ? -1 : 1);
 }
@@ -64,6 +67,7 @@ function follow(value: unknown, step: Step): unknown[] {
 
 /** Undefined for a path that is not understood. Each further `..` would multiply the work, so only one is allowed. */
 function stepsOf(path: string): Step[] | undefined {
+  if (path.length > LONGEST_JSON_PATH) return undefined;
   const matches = [...path.matchAll(STEP)];
   if (matches.map(([text]) => text).join('') !== path || path.split('..').length > 2) return undefined;
   return matches.map(({ groups }) => groups!);

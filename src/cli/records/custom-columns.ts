@@ -1,5 +1,6 @@
 import type { Entry } from '../../client/types.ts';
-import { authorOf, isJsonPath, valuesAt } from '../../kinds/index.ts';
+import { AnnalsError } from '../../errors/index.ts';
+import { authorOf, isJsonPath, LONGEST_JSON_PATH, valuesAt } from '../../kinds/index.ts';
 import { isFields, printJson } from '../../text/index.ts';
 import { usageError } from '../exit.ts';
 import { secrecyOf, withoutSecretValues } from './fields.ts';
@@ -26,6 +27,9 @@ export interface CustomColumn {
 /** Parses `HEADING:PATH,…`. As in kubectl, a path may have braces around it, and may lack its first dot. */
 export function parseCustomColumns(spec: string): CustomColumn[] {
   if (spec === '') throw usageError(`Name the columns, ${EXAMPLE}.`);
+  if (spec.length > LONGEST_JSON_PATH) {
+    throw new AnnalsError('TOO_LARGE', `Custom columns may have ${LONGEST_JSON_PATH} characters in all.`);
+  }
   return spec.split(SEPARATOR).map((part) => {
     const [, heading, typed] = /^([^:]*):(.+)$/s.exec(part) ?? [];
     if (heading === undefined) throw usageError(`${JSON.stringify(part)} is not HEADING:PATH. Write it ${EXAMPLE}.`);

@@ -29,6 +29,12 @@ export function wordAt(value: unknown, path: string, longest = LONGEST.text): st
   return typeof found === 'string' && found !== '' && found.length <= longest ? found : undefined;
 }
 
+/** The number at a dotted path, which an export may have written as text. Undefined if there is none. */
+export function numberAt(value: unknown, path: string): number | undefined {
+  const found = fieldAt(value, path);
+  return typeof found === 'number' || typeof found === 'string' ? Number(found) : undefined;
+}
+
 /** The name in a `UserInfo`. One that is too long is cut, since dropping it could leave another user as the author. */
 export function nameIn(info: unknown): string | undefined {
   const name = wordAt(info, 'username', Infinity);

@@ -1,5 +1,15 @@
 import { fieldAt, type Fields, isFields } from '../../text/index.ts';
-import { actionOf, type Arrival, asksForDryRun, idAt, nameIn, userOf, withConsequence, wordAt } from './arrival.ts';
+import {
+  actionOf,
+  type Arrival,
+  asksForDryRun,
+  idAt,
+  nameIn,
+  numberAt,
+  userOf,
+  withConsequence,
+  wordAt,
+} from './arrival.ts';
 
 const VERBS = new Map<unknown, Arrival['verb']>([
   ['create', 'create'],
@@ -25,13 +35,14 @@ export function timesOf(event: Fields): Pick<Arrival, 'began' | 'ended'> | undef
 /** What to keep of an audit event: nothing if it changed nothing, and for a collection, one request for each object. */
 export function arrivalsOfEvent(event: Fields): Arrival[] {
   const { stage = 'ResponseComplete', objectRef: ref, requestObject: body, responseObject: response } = event;
-  const code = Number(fieldAt(event, 'responseStatus.code'));
+  const code = numberAt(event, 'responseStatus.code') ?? 0;
   const verb = event.verb === 'create' || code !== CREATED ? VERBS.get(event.verb) : 'create';
   if (!verb || stage !== 'ResponseComplete' || !(code >= 200 && code < 300)) return [];
   const action = actionOf(verb, wordAt(ref, 'subresource'));
   const [times, user, resource] = [timesOf(event), userOfEvent(event), wordAt(ref, 'resource')];
   if (!action || !times || !user || !resource) return [];
-  if (DRY_RUN.test(String(event.requestURI)) || (action.verb === 'delete' && asksForDryRun(body))) return [];
+  const address = wordAt(event, 'requestURI', Infinity) ?? '';
+  if (DRY_RUN.test(address) || (action.verb === 'delete' && asksForDryRun(body))) return [];
 
   const common = { ...times, source: 'audit', ...action, user } as const;
   const [group = '', version] = [wordAt(ref, 'apiGroup'), wordAt(ref, 'apiVersion')];
@@ -114,7 +125,8 @@ function hasOwnFinalizers(object: unknown): boolean {
 function effectOfUpdate({ responseObject, requestURI, userAgent }: Fields, began: number): Arrival['effect'] {
   const entries = fieldAt(responseObject, 'metadata.managedFields');
   if (!Array.isArray(entries) || typeof requestURI !== 'string') return undefined;
-  const manager = new URLSearchParams(requestURI.split('?')[1]).get('fieldManager') ?? String(userAgent).split('/')[0];
+  const program = typeof userAgent === 'string' ? userAgent.split('/')[0] : '';
+  const manager = new URLSearchParams(requestURI.split('?')[1]).get('fieldManager') ?? program;
   const isFresh = (entry: unknown): boolean =>
     wordAt(entry, 'manager') === manager && Date.parse(wordAt(entry, 'time') ?? '') > began - 1000;
   return entries.some(isFresh) ? 'certain' : 'doubtful';

@@ -2,13 +2,21 @@ import type { Stored } from '../../k8s/index.ts';
 import { type CredentialRule, isKubeObject } from '../../kinds/index.ts';
 import { fieldAt, isSameJson } from '../../text/index.ts';
 import { digestOfWhole } from '../mirror/model/evidence.ts';
-import { actionOf, type Arrival, asksForDryRun, idAt, userOf, wordAt } from './arrival.ts';
+import { actionOf, type Arrival, asksForDryRun, idAt, numberAt, userOf, wordAt } from './arrival.ts';
 
 const VERBS = new Map<unknown, Arrival['verb']>([
   ['CREATE', 'create'],
   ['UPDATE', 'update'],
   ['DELETE', 'delete'],
 ]);
+
+/** A depth that is well within the call stack, and more than a record may have. */
+const MOST_LEVELS = 200;
+
+function isWithin(levels: number, value: unknown): boolean {
+  if (typeof value !== 'object' || value === null) return true;
+  return levels > 0 && Object.values(value).every((part) => isWithin(levels - 1, part));
+}
 
 /**
  * What to keep of the `request` of an AdmissionReview. Undefined if it can change nothing. `rule` finds the credentials
@@ -25,7 +33,8 @@ export function arrivalOfReview(request: unknown, time: number, rule: Credential
   ];
   if (!action || !user || !resource || !name) return undefined;
   const isDryRun = fieldAt(request, 'dryRun') === true || (action.part === 'eviction' && asksForDryRun(object));
-  if (isDryRun || (verb === 'update' && isSameJson(object, old))) return undefined;
+  const isComparable = verb === 'update' && isWithin(MOST_LEVELS, object);
+  if (isDryRun || (isComparable && isSameJson(object, old))) return undefined;
 
   const [group = '', version] = [wordAt(request, 'resource.group'), wordAt(request, 'resource.version')];
   const arrival: Arrival = {
@@ -39,7 +48,7 @@ export function arrivalOfReview(request: unknown, time: number, rule: Credential
     user,
   };
   if (verb === 'delete' && wordAt(old, 'metadata.deletionTimestamp')) arrival.effect = 'repeat';
-  else if (action.part === 'scale') arrival.part = `scale ${Number(fieldAt(object, 'spec.replicas') ?? 0)}`;
-  else if (verb === 'update' && rule && isKubeObject(object)) arrival.digest = digestOfWhole(object as Stored, rule);
+  else if (action.part === 'scale') arrival.part = `scale ${numberAt(object, 'spec.replicas') ?? 0}`;
+  else if (isComparable && rule && isKubeObject(object)) arrival.digest = digestOfWhole(object as Stored, rule);
   return arrival;
 }

@@ -76,7 +76,7 @@ function fromGke(entry: Fields, payload: Fields): Fields | 'other' {
     responseStatus: { code: fieldAt(payload, 'status.code') ? 500 : 200 },
     requestObject: payload.request,
     responseObject: payload.response,
-    requestReceivedTimestamp: ended ? new Date(ended - GKE_DURATION_MS).toISOString() : undefined,
+    requestReceivedTimestamp: ended > 0 ? new Date(ended - GKE_DURATION_MS).toISOString() : undefined,
     stageTimestamp: entry.timestamp,
   };
 }

@@ -14,6 +14,15 @@ test("a user's gap is an outage, even if its reason sounds like a purge", async 
   expect(await outages()).toEqual([{ collection: 'pod', since: from, reason }]);
 });
 
+test('a gap without a list of paths is refused, since no reader could get past it', async ({ registry }) => {
+  for (const paths of [undefined, 'pod', [1]]) {
+    const written = registry.transaction((tx) =>
+      tx.gap({ paths: paths as never, from: minutesAgo(1), reason: 'away' }),
+    );
+    await expect(written).rejects.toMatchObject({ code: 'INVALID', message: expect.stringContaining('list of paths') });
+  }
+});
+
 test.for([
   [{ reason: 'past values were purged' }, 'purge'],
   [{ reason: 'past values were purged: a leaked password' }, 'purge'],

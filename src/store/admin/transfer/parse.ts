@@ -1,5 +1,5 @@
 import { crc32 } from 'node:zlib';
-import { AnnalsError, messageOf } from '../../../errors/index.ts';
+import { AnnalsError } from '../../../errors/index.ts';
 import { isFields, parseJson, printJson } from '../../../text/index.ts';
 import { EXPORT_FORMAT, type ExportHeader, type ExportLine, lineSchema } from './lines.ts';
 
@@ -108,7 +108,7 @@ class LineChecker {
       // The parser's message quotes the line, which may hold anything.
       throw isLast
         ? this.#truncated()
-        : this.invalid(error instanceof SyntaxError ? 'it is not JSON' : messageOf(error));
+        : this.invalid(error instanceof SyntaxError ? 'it is not JSON' : 'it is nested too deeply');
     }
     if (!this.#header) this.#checkHeader(json);
     const { error } = lineSchema.safeParse(json);

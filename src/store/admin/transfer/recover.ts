@@ -1,6 +1,6 @@
 import { AnnalsError, checkWhole, hasCode } from '../../../errors/index.ts';
 import { openBucket } from '../../archive/buckets/open.ts';
-import type { CopiedKeys } from '../../archive/keep/checkpoint.ts';
+import { copiedKeysSchema } from '../../archive/files/schemas.ts';
 import { readState } from '../../archive/read/state.ts';
 import { ARCHIVE_FORMAT, RECOVERING, type RegistryFormat } from '../../core/catalog/format.ts';
 import { chunkFolder, piecesOf } from '../../core/codec/chunks.ts';
@@ -52,7 +52,7 @@ async function rebuild(parts: Needs, source: RecoverySource, options: RecoverOpt
   const loader = new Loader(etcd, claimed);
 
   let [records, collections] = [0, 0];
-  for (const [path, value] of await contents.timeline.readJson<CopiedKeys>(checkpoint.keys, signal)) {
+  for (const [path, value] of await contents.timeline.readJson(checkpoint.keys, copiedKeysSchema, signal)) {
     if (layout.keyOf(path).startsWith(layout.descriptors)) collections++;
     await loader.put(layout.keyOf(path), Buffer.from(value, 'base64'));
   }

@@ -6,6 +6,7 @@ import { padded } from '../../core/layout.ts';
 import type { ArchiveCommit, ArchiveLink } from '../../journal/format/archive-link.ts';
 import { archiveUnavailable, type Bucket } from '../buckets/bucket.ts';
 import { type Manifest, totalsOf } from './manifest.ts';
+import { commitSchema, valueIn } from './schemas.ts';
 import type { Timeline } from './timeline.ts';
 
 // These are the two kinds of file that are found by their names alone: the one that says whose archive this is, and
@@ -14,6 +15,8 @@ import type { Timeline } from './timeline.ts';
 const OWNER_FILE = 'archive.json';
 const OF_COPY = '-copy';
 const COMMITS = 'commits/';
+/** How often a commit is looked for that is gone when it is read. If it always is, its name belongs to no file. */
+const MOST_ATTEMPTS = 10;
 const COMMIT_NAME = /\/commits\/(\d{16})\.json$/;
 
 const ownerSchema = z.object({ format: z.int(), registry: z.string(), prefix: z.string() });
@@ -21,19 +24,11 @@ const ownerSchema = z.object({ format: z.int(), registry: z.string(), prefix: z.
 /** The registry that an archive belongs to: its id, and the prefix that it had when the archive was set. */
 export type ArchiveOwner = z.infer<typeof ownerSchema>;
 
-function parsed(bytes: Buffer): unknown {
-  try {
-    return JSON.parse(bytes.toString());
-  } catch {
-    return undefined;
-  }
-}
-
 /** Undefined if the location holds no archive. */
 export async function readOwner(bucket: Bucket, signal?: AbortSignal): Promise<ArchiveOwner | undefined> {
   const bytes = await bucket.get(OWNER_FILE, undefined, signal);
   if (!bytes) return undefined;
-  const owner = ownerSchema.safeParse(parsed(bytes)).data;
+  const owner = valueIn(bytes, ownerSchema);
   if (!owner)
     throw archiveUnavailable(bucket.location, `has a file ${OWNER_FILE} that is damaged, or is not Annals's.`);
   if (owner.format <= ARCHIVE_FORMAT) return owner;
@@ -108,21 +103,27 @@ function commitName(generation: number): string {
 /** Copies a commit to the archive, unless its number is taken. It returns the commit that has the number. */
 export async function publish(timeline: Timeline, commit: ArchiveCommit, signal?: AbortSignal): Promise<ArchiveCommit> {
   const name = commitName(commit.generation);
-  const isNew = await timeline.bucket.create(timeline.folder + name, Buffer.from(JSON.stringify(commit)), signal);
-  return isNew
-    ? commit
-    : ((await readCommit(timeline, commit.generation, signal)) ?? publish(timeline, commit, signal));
+  for (let attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+    const isNew = await timeline.bucket.create(timeline.folder + name, Buffer.from(JSON.stringify(commit)), signal);
+    const holder = isNew ? commit : await readCommit(timeline, commit.generation, signal);
+    if (holder) return holder;
+  }
+  throw timeline.badFile(name, 'damaged');
 }
 
 /** The last commit that the archive has of a timeline. */
 export async function latestCommit(timeline: Timeline, signal?: AbortSignal): Promise<ArchiveCommit | undefined> {
-  let generation = 0;
-  for await (const { name } of timeline.bucket.list(timeline.folder + COMMITS, signal)) {
-    generation = Math.max(generation, generationOf(name) ?? 0);
+  for (let attempt = 1; ; attempt++) {
+    let generation = 0;
+    for await (const { name } of timeline.bucket.list(timeline.folder + COMMITS, signal)) {
+      generation = Math.max(generation, generationOf(name) ?? 0);
+    }
+    if (generation === 0) return undefined;
+    // It is gone if many newer commits have come since the listing.
+    const commit = await readCommit(timeline, generation, signal);
+    if (commit) return commit;
+    if (attempt === MOST_ATTEMPTS) throw timeline.badFile(commitName(generation), 'missing');
   }
-  if (generation === 0) return undefined;
-  // It is gone only if many newer commits have come since the listing.
-  return (await readCommit(timeline, generation, signal)) ?? latestCommit(timeline, signal);
 }
 
 async function readCommit(
@@ -131,7 +132,7 @@ async function readCommit(
   signal?: AbortSignal,
 ): Promise<ArchiveCommit | undefined> {
   const bytes = await timeline.bucket.get(timeline.folder + commitName(generation), undefined, signal);
-  const commit = bytes && (parsed(bytes) as ArchiveCommit | undefined);
-  if (!bytes || (commit?.generation === generation && commit.manifest)) return commit;
+  const commit = bytes && valueIn(bytes, commitSchema);
+  if (!bytes || commit?.generation === generation) return commit;
   throw timeline.badFile(commitName(generation), 'damaged');
 }

@@ -1,9 +1,11 @@
+import type * as z from 'zod';
 import type { FileRef } from '../../journal/format/archive-link.ts';
 import type { RevisionRange } from '../../journal/format/revision.ts';
 import { type ChangeFile, type Manifest, overlaps, type Page, type Snapshot } from './manifest.ts';
 import type { RequestFacts, RequestFile } from './requests.ts';
 import type { RevisionFacts } from './revisions.ts';
 import type { RowFacts, RowTable } from './rows.ts';
+import { changeFilesSchema, manifestSchema, requestFilesSchema, rowTablesSchema } from './schemas.ts';
 import { Table, type TableRef } from './table.ts';
 import type { Timeline } from './timeline.ts';
 
@@ -20,19 +22,19 @@ export class Contents {
   }
 
   manifest(ref: FileRef, signal?: AbortSignal): Promise<Manifest> {
-    return this.#json(ref, signal);
+    return this.#json(ref, manifestSchema, signal);
   }
 
   filesOf({ list }: Page, signal?: AbortSignal): Promise<ChangeFile[]> {
-    return this.#json(list, signal);
+    return this.#json(list, changeFilesSchema, signal);
   }
 
   tablesOf({ list }: Snapshot, signal?: AbortSignal): Promise<RowTable[]> {
-    return this.#json(list, signal);
+    return this.#json(list, rowTablesSchema, signal);
   }
 
   async requestFiles({ requests }: Manifest, signal?: AbortSignal): Promise<RequestFile[]> {
-    return requests ? this.#json(requests.list, signal) : [];
+    return requests ? this.#json(requests.list, requestFilesSchema, signal) : [];
   }
 
   requests(file: RequestFile, signal?: AbortSignal): Promise<Table<RequestFacts>> {
@@ -77,8 +79,8 @@ export class Contents {
     if (manifest.checkpoint) yield manifest.checkpoint.keys.name;
   }
 
-  #json<T>(ref: FileRef, signal?: AbortSignal): Promise<T> {
-    return this.#remember(ref.name, () => this.timeline.readJson<T>(ref, signal));
+  #json<T>(ref: FileRef, schema: z.ZodType<T>, signal?: AbortSignal): Promise<T> {
+    return this.#remember(ref.name, () => this.timeline.readJson(ref, schema, signal));
   }
 
   #table<Facts>(ref: TableRef, signal?: AbortSignal): Promise<Table<Facts>> {

@@ -1,9 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { crc32 } from 'node:zlib';
+import type * as z from 'zod';
 import { DamagedArchiveError } from '../../core/errors.ts';
 import { padded } from '../../core/layout.ts';
 import type { FileRef } from '../../journal/format/archive-link.ts';
 import type { Bucket, ByteRange } from '../buckets/bucket.ts';
+import { valueIn } from './schemas.ts';
 
 /** The folder of the archive that holds a folder for each timeline. */
 export const TIMELINES = 'timelines/';
@@ -40,8 +42,10 @@ export class Timeline {
     return bytes;
   }
 
-  async readJson<T>({ name, bytes, crc }: FileRef, signal?: AbortSignal): Promise<T> {
-    return JSON.parse((await this.read(name, { start: 0, end: bytes }, crc, signal)).toString()) as T;
+  async readJson<T>({ name, bytes, crc }: FileRef, schema: z.ZodType<T>, signal?: AbortSignal): Promise<T> {
+    const value = valueIn(await this.read(name, { start: 0, end: bytes }, crc, signal), schema);
+    if (value === undefined) throw this.badFile(name, 'damaged');
+    return value;
   }
 
   /** Stores a file under a name from {@link newFileName}. */

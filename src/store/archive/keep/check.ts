@@ -6,6 +6,7 @@ import { Contents } from '../files/contents.ts';
 import { type FilterRef, readBlocks } from '../files/key-filter.ts';
 import type { ChangeFile, Manifest, Page, Snapshot } from '../files/manifest.ts';
 import type { RequestFile } from '../files/requests.ts';
+import { copiedKeysSchema } from '../files/schemas.ts';
 import { Table, type TableRef } from '../files/table.ts';
 import { Timeline } from '../files/timeline.ts';
 
@@ -102,6 +103,6 @@ export async function checkFiles(bucket: Bucket, { current }: ArchiveLink, optio
     requestList && (await attempt({ kind: 'list' }, requestList, () => contents.requestFiles(manifest, signal)));
   for (const file of requests || []) await checkTable({ kind: 'requests', file }, file);
   const keys = manifest.checkpoint?.keys;
-  if (keys) await attempt({ kind: 'checkpoint' }, keys.name, () => timeline.readJson(keys, signal));
+  if (keys) await attempt({ kind: 'checkpoint' }, keys.name, () => timeline.readJson(keys, copiedKeysSchema, signal));
   return found;
 }

@@ -9,7 +9,7 @@ import type { ArchiveParts } from './parts.ts';
 type Needs = Pick<ArchiveParts, 'etcd' | 'layout' | 'catalog' | 'journalStore'>;
 
 /** etcd keys, without the registry's prefix, and their values in base64. */
-export type CopiedKeys = [key: string, value: string][];
+type CopiedKeys = [key: string, value: string][];
 
 /**
  * Copies the collections and the notes as they were at a revision, so that a projection's cursor matches its output.

@@ -27,6 +27,9 @@ const QUALITY = 1;
 /** Each thread that decompresses allocates a whole window, 4 MiB by default. */
 const WINDOW_BITS = 19;
 
+/** The most bytes that are unpacked when their number is not known. It is eight times the largest transaction. */
+const MOST_UNPACKED = 128 * 2 ** 20;
+
 function options(size: number): BrotliOptions {
   const params = {
     [constants.BROTLI_PARAM_QUALITY]: QUALITY,
@@ -48,7 +51,7 @@ export function compress(bytes: Buffer): Promise<Buffer> {
   return compressAsync(bytes, options(bytes.length));
 }
 
-/** Knowing the `size` of the result lets it come in one piece. */
-export function decompress(bytes: Buffer, size = 65_536): Promise<Buffer> {
-  return decompressAsync(bytes, { chunkSize: size + 64 });
+/** Knowing the `size` of the result lets it come in one piece. A few bytes can unpack to gigabytes, so more is refused. */
+export function decompress(bytes: Buffer, size?: number): Promise<Buffer> {
+  return decompressAsync(bytes, { chunkSize: (size ?? 65_536) + 64, maxOutputLength: (size ?? MOST_UNPACKED) + 1 });
 }

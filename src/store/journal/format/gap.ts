@@ -15,6 +15,13 @@ export interface JournalGap extends Gap {
   kind?: GapKind;
 }
 
+/** Whether gaps, which may be absent, each have the list of paths that every reader relies on. */
+export function areSoundGaps(gaps: JournalGap[] | undefined): boolean {
+  const isSound = (gap: JournalGap | null): boolean =>
+    Array.isArray(gap?.paths) && gap.paths.every((path) => typeof path === 'string');
+  return gaps === undefined || (Array.isArray(gaps) && gaps.every(isSound));
+}
+
 /** The reason that release 0.1.0 gave for every purge, with or without the user's own words after it. */
 const PURGE_IN_FIRST_RELEASE = /^past values were purged/;
 

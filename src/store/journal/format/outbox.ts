@@ -4,6 +4,7 @@ import { jsonBytes, type Kv, type Op, under } from '../../core/etcd/types.ts';
 import { type Layout, padded } from '../../core/layout.ts';
 import type { CoreParts } from '../../core/parts.ts';
 import { compressQuickly, decompress, frame, free, unframe } from './frame.ts';
+import { areSoundGaps } from './gap.ts';
 import type { Head } from './revision.ts';
 
 type Needs = Pick<CoreParts, 'etcd' | 'layout'>;
@@ -65,6 +66,14 @@ export function encodeOutbox(head: Head, writes: readonly OutboxWrite[]): Buffer
   return entry;
 }
 
+function isSoundHead({ batch, time, gaps }: Head): boolean {
+  return typeof batch === 'string' && typeof time === 'string' && areSoundGaps(gaps);
+}
+
+function isSoundRow(row: Row): boolean {
+  return typeof row[0] === 'string' && Number.isInteger(row[1]);
+}
+
 /** Fails with `CORRUPT`, naming the key. */
 export async function decodeOutbox({ key, value, rev }: Pick<Kv, 'key' | 'value' | 'rev'>): Promise<OutboxEntry> {
   try {
@@ -77,7 +86,8 @@ export async function decodeOutbox({ key, value, rev }: Pick<Kv, 'key' | 'value'
       leased: leased === 1,
       fresh: fresh === 1,
     }));
-    if (offset !== bodies.length || typeof head.batch !== 'string') throw new RangeError('It is not whole.');
+    if (offset !== bodies.length || !isSoundHead(head) || !rows.every(isSoundRow))
+      throw new RangeError('It is not whole.');
     return { rev, head, writes };
   } catch (cause) {
     const remedy = 'Delete it with etcdctl, and its changes will be inferred from the records.';

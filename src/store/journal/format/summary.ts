@@ -92,6 +92,12 @@ export function encodeSummary({ terms, ...facts }: SegmentSummary): Buffer {
   return bytes;
 }
 
+function areSound(facts: SegmentFacts): boolean {
+  const { after, through, batch, firstClock, lastClock, changes, bytes, rawBytes, crc, chunks } = facts;
+  const numbers = [after, through, firstClock, lastClock, changes, bytes, rawBytes, crc, ...Object.values(chunks)];
+  return numbers.every(Number.isFinite) && after < through && typeof batch === 'string' && typeof chunks === 'object';
+}
+
 /** Undefined if damaged. */
 export function decodeSummary(bytes: Buffer): SegmentSummary | undefined {
   const framed = bytes.subarray(0, -4);
@@ -99,8 +105,7 @@ export function decodeSummary(bytes: Buffer): SegmentSummary | undefined {
   try {
     const [header, terms] = unframe(framed);
     const facts = JSON.parse(header.toString()) as SegmentFacts;
-    const isWhole = facts.after < facts.through && typeof facts.chunks === 'object' && terms.length % 4 === 0;
-    return isWhole ? Object.assign(facts, { terms }) : undefined;
+    return areSound(facts) && terms.length % 4 === 0 ? Object.assign(facts, { terms }) : undefined;
   } catch {
     return undefined;
   }

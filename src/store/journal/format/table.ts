@@ -1,5 +1,5 @@
 import type { StoredRecord } from '../../core/codec/envelope.ts';
-import type { JournalGap } from './gap.ts';
+import { areSoundGaps, type JournalGap } from './gap.ts';
 import type { RecordChange, Revision } from './revision.ts';
 import type { SegmentFacts } from './summary.ts';
 
@@ -150,6 +150,22 @@ function* rowsOf(table: Buffer): Generator<RevisionRow> {
   for (let start = table.indexOf(LINE_FEED) + 1, end; start < table.length; start = end + 1) {
     end = table.indexOf(LINE_FEED, start);
     if (end === -1) throw new RangeError('The table is cut short.');
-    yield JSON.parse(table.toString('utf8', start, end)) as RevisionRow;
+    const row = JSON.parse(table.toString('utf8', start, end)) as RevisionRow;
+    if (!isSoundRevision(row)) throw new TypeError('A line of the table is not a revision.');
+    yield row;
   }
+}
+
+/** The time is not checked, because a repair copies it from a record, which anyone may have written. */
+function isSoundRevision([rev, batch, , , clock, changes, gaps]: RevisionRow): boolean {
+  const hasFacts = Number.isInteger(rev) && typeof batch === 'string' && Number.isFinite(clock);
+  return hasFacts && changes.every(isSoundChange) && areSoundGaps(gaps);
+}
+
+function isSoundChange(change: ChangeRow): boolean {
+  return typeof change[0] === 'string' && isSoundVersion(change[1]) && isSoundVersion(change[2]);
+}
+
+function isSoundVersion(version: VersionRow | 0): boolean {
+  return version === 0 || (version.length >= 4 && version.every(Number.isInteger));
 }

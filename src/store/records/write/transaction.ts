@@ -9,6 +9,7 @@ import type { Concealment } from '../../core/codec/concealed.ts';
 import { isFault } from '../../core/etcd/errors.ts';
 import { limits } from '../../core/limits.ts';
 import type { Attribution, Conditions, StorageOptions, TransactionOptions } from '../../core/options.ts';
+import { areSoundGaps } from '../../journal/format/gap.ts';
 import type { JournalGap } from '../../journal/format/gap.ts';
 import type { RecordParts } from '../parts.ts';
 import type { RecordRead } from '../read/record-reader.ts';
@@ -122,6 +123,7 @@ class TransactionRun implements Transaction {
   }
 
   gap(gap: Gap): void {
+    if (!areSoundGaps([gap])) throw new AnnalsError('INVALID', "A gap needs a list of paths, as in paths: ['pod'].");
     this.#touch(this.#parts.layout.gap);
     this.#gaps.push({ actor: this.#options.actor ?? this.#parts.settings.actor, ...gap, kind: 'source' });
   }
