@@ -50,6 +50,7 @@ const ON_NODE = {
     'test/k8s/offline.test.ts',
   ],
   'zlib and ciphers': [
+    'test/fuzz/parsers.test.ts',
     'test/store/format.test.ts',
     'test/store/journal/decoders.test.ts',
     'test/store/secrets.test.ts',

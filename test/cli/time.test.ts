@@ -1,4 +1,3 @@
-import fc from 'fast-check';
 import { afterEach, expect, test, vi } from 'vitest';
 import { formatInstant, formatTime } from '../../src/cli/terminal/time.ts';
 import { AnnalsError } from '../../src/errors/index.ts';
@@ -48,23 +47,6 @@ test('digits are a revision, and never a duration', () => {
   expect(parsePoint('2026')).toBe(2026);
   expect(() => parseDuration('10')).toThrow(AnnalsError);
   expect(parseDuration('1w2d3h4m5s6ms')).toBe(788_645_006);
-});
-
-test('any text is a valid point, or draws a clear error', () => {
-  const pieces = fc.constantFrom('2026', '0000', '-', '01', '99', ':', 'T', ' ', 'Z', '+', '.', 'm', 'w', '-12-31');
-  fc.assert(
-    fc.property(fc.oneof(fc.string({ unit: pieces }), fc.string({ unit: 'binary' })), (text) => {
-      let point;
-      try {
-        point = parsePoint(text, now);
-      } catch (error) {
-        expect(error).toBeInstanceOf(AnnalsError);
-        return;
-      }
-      expect(Number(point)).toSatisfy(Number.isSafeInteger);
-    }),
-    { seed: 1, numRuns: 5000 },
-  );
 });
 
 test('a time that is shown can be typed back', () => {

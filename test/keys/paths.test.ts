@@ -49,22 +49,6 @@ describe('any well-formed strings', () => {
   });
 });
 
-test('any text is a path in one canonical form, or draws a clear error', () => {
-  fc.assert(
-    fc.property(fc.oneof(awkward, fc.string({ unit: 'binary' })), (text) => {
-      let segments;
-      try {
-        segments = parsePath(text);
-      } catch (error) {
-        expect(error).toBeInstanceOf(AnnalsError);
-        return;
-      }
-      expect(parsePath(segments.join('/'))).toEqual(segments);
-    }),
-    { ...seeded, numRuns: 5000 },
-  );
-});
-
 test.for([
   ['a/b', 'a~2Fb'],
   ['..', '~2E~2E'],

@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { compileQuery, compileLabelSelector } from '../../src/query/index.ts';
-import { orRefused, soup } from './support.ts';
+import { orRefused } from './support.ts';
 
 const RUNS = { seed: 31, numRuns: 2000 };
 const space = fc.constantFrom('', ' ', ' \t');
@@ -44,17 +44,6 @@ describe('label selectors', () => {
       const parts = requirements.map((one) => meaning(one, new Map(pairs).get(one.name)));
       const matches = compileLabelSelector(parts.map(([text]) => text).join(','));
       expect(matches(Object.fromEntries(pairs))).toBe(parts.every(([, holds]) => holds));
-    });
-    fc.assert(property, RUNS);
-  });
-
-  test('of any text are refused, or give a verdict on any value', () => {
-    const text = soup('a', 'b.io/', '=', '!', '(', ')', ',', ' in ', ' notin ', '<', '>', '1', ' ', '-');
-    const property = fc.property(text, fc.jsonValue(), (selector, found) => {
-      const matches = orRefused(() => compileQuery({ labels: selector }));
-      for (const value of [found, { labels: found }, { labels: { a: found } }, { labels: { a: { toString: 1 } } }]) {
-        expect(matches?.(value) ?? false).toBeTypeOf('boolean');
-      }
     });
     fc.assert(property, RUNS);
   });
@@ -136,15 +125,6 @@ describe('conditions', () => {
         true,
       ]);
       expect(is(other)).toBe(!isNot(other));
-    });
-    fc.assert(property, RUNS);
-  });
-
-  test('of any text are refused, or give a verdict on any value', () => {
-    const text = soup('a', '.', '[', ']', '"', "'", '0', '=', '!', '<', '>', ',', ' ', '\n', '__proto__');
-    const property = fc.property(text, fc.jsonValue(), (where, found) => {
-      const matches = orRefused(() => compileQuery({ where }));
-      for (const one of [found, { a: found }]) expect(matches?.(one) ?? false).toBeTypeOf('boolean');
     });
     fc.assert(property, RUNS);
   });

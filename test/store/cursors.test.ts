@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { formatCursor, parseCursor } from '../../src/store/core/cursor.ts';
-import { orRefused, soup } from '../query/support.ts';
+import { orRefused } from '../query/support.ts';
 
 const RUNS = { seed: 31, numRuns: 2000 };
 
@@ -18,12 +18,7 @@ describe('cursors', () => {
     fc.assert(property, { ...RUNS, numRuns: 300 });
   });
 
-  test('of any other text are refused', () => {
-    const property = fc.property(soup('1', '0', '.', '.i', '.s', 'YQ', 'a', '-', '=', '\n', '9'.repeat(16)), (text) => {
-      const cursor = orRefused(() => parseCursor(text));
-      if (cursor) expect([formatCursor(cursor), Number.isSafeInteger(cursor.rev)]).toEqual([text, true]);
-    });
-    fc.assert(property, RUNS);
+  test('that are not text, or not whole, are refused', () => {
     for (const other of [5, null, {}, '', 'NaN.']) expect(orRefused(() => parseCursor(other as never))).toBeUndefined();
   });
 });

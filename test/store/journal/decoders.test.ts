@@ -1,7 +1,7 @@
 import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { compressQuickly, frame } from '../../../src/store/journal/format/frame.ts';
+import { frame } from '../../../src/store/journal/format/frame.ts';
 import { decodeOutbox, encodeOutbox } from '../../../src/store/journal/format/outbox.ts';
 import { packSegment, Segment } from '../../../src/store/journal/format/segment.ts';
 import { decodeSummary, encodeSummary, mayHold } from '../../../src/store/journal/format/summary.ts';
@@ -40,21 +40,7 @@ const mutation = fc.tuple(fc.nat(2), fc.nat(), bytes).map(([kind, place, extra])
   return Buffer.concat([input.subarray(0, at), ...(kind === 1 ? [] : [extra, Buffer.of(7), input.subarray(at)])]);
 });
 
-/** Bytes that are not what an encoder wrote must give a result or CORRUPT. */
-async function expectResultOrCorrupt(decode: () => Promise<unknown>, named: string) {
-  const outcome = await decode().then(
-    () => undefined,
-    (error) => error,
-  );
-  if (outcome) expect(outcome).toMatchObject({ code: 'CORRUPT', message: expect.stringContaining(named) });
-}
-
 describe('a segment', () => {
-  const read = async (input: Buffer, rawBytes: number) => {
-    const segment = new Segment(input, { ...span, rawBytes });
-    return [segment.outline(), segment.concerns(() => false), await segment.revisions()];
-  };
-
   test('gives back its revisions, whole or for some paths, and its index finds each path', () =>
     fc.assert(
       fc.asyncProperty(revisions, async (given) => {
@@ -67,34 +53,6 @@ describe('a segment', () => {
       }),
       settings,
     ));
-
-  test('that is altered never crashes its reader', () =>
-    fc.assert(
-      fc.asyncProperty(revisions, mutation, async (given, mutate) => {
-        const { bytes, summary } = await packSegment(span, given);
-        await expectResultOrCorrupt(() => read(mutate(bytes), summary.rawBytes), '0000000000000100');
-      }),
-      settings,
-    ));
-
-  test('with any table at all never crashes its reader', () => {
-    const cell = fc.oneof(fc.jsonValue({ maxDepth: 2 }), fc.constant(0));
-    const changes = fc.array(fc.oneof(cell, fc.array(cell, { maxLength: 4 })), { maxLength: 2 });
-    const row = fc.oneof(cell, fc.tuple(cell, cell, cell, cell, cell, fc.oneof(cell, changes)));
-    const table = fc.oneof(
-      json,
-      fc
-        .array(row, { maxLength: 2 })
-        .map((rows) => Buffer.from([span, ...rows].map((line) => `${JSON.stringify(line)}\n`).join(''))),
-    );
-    return fc.assert(
-      fc.asyncProperty(table, (text) => {
-        const input = frame(compressQuickly(text), compressQuickly(Buffer.alloc(0)));
-        return expectResultOrCorrupt(() => read(input, text.length), '0000000000000100');
-      }),
-      { ...settings, numRuns: 1500 },
-    );
-  });
 });
 
 describe('a summary', () => {
@@ -140,15 +98,4 @@ describe('an outbox entry', () => {
       }),
       settings,
     ));
-
-  test('that is altered, or is nonsense, never crashes its reader', () => {
-    const altered = fc.tuple(batch, mutation).map(([given, mutate]) => mutate(encodeOutbox(head, given)));
-    const framed = json.map((text) => Buffer.concat([Buffer.of(0), frame(text)]));
-    return fc.assert(
-      fc.asyncProperty(fc.oneof(altered, bytes, framed), (value) =>
-        expectResultOrCorrupt(() => decode(value), 'outbox/lane/1'),
-      ),
-      { ...settings, numRuns: 900 },
-    );
-  });
 });
