@@ -225,6 +225,11 @@ export class Pods {
     if (child.exitCode === UNAVAILABLE && restarts < 3)
       return this.#startContainer(pod, container, probes, restarts + 1);
     expect(child.exitCode).toBe(probes.length > 0 ? null : 0);
+    // A mirror is ready before it has asked the cluster anything, so its start may still fail in the same way.
+    child.once('exit', (code) => {
+      if (code === UNAVAILABLE && !child.killed && restarts < 3)
+        void this.#startContainer(pod, container, probes, restarts + 1).catch(console.error);
+    });
   }
 
   /** Annals must end by itself, and well, within the grace period. etcd's members are killed. */
