@@ -88,7 +88,7 @@ function checkMembers(members: readonly FleetMember[], source: string): void {
       throw usageError(`${source}: the name ${JSON.stringify(name)} may hold only letters, digits, ".", "_" and "-".`);
     }
     if (members.findIndex((other) => other.name === name) < index) throw usageError(`${source} names ${name} twice.`);
-    const place = JSON.stringify([connection.endpoints, connection.prefix?.replace(/\/$/, '')]);
+    const place = JSON.stringify([[connection.endpoints].flat(), connection.prefix?.replace(/\/$/, '')]);
     const twin = places.get(place);
     if (twin) throw usageError(`${source} gives ${twin} and ${name} the same registry, which would count twice.`);
     places.set(place, name);

@@ -21,16 +21,18 @@ export interface SqlSource {
   unrecorded: Unrecorded[];
   /** For a query of users: the times in which none could be recorded. `always` if none ever was. */
   unnamed?: Interval[] | 'always';
-  /** Kinds that it asked for, which the registry has never heard of. `meant` is one with a similar name. */
-  unknownKinds?: { kind: string; meant?: string }[];
+  /** Kinds that it asked for, which the registry has never heard of, or which its `table` never has. `meant` is a similar one. */
+  unknownKinds?: { kind: string; meant?: string; table?: string }[];
   /** Namespaces that it asked for, which the cluster did not have at the point asked about. */
   missingNamespaces?: MissingNamespace[];
   /** Encrypted collections that it asked for by name, and whose values were null because secrets were not asked for. */
   withheld?: string[];
-  /** Some values were null because they cannot be read, such as for want of a key. */
+  /** Some values that it needed cannot be read: they were purged, are damaged, or need a key that the keyring lacks. */
   unreadable?: true;
   /** The caller may see only a part of this cluster, and the query saw only that part. */
   limited?: true;
+  /** Of what the query asks of some table, the caller may see nothing. */
+  forbidden?: true;
 }
 
 /** The answer to a query. */

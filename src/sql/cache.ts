@@ -9,7 +9,7 @@ import { formatBytes } from '../text/index.ts';
 // links in a folder of its own, so other queries, also of other processes, may drop any file at any time.
 
 /** Raise this when parts are made in another way. Older ones are then never used again. */
-const FORMAT = 1;
+const FORMAT = 2;
 const RUNNING = 'running';
 const UNUSED_MS = 3 * 24 * 3_600_000;
 /** What stands in the cache for a part without rows. */

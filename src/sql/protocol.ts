@@ -64,7 +64,7 @@ export interface EngineSettings {
 export interface RawResult {
   columns: SqlColumn[];
   rows: unknown[][];
-  /** The clusters of which a value could not be decrypted. */
+  /** The clusters of which a value could not be read. */
   unreadable: string[];
 }
 

@@ -4,13 +4,12 @@ import { abortable, childOf, formatWait } from '../async/index.ts';
 import { AnnalsError, hasCode } from '../errors/index.ts';
 import type { SqlResult } from '../events/index.ts';
 import { Encoder, inCluster } from '../store/internal.ts';
-import { listNames } from '../text/index.ts';
 import { Cache } from './cache.ts';
+import { checkClusters, checkDistinct, checkPoints } from './checks.ts';
 import { EngineProcess } from './engine-process.ts';
 import { cacheDirectoryOf, checkRequest, limitsOf, type SqlLimits, type SqlOptions } from './options.ts';
-import type { QueryNeeds } from './protocol.ts';
-import { type ClusterRead, isRead, readCluster } from './read/cluster.ts';
-import type { Source } from './read/source.ts';
+import { isRead, readCluster } from './read/cluster.ts';
+import type { Reading, Source } from './read/source.ts';
 
 /** Each cluster that is being read holds a portion of its records in memory. */
 const CLUSTERS_AT_ONCE = 3;
@@ -69,20 +68,22 @@ async function attempt(
   try {
     const needs = await engine.call('open', { query, timeZone, directory: cache.parts, limits });
     checkClusters(sources, needs);
-    const counts = { total: 0, done: 0, rows: 0 };
-    const read = async (source: Source): Promise<ClusterRead> => {
-      try {
-        const tables = await source.registry.internals.openTables({ directory: cache.scratch, encoder, signal });
-        const folder = await cache.folderOf(tables);
-        return await readCluster({ ...source, tables, engine, cache, folder, options, signal, counts }, needs);
-      } catch (error) {
-        throw source.viewer?.error(error) ?? error;
-      }
-    };
+    checkPoints(needs, options);
     const isFleet = sources.some(({ name }) => name !== 'default');
+    const about = <T>({ name, viewer }: Source, work: () => Promise<T>): Promise<T> => {
+      const told = (): Promise<T> => work().catch((error: unknown) => Promise.reject(viewer?.error(error) ?? error));
+      return isFleet ? inCluster(name, told) : told();
+    };
+    const shared = { engine, cache, options, signal, counts: { total: 0, done: 0, rows: 0 } };
+    const open = async (source: Source): Promise<Reading> => {
+      const tables = await source.registry.internals.openTables({ directory: cache.scratch, encoder, signal });
+      return { ...source, ...shared, tables, folder: await cache.folderOf(tables) };
+    };
     const wanted = sources.filter(({ name }) => Object.values(needs).some((own) => isRead(name, own)));
-    const reads = await pLimit(CLUSTERS_AT_ONCE).map(wanted, (source) =>
-      isFleet ? inCluster(source.name, () => read(source)) : read(source),
+    const readings = await Promise.all(wanted.map((source) => about(source, () => open(source))));
+    await checkDistinct(readings);
+    const reads = await pLimit(CLUSTERS_AT_ONCE).map(readings, (reading) =>
+      about(reading, () => readCluster(reading, needs)),
     );
     const parts = reads.flatMap((one) => one.parts);
     const { columns, rows, unreadable } = await engine.call('run', { needs, parts }).catch(async (error: unknown) => {
@@ -101,14 +102,4 @@ async function attempt(
     stop.abort();
     encoder.close();
   }
-}
-
-/** A query for a cluster that is not there would otherwise answer that the cluster is empty. */
-function checkClusters(sources: readonly Source[], needs: QueryNeeds): void {
-  const names = sources.map(({ name }) => name);
-  const unknown = Object.values(needs)
-    .flatMap(({ clusters = [] }) => clusters)
-    .find((name) => !names.includes(name));
-  if (unknown === undefined) return;
-  throw new AnnalsError('NOT_FOUND', `There is no cluster '${unknown}'. The query can read: ${listNames(names)}.`);
 }

@@ -67,7 +67,7 @@ test("each of DuckDB's functions that has an effect, or hides a query, is refuse
 });
 
 test('without that check, DuckDB itself still reads no file, writes none and loads no extension', async ({ cache }) => {
-  using _ = vi.spyOn(guard, 'check').mockImplementation(() => {});
+  using _ = vi.spyOn(guard, 'check').mockReturnValue([]);
   await writeFile(join(cache, 'in.csv'), 'a\n1\n');
   for (const query of [
     `FROM read_text('${cache}/in.csv')`,
@@ -118,7 +118,10 @@ describe('what is read', () => {
     ["SELECT 1 FROM records WHERE NOT kind = 'Pod' AND namespace = 'A' COLLATE NOCASE", { records: light }],
     ["SELECT 1 FROM records a, records b WHERE a.kind = 'Pod'", { records: light }],
     ["SELECT 1 FROM records r(kind, x, y) WHERE kind = 'default'", { records: { ...light, value: true } }],
-    ["SELECT 1 FROM events ANTI JOIN records USING (name) WHERE kind = 'Pod'", { events: light, records: light }],
+    [
+      "SELECT 1 FROM events ANTI JOIN records USING (name) WHERE kind = 'Pod'",
+      { events: { ...light, kinds: ['Pod'] }, records: light },
+    ],
     [
       "SELECT 1 FROM events e ASOF JOIN changes c ON e.time >= c.time WHERE c.kind = 'Pod'",
       { events: light, changes: light },
@@ -127,10 +130,15 @@ describe('what is read', () => {
       "SELECT 1 FROM events JOIN containers USING (kind) JOIN records r ON true WHERE kind = 'Pod'",
       { events: light, containers: light, records: light },
     ],
+    ["WITH records AS (SELECT 'eu' AS cluster) FROM records WHERE cluster = 'eu'", {}],
+    [
+      "SELECT 1 FROM (SELECT 'pod' COLLATE NOCASE AS kind) JOIN records USING (kind) WHERE kind = 'pod'",
+      { records: light },
+    ],
     ["SELECT 1 FROM (SELECT kind FROM records LIMIT 1) WHERE kind = 'Pod'", { records: light }],
     [
       "SELECT 1 FROM events WHERE kind = 'Pod' AND time BETWEEN '2026-03-01 12:00' AND now()",
-      { events: { ...light, from: noon } },
+      { events: { ...light, kinds: ['Pod'], from: noon } },
     ],
     ['SELECT 1 FROM changes WHERE time > (SELECT max(since) FROM gaps)', { changes: light, gaps: light }],
   ])('%s', async ([query, needs]) => {
@@ -198,4 +206,22 @@ test('results are plain JSON, with counts as numbers and no integer rounded', as
     'infinity',
     null,
   ]);
+});
+
+test('no decimal is rounded', async () => {
+  expect(await answer('SELECT 9007199254740993::DECIMAL(38,0), 9007199254740993.5, 1.50::DECIMAL(38,20)')).toEqual([
+    [9007199254740993n, '9007199254740993.5', 1.5],
+  ]);
+});
+
+test('an error that comes after the first rows is an error, not a shorter result', async () => {
+  const engine = new Engine();
+  const query = "SELECT if(range < 900000, range, error('late')) FROM range(1000000)";
+  const needs = await engine.open({
+    query,
+    timeZone: 'UTC',
+    directory: '/nowhere',
+    limits: { ...limits, rows: 1e6, resultBytes: 2 ** 26 },
+  });
+  await expect(engine.run({ needs, parts: [] })).rejects.toThrow('late');
 });

@@ -135,6 +135,12 @@ beforeAll(async () => {
     pod('done-1', 'node-b', [container('main', 'report:1', '8', '1Gi')]),
     object('apps/v1', 'Deployment', 'web', { spec: { selector: { matchLabels: { app: 'web' } }, template } }),
     object('batch/v1', 'CronJob', 'report', { spec: { schedule: '0 0 * * *', jobTemplate: { spec: job } } }),
+    object('v1', 'Pod', 'shared-1', {
+      spec: {
+        containers: [container('main', 'a:1'), container('other', 'b:1')],
+        resources: { requests: { cpu: '2' }, limits: { memory: '1Gi' } },
+      },
+    }),
     object('v1', 'ConfigMap', 'settings'),
     object('v1', 'Event', 'web-1.1', {
       type: 'Warning',
@@ -220,9 +226,13 @@ test('images, now and ever', async () => {
 
 test('limits and requests, now and in the past', async () => {
   const unlimited = (await get('pods,deployments,cronjobs')).flatMap(({ metadata, spec }) => {
-    const { containers, initContainers = [] } = spec.jobTemplate?.spec.template.spec ?? spec.template?.spec ?? spec;
+    const {
+      containers,
+      initContainers = [],
+      resources: shared,
+    } = spec.jobTemplate?.spec.template.spec ?? spec.template?.spec ?? spec;
     return [...containers, ...initContainers]
-      .filter(({ resources }) => !resources.limits?.memory)
+      .filter(({ resources }) => !resources.limits?.memory && !shared)
       .map(({ name }) => `${metadata.name} ${name}`);
   });
   const found = (await example('memoryLimits')).map(
@@ -230,7 +240,7 @@ test('limits and requests, now and in the past', async () => {
   );
   expect(found.sort()).toEqual(unlimited.sort());
   expect(found).toContain('web-1 proxy');
-  expect(await example('requestedCpu')).toEqual([{ cluster: 'default', namespace: NS, cores: 2.05 }]);
+  expect(await example('requestedCpu')).toEqual([{ cluster: 'default', namespace: NS, cores: 4.05 }]);
 
   const byNode = (pods: any[]) =>
     tally(pods.filter(({ status }) => status.phase === 'Running').map(({ spec }) => spec.nodeName));
@@ -251,7 +261,7 @@ test('changes: moves and aliases count nothing, and a change that moves its obje
   ]);
   const restarted = (await get('pods')).map(({ metadata, status }) => [
     metadata.name,
-    status.containerStatuses[0].restartCount,
+    status.containerStatuses?.[0].restartCount ?? 0,
   ]);
   expect((await example('restarts')).map(({ name, restarts }) => [name, restarts])).toEqual(
     restarted.filter(([, count]) => count > 0).sort((a, b) => b[1] - a[1]),
@@ -308,8 +318,14 @@ test('a caller who may see only a namespace gets the same rows of it, and an ali
 test('what was not recorded, a misspelt kind and a stale mirror are said, and --require-fresh refuses them', async () => {
   const annals = (...args: string[]) => run(['sql', ...args], { env: { ...place.env, ANNALS_CACHE_DIR: directory } });
   const count = (kind: string) => `SELECT count(*) AS n FROM records WHERE kind = '${kind}'`;
-  expect(await annals(count('Pod'), '--require-fresh')).toMatchObject({ code: 0, stdout: 'n\n4\n', stderr: '' });
+  expect(await annals(count('Pod'), '--require-fresh')).toMatchObject({ code: 0, stdout: 'n\n5\n', stderr: '' });
   expect((await annals(count('pods'))).stderr).toBe("No kind is called 'pods'. Did you mean 'Pod'?\n");
+  expect(
+    (await ask("FROM containers, events WHERE containers.kind = 'pod' AND events.kind = 'po'")).sources[0].unknownKinds,
+  ).toEqual([
+    { kind: 'pod', meant: 'Pod', table: 'containers' },
+    { kind: 'po', meant: 'Pod' },
+  ]);
   expect((await annals("FROM containers WHERE namespace = 'prod'")).stderr).toMatch(/had no namespace prod,/);
   expect(await annals(count('Secret'), '--require-fresh')).toMatchObject({
     code: 5,

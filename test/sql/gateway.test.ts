@@ -53,6 +53,9 @@ test('a query sees only the clusters, rows and values that its caller may', asyn
   const withoutSecrets = await seenBy('all');
   expect(withoutSecrets).toContain('vault/hidden/v');
   expect(withoutSecrets).not.toContain('password');
+  expect((await as('shop', 'east').sql("FROM records WHERE namespace = 'hidden'")).sources).toMatchObject([
+    { forbidden: true },
+  ]);
   expect(await seenBy('west')).not.toContain('east');
   expect((await as('all', 'west').sql('SELECT key FROM records')).rows).toEqual([{ key: 'config/hidden/b' }]);
   await expect(as('west').sql("FROM records WHERE cluster = 'east'")).rejects.toMatchObject({ code: 'NOT_FOUND' });

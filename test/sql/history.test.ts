@@ -4,6 +4,7 @@ import { defineCollection, generateKey, type Registry } from 'annals';
 import { expect, vi } from 'vitest';
 import * as z from 'zod';
 import { DirectoryBucket } from '../../src/store/archive/buckets/directory.ts';
+import { pod } from '../gateway/support.ts';
 import { Random } from '../robustness/random.ts';
 import {
   damage,
@@ -305,4 +306,17 @@ test('the cache keeps to its limit, and a query that cannot is refused', async (
   await expect(ask(registry, 'FROM records', { limits })).rejects.toMatchObject(
     failure('TOO_LARGE', 'ANNALS_SQL_CACHE_BYTES'),
   );
+});
+
+test('a record that was purged or is damaged is never left out unsaid', async ({ registry, etcd, prefix, ask }) => {
+  const { rev } = await registry.put('pod/shop/-/-/a', pod('a'));
+  await registry.put('pod/shop/-/-/a', pod('a', { app: 'other' }));
+  await registry.purge('pod');
+  const images = 'SELECT image FROM containers';
+  expect(await ask(registry, images, { at: rev })).toMatchObject({ rows: [], sources: [{ unreadable: true }] });
+  const now = await ask(registry, images);
+  expect([now.rows.length, now.sources[0].unreadable]).toEqual([1, undefined]);
+  await etcd.etcdctl('put', `${prefix}/test/bad`, 'not json');
+  const values = "SELECT value FROM records WHERE kind = 'test'";
+  expect(await ask(registry, values)).toMatchObject({ rows: [{ value: null }], sources: [{ unreadable: true }] });
 });

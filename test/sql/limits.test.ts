@@ -91,6 +91,17 @@ test('a fleet on two etcds is one query, and a cluster that does not answer is a
   });
   expect((await annals(['--describe', 'gaps'])).stdout).toMatch(/^gaps: .*\n {2}cluster +VARCHAR/);
 
+  await using again = await connect({
+    endpoints: second.endpoints[0].replace('127.0.0.1', 'localhost'),
+    connectTimeout: 20_000,
+  });
+  await expect(ask({ west, again }, count)).rejects.toMatchObject(
+    failure('INVALID', 'west and again are one registry'),
+  );
+  await expect(ask(west, count, { until: new Date() })).rejects.toMatchObject(failure('INVALID', 'use at'));
+  const inPosixZone = await run(['sql', '--fleet', fleet, 'SELECT now()'], { env: { TZ: 'JST-9' } });
+  expect(inPosixZone).toMatchObject({ code: 2, stderr: expect.stringContaining('Set TZ') });
+
   await second.stop();
   expect(await annals([count])).toMatchObject({
     code: 5,

@@ -71,7 +71,13 @@ async function queryOf({ signal }: Invocation, { file }: SqlFlags, given: string
   return (await readText(file ?? '-', { signal, maxBytes: MOST_QUERY_BYTES })).text;
 }
 
-const localZone = (): string => Intl.DateTimeFormat().resolvedOptions().timeZone ?? 'UTC';
+/** The name of the zone that times are printed in. A TZ such as `JST-9` has none that DuckDB would know. */
+function localZone(): string {
+  const timeZone = Intl.DateTimeFormat().resolvedOptions().timeZone || 'UTC';
+  const now = new Date();
+  if (now.toLocaleString('sv', { timeZone }) === formatTime(now)) return timeZone;
+  throw usageError('SQL needs to know your time zone by its name. Set TZ to one such as Asia/Tokyo or UTC.');
+}
 
 async function inEtcd(cli: Invocation, text: string, options: SqlFlags): Promise<SqlResult> {
   const { at, since, until, secrets, timeout, maxRows: rows, maxMemory: memoryBytes } = options;

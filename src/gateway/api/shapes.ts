@@ -347,10 +347,11 @@ export const shapes = {
           gaps: z.array(z.object(gap)),
           unrecorded: unrecordedParts,
           unnamed: z.union([z.array(z.object({ from: time, to: time })), z.literal('always')]).optional(),
-          unknownKinds: z.array(z.object({ kind: text, meant: text.optional() })).optional(),
+          unknownKinds: z.array(z.object({ kind: text, meant: text.optional(), table: text.optional() })).optional(),
           missingNamespaces: z.array(z.object({ name: text, deleted: time.optional() })).optional(),
           withheld: z.array(text).optional(),
           unreadable: mark,
+          forbidden: mark.describe('Of what the query asks of some table, the caller may see nothing.'),
           limited: mark.describe('The caller may see only a part of this cluster.'),
         }),
       )

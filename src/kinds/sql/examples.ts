@@ -26,7 +26,7 @@ GROUP BY ALL ORDER BY ALL`,
     question: 'Which containers have no memory limit, sidecars included?',
     query: `SELECT cluster, key, container, role
 FROM containers
-WHERE memory_limit IS NULL AND role <> 'ephemeral'
+WHERE memory_limit IS NULL AND pod_memory_limit IS NULL AND role <> 'ephemeral'
 ORDER BY ALL`,
   },
   podsByNode: {
@@ -38,9 +38,10 @@ GROUP BY ALL ORDER BY ALL`,
   },
   requestedCpu: {
     question: 'How much CPU does each namespace request?',
-    query: `SELECT cluster, namespace, coalesce(sum(cpu_request), 0) AS cores
-FROM containers
-WHERE kind = 'Pod' AND phase IN ('Pending', 'Running') AND role IN ('app', 'sidecar')
+    query: `SELECT cluster, namespace, coalesce(sum(requested), 0) AS cores
+FROM (SELECT cluster, namespace, key, coalesce(any_value(pod_cpu_request), sum(cpu_request)) AS requested
+      FROM containers
+      WHERE kind = 'Pod' AND phase IN ('Pending', 'Running') AND role IN ('app', 'sidecar') GROUP BY ALL)
 GROUP BY ALL ORDER BY cores DESC, cluster, namespace`,
   },
   busiest: {

@@ -3,11 +3,16 @@ import { listNames } from '../../text/index.ts';
 import { missingNamespaceSentence, unrecordedSentences } from '../unrecorded.ts';
 
 const MOST_LISTED = 3;
+const UNREADABLE =
+  'Some values cannot be read: they were purged, are damaged, or need a key that the keyring lacks. ' +
+  'They are null, and give no rows in containers or events.';
+const FORBIDDEN =
+  'Your permissions cover none of the records that the query asks a table for, so it found no rows there.';
 
 /** Something that the reader of a query's result should know. */
 export interface SqlNotice {
   text: string;
-  /** The data is behind, or what was asked about was not recorded at all. `--require-fresh` refuses such a result. */
+  /** The data is behind, or what was asked about is wholly unrecorded or forbidden. `--require-fresh` refuses such a result. */
   isStale: boolean;
 }
 
@@ -56,18 +61,24 @@ function noticesOf(source: SqlSource, format: Format): SqlNotice[] {
       format,
     ),
     ...userSentences(source, format),
-    ...unknownKinds.map(({ kind, meant }) => `No kind is called '${kind}'.${meant ? ` Did you mean '${meant}'?` : ''}`),
+    ...unknownKinds.map(
+      ({ kind, meant, table }) =>
+        `${table ? `The table ${table} has no kind` : 'No kind is called'} '${kind}'.${meant ? ` Did you mean '${meant}'?` : ''}`,
+    ),
     ...missingNamespaces.map((missing) => missingNamespaceSentence(missing, format)),
     ...(withheld
       ? [`The values under ${listNames(withheld.map((root) => `${root}/`))} are null, as secrets are not shown.`]
       : []),
-    ...(source.unreadable
-      ? ['Some values are null because they cannot be read, as when the keyring lacks their key.']
+    ...(source.unreadable ? [UNREADABLE] : []),
+    ...(source.limited && !source.forbidden
+      ? ['You may see only a part of the records, and the query saw only that part.']
       : []),
-    ...(source.limited ? ['You may see only a part of the records, and the query saw only that part.'] : []),
   ];
   return [
-    ...[...behind, ...unrecordedSentences(missing, format)].map((text) => ({ text, isStale: true })),
+    ...[...behind, ...unrecordedSentences(missing, format), ...(source.forbidden ? [FORBIDDEN] : [])].map((text) => ({
+      text,
+      isStale: true,
+    })),
     ...others.map((text) => ({ text, isStale: false })),
   ];
 }

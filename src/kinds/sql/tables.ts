@@ -65,6 +65,14 @@ export const SQL_TABLES = {
       ['node', TEXT, "The pod's node"],
       ['phase', TEXT, "The pod's phase, such as Running"],
       ['created', TIME, 'When the pod or workload was created'],
+      [
+        'pod_cpu_request',
+        CORES,
+        "What the pod requests for all its containers together, in place of the containers' own",
+      ],
+      ['pod_cpu_limit', CORES, 'The limit that the pod sets on all its containers together'],
+      ['pod_memory_request', 'BIGINT', 'As pod_cpu_request, in bytes'],
+      ['pod_memory_limit', 'BIGINT', 'As pod_cpu_limit, in bytes'],
     ],
   },
   events: {

@@ -14,22 +14,26 @@ const REFUSED_FUNCTIONS = new RegExp(
 
 export const NOT_A_SELECT = 'A query must be one SELECT. It cannot change anything, and a PIVOT needs its IN list.';
 
-/** Refuses a query that does more than select from Annals's tables. `names` are those that a WITH around it defines. */
-export function check(query: string, node: Syntax, names: ReadonlySet<string> = new Set()): void {
+/**
+ * Refuses a query that does more than select from Annals's tables, and gives the nodes that name one of those. `names`
+ * are the names that a WITH around the node defines.
+ */
+export function check(query: string, node: Syntax, names: ReadonlySet<string> = new Set()): Syntax[] {
   const problem = problemWith(node, names);
   if (problem) throw refusal(query, node.query_location, problem);
+  const tables = node.type === 'BASE_TABLE' && !names.has(folded(node.table_name!)) ? [node] : [];
   // Each name of a WITH is known only after its own query. Before that, it would mean one of DuckDB's own tables.
-  const known = node.cte_map?.map.length ? new Set(names) : undefined;
+  let known = names;
   for (const { key, value } of node.cte_map?.map ?? []) {
-    check(query, value, new Set(known));
-    known!.add(folded(key));
+    tables.push(...check(query, value, known));
+    known = new Set([...known, folded(key)]);
   }
-  const inner = known ?? names;
   for (const child of childrenOf(node)) {
-    if (child === node.cte_map) continue;
     const recurses = node.type === 'RECURSIVE_CTE_NODE' && child === node.right;
-    check(query, child, recurses ? new Set([...inner, folded(node.cte_name!)]) : inner);
+    if (child !== node.cte_map)
+      tables.push(...check(query, child, recurses ? new Set([...known, folded(node.cte_name!)]) : known));
   }
+  return tables;
 }
 
 function problemWith(node: Syntax, names: ReadonlySet<string>): string | undefined {

@@ -23,6 +23,11 @@ export function listOf(texts: readonly string[]): string {
   return `[${texts.map(literal).join(', ')}]::VARCHAR[]`;
 }
 
+/** The condition that a column has one of some texts. Without the texts, it always holds. */
+export function among(column: string, texts: readonly string[] | undefined): string {
+  return texts ? `${column} IN (${texts.map(literal).join(', ')})` : 'true';
+}
+
 /** A DuckDB in memory, which has Annals's functions, loads no extension, and writes no temporary file. */
 export class Database {
   readonly connection: DuckDBConnection;

@@ -11,7 +11,7 @@ import { PartMaker } from './part-maker.ts';
 import { readResult } from './results.ts';
 import { columnsOf, rowsFrom } from './shapes.ts';
 import type { Syntax } from './syntax.ts';
-import { ALL_COLUMNS, declarationOf, viewOf } from './views.ts';
+import { ALL_COLUMNS, declarationOf, searchForUnreadable, viewOf } from './views.ts';
 
 const TABLES = Object.keys(SQL_TABLES) as TableName[];
 
@@ -34,12 +34,12 @@ export class Engine implements EngineCalls {
       CREATE TABLE arriving (${declarationOf('changes').replaceAll(' JSON', ' VARCHAR')});
       ${TABLES.map((table) => `CREATE TABLE added_${table} (${declarationOf(table)}); ${viewOf(table, ALL_COLUMNS, [])}`).join('')}`);
     const root = await this.#parse(query);
-    check(query, root);
+    const tables = new Set(check(query, root));
     // A mistake in the query is found here, before anything is read.
     if ((await database.connection.prepare(query)).parameterCount > 0) {
       throw new AnnalsError('INVALID', 'A query cannot have parameters, such as ? or $1. Write the values into it.');
     }
-    return needsOf(root, (expression) => this.#timeOf(expression));
+    return needsOf(root, tables, (expression) => this.#timeOf(expression));
   }
 
   async makePart(job: Input<'makePart'>): Promise<void> {
@@ -50,9 +50,9 @@ export class Engine implements EngineCalls {
     if (table === 'gaps') return this.#database.append('added_gaps', rows);
     await this.#database.append('arriving', rows);
     const source =
-      '(SELECT * REPLACE (TRY_CAST(value AS JSON) AS value, TRY_CAST(previous AS JSON) AS previous) FROM arriving)';
+      '(SELECT * REPLACE (TRY_CAST(value AS JSON) AS value, TRY_CAST(previous AS JSON) AS previous), false AS unreadable FROM arriving)';
     await this.#database.run(`INSERT INTO added_${table}
-      SELECT ${literal(rows[0]![0] as string)}, * FROM (${rowsFrom(source, table, columnsOf(table, ALL_COLUMNS))});
+      SELECT ${literal(rows[0]![0] as string)}, * EXCLUDE (unreadable) FROM (${rowsFrom(source, table, [...columnsOf(table, ALL_COLUMNS), 'unreadable'])});
       CREATE OR REPLACE TABLE arriving AS FROM arriving LIMIT 0`);
   }
 
@@ -66,6 +66,10 @@ export class Engine implements EngineCalls {
     );
     try {
       for (const table of TABLES) if (needs[table]) await database.run(viewOf(table, needs[table], parts));
+      for (const [index, list] of parts.entries()) {
+        const search = searchForUnreadable(list, index, needs[list.table]!);
+        if (search && (await database.cell(search))) unreadable.add(list.cluster);
+      }
       const result = await readResult(await database.connection.stream(this.#settings.query), this.#settings.limits);
       return { ...result, unreadable: [...unreadable] };
     } catch (cause) {

@@ -1,10 +1,14 @@
 // The functions that Annals adds to DuckDB's. `SQL_FUNCTIONS` describes those that users may call.
 
 const AMOUNTS = { cpu: 'VARCHAR', memory: 'VARCHAR' };
-const CONTAINERS = [
-  { name: 'VARCHAR', image: 'VARCHAR', restartPolicy: 'VARCHAR', resources: { requests: AMOUNTS, limits: AMOUNTS } },
-];
-const POD_SPEC = { containers: CONTAINERS, initContainers: CONTAINERS, ephemeralContainers: CONTAINERS };
+const RESOURCES = { requests: AMOUNTS, limits: AMOUNTS };
+const CONTAINERS = [{ name: 'VARCHAR', image: 'VARCHAR', restartPolicy: 'VARCHAR', resources: RESOURCES }];
+const POD_SPEC = {
+  containers: CONTAINERS,
+  initContainers: CONTAINERS,
+  ephemeralContainers: CONTAINERS,
+  resources: RESOURCES,
+};
 const STATE = { running: { startedAt: 'TIMESTAMPTZ' }, terminated: { startedAt: 'TIMESTAMPTZ' } };
 const STATUSES = [{ name: 'VARCHAR', restartCount: 'BIGINT', state: STATE, lastState: STATE }];
 
@@ -28,13 +32,25 @@ const OBJECT = JSON.stringify({
 const COUNTS = [{ restartCount: 'BIGINT' }];
 const RESTARTS = JSON.stringify({ status: { containerStatuses: COUNTS, initContainerStatuses: COUNTS } });
 
+/** A field of the pod that the object `o` is, or makes. */
+export function inPodSpec(field: keyof typeof POD_SPEC): string {
+  return `(coalesce(o.spec.${field}, o.spec.template.spec.${field}, o.spec.jobTemplate.spec.template.spec.${field}))`;
+}
+
+/** One of some requests or limits, in cores or in bytes. */
+export function amountIn(amounts: string, resource: keyof typeof AMOUNTS): string {
+  return resource === 'cpu'
+    ? `TRY_CAST(quantity(${amounts}.cpu) AS DECIMAL(18,6))`
+    : `TRY_CAST(ceil(quantity(${amounts}.memory)) AS BIGINT)`;
+}
+
 /** The containers of one list of the object `o`. `role` may refer to the container `c`. */
 function containersIn(list: keyof typeof POD_SPEC, statuses: string, role: string): string {
   const status = `list_filter(o.status.${statuses}, lambda s: s.name = c.name)[1]`;
-  const cores = (amounts: string): string => `TRY_CAST(quantity(c.resources.${amounts}.cpu) AS DECIMAL(18,6))`;
-  const bytes = (amounts: string): string => `TRY_CAST(ceil(quantity(c.resources.${amounts}.memory)) AS BIGINT)`;
+  const cores = (amounts: string): string => amountIn(`c.resources.${amounts}`, 'cpu');
+  const bytes = (amounts: string): string => amountIn(`c.resources.${amounts}`, 'memory');
   return `list_transform(
-    coalesce(o.spec.${list}, o.spec.template.spec.${list}, o.spec.jobTemplate.spec.template.spec.${list}),
+    ${inPodSpec(list)},
     lambda c: {
       container: c.name, role: ${role}, image: c.image,
       cpu_request: ${cores('requests')}, cpu_limit: ${cores('limits')},

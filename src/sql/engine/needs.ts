@@ -1,16 +1,16 @@
-import { SQL_TABLES, type TableName } from '../../kinds/index.ts';
+import type { TableName } from '../../kinds/index.ts';
 import type { CostlyColumns, QueryNeeds, RowLimits, TableNeeds } from '../protocol.ts';
 import { type ConditionReader, either, limitsOf } from './row-limits.ts';
 import { folded, nodesIn, type Syntax } from './syntax.ts';
 
 // Works out which tables, rows and columns a query can use. In doubt it asks for more, never for less.
 
-/** The columns of each table by which rows are left unread. */
+/** The columns of each table by which rows are left unread. An Event's `kind` is only checked for its spelling. */
 const LIMITING: Record<TableName, string[]> = {
   records: ['cluster', 'kind', 'namespace'],
   changes: ['cluster', 'kind', 'namespace', 'time'],
   containers: ['cluster', 'kind', 'namespace'],
-  events: ['cluster', 'namespace', 'time'],
+  events: ['cluster', 'kind', 'namespace', 'time'],
   gaps: ['cluster'],
 };
 
@@ -22,21 +22,24 @@ export const COSTLY: Record<keyof CostlyColumns, string[]> = {
 };
 const EVERYTHING: TableNeeds = { value: true, previous: true, users: true };
 
-export async function needsOf(root: Syntax, timeOf: ConditionReader['timeOf']): Promise<QueryNeeds> {
+/** `tables` are the nodes of the query that name one of Annals's tables. */
+export async function needsOf(
+  root: Syntax,
+  tables: ReadonlySet<Syntax>,
+  timeOf: ConditionReader['timeOf'],
+): Promise<QueryNeeds> {
   const nodes = nodesIn(root, (node) => node.show_type === 'DESCRIBE');
   const understood = new Map<Syntax, TableNeeds>();
   for (const select of nodes.filter(({ type }) => type === 'SELECT_NODE')) {
     for (const table of tablesIn(select.from_table!)) {
-      const name = nameOf(table);
       // With its columns renamed, a table's own names mean nothing. A sample is drawn before the WHERE clause.
-      if (!name || table.column_name_alias?.length || table.sample || select.sample) continue;
-      understood.set(table, { ...(await rowsUsed(select, table, timeOf)), ...columnsUsed(select, table) });
+      if (!tables.has(table) || table.column_name_alias?.length || table.sample || select.sample) continue;
+      understood.set(table, { ...(await rowsUsed(select, table, tables, timeOf)), ...columnsUsed(select, table) });
     }
   }
   const needs: QueryNeeds = {};
-  for (const table of nodes) {
+  for (const table of nodes.filter((node) => tables.has(node))) {
     const name = nameOf(table);
-    if (!name) continue;
     const own = understood.get(table) ?? EVERYTHING;
     const known = needs[name] ?? own;
     const isUsed = (column: keyof CostlyColumns): boolean =>
@@ -51,10 +54,8 @@ export async function needsOf(root: Syntax, timeOf: ConditionReader['timeOf']): 
   return needs;
 }
 
-function nameOf({ type, table_name = '' }: Syntax): TableName | undefined {
-  return type === 'BASE_TABLE' && Object.hasOwn(SQL_TABLES, folded(table_name))
-    ? (folded(table_name) as TableName)
-    : undefined;
+function nameOf(table: Syntax): TableName {
+  return folded(table.table_name!) as TableName;
 }
 
 /** What a FROM clause joins. A join that has a name of its own hides its tables' names, so it counts as one. */
@@ -70,7 +71,12 @@ function aliasOf(table: Syntax): string {
   return folded(table.alias || table.table_name!);
 }
 
-async function rowsUsed(select: Syntax, table: Syntax, timeOf: ConditionReader['timeOf']): Promise<RowLimits> {
+async function rowsUsed(
+  select: Syntax,
+  table: Syntax,
+  tables: ReadonlySet<Syntax>,
+  timeOf: ConditionReader['timeOf'],
+): Promise<RowLimits> {
   const joins = joinsIn(select.from_table!);
   // In a join by position or by nearness, leaving out a row changes the partners of other rows.
   if (!select.where_clause || joins.some(({ ref_type }) => !['REGULAR', 'CROSS'].includes(ref_type!))) return {};
@@ -81,9 +87,10 @@ async function rowsUsed(select: Syntax, table: Syntax, timeOf: ConditionReader['
     (other) => other !== table && folded(other.alias || other.table_name || '') === aliasOf(table),
   );
   if (isAliasShared) return {};
-  // A bare name may mean the column that two other tables are joined on.
-  const mayBeOthers = joins.length > 1 && joins.some(({ using_columns }) => using_columns?.length);
-  const name = nameOf(table)!;
+  // A bare name may mean the column that two other tables are joined on, or one that compares in another way.
+  const isPlainPair = joins.length === 1 && tablesIn(select.from_table!).every((one) => tables.has(one));
+  const mayBeOthers = !isPlainPair && joins.some(({ using_columns }) => using_columns?.length);
+  const name = nameOf(table);
   const columnOf = ({ column_names = [] }: Syntax): string | undefined => {
     const [first, second, ...more] = column_names.map(folded);
     const column =

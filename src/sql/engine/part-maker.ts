@@ -3,7 +3,7 @@ import { mayHoldCredentials, withoutCredentials } from '../../insight/credential
 import { factsInCell } from '../../store/internal.ts';
 import { parseJson, printJson } from '../../text/index.ts';
 import type { EngineCalls, Recipe } from '../protocol.ts';
-import { Database, listOf, literal } from './database.ts';
+import { among, Database, listOf, literal } from './database.ts';
 import { columnsOf, rowsFrom } from './shapes.ts';
 
 type Job = Parameters<EngineCalls['makePart']>[0];
@@ -51,7 +51,11 @@ export class PartMaker {
     const source = `(SELECT * REPLACE (coalesce(given_reason, reason) AS reason)
       FROM (${rows.join(' UNION ALL ')}) LEFT JOIN named USING (key, rev) ${within})`;
     const locked = (['value', 'previous'] as const).filter((name) => recipe[name] && !recipe.hiddenRoots);
-    const columns = [...columnsOf(recipe.table, recipe), ...locked.map((name) => `locked_${name}`)];
+    const columns = [
+      ...columnsOf(recipe.table, recipe),
+      ...locked.map((name) => `locked_${name}`),
+      ...(recipe.value ? ['unreadable'] : []),
+    ];
     // A query's threads each hold a whole row group, and parsing its JSON takes several times its size.
     const groupSize = recipe.value || recipe.previous ? '2MB' : '32MB';
     await database.run(`COPY (${rowsFrom(source, recipe.table, columns)}) TO ${literal(target)}
@@ -72,8 +76,6 @@ const CHANGES_THAT_MOVED = `SELECT arrival.* REPLACE (
 
 /** The chosen rows of some files, each with its two values. DuckDB works out only the columns that are used. */
 function versionsIn(files: readonly string[], { kinds, namespaces, hiddenRoots }: Recipe): string {
-  const among = (column: string, texts: readonly string[] | undefined): string =>
-    texts ? `${column} IN (${texts.map(literal).join(', ')})` : 'true';
   const factsOf = (meta: string, stored: string): string => `coalesce(${meta}, annals_facts(${stored}), '')`;
   const shown = (value: string, facts: string): string =>
     hiddenRoots
@@ -88,10 +90,11 @@ function versionsIn(files: readonly string[], { kinds, namespaces, hiddenRoots }
       status_only, alias_of, moved_from, moved_to,
       contains(facts, '"inferred":{') OR contains(coalesce(extra, ''), '"inferred":{') AS inferred,
       type = 'create' AND contains(facts, '"firstSeen":true') AS first_seen,
+      absent AND locked_value IS NULL AND type IS DISTINCT FROM 'delete' AS unreadable,
       TRY_CAST(shown AS JSON) AS value, locked_value,
       TRY_CAST(CASE WHEN follows THEN lag(shown) OVER () ELSE ${shown('previous', previousFacts)} END AS JSON) AS previous,
       CASE WHEN follows THEN lag(locked_value) OVER () ELSE ${locked('previous_stored', previousFacts)} END AS locked_previous
-    FROM (SELECT *, ${shown('value', 'facts')} AS shown, ${locked('stored', 'facts')} AS locked_value
+    FROM (SELECT *, value IS NULL AS absent, ${shown('value', 'facts')} AS shown, ${locked('stored', 'facts')} AS locked_value
           FROM (SELECT *, ${factsOf('meta', 'stored')} AS facts FROM read_parquet(${listOf(files)})
                 WHERE ${among('kind', kinds)} AND ${among('namespace', namespaces)}))`;
 }

@@ -1,5 +1,5 @@
 import {
-  type DuckDBDecimalValue,
+  DuckDBDecimalValue,
   type DuckDBMapValue,
   type DuckDBResult,
   DuckDBTimestampTZValue,
@@ -22,7 +22,11 @@ const convert: DuckDBValueConverter<unknown> = (value, type, inner) => {
   if (value === null) return null;
   if (typeof value === 'bigint') return Number.isSafeInteger(Number(value)) ? Number(value) : value;
   if (type.alias === 'JSON') return parseJson(value as string);
-  if (type.typeId === DuckDBTypeId.DECIMAL) return (value as DuckDBDecimalValue).toDouble();
+  if (value instanceof DuckDBDecimalValue) {
+    if (value.scale === 0) return convert(value.value, type, inner);
+    // One with more digits than a number holds is given as text.
+    return String(value.value).replaceAll(/^-|0+$/g, '').length <= 15 ? Number(String(value)) : String(value);
+  }
   if (type.typeId === DuckDBTypeId.INTERVAL) return String(value);
   if (type.typeId === DuckDBTypeId.MAP) {
     const { entries } = value as DuckDBMapValue;

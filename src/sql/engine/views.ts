@@ -1,6 +1,6 @@
 import { SQL_TABLES, type TableName } from '../../kinds/index.ts';
-import type { CostlyColumns, PartList } from '../protocol.ts';
-import { listOf, literal } from './database.ts';
+import type { CostlyColumns, PartList, TableNeeds } from '../protocol.ts';
+import { among, listOf, literal } from './database.ts';
 import { columnsOf } from './shapes.ts';
 
 // Each table that a query sees is a view. It joins the parts with a table in memory, for the rows that are in no part.
@@ -28,20 +28,33 @@ export function viewOf(table: TableName, needs: CostlyColumns, lists: readonly P
   return `CREATE OR REPLACE VIEW ${table} AS SELECT ${shown.join(', ')} FROM (${rows}) ${last};`;
 }
 
-function selectFrom(
-  { cluster, files, range, exceptKeys, keyring }: PartList,
-  index: number,
-  columns: string[],
-): string {
+/** The query that tells whether a list has a record whose value is needed but is purged or damaged, if it can have one. */
+export function searchForUnreadable(list: PartList, index: number, needs: TableNeeds): string | undefined {
+  if (list.files.length === 0 || !(needs.value || isMadeOfValues(list.table))) return undefined;
+  // A part that was made for all kinds and namespaces may serve a query for a few.
+  const kinds = list.table === 'changes' ? needs.kinds : undefined;
+  const chosen = `${among('kind', kinds)} AND ${among('namespace', needs.namespaces)}`;
+  return `SELECT EXISTS (SELECT 1 ${rowsOf(list, index)} AND unreadable AND ${chosen})`;
+}
+
+function isMadeOfValues(table: TableName): boolean {
+  return table === 'containers' || table === 'events';
+}
+
+function rowsOf({ files, range, exceptKeys }: PartList, index: number): string {
+  const conditions = [
+    range ? `rev > ${range.after} AND rev <= ${range.through}` : 'true',
+    exceptKeys?.length ? `key NOT IN (SELECT key FROM outdated WHERE list = ${index})` : 'true',
+  ];
+  return `FROM read_parquet(${listOf(files)}, hive_partitioning = false) WHERE ${conditions.join(' AND ')}`;
+}
+
+function selectFrom(list: PartList, index: number, columns: string[]): string {
+  const { cluster, table, keyring } = list;
   const cellOf = (name: string): string => {
     if (name === 'cluster') return literal(cluster);
     if (!keyring || (name !== 'value' && name !== 'previous')) return name;
     return `if(locked_${name} IS NULL, ${name}, TRY_CAST(annals_reveal(${index}, key, locked_${name}) AS JSON))`;
   };
-  const conditions = [
-    range ? `rev > ${range.after} AND rev <= ${range.through}` : 'true',
-    exceptKeys?.length ? `key NOT IN (SELECT key FROM outdated WHERE list = ${index})` : 'true',
-  ];
-  return `SELECT ${columns.map(cellOf).join(', ')} FROM read_parquet(${listOf(files)}, hive_partitioning = false)
-    WHERE ${conditions.join(' AND ')}`;
+  return `SELECT ${columns.map(cellOf).join(', ')} ${rowsOf(list, index)} ${isMadeOfValues(table) ? 'AND NOT unreadable' : ''}`;
 }

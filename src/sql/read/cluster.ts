@@ -69,6 +69,7 @@ async function readTable(
     if (needs.users) source.unnamed = await unnamedIn(reading, span);
   }
   if (reader instanceof ViewerReader && reader.metUnreadable) source.unreadable = true;
+  if (reader instanceof ViewerReader && reader.isForbidden) source.forbidden = true;
 }
 
 /** The namespaces of some mirrored places that the cluster does not have, as when one is misspelt. */

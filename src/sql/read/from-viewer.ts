@@ -26,6 +26,8 @@ type Shown = Pick<InvalidRecord, 'key' | 'rev'> &
 export class ViewerReader {
   /** Set if a value that the caller may see could not be read. */
   metUnreadable = false;
+  /** The caller may see nothing of what the query asks of this table. */
+  readonly isForbidden: boolean;
   readonly #reading: Reading;
   readonly #viewer: Viewer;
   readonly #table: RecordTable;
@@ -40,6 +42,7 @@ export class ViewerReader {
     this.#table = table;
     this.#needs = table === 'containers' || table === 'events' ? { value: true, previous: false } : needs;
     this.#places = places.flatMap((place) => this.#viewer.narrow(place));
+    this.isForbidden = this.#places.length === 0;
   }
 
   async state({ rev }: Position): Promise<PartList[]> {
@@ -75,19 +78,21 @@ export class ViewerReader {
       if (!shown) return [];
       return !isChange(event) || event.cause === 'move' || isNew(shown as Event, event.aliasOf) ? shown : [];
     });
+    // A purged write says nothing of itself, but the other half of its move does.
+    const arrivals = new Set(events.filter(isChange).map(({ movedTo }) => movedTo));
     for (const event of joinMoves(visible)) {
-      if (event.type === 'invalid') await this.#addUnreadable(event);
+      if (event.type === 'invalid' && !arrivals.has(event.key)) await this.#addUnreadable(event);
       else if (!isChange(event)) continue;
       else if (event.cause !== 'move') await this.#add(event);
       // A change of an object's labels can move it.
-      else if (event.type === 'update' && event.movedFrom && !isSameJson(event.previous, event.value)) {
+      else if (event.type === 'update' && event.movedFrom && !isSameJson(event.previous ?? event.value, event.value)) {
         await this.#add({ ...event, cause: 'mirror' });
       }
     }
   }
 
   #addUnreadable({ key, rev, code, ...rest }: InvalidRecord & Pick<Shown, 'time' | 'actor'>): Promise<void> {
-    const isExpected = code === 'HISTORY_GONE' || (code === 'NO_KEY' && !this.#reading.secrets);
+    const isExpected = code === 'NO_KEY' && !this.#reading.secrets;
     this.metUnreadable ||= !isExpected && (this.#needs.value || this.#needs.previous);
     return this.#add({ key, rev, time: rest.time, actor: rest.actor });
   }

@@ -12,6 +12,8 @@ import type { Place, Reading } from './source.ts';
 
 /** Past this many places, a selection costs more than it saves. */
 const MOST_PLACES = 200;
+/** These repeat the core Events, so an answer lacks nothing where they are not recorded. */
+const COPIED_EVENTS = `${EVENTS}.events.k8s.io`;
 const WITH_CONTAINERS = BUILT_IN_KINDS.filter(({ root }) => root === 'pod' || root === 'deployment');
 
 /** The records that a table's rows can come from. */
@@ -37,6 +39,8 @@ export async function scopeOf(reading: Reading, table: TableName, needs: TableNe
   const ofEvents = { ...everything, paths: [EVENTS], subjects: [EVENTS] };
   const { paths, subjects, ...rest } =
     table === 'events' ? ofEvents : kinds ? await pathsOf(reading, kinds) : everything;
+  if (table === 'containers') rest.unknownKinds = withoutContainers(needs.kinds);
+  if (table === 'events' && needs.kinds) rest.unknownKinds = (await pathsOf(reading, needs.kinds)).unknownKinds;
   const definitions = reading.registry.internals.definitions();
   const hasNamespaces = (path: string): boolean =>
     path === '' ||
@@ -54,6 +58,13 @@ function withContainers(kinds: readonly string[] | undefined): string[] {
   return WITH_CONTAINERS.map(({ kind }) => kind)
     .filter((kind) => kinds?.includes(kind) ?? true)
     .sort();
+}
+
+/** Those of some kinds that the table `containers` never has. */
+function withoutContainers(kinds: readonly string[] = []): Scope['unknownKinds'] {
+  return kinds
+    .filter((kind) => withContainers([kind]).length === 0)
+    .map((kind) => ({ kind, table: 'containers', meant: findByName(WITH_CONTAINERS, kind)?.kind }));
 }
 
 function isSegment(text: string): boolean {
@@ -103,5 +114,10 @@ async function pathsOf(
     if (await isUnheardOf(kind)) unknownKinds.push({ kind, ...(meant(kind) !== kind && { meant: meant(kind) }) });
   }
   const encrypted = found.filter(({ isEncrypted }) => isEncrypted).map(({ path }) => path);
-  return { paths: [...new Set([...subjects, ...others])], subjects, unknownKinds, encrypted };
+  return {
+    paths: [...new Set([...subjects, ...others])],
+    subjects: subjects.filter((path) => path !== COPIED_EVENTS),
+    unknownKinds,
+    encrypted,
+  };
 }

@@ -57,6 +57,8 @@ export class TableReader {
   readonly keyring: readonly string[];
   readonly #parts: Needs & { files: LocalFiles; workspace: Workspace };
   readonly #view: JournalView;
+  /** The registry's prefix, and the revision at which it was created. Few registries share both. */
+  readonly #origin: string;
   readonly #authors: SourceAuthors;
   readonly #signal: AbortSignal;
 
@@ -64,10 +66,11 @@ export class TableReader {
     const view = await parts.journalStore.view(workspace.signal);
     // A collection that had a record by then is in the catalog now.
     await parts.catalog.refresh();
-    return new TableReader(parts, workspace, view);
+    const { kv } = await parts.etcd.get({ get: parts.layout.format, keysOnly: true });
+    return new TableReader(parts, workspace, view, `${kv?.createRev} ${parts.settings.prefix}`);
   }
 
-  private constructor(parts: Needs, workspace: Workspace, view: JournalView) {
+  private constructor(parts: Needs, workspace: Workspace, view: JournalView, origin: string) {
     const { endpoints, prefix, keyring } = parts.settings;
     this.identity = JSON.stringify([endpoints.toSorted(), prefix]);
     this.epoch = view.state.floor;
@@ -76,8 +79,19 @@ export class TableReader {
     this.keyring = keyring;
     this.#parts = { ...parts, files: new LocalFiles(parts, workspace), workspace };
     this.#view = view;
+    this.#origin = origin;
     this.#signal = workspace.signal;
     this.#authors = new SourceAuthors(parts, workspace.signal);
+  }
+
+  /** Whether another reader reads the same registry, as when one etcd has two addresses. A batch's id is random. */
+  async isSameAs(other: TableReader): Promise<boolean> {
+    if (this.#origin !== other.#origin || this.now.batch === '') return false;
+    const [earlier, later] = this.now.rev <= other.now.rev ? [this, other] : [other, this];
+    return later.#parts.reader.verify(earlier.now, this.#signal).then(
+      () => true,
+      () => false,
+    );
   }
 
   /** The position of a revision or a time, but no later than this reader's present. */
