@@ -1,8 +1,8 @@
 import { checkLinearizable, same, Timeline } from './linearizable.ts';
-import { type Operation, type Recording, type Seen, tallyOf } from './recording.ts';
+import { type Call, type Operation, OUTAGES, type Recording, type Seen, tallyOf } from './recording.ts';
 
 const READS = new Set(['get', 'list', 'getAsOf']);
-/** What each kind of operation may fail with, beside `UNAVAILABLE`, and for a write `OUTCOME_UNKNOWN`. */
+/** What each kind of operation may fail with, beside an outage, and for a write `OUTCOME_UNKNOWN`. */
 const REFUSALS = { create: 'ALREADY_EXISTS', delete: 'NOT_FOUND', swap: 'CONFLICT', transaction: 'CONFLICT' };
 /** Microseconds by which clocks that count as agreeing may differ. */
 const DATE_SLACK = 3e6;
@@ -22,13 +22,15 @@ export function check(recording: Recording): string[] {
     ...watchers.flatMap((watcher) => [...checkWatcher(watcher, journal)]),
     ...checkProjection(recording),
     ...checkDates(recording),
+    ...checkController(recording),
+    ...checkArchive(recording, timeline),
   ];
 }
 
 function* checkErrors(operations: Operation[]) {
   for (const operation of operations) {
     const { kind, code } = operation;
-    const allowed = [undefined, 'UNAVAILABLE', READS.has(kind) ? undefined : 'OUTCOME_UNKNOWN', REFUSALS[kind]];
+    const allowed = [undefined, ...OUTAGES, READS.has(kind) ? undefined : 'OUTCOME_UNKNOWN', REFUSALS[kind]];
     if (!allowed.includes(code)) yield `unexpected error: ${show(operation)}`;
   }
 }
@@ -74,12 +76,17 @@ function* checkReplay({ journal, state }: Recording, timeline: Timeline) {
 }
 
 /**
- * A watcher saw the journal's events in the journal's order. An expiry that the journal had to infer is the exception:
- * a watcher may have seen it live, at its true revision, and if its process was then replaced, once more as inferred.
+ * A watcher saw the journal's events in the journal's order. An expiry that had to be inferred is the exception: a watcher
+ * may have seen it at another revision, and if its process was then replaced, once more as inferred. That first sight
+ * was live, or else was deduced while etcd was too full to store it, which a gap tells the watcher.
  */
-function* checkWatcher({ selection, events }: Recording['watchers'][number], journal: Seen[]) {
+function* checkWatcher({ selection, events: all }: Recording['watchers'][number], journal: Seen[]) {
+  const isWarning = ({ type, reason }: Seen) => type === 'gap' && reason!.includes('may not record what it deduced');
+  const warned = new Set(all.filter(isWarning).map(({ by }) => by));
+  const events = all.filter((event) => !isWarning(event));
   const selected = journal.filter(({ key }) => selection.some((path) => key === path || key.startsWith(`${path}/`)));
-  const inferred = new Map(selected.filter((event) => event.inferred).map(({ key }) => [key, [] as Seen[]]));
+  const deduced = [...selected, ...events.filter(({ by }) => warned.has(by))].filter((event) => event.inferred);
+  const inferred = new Map(deduced.map(({ key }) => [key, [] as Seen[]]));
   const isExact = ({ key, type }: Seen) => type !== 'delete' || !inferred.has(key);
   const essence = (event?: Seen) => show({ ...event, by: undefined, cursor: undefined, inferred: undefined });
   const [expected, seen] = [selected.filter(isExact), events.filter(isExact)];
@@ -95,7 +102,7 @@ function* checkWatcher({ selection, events }: Recording['watchers'][number], jou
   }
   for (const [key, [first, second, third]] of inferred) {
     if (!first) yield `watcher hole: ${show(selection)} never saw ${key} expire`;
-    if (third || (second && (first.inferred || !second.inferred || first.by === second.by))) {
+    if (third || (second && ((first.inferred && !warned.has(first.by)) || !second.inferred || first.by === second.by))) {
       yield `watcher duplicate: ${show(selection)} saw ${show([first, second])}`;
     }
   }
@@ -114,10 +121,38 @@ function* checkDates({ operations, moments }: Recording) {
 
 function* checkProjection({ journal, tallies }: Recording) {
   const counts: Record<string, number> = {};
-  for (const { key } of journal) {
-    if (key.startsWith('register/')) counts[tallyOf(key)] = (counts[tallyOf(key)] ?? 0) + 1;
-  }
+  for (const { key } of journal) counts[tallyOf(key)] = (counts[tallyOf(key)] ?? 0) + 1;
   for (const key of Object.keys({ ...counts, ...tallies })) {
     if (tallies[key] !== counts[key]) yield `projection: counted ${tallies[key]} of ${counts[key]} events for ${key}`;
   }
+}
+
+/** A replica never has two calls at once for a record. The last leader to see a record saw it as it ended. */
+export function* checkController({ calls, state }: Pick<Recording, 'calls' | 'state'>) {
+  const last = new Map<string, Call>();
+  for (const call of calls.toSorted((a, b) => a.token - b.token || a.start - b.start)) {
+    const before = last.get(call.key);
+    if (before?.token === call.token && before.end > call.start) yield `controller overlap: ${show([before, call])}`;
+    last.set(call.key, call);
+  }
+  for (const key of new Set([...last.keys(), ...Object.keys(state)])) {
+    if (last.get(key)?.rev !== (state[key]?.rev ?? 0)) yield `controller behind: ${show(last.get(key))} for ${key}`;
+  }
+}
+
+/** The archive alone gives the same history, the same past states and the same counts, and no purged value. */
+function* checkArchive({ journal, archived, pasts, counts, state, purged, leaked }: Recording, timeline: Timeline) {
+  const differing = [...journal, undefined].findIndex((event, index) => show(event) !== show(archived[index]));
+  if (differing !== -1) yield `archived history: ${show(archived[differing])}, not ${show(journal[differing])}`;
+  const keys = [...new Set(journal.map(({ key }) => key))];
+  for (const { rev, state: then } of pasts) {
+    const key = [...keys, ...Object.keys(then)].find((one) => !same(timeline.at(one, rev), then[one] ?? { rev: 0 }));
+    if (key) yield `past state: ${key} at ${rev} is ${show(then[key])}, not ${show(timeline.at(key, rev))}`;
+  }
+  const expected = { records: Object.keys(state).length };
+  for (const name of journal.map(({ key, type }) => `${key.split('/')[0]} ${type}`)) expected[name] = (expected[name] ?? 0) + 1;
+  for (const name of Object.keys({ ...expected, ...counts })) {
+    if (counts[name] !== expected[name]) yield `SQL count: ${counts[name]} of ${expected[name]} for ${name}`;
+  }
+  for (const key of purged.filter((one) => leaked.includes(one))) yield `purged value kept: ${key}`;
 }

@@ -1,17 +1,22 @@
-// One client: it works, watches, runs a replica of the projection and stands for keeper. SIGTERM ends only its work.
+// One client: it works, watches, runs a replica of the projection and of the controller, and stands for keeper and
+// shipper. SIGTERM ends only its work. SIGUSR2 makes it ship and trim, and SIGHUP makes it leak a value and purge it.
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { connect, isChange } from 'annals';
 import { Random } from './random.ts';
-import { lineWriter, readLines, seenOf, tallyOf } from './recording.ts';
-import { collections, registers, SELECTIONS, tallies, Workload } from './workload.ts';
+import { lineWriter, now, OUTAGES, readLines, seenOf, tallyOf } from './recording.ts';
+import { collections, leaks, registers, SELECTIONS, tallies, visitors, Workload } from './workload.ts';
 
 const WORKERS = 128;
 const THINK_MS = 100;
 
 const { name, slot, seed, endpoints, directory } = JSON.parse(process.argv[2]);
 const done = new AbortController();
+const jobs = new Set<Promise<unknown>>();
+const begin = (job: () => Promise<unknown>) => void jobs.add(connected.then(() => onceAvailable(job)));
 process.on('SIGTERM', () => done.abort());
+process.on('SIGUSR2', () => begin(() => registry.journal.archive()));
+process.on('SIGHUP', () => begin(leakAndPurge));
 console.log('started');
 
 async function onceAvailable<T>(start: () => Promise<T>) {
@@ -19,26 +24,34 @@ async function onceAvailable<T>(start: () => Promise<T>) {
     try {
       return await start();
     } catch (error: any) {
-      if (!['UNAVAILABLE', 'OUTCOME_UNKNOWN'].includes(error.code)) throw error;
+      if (![...OUTAGES, 'OUTCOME_UNKNOWN'].includes(error.code)) throw error;
     }
   }
 }
 
-const registry = await onceAvailable(() => connect({ endpoints, actor: name, keeper: true, collections }));
+const connected = onceAvailable(() => connect({ endpoints, actor: name, keeper: true, collections }));
+const registry = await connected;
 
 async function watch() {
   const path = join(directory, `watch-${slot}`);
-  const after = readLines(path).at(-1)?.cursor;
+  let after = readLines(path).at(-1)?.cursor;
   const log = lineWriter(path);
-  await onceAvailable(() => {
-    const watcher = registry.watch(SELECTIONS[slot], after ? { after } : { rev: 0 });
-    const events = watcher[Symbol.asyncIterator]();
-    // Once it is ready a watcher must outlast every fault, so a failure ends the process.
-    const consume = async () => {
-      for await (const event of events) log({ ...seenOf(event), by: name });
-    };
-    return watcher.ready.then(() => void consume());
-  });
+  for (let life = 0; ; life++) {
+    const events = await onceAvailable(async () => {
+      const watcher = registry.watch(SELECTIONS[slot], after ? { after } : { rev: 0 });
+      const iterator = watcher[Symbol.asyncIterator]();
+      return watcher.ready.then(() => iterator);
+    });
+    try {
+      for await (const event of events) {
+        log({ ...seenOf(event), by: `${name}.${life}` });
+        after = event.cursor;
+      }
+    } catch (error: any) {
+      // Once it is ready a watcher must outlast every fault, unless it is so far behind that it needs the archive.
+      if (error.code !== 'ARCHIVE_UNAVAILABLE') throw error;
+    }
+  }
 }
 
 function project() {
@@ -47,7 +60,26 @@ function project() {
     const tally = tallyOf(event.key);
     output.put(tally, ((await output.get(tally))?.value ?? 0) + 1);
   };
-  return onceAvailable(() => registry.project('tally', registers, count, { into: tallies, ttl: 2, maxBackoff: 500 }));
+  const options = { into: tallies, ttl: 2, maxBackoff: 500 };
+  return onceAvailable(() => registry.project('tally', [registers, visitors], count, options));
+}
+
+function control() {
+  const log = lineWriter(join(directory, `calls-${slot}`));
+  const note = async (entry, { id, fence }) => {
+    const start = now();
+    await sleep(1);
+    log({ key: id, rev: entry?.rev ?? 0, by: name, token: fence.token, start, end: now() });
+  };
+  return onceAvailable(() => registry.controller('latest', [registers, visitors], note, { ttl: 2, concurrency: 64 }));
+}
+
+async function leakAndPurge() {
+  const key = leaks.key(`${name}-${now()}`);
+  await registry.put(key, `hunter ${key.path}`);
+  await registry.put(key, 'clean');
+  await registry.purge(key);
+  lineWriter(join(directory, `purged-${slot}`))({ key: key.path });
 }
 
 async function work() {
@@ -56,7 +88,8 @@ async function work() {
     for (; !done.signal.aborted; await sleep(THINK_MS)) await workload.step();
   };
   await Promise.all(Array.from({ length: WORKERS }, worker));
+  await Promise.all(jobs);
   console.log('drained');
 }
 
-await Promise.all([watch(), project(), work()]);
+await Promise.all([watch(), project(), control(), work()]);

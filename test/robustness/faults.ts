@@ -1,7 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Registry } from 'annals';
+import { expect, vi } from 'vitest';
 import type { FaultProxy } from '../support/proxy.ts';
 import type { Etcd } from '../support/registry.ts';
+import type { PeerNetwork } from './peers.ts';
 import type { Victim } from './processes.ts';
 import type { Random } from './random.ts';
 
@@ -22,9 +24,28 @@ const WEIGHTS = {
   stall: 2,
   dropReplies: 3,
   compact: 4,
+  isolateMember: 1,
+  partTwoMembers: 1,
+  fillEtcd: 1,
+  trim: 2,
+  purge: 1,
+  killShipper: 1,
+  killController: 1,
+  archiveAway: 1,
+  archiveSlow: 1,
 };
 export const FAULTS_IN_A_ROUND = Object.values(WEIGHTS).reduce((sum, weight) => sum + weight);
 
+/** What the faults strike, beside the clients. */
+interface Servers {
+  etcd: Etcd;
+  peers: PeerNetwork;
+  /** The clients' way to the archive. */
+  archive: FaultProxy;
+}
+
+/** Past an election, so that a leader which is cut off is replaced. */
+const LEAST_PARTITION_MS = 2000;
 /** Past the keeper's lease, so that another takes over before it wakes. */
 const KEEPER_FREEZE_MS = 12_000;
 
@@ -39,7 +60,7 @@ export class Faults {
 
   constructor(
     readonly random: Random,
-    readonly etcd: Etcd,
+    readonly servers: Servers,
     readonly clients: Client[],
     readonly observer: Registry,
   ) {
@@ -53,8 +74,9 @@ export class Faults {
   /** Starts the next fault, and returns when the one after it is due: on average after `pace` milliseconds. */
   async next(pace: number) {
     const { random } = this;
+    const { etcd, peers, archive } = this.servers;
     const kind = this.#kinds.next().value;
-    const [member, client] = [random.pick(this.etcd.members), random.pick(this.clients)];
+    const [member, client] = [random.pick(etcd.members), random.pick(this.clients)];
     const [length, interval] = [random.between(200, 3500), random.between(pace / 4, (pace * 7) / 4)];
     const hold = async (target: object, begin: () => unknown, ms = length) => {
       await this.#running.get(target);
@@ -67,7 +89,11 @@ export class Faults {
         for (const proxy of client.proxies) proxy[fault]();
         return () => client.proxies.forEach((proxy) => proxy.resume());
       });
-    const { victim } = kind.endsWith('Keeper') ? ((await this.#keeper()) ?? client) : client;
+    const { victim } = (await this.#holderOf(kind)) ?? client;
+    const others = etcd.members.filter((other) => other !== member);
+    const part = (from: typeof others) =>
+      hold(peers, () => (peers.part(from.map(({ peerUrl }) => [member.peerUrl, peerUrl])), () => peers.part([])), LEAST_PARTITION_MS + length);
+    const onArchive = (begin: () => void) => hold(archive, () => (begin(), () => archive.resume()), 2 * length);
     // A member serves only with a quorum, so its start is not waited for here.
     const revive = () => void member.start().catch(() => {});
     await {
@@ -80,7 +106,16 @@ export class Faults {
       cut: () => onProxies('cut'),
       stall: () => onProxies('stall'),
       dropReplies: () => onProxies('dropReplies'),
-      compact: () => hold(this.etcd, () => this.#compact()),
+      compact: () => hold(etcd, () => this.#compact()),
+      isolateMember: () => part(others),
+      partTwoMembers: () => part(others.slice(0, 1)),
+      fillEtcd: () => hold(this.observer, () => this.#alarm('Activate').then(() => () => this.#alarm('Deactivate'))),
+      trim: () => hold(victim, () => victim.order('ship')),
+      purge: () => hold(victim, () => victim.order('purge')),
+      killShipper: () => hold(victim, () => victim.order('ship').then(() => () => victim.restart())),
+      killController: () => hold(victim, () => victim.restart()),
+      archiveAway: () => onArchive(() => (archive.refuse(), archive.cut())),
+      archiveSlow: () => onArchive(() => archive.stall()),
     }[kind]();
     await sleep(interval);
   }
@@ -88,13 +123,29 @@ export class Faults {
   /** Waits until every fault has ended and every member serves. */
   async heal() {
     await Promise.all(this.#running.values());
-    await Promise.all(this.etcd.members.map((member) => member.start()));
+    await Promise.all(this.servers.etcd.members.map((member) => member.start()));
   }
 
-  /** Undefined between keepers, when any client will do. */
-  async #keeper() {
-    const note = await this.observer.notes.get<{ actor: string }>('keeper').catch(() => undefined);
-    return this.clients[Number.parseInt(note?.actor ?? '')];
+  /** The client that has the role which a fault is aimed at. Undefined between two holders, when any client will do. */
+  async #holderOf(kind: keyof typeof WEIGHTS) {
+    const { observer } = this;
+    const holder = kind.endsWith('Keeper')
+      ? observer.notes.get<{ actor: string }>('keeper').then((note) => note?.actor)
+      : kind === 'killController'
+        ? observer.controllers().then(([controller]) => controller?.leader)
+        : undefined;
+    return this.clients[Number.parseInt((await holder?.catch(() => undefined)) ?? '')];
+  }
+
+  /** etcd raises this alarm when it is full, and then refuses every write until the alarm is cleared. */
+  async #alarm(action: 'Activate' | 'Deactivate') {
+    const { etcd } = this.observer.engine;
+    const send = async () => {
+      await etcd.call('Maintenance', 'alarm', { action, memberID: '1', alarm: 'Nospace' });
+      const { alarms } = await etcd.call<{ alarms: unknown[] }>('Maintenance', 'alarm', { action: 'Get' });
+      expect(alarms).toHaveLength(action === 'Activate' ? 1 : 0);
+    };
+    await vi.waitFor(send, { timeout: 120_000, interval: 200 });
   }
 
   async #compact() {

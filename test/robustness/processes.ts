@@ -43,6 +43,12 @@ export class Victim implements AsyncDisposable {
     this.#start();
   }
 
+  /** Tells it to begin a job, and does not wait for that. */
+  async order(job: 'ship' | 'purge') {
+    await this.child.waitForLine('started', { timeout: 120_000 });
+    this.child.process.kill(job === 'ship' ? 'SIGUSR2' : 'SIGHUP');
+  }
+
   /** Returns the way to thaw it. */
   freeze() {
     const { process } = this.child;

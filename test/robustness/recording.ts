@@ -47,6 +47,20 @@ export interface Seen {
   by?: string;
 }
 
+/** One call of the controller. Revision 0 means that the record was gone. */
+export interface Call {
+  key: string;
+  rev: number;
+  by: string;
+  /** Its leadership's fencing token. */
+  token: number;
+  start: number;
+  end: number;
+}
+
+/** What any call may fail with while a fault lasts. A write that fails so has not landed. */
+export const OUTAGES = ['UNAVAILABLE', 'NO_SPACE', 'ARCHIVE_UNAVAILABLE'];
+
 /** Everything that a run leaves to be checked. */
 export interface Recording {
   operations: Operation[];
@@ -59,9 +73,18 @@ export interface Recording {
   tallies: Record<string, number>;
   /** Times, as an operation's `start` is given, and the revision that a read as of each one gets. */
   moments: { at: number; rev: number }[];
+  calls: Call[];
+  /** These are read once all history has left etcd: the journal again, and the records as of some revisions. */
+  archived: Seen[];
+  pasts: { rev: number; state: Record<string, Version> }[];
+  /** What SQL counts: the changes by collection and type, and the records. */
+  counts: Record<string, number>;
+  /** The records whose purge was acknowledged, and those whose leaked value the archive's files still hold. */
+  purged: string[];
+  leaked: string[];
 }
 
-/** Registers share ten tallies, so that the projection reads little and can keep up. */
+/** Records share ten tallies, so that the projection reads little and can keep up. */
 export const tallyOf = (key: string) => `tally/${key.at(-1)}`;
 
 export const now = () => Number(process.hrtime.bigint() / 1000n);

@@ -6,7 +6,7 @@ import { runScenario } from './scenario.ts';
 import { isLong, seed } from './settings.ts';
 
 const plan = isLong
-  ? { faults: 200, operations: 100_000, pace: 1200 }
+  ? { faults: Number(process.env.FAULTS ?? 200), operations: 100_000, pace: 1200 }
   : { faults: FAULTS_IN_A_ROUND, operations: 1000, pace: 700 };
 let recording: Recording;
 
@@ -25,6 +25,8 @@ beforeAll(async () => {
     faults: run.faults,
     operations: countBy(recording.operations, ({ end, code }) => code ?? (end ? 'succeeded' : 'client killed')),
     journal: countBy(recording.journal, ({ cause, inferred }) => (inferred ? `inferred ${cause}` : cause)),
+    calls: recording.calls.length,
+    purges: recording.purged.length,
     watched: recording.watchers.map(({ events }) => events.length),
   });
 }, 3_600_000);
@@ -90,6 +92,16 @@ describe('the checker finds, planted in that run,', () => {
     ],
     ['a time that maps to a state from long before', 'misdated', (run) => (run.moments.at(-1)!.rev = 1)],
     ['an event projected twice', 'projection', (run) => run.tallies['tally/0']++],
+    ['two calls at once for one record', 'controller overlap', ({ calls }) => calls.push({ ...middle(calls) })],
+    [
+      'a change that was never reconciled',
+      'controller behind',
+      (run) => (run.calls = run.calls.filter(({ rev }) => rev !== run.journal.at(-1)!.rev)),
+    ],
+    ['a change that the archive lacks', 'archived history', ({ archived }) => archived.splice(archived.length >> 1, 1)],
+    ['a past state of another revision', 'past state', ({ pasts }) => (pasts[5].state = pasts[4].state)],
+    ['a change that SQL counts twice', 'SQL count', ({ counts }) => counts['register update']++],
+    ['a purged value in the archive', 'purged value kept', (run) => run.leaked.push(run.purged[0])],
   ];
 
   test.for(plants)('%s', ([, violation, plant]) => {

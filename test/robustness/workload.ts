@@ -7,7 +7,8 @@ const marked = z.object({ id: z.string(), padding: z.string().optional() });
 export const registers = defineCollection('register', { segments: ['name'], schema: marked });
 export const visitors = defineCollection('visitor', { segments: ['name'], schema: marked });
 export const tallies = defineCollection('tally', { segments: ['name'], schema: z.number() });
-export const collections = [registers, visitors, tallies];
+export const leaks = defineCollection('leak', { segments: ['name'], schema: z.string() });
+export const collections = [registers, visitors, tallies, leaks];
 
 export const REGISTERS = Array.from({ length: 160 }, (_, n) => `register/r${n}`);
 /** One selection for each client. All hold the first register, whose last write ends a run. */

@@ -55,14 +55,20 @@ function controlsOf(
   };
 }
 
-async function chooseAddresses(directory: string, { members = 1, tls }: EtcdOptions): Promise<MemberAddress[]> {
+async function chooseAddresses(directory: string, options: EtcdOptions): Promise<MemberAddress[]> {
+  const { members = 1, tls, advertisePeer } = options;
   const ports = await choosePorts(directory, members);
-  return Array.from({ length: members }, (_, index) => ({
-    name: `member-${index}`,
-    endpoint: `${tls ? 'https' : 'http'}://${LOOPBACK}:${ports[2 * index]}`,
-    peerUrl: `http://${LOOPBACK}:${ports[2 * index + 1]}`,
-    dataDir: join(directory, `member-${index}`),
-  }));
+  const addresses = Array.from({ length: members }, async (_, index): Promise<MemberAddress> => {
+    const peerUrl = `http://${LOOPBACK}:${ports[2 * index + 1]}`;
+    return {
+      name: `member-${index}`,
+      endpoint: `${tls ? 'https' : 'http'}://${LOOPBACK}:${ports[2 * index]}`,
+      peerUrl,
+      advertisedUrl: (await advertisePeer?.(peerUrl)) ?? peerUrl,
+      dataDir: join(directory, `member-${index}`),
+    };
+  });
+  return Promise.all(addresses);
 }
 
 /** Existing data gets its earlier ports, so that clients find it again and members recognise their peers. */

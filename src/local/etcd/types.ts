@@ -24,6 +24,8 @@ export interface EtcdOptions {
   /** Further flags for every member. Readiness is read from etcd's log, so leave its level and output alone. */
   args?: readonly string[];
   tls?: EtcdTls;
+  /** Gives the URL at which the other members reach one that listens at `peerUrl`, such as a proxy's. */
+  advertisePeer?: (peerUrl: string) => Promise<string>;
   /** Called if a member ends without having been told to. */
   onCrash?: (error: AnnalsError) => void;
   /** Abandons the start. Once started, the cluster runs until `stop`. */
