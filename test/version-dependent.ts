@@ -36,6 +36,7 @@ const ON_ETCD = {
 };
 
 const ON_NODE = {
+  "DuckDB's native module, and its process": ['test/sql/limits.test.ts'],
   'HTTP, TLS and fetch': [
     'test/cli/notify.test.ts',
     'test/client/client.test.ts',

@@ -102,7 +102,10 @@ function* checkWatcher({ selection, events: all }: Recording['watchers'][number]
   }
   for (const [key, [first, second, third]] of inferred) {
     if (!first) yield `watcher hole: ${show(selection)} never saw ${key} expire`;
-    if (third || (second && ((first.inferred && !warned.has(first.by)) || !second.inferred || first.by === second.by))) {
+    if (
+      third ||
+      (second && ((first.inferred && !warned.has(first.by)) || !second.inferred || first.by === second.by))
+    ) {
       yield `watcher duplicate: ${show(selection)} saw ${show([first, second])}`;
     }
   }
@@ -150,7 +153,8 @@ function* checkArchive({ journal, archived, pasts, counts, state, purged, leaked
     if (key) yield `past state: ${key} at ${rev} is ${show(then[key])}, not ${show(timeline.at(key, rev))}`;
   }
   const expected = { records: Object.keys(state).length };
-  for (const name of journal.map(({ key, type }) => `${key.split('/')[0]} ${type}`)) expected[name] = (expected[name] ?? 0) + 1;
+  for (const name of journal.map(({ key, type }) => `${key.split('/')[0]} ${type}`))
+    expected[name] = (expected[name] ?? 0) + 1;
   for (const name of Object.keys({ ...expected, ...counts })) {
     if (counts[name] !== expected[name]) yield `SQL count: ${counts[name]} of ${expected[name]} for ${name}`;
   }

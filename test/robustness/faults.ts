@@ -92,7 +92,11 @@ export class Faults {
     const { victim } = (await this.#holderOf(kind)) ?? client;
     const others = etcd.members.filter((other) => other !== member);
     const part = (from: typeof others) =>
-      hold(peers, () => (peers.part(from.map(({ peerUrl }) => [member.peerUrl, peerUrl])), () => peers.part([])), LEAST_PARTITION_MS + length);
+      hold(
+        peers,
+        () => (peers.part(from.map(({ peerUrl }) => [member.peerUrl, peerUrl])), () => peers.part([])),
+        LEAST_PARTITION_MS + length,
+      );
     const onArchive = (begin: () => void) => hold(archive, () => (begin(), () => archive.resume()), 2 * length);
     // A member serves only with a quorum, so its start is not waited for here.
     const revive = () => void member.start().catch(() => {});

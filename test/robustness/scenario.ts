@@ -55,8 +55,7 @@ export async function runScenario(plan: Plan) {
   });
   const linesOf = (name: string) => readLines(join(directory, name));
   const linesOfAll = (name: string) => SELECTIONS.flatMap((_, slot) => linesOf(`${name}-${slot}`));
-  const readOperations = () =>
-    operationsOf([...linesOfAll('operations'), ...linesOf('operations-last')]);
+  const readOperations = () => operationsOf([...linesOfAll('operations'), ...linesOf('operations-last')]);
 
   await observer.put('test/first', 'by a right clock');
   // Whatever has been shipped leaves etcd at once, so that readers of the past need the archive.
