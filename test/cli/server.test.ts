@@ -219,8 +219,9 @@ describe('permissions', () => {
   });
 
   test("a consumer's failure, which may quote a credential, takes the right to secrets", async () => {
-    const fail = (event: object) => Promise.reject(new Error(JSON.stringify(event)));
-    const consumer = await registry.consume('sync', 'deployment/shop/*/web', fail, { from: 'start' });
+    // The registry withholds an error about a record with credentials. It cannot know of one that came from elsewhere.
+    const fail = () => Promise.reject(new Error('The database refused the password hunter2.'));
+    const consumer = await registry.consume('sync', 'flag', fail, { from: 'start' });
     onTestFinished(() => consumer.stop());
     await expect.poll(async () => (await registry.consumers())[0]?.failure).toBeDefined();
     const [admin, viewer] = await Promise.all([annals('status', as('admin')), annals('status -o json', as('viewer'))]);

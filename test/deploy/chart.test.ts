@@ -323,6 +323,8 @@ test('uninstalling deletes no history and no key, and a new install goes on with
   expect(await status()).toMatchObject({ journal: { archive: { timeline } }, consumers: [{ name: 'shop' }] });
 
   // These values have no notifier, and its lag would grow for ever.
+  // If etcd stopped before the old notifier did, that one's lease has yet to run out.
+  await expect.poll(async () => (await status()).consumers[0].leader).toBeUndefined();
   expect(await annals('forget', 'shop')).toContain('Forgot shop');
   expect((await status()).consumers).toEqual([]);
 });

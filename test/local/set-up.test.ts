@@ -6,6 +6,8 @@ import { root } from '../../scripts/project.js';
 import { Child } from '../support/child.ts';
 import { test } from './helpers.ts';
 
+const WORKERS = ['src/archive-worker.ts', 'src/sql/engine/main.ts'];
+
 /** A clone with the real scripts, a tiny source, and an npm that only reports how it was called and fails. */
 async function cloneIn(directory: string) {
   for (const name of ['bin', 'scripts', 'package.json', 'tsconfig.json']) {
@@ -62,7 +64,7 @@ test('bin/annals builds when the source has changed, and passes its arguments on
     'src/cli/main.ts',
     "const { word } = await import('../index.ts');\nconsole.log(word, process.env.ANNALS_COMMAND, process.argv.slice(2));\n",
   );
-  await write('src/archive-worker.ts', 'export {};\n');
+  for (const worker of WORKERS) await write(worker, 'export {};\n');
   await write('src/dashboard/vite.config.ts', 'export default {};\n');
   await write('src/dashboard/index.html', '<title>Page</title>\n');
   const printed = "first ./bin/annals [ 'a b', '--c' ]\n";
@@ -75,6 +77,8 @@ test('bin/annals builds when the source has changed, and passes its arguments on
     'dashboard',
     'index.d.ts',
     'index.js',
+    'sql',
+    'sql-engine.js',
   ]);
   expect(await readFile(join(directory, 'dist/bin/annals.js'), 'utf8')).not.toContain('first');
 
@@ -94,7 +98,7 @@ test.for([
 ] as const)('the task %s fails if %s has moved', async ([task, moved], { directory }) => {
   const { write, node } = await cloneIn(directory);
   await symlink(join(root, 'node_modules'), join(directory, 'node_modules'), 'junction');
-  for (const path of ['src/index.ts', 'src/archive-worker.ts', 'src/cli/main.ts', 'src/dashboard/vite.config.ts']) {
+  for (const path of ['src/index.ts', ...WORKERS, 'src/cli/main.ts', 'src/dashboard/vite.config.ts']) {
     await write(path, 'export default {};\n');
   }
   await write('src/dashboard/index.html', '<title>Page</title>\n');

@@ -6,7 +6,9 @@ import type { EtcdMember, EtcdOptions } from './types.ts';
 // Unlike /health, this log line needs no credentials, appears under a quota alarm, and cannot be another server's.
 const READY_LINE = 'ready to serve client requests';
 
-export type MemberAddress = Pick<EtcdMember, 'name' | 'endpoint' | 'peerUrl' | 'dataDir'> & { advertisedUrl: string };
+export type MemberAddress = Pick<EtcdMember, 'name' | 'endpoint' | 'peerUrl' | 'dataDir'> & {
+  advertisedUrl?: string | undefined;
+};
 
 /** An etcd member as a child process. */
 export class EtcdProcess implements EtcdMember {
@@ -35,8 +37,8 @@ export class EtcdProcess implements EtcdMember {
       `--listen-client-urls=${this.endpoint}`,
       `--advertise-client-urls=${this.endpoint}`,
       `--listen-peer-urls=${this.peerUrl}`,
-      `--initial-advertise-peer-urls=${address.advertisedUrl}`,
-      `--initial-cluster=${cluster.map(({ name, advertisedUrl }) => `${name}=${advertisedUrl}`).join(',')}`,
+      `--initial-advertise-peer-urls=${address.advertisedUrl ?? this.peerUrl}`,
+      `--initial-cluster=${cluster.map(({ name, peerUrl, advertisedUrl = peerUrl }) => `${name}=${advertisedUrl}`).join(',')}`,
       ...serverTlsFlags(options),
       ...tuningFlags(options),
     ];

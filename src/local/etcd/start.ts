@@ -64,7 +64,7 @@ async function chooseAddresses(directory: string, options: EtcdOptions): Promise
       name: `member-${index}`,
       endpoint: `${tls ? 'https' : 'http'}://${LOOPBACK}:${ports[2 * index]}`,
       peerUrl,
-      advertisedUrl: (await advertisePeer?.(peerUrl)) ?? peerUrl,
+      advertisedUrl: await advertisePeer?.(peerUrl),
       dataDir: join(directory, `member-${index}`),
     };
   });
