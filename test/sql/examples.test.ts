@@ -11,9 +11,9 @@ import * as z from 'zod';
 import { SQL_EXAMPLES } from '../../src/kinds/index.ts';
 import { serve } from '../gateway/support.ts';
 import { moveToArchive } from '../store/archive/support.ts';
-import { run } from '../support/cli.ts';
 import { actingAs, receiveAudit, useAuditedServers } from '../sync/audit/support.ts';
 import { object, only, Place, servers, service } from '../sync/mirror/support.ts';
+import { run } from './command.ts';
 
 useAuditedServers({ controllerManager: false, kubeletStandIn: false });
 

@@ -6,7 +6,7 @@ import { expect } from 'vitest';
 import * as z from 'zod';
 import { caller, keyring, serve } from '../gateway/support.ts';
 import { moveToArchive } from '../store/archive/support.ts';
-import { run } from '../support/cli.ts';
+import { run } from './command.ts';
 import { AS_MIRROR, configMap, test } from './support.ts';
 
 const TOKENS = [

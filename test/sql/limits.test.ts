@@ -4,7 +4,7 @@ import { connect } from 'annals';
 import { startEtcd } from 'annals/testing';
 import { expect } from 'vitest';
 import { failure } from '../store/archive/support.ts';
-import { run } from '../support/cli.ts';
+import { run } from './command.ts';
 import { test } from './support.ts';
 
 test("a bad query gets DuckDB's message with its position", async ({ registry, ask }) => {
