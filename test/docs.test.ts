@@ -1,9 +1,9 @@
 // The TypeScript blocks of README.md and of every page under docs. A block fenced as `ts` is type-checked and run
 // against etcd, one fenced as `ts check` is only type-checked, and `ts fragment` is neither. `// => TEXT` states a line
-// that is printed.
-import { readdirSync, readFileSync } from 'node:fs';
+// that is printed. The pages' links are checked here too.
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { mkdir, writeFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { generateKey } from 'annals';
 import { build } from 'esbuild';
@@ -61,6 +61,31 @@ beforeAll(async () => {
     format: 'esm',
     target: 'node20',
   });
+});
+
+test('every link within the repository leads to a file, and to a heading if it names one', () => {
+  const proseOf = (file: string) => readFileSync(file, 'utf8').replaceAll(/^( *)```[^]*?^\1```/gm, '');
+  const anchorsOf = (file: string) =>
+    [...proseOf(file).matchAll(/^#+ (.*)$/gm)].map(([, title]) =>
+      title!
+        .toLowerCase()
+        .replaceAll(/[^\w -]/g, '')
+        .replaceAll(' ', '-'),
+    );
+  const links = [...pages, 'CHANGELOG.md', 'CONTRIBUTING.md']
+    .filter((page) => page.endsWith('.md'))
+    .flatMap((page) =>
+      [...proseOf(join(root, page)).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)].map(
+        ([link, path, anchor]) => ({
+          place: `${page}: ${link}`,
+          file: path ? join(root, dirname(page), path) : join(root, page),
+          anchor,
+        }),
+      ),
+    );
+  const broken = links.filter(({ file, anchor }) => !existsSync(file) || (anchor && !anchorsOf(file).includes(anchor)));
+  expect(links.length).toBeGreaterThan(0);
+  expect(broken.map(({ place }) => place)).toEqual([]);
 });
 
 test('every block is a program, or is marked as check or fragment', () => {

@@ -53,7 +53,7 @@ export function defineServe(program: Command): void {
     .option('--oidc-scope <name>', 'ask for this scope too (repeatable)', repeated)
     .option('--oidc-username-claim <name>', "the claim with a person's name (default: email, else sub)")
     .option('--oidc-groups-claim <name>', "the claim with a person's groups (default: groups)")
-    .option('--public-url <url>', 'the address at which people open the page')
+    .option('--public-url <url>', 'the address at which people open the dashboard')
     .option('--session-lifetime <duration>', 'how long a sign-in lasts at most (default: 12h)', durationWithUnit)
     .option('--token-review', "accept the tokens of a cluster's service accounts")
     .optionsGroup('Permissions:')
