@@ -1,6 +1,7 @@
 // Work that needs a process of its own: to have its memory measured, to start cold, or to run beside others.
 import { once } from 'node:events';
 import { collection, connect, isChange, type Registry } from 'annals';
+import { barePuts } from './bare.ts';
 import { item, items } from './data.ts';
 import { check, inParallel, median, plainClient, seconds } from './harness.ts';
 import { peakMegabytes } from './memory.ts';
@@ -110,6 +111,10 @@ const ours: Record<string, (registry: Registry) => Promise<object>> = {
 const theirs: Record<string, (plain: ReturnType<typeof plainClient>) => Promise<object>> = {
   plainWrite: (plain) =>
     timed(() => inParallel(count, (id) => plain.put(`/plain/item/${label}-${id}`).value(JSON.stringify(values[id])))),
+  bareWrite: (plain) => {
+    const paths = values.map((_, id) => `/limit/item/${label}-${id}`);
+    return timed(() => barePuts(plain, paths, values));
+  },
   plainScan: (plain) =>
     timed(async () => {
       const all = Object.values(await plain.getAll().prefix('/annals/pod/').json()) as {

@@ -7,11 +7,12 @@ import { controller } from './controller.ts';
 import { rig, ROUNDS } from './harness.ts';
 import { compression, journal } from './journal.ts';
 import { names } from './names.ts';
+import { nats } from './nats.ts';
 import { command, gets, scans, subscribers } from './reads.ts';
 import { sqlOverFleet, sqlOverHistory, sqlOverPods } from './sql.ts';
 import { text } from './text.ts';
 import { whyAndTimeline } from './why.ts';
-import { cluster, conflicts, latency, podWrites, writes } from './writes.ts';
+import { cluster, conflicts, latency, overwrites, podWrites, writes } from './writes.ts';
 
 function program(name: string): () => Promise<void> {
   return async () => {
@@ -23,11 +24,13 @@ function program(name: string): () => Promise<void> {
 }
 
 const sections: Record<string, () => Promise<void>> = {
+  overwrites,
   writes,
   pods: podWrites,
   conflicts,
   latency,
   gets,
+  nats,
   scans,
   subscribers,
   controller,

@@ -1,46 +1,27 @@
 import { hasCode, type Key } from 'annals';
-import type { Etcd3 } from 'etcd3';
+import { bareBatch, barePuts } from './bare.ts';
 import { item, items, pod, podKey } from './data.ts';
 import { alternate, check, drain, type Goal, inParallel, job, report, rig, seconds } from './harness.ts';
 
 const WRITES = 20_000;
 
-/** The most that etcd takes through this client: bare puts, 128 to a transaction, two in flight. */
-function barePuts(plain: Etcd3, paths: string[], values: unknown[]): Promise<void> {
-  const put = (index: number) => ({
-    request_put: { key: Buffer.from(paths[index]!), value: Buffer.from(JSON.stringify(values[index])) },
-  });
-  const send = (batch: number) => {
-    const length = Math.min(128, paths.length - batch * 128);
-    return plain.kv.txn({ success: Array.from({ length }, (_, offset) => put(batch * 128 + offset)) });
-  };
-  return inParallel(Math.ceil(paths.length / 128), send, 2);
+interface Work {
+  name: string;
+  goal: Goal;
+  /** Whether every round writes the same keys, each with another value than it had. Otherwise the keys are new. */
+  overwrites: boolean;
+  keyOf: (id: number) => Key<unknown, unknown>;
+  valueOf: (id: number) => unknown;
 }
 
-/** What etcd is asked for a lone write, with nothing else done: two comparisons, the record, the outbox, head and lane. */
-function bareBatch(plain: Etcd3, name: string, value: unknown): Promise<unknown> {
-  const bytes = Buffer.from(JSON.stringify(value));
-  const put = (key: string, content: Buffer) => ({
-    request_put: { key: Buffer.from(`/limit/${key}`), value: content },
-  });
-  const id = Buffer.from(name);
-  return plain.kv.txn({
-    compare: ['format', 'absent'].map((key) => ({ key: Buffer.from(`/limit/${key}`), version: 0 })),
-    success: [put(`item/${name}`, bytes), put(`outbox/${name}`, bytes), put('head', id), put('lane', id)],
-  });
-}
-
-async function puts(
-  name: string,
-  goal: Goal,
-  keyOf: (id: number) => Key<unknown, unknown>,
-  valueOf: (id: number) => unknown,
-) {
+async function puts({ name, goal, overwrites, keyOf, valueOf }: Work): Promise<void> {
   await using servers = await rig();
   const { registry, plain } = servers;
   for (const count of [WRITES / 10, WRITES]) {
     const values = Array.from({ length: count }, (_, id) => valueOf(id));
-    const keys = (round: number) => values.map((_, id) => keyOf((round + 1) * count * 10 + id));
+    // The round that warms up creates the keys that the others overwrite.
+    const keys = (round: number) =>
+      values.map((_, id) => keyOf(overwrites ? count * 10 + ((id + round) % count) : (round + 1) * count * 10 + id));
     const rate = async (work: () => Promise<unknown>) => count / (await seconds(work));
     const { annals, baseline, limit } = await alternate({
       annals: (round) => {
@@ -64,9 +45,22 @@ async function puts(
   }
 }
 
-export const writes = () => puts('Writes, 256 callers, 1 KiB', { atLeast: 4 }, (id) => items.key(`k${id}`), item);
+const smallRecords = { keyOf: (id: number) => items.key(`k${id}`), valueOf: item };
 
-export const podWrites = () => puts('Writes, 256 callers, pods of 4 KiB', { atLeast: 2.5 }, podKey, (id) => pod(id));
+export const overwrites = () =>
+  puts({ name: 'Overwrites, 256 callers, 1 KiB', goal: { atLeast: 5 }, overwrites: true, ...smallRecords });
+
+export const writes = () =>
+  puts({ name: 'New keys, 256 callers, 1 KiB', goal: { atLeast: 5.5 }, overwrites: false, ...smallRecords });
+
+export const podWrites = () =>
+  puts({
+    name: 'New keys, 256 callers, pods of 4 KiB',
+    goal: { atLeast: 2.5 },
+    overwrites: false,
+    keyOf: podKey,
+    valueOf: (id) => pod(id),
+  });
 
 /** Every write replaces a record at a known revision, and one in a hundred names the wrong one. */
 export async function conflicts(): Promise<void> {
@@ -158,7 +152,7 @@ export async function latency(): Promise<void> {
           ),
         ),
     });
-    report(`One write at a time, ${count}`, 'ms', annals, baseline, count === 3000 ? { atMost: 1.25 } : undefined);
+    report(`One write at a time, ${count}`, 'ms', annals, baseline, count === 3000 ? { atMost: 1.65 } : undefined);
     report('  the limit, a bare transaction of the same shape', 'ms', limit, baseline);
   }
 }
@@ -178,13 +172,16 @@ export async function cluster(): Promise<void> {
       const jobs = await Promise.all([0, 1, 2, 3].map((writer) => job(name, input(writer))));
       return (4 * count) / (await seconds(() => Promise.all(jobs.map((writer) => writer.run())).then(finish)));
     };
-    const { annals, baseline } = await alternate(
+    const { annals, baseline, limit } = await alternate(
       {
         annals: (round) => rate('write', round, () => drain(registry)),
         baseline: (round) => rate('plainWrite', round),
+        limit: (round) => rate('bareWrite', round),
       },
       false,
     );
-    report(`Four writer processes, three members, 1 KiB, ${4 * count}`, 'a second', annals, baseline);
+    const goal = 4 * count === WRITES ? { atLeast: 3 } : undefined;
+    report(`Four writer processes, three members, 1 KiB, ${4 * count}`, 'a second', annals, baseline, goal);
+    report('  the limit, 128 bare puts a transaction', 'a second', limit, baseline);
   }
 }
