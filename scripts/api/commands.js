@@ -8,7 +8,9 @@ export function describeCommands() {
 function describe(command, parents) {
   const words = [...parents, [command.name(), ...command.aliases()].join('|')];
   const usage = [...words, ...command.registeredArguments.map(describeArgument)].join(' ');
-  const flags = command.options.map((option) => `  ${option.flags}${detailsOf(option)}`);
+  const flags = command.options
+    .filter(({ hidden }) => !hidden)
+    .map((option) => `  ${option.flags}${detailsOf(option)}`);
   return [[usage, ...flags].join('\n'), ...command.commands.flatMap((child) => describe(child, words))];
 }
 

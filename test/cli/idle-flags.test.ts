@@ -3,6 +3,7 @@ import { jsonLines, mirrored, object, test } from './support.ts';
 
 test.concurrent.for([
   ['history --actor admin', 'use history --by'],
+  ['watch --by admin', 'history --by with --cursor-file'],
   ['list --context nowhere', '--endpoints and --prefix'],
   ['get test/a --kubeconfig none', '--endpoints and --prefix'],
   ['wait deploy/web --for ready --prefix /other', '--kubeconfig and --context'],

@@ -22,7 +22,7 @@ async function candidatesFor(cli: Invocation, program: Command, before: string[]
   let command = program;
   let awaited: Option | undefined;
   let position = 0;
-  const options = (): Option[] => [...command.options, ...program.options];
+  const options = (): Option[] => [...command.options, ...program.options].filter(({ hidden }) => !hidden);
   for (const word of before) {
     if (awaited) {
       if (program.options.includes(awaited)) Object.assign(cli.globals, { [awaited.attributeName()]: word });

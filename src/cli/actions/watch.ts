@@ -1,5 +1,6 @@
 import { isEventPath } from '../../kinds/index.ts';
 import type { WatchOptions } from '../../store/index.ts';
+import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { checkCoverage } from '../records/coverage.ts';
 import { describeGap, eventPrinter } from '../records/events.ts';
@@ -10,9 +11,15 @@ import { type SelectionFlags, subjectOf, withBothHalves } from '../records/subje
 import { drained, note } from '../terminal/output.ts';
 import { formatInstant } from '../terminal/time.ts';
 
-type WatchFlags = SelectionFlags & Pick<WatchOptions, 'initial' | 'rev' | 'after' | 'aliases'>;
+type WatchFlags = SelectionFlags & Pick<WatchOptions, 'initial' | 'rev' | 'after' | 'aliases'> & { by?: string };
 
 export async function watch(cli: Invocation, options: WatchFlags, path = ''): Promise<void> {
+  if (options.by !== undefined) {
+    throw usageError(
+      "watch has no --by, because a user's name can arrive after the change, which would then be missed. " +
+        'Use history --by with --cursor-file, or notify --by.',
+    );
+  }
   const format = cli.format('table', 'json', 'jsonl', 'yaml', 'name', 'csv');
   const printer = eventPrinter(format, true);
   // A watch that matches nothing just stays silent, so there is no later time to say why.

@@ -66,6 +66,7 @@ export function defineWatch(program: Command): void {
     )
     .option('--after <cursor>', 'continue from the cursor of an event or a list')
     .addOption(aliasesOption())
+    .addOption(new Option('--by <name>', 'refused, with advice on what to use instead').hideHelp())
     .addHelpText(
       'after',
       examples({
