@@ -66,6 +66,8 @@ export function createGateway(options: GatewayOptions): Gateway {
     close();
     throw error;
   }
+  const queries = new Queries(limits, options);
+  for (const { registry } of clusters) void queries.followPurges(registry, logger, closing.signal);
   let document: object | undefined;
 
   // One cluster's outage must not take the gateway away from the others.
@@ -76,7 +78,7 @@ export function createGateway(options: GatewayOptions): Gateway {
 
   const routes = new Hono<Environment>();
   for (const path of ['/v1/*', '/clusters/*', '/auth/*', '/metrics', '/openapi.json']) routes.use(path, originCheck);
-  routes.route('/', apiRoutes({ clusters, access, limits, streams, queries: new Queries(limits, options) }));
+  routes.route('/', apiRoutes({ clusters, access, limits, streams, queries }));
   routes.route('/auth', signInRoutes(access.signIn));
   routes.get('/openapi.json', () => json((document ??= openApiDocument(operations, authenticates(options)))));
   routes.get('/metrics', async (context) => {

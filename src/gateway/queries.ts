@@ -1,9 +1,14 @@
-import { AnnalsError } from '../errors/index.ts';
+import { setTimeout } from 'node:timers/promises';
+import { AnnalsError, hasCode, messageOf } from '../errors/index.ts';
 import type { SqlResult } from '../events/index.ts';
 import type { SqlOptions } from '../sql/index.ts';
 import type { Source } from '../sql/read/source.ts';
+import type { Registry } from '../store/index.ts';
 import type { GatewayLimits, GatewayOptions } from './options.ts';
 import { busy, RequestError } from './problem.ts';
+
+/** How often the cache is compared with each registry's last purge. etcd is asked only if the cache has anything. */
+const PURGE_CHECK_MS = 3000;
 
 /** Runs a gateway's SQL queries, a few at a time. */
 export class Queries {
@@ -14,6 +19,21 @@ export class Queries {
   constructor(limits: GatewayLimits, { sql = {} }: GatewayOptions) {
     this.#limits = limits;
     this.#settings = { cacheDirectory: sql.cacheDirectory, limits: { ...sql.limits, timeout: limits.queryTimeout } };
+  }
+
+  /** Drops a registry's purged values from the cache soon after each purge, until `signal` aborts. It never rejects. */
+  async followPurges({ internals }: Registry, logger: GatewayOptions['logger'], signal: AbortSignal): Promise<void> {
+    for (let hasFailed = false; !signal.aborted;) {
+      try {
+        await internals.dropPurgedFromCache(this.#settings.cacheDirectory, { signal });
+        hasFailed = false;
+      } catch (error) {
+        if (signal.aborted || hasCode(error, 'CLOSED')) return;
+        if (!hasFailed) logger?.warn({ error: messageOf(error) }, "Could not check SQL's cache for purged values");
+        hasFailed = true;
+      }
+      await setTimeout(PURGE_CHECK_MS, undefined, { signal, ref: false }).catch(() => {});
+    }
   }
 
   async run(sources: readonly Source[], text: string, options: SqlOptions): Promise<SqlResult> {

@@ -2,15 +2,15 @@ import { hash, randomUUID } from 'node:crypto';
 import { link, mkdir, mkdtemp, readdir, readFile, rename, rm, stat, utimes, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { AnnalsError, messageOf } from '../errors/index.ts';
-import type { TableReader } from '../store/internal.ts';
+import { CACHE_FOLDER, dropOutdated, RUNNING, type TableReader } from '../store/internal.ts';
 import { formatBytes } from '../text/index.ts';
 
 // The cache has a folder for each registry, and in it a file for each part. A file never changes. A query works on hard
 // links in a folder of its own, so other queries, also of other processes, may drop any file at any time.
+// Only a purge takes a query's own folder, and the query then starts again.
 
 /** Raise this when parts are made in another way. Older ones are then never used again. */
-const FORMAT = 2;
-const RUNNING = 'running';
+const FORMAT = 3;
 const UNUSED_MS = 3 * 24 * 3_600_000;
 /** What stands in the cache for a part without rows. */
 const NO_ROWS = 'none';
@@ -67,13 +67,19 @@ export class Cache implements AsyncDisposable {
   }
 
   /** The folder of a registry's files. Its files from before its last purge are dropped. */
-  async folderOf({ identity, epoch }: TableReader): Promise<string> {
-    const [registry, folder] = [nameOf(identity), `${nameOf(identity)}-${epoch}`];
-    const outdated = (await readdir(this.#root)).filter((name) => name.startsWith(registry) && name !== folder);
-    for (const name of outdated) await remove(join(this.#root, name));
-    await mkdir(join(this.#root, folder), { recursive: true, mode: 0o700 });
-    this.#folders.push(join(this.#root, folder));
-    return join(this.#root, folder);
+  async folderOf({ cacheStem, epoch }: TableReader): Promise<string> {
+    const name = `${cacheStem}${epoch}`;
+    await dropOutdated(this.#root, cacheStem, async () => epoch);
+    this.#folders.push(name);
+    await writeFile(join(this.#own, name), '');
+    await mkdir(join(this.#root, name), { recursive: true, mode: 0o700 });
+    return join(this.#root, name);
+  }
+
+  /** Whether the query's own files have been taken from it, as a purge does. */
+  async wasEmptied(): Promise<boolean> {
+    const names = await unlessGone(readdir(this.#own));
+    return !names || this.#folders.some((name) => !names.includes(name));
   }
 
   /** The query's own link to a cached part, or no file if the part has no rows. Undefined if it is not cached. */
@@ -121,7 +127,7 @@ export class Cache implements AsyncDisposable {
 
   /** Drops all that is kept of the registries that this query reads. */
   async clear(): Promise<void> {
-    for (const folder of this.#folders) await remove(folder);
+    for (const name of this.#folders) await remove(join(this.#root, name));
   }
 
   async [Symbol.asyncDispose](): Promise<void> {
@@ -146,9 +152,7 @@ export class Cache implements AsyncDisposable {
   async #trim(): Promise<void> {
     this.#addedBytes = 0;
     const files: { path: string; bytes: number; used: number }[] = [];
-    for (const folder of (await readdir(this.#root)).filter(
-      (name) => name === RUNNING || /^[\da-f]{32}-\d+$/.test(name),
-    )) {
+    for (const folder of (await readdir(this.#root)).filter((name) => name === RUNNING || CACHE_FOLDER.test(name))) {
       for (const name of (await unlessGone(readdir(join(this.#root, folder)))) ?? []) {
         const path = join(this.#root, folder, name);
         const facts = await unlessGone(stat(path));

@@ -1,7 +1,7 @@
-import { homedir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { AnnalsError, checkWhole } from '../errors/index.ts';
 import type { Point } from '../query/index.ts';
+import { defaultCacheDirectory } from '../store/internal.ts';
 
 /** The bounds on one query. Past one, the query fails with `TOO_LARGE`, or for time with `TIMEOUT`. */
 export interface SqlLimits {
@@ -57,10 +57,7 @@ export function limitsOf({ limits: given = {} }: SqlOptions): SqlLimits {
 }
 
 export function cacheDirectoryOf({ cacheDirectory }: SqlOptions): string {
-  const { ANNALS_CACHE_DIR, XDG_CACHE_HOME } = process.env;
-  return resolve(
-    cacheDirectory ?? join(ANNALS_CACHE_DIR || join(XDG_CACHE_HOME || join(homedir(), '.cache'), 'annals'), 'sql'),
-  );
+  return resolve(cacheDirectory ?? defaultCacheDirectory());
 }
 
 /** Refuses a request that cannot be answered, before any work is done. */

@@ -35,7 +35,7 @@ export async function runQuery(sources: readonly Source[], text: string, options
       try {
         return await attempt(sources, text, { ...options, limits, signal: stop.signal });
       } catch (error) {
-        // The archive's files were replaced while they were being read, or the cache was damaged and has been cleared.
+        // The archive's files were replaced while they were being read, or the cache was purged or was damaged.
         if (!(hasCode(error, 'CONFLICT') || error instanceof DamagedCache) || tries === MOST_TRIES) throw error;
       }
     }
@@ -98,6 +98,9 @@ async function attempt(
         unreadable.includes(source.cluster) ? { ...source, unreadable: true } : source,
       ),
     };
+  } catch (error) {
+    if (signal.aborted || !(await cache.wasEmptied())) throw error;
+    throw new AnnalsError('CONFLICT', 'Values were purged while the query ran. Try again.', { cause: error });
   } finally {
     stop.abort();
     encoder.close();

@@ -51,6 +51,7 @@ import { RecordReader } from './records/read/record-reader.ts';
 import { Snapshots } from './records/read/snapshot.ts';
 import { readCoverage } from './records/read/unrecorded.ts';
 import { SavedVersions } from './records/saved-versions.ts';
+import { cacheStemOf, defaultCacheDirectory, dropOutdated } from './records/tables/cache-folders.ts';
 import type { Workspace } from './records/tables/local-files.ts';
 import type { TableReader } from './records/tables/table-reader.ts';
 import { deleteAll } from './records/write/delete.ts';
@@ -105,6 +106,8 @@ export interface Internals extends Pick<LiveParts, 'clock' | 'codec' | 'records'
   publishHealth(signal?: AbortSignal): Promise<void>;
   /** Reads the registry as Parquet files, for SQL. */
   openTables(workspace: Workspace): Promise<TableReader>;
+  /** Drops what a cache of SQL has of this registry from before its last purge. By default that is the default cache. */
+  dropPurgedFromCache(directory: string | undefined, options: CallOptions): Promise<void>;
 }
 
 /** Connects, and builds each part from the parts below it. With `importer`, an unfinished import is no obstacle. */
@@ -171,6 +174,12 @@ export async function openEngine(options: ConnectOptions, importer = false): Pro
     gapsOpenAt: async (selection, given) => gapsOpenAt(base, await Selector.of(core.catalog, selection, given), given),
     openTables: async (workspace) =>
       (await import('./records/tables/table-reader.ts')).TableReader.open(base, workspace),
+    dropPurgedFromCache: (directory, { signal }) =>
+      dropOutdated(
+        directory ?? defaultCacheDirectory(),
+        cacheStemOf(core.settings),
+        async () => (await base.journalStore.view(signal)).state.floor,
+      ),
     definitions: () => core.catalog.definitions,
     watch: (selection, given, sink) => watchDirectly(engine, selection, given, sink),
     startReader: (name, selection, read, given) => startReader(engine, name, selection, read, given),

@@ -22,6 +22,8 @@ export { labelsOfRecord } from './archive/encode/labels.ts';
 export { factsInCell, valueInCell } from './archive/files/stored-cell.ts';
 export type { RevisionRange } from './journal/format/revision.ts';
 export type { RowLabels } from './journal/read/archived.ts';
+export { CACHE_FOLDER, defaultCacheDirectory, dropOutdated, RUNNING } from './records/tables/cache-folders.ts';
+export type { TableEvent } from './records/tables/table-events.ts';
 export type { ChangeSource } from './records/tables/change-sources.ts';
 export type { TableReader } from './records/tables/table-reader.ts';
 export type { ArchiveHoldUp } from './journal/archive-status.ts';

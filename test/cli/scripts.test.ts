@@ -213,6 +213,8 @@ describe('-o csv', () => {
     expect(JSON.parse(own[0]!.VALUE!)).toEqual({ text: LONG, offset: -5 });
     expect(mixed.map(({ KEY }) => KEY)).toEqual((await registry.list('')).items.map(({ key }) => key));
     expect(mixed.find(({ NAME }) => NAME === 'api-prod')).toMatchObject({ KIND: 'Pod', STATUS: 'Pending' });
+    const flag = mixed.find(({ KEY }) => KEY === own[0]!.KEY)!;
+    expect(`flag/${flag.NAMESPACE}/${flag.NAME}`).toBe(flag.KEY);
     expect(empty.stdout).toMatch(/^KEY,NAMESPACE,NAME,READY,.*\n$/);
   });
 

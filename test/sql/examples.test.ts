@@ -315,6 +315,25 @@ test('a caller who may see only a namespace gets the same rows of it, and an ali
   expect((await outsider.sql('SELECT name FROM records')).rows).toEqual([{ name: 'web-1' }]);
 });
 
+test('after a purge, each caller counts the same changes as before', async () => {
+  const tokens = [{ name: 'team', namespaces: [NS], token: 'team'.padEnd(40, '0') }];
+  const { url } = await serve({ registry: place.registry, tokens, sql: { cacheDirectory: join(directory, 'cache') } });
+  const team = createClient({ baseUrl: url, headers: { authorization: `Bearer ${tokens[0].token}` } });
+  const text = `SELECT key, rev, time, type, cause, actor, manager, username, first_seen FROM changes WHERE kind = 'Pod' ORDER BY ALL`;
+  const { rows } = await ask(text);
+  expect((await place.registry.purge('pod')).purged).toBeGreaterThan(10);
+  expect((await ask(text)).rows).toEqual(rows);
+  expect((await team.sql(text)).rows).toEqual(rows);
+});
+
+test('the time before the mirror began is a gap', async () => {
+  const [{ first }] = (await ask("SELECT min(time) AS first FROM changes WHERE kind = 'Pod'")).rows;
+  const { rows } = await ask("SELECT until, reason FROM gaps WHERE path = 'pod' AND since IS NULL");
+  expect(rows).toEqual([{ until: expect.any(String), reason: 'the mirror had not begun to record it' }]);
+  expect(Date.parse(rows[0].until)).toBeLessThanOrEqual(Date.parse(first));
+  expect((await ask("FROM gaps WHERE path = 'pod' AND since IS NULL", { since: earlier.at })).rows).toEqual([]);
+});
+
 test('what was not recorded, a misspelt kind and a stale mirror are said, and --require-fresh refuses them', async () => {
   const annals = (...args: string[]) => run(['sql', ...args], { env: { ...place.env, ANNALS_CACHE_DIR: directory } });
   const count = (kind: string) => `SELECT count(*) AS n FROM records WHERE kind = '${kind}'`;
@@ -340,7 +359,7 @@ test('what was not recorded, a misspelt kind and a stale mirror are said, and --
   });
   expect(await annals('SELECT count(*) FROM changes', '--require-fresh')).toMatchObject({ code: 5, stdout: '' });
   expect(await annals(count('owner'), '--require-fresh')).toMatchObject({ code: 0, stderr: '' });
-  expect((await ask("SELECT until FROM gaps WHERE path = 'pod' AND since IS NOT NULL")).rows).toEqual([
-    { until: null },
-  ]);
+  expect(
+    (await ask("SELECT until FROM gaps WHERE path = 'pod' AND since IS NOT NULL AND reason NOT LIKE '%purged'")).rows,
+  ).toEqual([{ until: null }]);
 });

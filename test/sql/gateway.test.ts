@@ -71,6 +71,13 @@ test('a query sees only the clusters, rows and values that its caller may', asyn
     stderr: direct.stderr,
   });
 
+  // The gateway's cache is not the purging process's, and no query follows the purge.
+  const cached = async () => (await readdir(cache)).filter((name) => /-\d+$/.test(name));
+  expect(await cached()).toHaveLength(2);
+  await east.put('config/shop/a', configMap('shop', 'a'), AS_MIRROR);
+  await east.purge('config/shop/a');
+  await expect.poll(cached).toEqual([expect.stringMatching(/-0$/)]);
+
   await rename(directory, `${directory}-away`);
   const failure = await as('shop')
     .sql('FROM changes')

@@ -1,8 +1,11 @@
 // SQL against the store's own reads, wherever the history lies and whatever the cache holds.
 import { readFile, rename, rm, stat, truncate } from 'node:fs/promises';
+import { join } from 'node:path';
 import { defineCollection, generateKey, type Registry } from 'annals';
-import { expect, vi } from 'vitest';
+import { query } from 'annals/sql';
+import { expect, onTestFinished, vi } from 'vitest';
 import * as z from 'zod';
+import { EngineProcess } from '../../src/sql/engine-process.ts';
 import { DirectoryBucket } from '../../src/store/archive/buckets/directory.ts';
 import { pod } from '../gateway/support.ts';
 import { Random } from '../robustness/random.ts';
@@ -147,6 +150,60 @@ test('a query for one namespace or one day fetches only that, and nothing once i
   expect(await fetchedBy("SELECT count(*) FROM changes WHERE namespace IN ('b', 'c')", 280)).toBe(0);
 });
 
+test('a condition on time finds the changes of writers whose clocks are days off, wherever they lie', async ({
+  registry,
+  open,
+  etcd,
+  directory,
+  cells,
+}) => {
+  const DAY = 86_400_000;
+  const write = async (key: string, days: number) => {
+    // Behind a proxy that does not tell etcd's time, a writer has only its own clock.
+    const writer = await open({ keeper: false });
+    writer.internals.clock.now = () => Date.now() + days * DAY;
+    await writer.put(key, days);
+  };
+  const keysWhere = async (condition: string, reader = registry) =>
+    (await cells(reader, `SELECT key FROM changes WHERE ${condition} ORDER BY rev`)).flat();
+  const [future, past] = ['time > now() + INTERVAL 1 DAY', 'time < now() - INTERVAL 1 DAY'];
+  const check = async () => {
+    expect(await keysWhere(future)).toEqual(['test/fast']);
+    expect(await keysWhere(past)).toEqual(['test/slow']);
+    expect(await cells(registry, `SELECT reason FROM events WHERE ${future}`)).toEqual([['Early']]);
+  };
+  await registry.put('test/first', 0);
+  await write('test/fast', 8);
+  await registry.put('test/second', 0);
+  await write('test/slow', -8);
+  // An Event's time is that of the node that reported it.
+  const lastTimestamp = new Date(Date.now() + 9 * DAY).toISOString();
+  const metadata = { name: 'a', namespace: 'shop', uid: 'a' };
+  await registry.put('resource/Event/shop/a', {
+    apiVersion: 'v1',
+    kind: 'Event',
+    metadata,
+    reason: 'Early',
+    lastTimestamp,
+  });
+  await registry.delete('resource/Event/shop/a');
+  await check();
+  await registry.journal.flush();
+  await check();
+  await registry.journal.setArchive(directory);
+  await moveToArchive(registry, etcd);
+  await check();
+  expect(await cells(registry, 'SELECT reason FROM events WHERE time > now() + INTERVAL 200 HOUR')).toEqual([
+    ['Early'],
+  ]);
+
+  // The archive is needed only if it can hold such a time.
+  await rename(directory, `${directory}-away`);
+  await expect(keysWhere(future, await open())).rejects.toMatchObject({ code: 'ARCHIVE_UNAVAILABLE' });
+  expect(await keysWhere('time > now() + INTERVAL 10 DAY', await open())).toEqual([]);
+  await rename(`${directory}-away`, directory);
+});
+
 test('an archive that is away, damaged or merged under the query never gives a smaller count', async ({
   registry,
   open,
@@ -274,6 +331,52 @@ test('a purged value is gone from the next answer and from the cache', async ({
   ]);
   expect(sources[0].gaps).toMatchObject([{ paths: ['test/a'], reason: expect.stringContaining('purged') }]);
   expect(await textInCache(cache)).not.toContain('leaked');
+});
+
+test("a purge empties this machine's cache, and a query that it overtakes starts again", async ({
+  registry,
+  open,
+  etcd,
+  cache,
+}) => {
+  vi.stubEnv('ANNALS_CACHE_DIR', cache);
+  onTestFinished(() => void vi.unstubAllEnvs());
+  const { rev } = await registry.put('test/a', 'leaked');
+  const past = async (options = {}) =>
+    (await query(registry, 'SELECT value FROM records', { at: rev, ...options })).rows;
+  await registry.put('test/a', 'clean');
+  await registry.journal.flush();
+  // This query comes after the purge has begun, and before it has removed anything.
+  const purger = await open({ endpoints: etcd.endpoints.map((url) => url.replace('127.0.0.1', 'localhost')) });
+  const elsewhere = { cacheDirectory: join(cache, 'elsewhere') };
+  const { editor } = purger.internals as any;
+  interrupt(
+    'before',
+    [editor, 'rewrite'],
+    () => true,
+    async () => {
+      expect([await past(), await past(elsewhere)]).toEqual([[{ value: 'leaked' }], [{ value: 'leaked' }]]);
+      expect(await textInCache(join(cache, 'sql'))).toContain('leaked');
+    },
+  );
+  await purger.purge('test/a');
+  expect(await filesInCache(join(cache, 'sql'))).toEqual([]);
+  expect(await textInCache(elsewhere.cacheDirectory)).toContain('leaked');
+  expect(await past(elsewhere)).toEqual([{ value: null }]);
+
+  await registry.put('test/a', 'newest');
+  // oxlint-disable-next-line typescript/unbound-method -- it is called with its object below
+  const { call } = EngineProcess.prototype;
+  let runs = 0;
+  using _spy = vi.spyOn(EngineProcess.prototype, 'call').mockImplementation(async function (
+    this: EngineProcess,
+    ...given
+  ) {
+    if (given[0] === 'run' && runs++ === 0) await purger.purge('test/a');
+    return call.apply(this, given);
+  });
+  const { rows } = await query(registry, 'SELECT value FROM changes ORDER BY rev');
+  expect(rows).toEqual([{ value: null }, { value: null }, { value: 'newest' }]);
 });
 
 test('users that arrive after a query was cached are in the next answer', async ({

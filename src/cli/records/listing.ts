@@ -93,7 +93,7 @@ export async function rowPrinter(
 
   if (format === 'csv') {
     const only = onlyTableOf(selection);
-    const layout = csvLayoutOf(only, await printerAt(only ?? ''));
+    const layout = csvLayoutOf(only, await printerAt(only ?? ''), await reader.collections());
     const table = new CsvTable(headers ? layout.headings : undefined);
     return { add: async (entry) => table.add(layout.cellsOf(entry, await contextOf(entry))), end: () => table.end() };
   }

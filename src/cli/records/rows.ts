@@ -1,7 +1,7 @@
 import type { Entry } from '../../client/types.ts';
 import { withoutCredentials } from '../../insight/credentials.ts';
 import type { Selection } from '../../keys/index.ts';
-import { ANY, nameOf } from '../../keys/path.ts';
+import { ANY, nameOf, NONE } from '../../keys/path.ts';
 import {
   authorOf,
   cellsOf,
@@ -14,6 +14,7 @@ import {
   textAt,
   wideColumnsOf,
 } from '../../kinds/index.ts';
+import type { CollectionInfo } from '../../store/index.ts';
 import type { PrinterColumn } from '../../store/index.ts';
 import type { Cell } from '../terminal/table.ts';
 import { clip } from '../terminal/text.ts';
@@ -85,6 +86,13 @@ export function onlyTableOf(selection: Selection): string | undefined {
   return isSeveral ? undefined : table;
 }
 
+/** The namespace that a record's path gives, if its collection has such a segment. */
+function namespaceInPath(key: string, collections: readonly CollectionInfo[]): string | undefined {
+  const { root = '', segments = [] } = collections.find((collection) => key.startsWith(`${collection.root}/`)) ?? {};
+  const segment = key.slice(root.length + 1).split('/')[segments.indexOf('namespace')];
+  return segment === undefined || segment === NONE ? undefined : nameOf(segment);
+}
+
 /** The columns of a list as CSV, and the function that gives a record's cells. */
 interface CsvLayout {
   headings: string[];
@@ -95,7 +103,11 @@ interface CsvLayout {
  * A CSV file has one set of columns, which must not depend on what is found. One kind gets its wide columns, and a mix
  * of kinds gets what they have in common. `table` is as {@link onlyTableOf} gives it.
  */
-export function csvLayoutOf(table: string | undefined, printer: PrinterColumn[] | undefined): CsvLayout {
+export function csvLayoutOf(
+  table: string | undefined,
+  printer: PrinterColumn[] | undefined,
+  collections: readonly CollectionInfo[],
+): CsvLayout {
   const written = ['REV', 'CHANGED', 'BY'];
   const writtenOf = (entry: Entry): unknown[] => [entry.rev, entry.time, authorOf(entry)];
   const valueOf = (entry: Entry): string => preview(withoutCredentials(entry.key, entry.value), entry, Infinity);
@@ -120,7 +132,7 @@ export function csvLayoutOf(table: string | undefined, printer: PrinterColumn[] 
       const cells = kindCells(entry, { ...context, now: -Infinity }, true);
       return [
         key,
-        textAt(value, 'metadata.namespace'),
+        textAt(value, 'metadata.namespace') || namespaceInPath(key, collections),
         textAt(value, 'metadata.name') || nameOf(key),
         ...(own?.map((heading) => cells?.[heading]) ?? [
           (cells && textAt(value, 'kind')) || rootOf(key),

@@ -67,12 +67,16 @@ export class PartMaker {
   }
 }
 
-/** A change of an object's labels can move it. The two halves of that move are then one update. */
+/**
+ * A change of an object's labels can move it. The two halves of that move are then one update. The mirror of release
+ * 0.1.0 did not mark such a move, so only its values tell.
+ */
 const CHANGES_THAT_MOVED = `SELECT arrival.* REPLACE (
     'update' AS type, 'mirror' AS cause, departure.previous AS previous, departure.locked_previous AS locked_previous,
-    json_merge_patch(arrival.value, ${WITHOUT_STATUS}) = json_merge_patch(departure.previous, ${WITHOUT_STATUS}) AS status_only)
+    coalesce(arrival.value IS NOT NULL AND departure.previous IS NOT NULL AND
+      json_merge_patch(arrival.value, ${WITHOUT_STATUS}) = json_merge_patch(departure.previous, ${WITHOUT_STATUS}), false) AS status_only)
   FROM moves AS arrival JOIN moves AS departure ON departure.rev = arrival.rev AND departure.key = arrival.moved_from
-  WHERE arrival.alias_of IS NULL AND arrival.value::VARCHAR <> departure.previous::VARCHAR`;
+  WHERE arrival.alias_of IS NULL AND (arrival.also_changed OR arrival.value::VARCHAR <> departure.previous::VARCHAR)`;
 
 /** The chosen rows of some files, each with its two values. DuckDB works out only the columns that are used. */
 function versionsIn(files: readonly string[], { kinds, namespaces, hiddenRoots }: Recipe): string {
@@ -87,7 +91,7 @@ function versionsIn(files: readonly string[], { kinds, namespaces, hiddenRoots }
     `CASE WHEN ${stored} IS NOT NULL AND contains(${facts}, '"locked":true') THEN ${stored} END`;
   const previousFacts = factsOf('previous_meta', 'previous_stored');
   return `SELECT key, kind, namespace, name, uid, rev, time::TIMESTAMPTZ AS time, type, actor, manager, release, reason, cause,
-      status_only, alias_of, moved_from, moved_to,
+      status_only, alias_of, moved_from, moved_to, contains(facts, '"alsoChanged":true') AS also_changed,
       contains(facts, '"inferred":{') OR contains(coalesce(extra, ''), '"inferred":{') AS inferred,
       type = 'create' AND contains(facts, '"firstSeen":true') AS first_seen,
       absent AND locked_value IS NULL AND type IS DISTINCT FROM 'delete' AS unreadable,

@@ -7,7 +7,7 @@ import { PartReader } from './from-parts.ts';
 import { ViewerReader } from './from-viewer.ts';
 import { scopeOf } from './scope.ts';
 import type { Place, Reading } from './source.ts';
-import { positionOf, type Span, spanOf } from './span.ts';
+import { positionOf, rangesOf, type Span, spanOf } from './span.ts';
 
 /** What has been read of a cluster. */
 export interface ClusterRead {
@@ -32,7 +32,9 @@ export async function readCluster(reading: Reading, needs: QueryNeeds): Promise<
     if (!isRead(name, own)) continue;
     if (table !== 'gaps') await readTable(reading, table, own, read);
     else {
-      const spots = await blindSpotsIn(reading, [{ path: '' }], await spanOf(reading, own));
+      const span = await spanOf(reading, own);
+      // A notice leaves out the time before the mirror began, unless it was asked about. The table lists that time too.
+      const spots = await blindSpotsIn(reading, [{ path: '' }], { ...span, since: span.since || new Date(0) });
       await reading.engine.call('addRows', { table, rows: rowsOfGaps(name, spots) });
     }
   }
@@ -60,9 +62,9 @@ async function readTable(
     note(source, await blindSpotsAt(reading, subjects, options.at));
   } else {
     const span = await spanOf(reading, needs);
-    parts.push(...(await reader.changes(span)));
+    for (const range of await rangesOf(reading, table, span, needs)) parts.push(...(await reader.changes(range)));
     // An Event that the cluster still has may be older than the history that is left.
-    if (table === 'events' && options.since === undefined && span.after === tables.oldest && span.after > 0) {
+    if (table === 'events' && options.since === undefined && tables.oldest > 0) {
       parts.push(...(await reader.state(await positionOf(reading, options.until ?? options.at))));
     }
     note(source, await blindSpotsIn(reading, subjects, span));

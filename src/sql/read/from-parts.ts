@@ -3,7 +3,6 @@ import type { ChangeSource, Position, RevisionRange } from '../../store/internal
 import type { CostlyColumns, PartList, Recipe, RecordTable } from '../protocol.ts';
 import { type Scope, selectionOf } from './scope.ts';
 import type { Reading } from './source.ts';
-import type { Span } from './span.ts';
 
 // For a caller who may see every record, a table is made of parts, which the cache keeps for the next query.
 
@@ -66,11 +65,9 @@ export class PartReader {
   }
 
   /** The changes of a range. */
-  async changes({ after, through, lastClock }: Span): Promise<PartList[]> {
+  async changes(range: RevisionRange): Promise<PartList[]> {
     const { tables, counts, options } = this.#reading;
-    const range = { after, through };
-    const inRange = await tables.changes(selectionOf(this.#scope.places), this.#scope.labels, range);
-    const sources = inRange.filter(({ firstClock }) => firstClock <= lastClock);
+    const sources = await tables.changes(selectionOf(this.#scope.places), this.#scope.labels, range);
     counts.total += sources.length;
     const files: string[] = [];
     for (const source of sources) {

@@ -1,10 +1,10 @@
 import { AnnalsError } from '../../errors/index.ts';
-import { type Entry, type Event, type InvalidRecord, isChange, type StreamEvent } from '../../events/index.ts';
+import type { Entry, Event, InvalidRecord } from '../../events/index.ts';
 import { builtInDefinitions } from '../../keys/built-in.ts';
 import { joinMoves, labelsOfChange, recordIdOf, SQL_TABLES } from '../../kinds/index.ts';
-import { labelsOfRecord, type Position, type RevisionRange } from '../../store/internal.ts';
+import { labelsOfRecord, type Position, type RevisionRange, type TableEvent } from '../../store/internal.ts';
 import { isSameJson, printJson } from '../../text/index.ts';
-import type { CostlyColumns, PartList, RecordTable } from '../protocol.ts';
+import type { PartList, RecordTable, TableNeeds } from '../protocol.ts';
 import { type Scope, selectionOf } from './scope.ts';
 import type { Place, Reading, Viewer } from './source.ts';
 
@@ -31,16 +31,16 @@ export class ViewerReader {
   readonly #reading: Reading;
   readonly #viewer: Viewer;
   readonly #table: RecordTable;
-  readonly #needs: Omit<CostlyColumns, 'users'>;
+  readonly #needs: TableNeeds;
   readonly #places: Place[];
   #batch: unknown[][] = [];
   #bytes = 0;
 
-  constructor(reading: Reading, table: RecordTable, needs: CostlyColumns, { places }: Scope) {
+  constructor(reading: Reading, table: RecordTable, needs: TableNeeds, { places }: Scope) {
     this.#reading = reading;
     this.#viewer = reading.viewer!;
     this.#table = table;
-    this.#needs = table === 'containers' || table === 'events' ? { value: true, previous: false } : needs;
+    this.#needs = table === 'containers' || table === 'events' ? { value: true, previous: false, users: false } : needs;
     this.#places = places.flatMap((place) => this.#viewer.narrow(place));
     this.isForbidden = this.#places.length === 0;
   }
@@ -54,47 +54,40 @@ export class ViewerReader {
       const shown = this.#viewer.record(entry);
       if (shown && isNew(shown, entry.aliasOf)) await this.#add(shown);
     }
-    for (const record of this.#viewer.invalid(scan.summary!.invalid)) await this.#addUnreadable(record);
-    return this.#finish();
-  }
-
-  async changes({ after, through }: RevisionRange): Promise<PartList[]> {
-    if (this.#places.length === 0) return [];
-    const { registry, signal } = this.#reading;
-    const revision: StreamEvent[] = [];
-    const options = { since: after, until: through, follow: false, signal };
-    for await (const event of registry.history(selectionOf(this.#places), options)) {
-      if (event.rev !== revision[0]?.rev) await this.#addRevision(revision.splice(0));
-      revision.push(event);
+    for (const { key, rev, code } of this.#viewer.invalid(scan.summary!.invalid)) {
+      this.#noteUnreadable(code);
+      await this.#add({ key, rev });
     }
-    await this.#addRevision(revision);
     return this.#finish();
   }
 
-  async #addRevision(events: readonly StreamEvent[]): Promise<void> {
+  async changes(range: RevisionRange): Promise<PartList[]> {
+    if (this.#places.length === 0) return [];
+    for await (const events of this.#reading.tables.events(selectionOf(this.#places), range, this.#needs.users)) {
+      await this.#addRevision(events);
+    }
+    return this.#finish();
+  }
+
+  async #addRevision(events: readonly TableEvent[]): Promise<void> {
     const isNew = firstSightings();
     const visible = events.flatMap((event) => {
-      const shown = event.type === 'gap' ? undefined : this.#viewer.event(event);
-      if (!shown) return [];
-      return !isChange(event) || event.cause === 'move' || isNew(shown as Event, event.aliasOf) ? shown : [];
+      const shown = this.#viewer.event(event) as TableEvent | undefined;
+      return shown && (event.cause === 'move' || isNew(shown, event.aliasOf)) ? shown : [];
     });
-    // A purged write says nothing of itself, but the other half of its move does.
-    const arrivals = new Set(events.filter(isChange).map(({ movedTo }) => movedTo));
+    const { from = -Infinity, to = Infinity } = this.#needs;
     for (const event of joinMoves(visible)) {
-      if (event.type === 'invalid' && !arrivals.has(event.key)) await this.#addUnreadable(event);
-      else if (!isChange(event)) continue;
-      else if (event.cause !== 'move') await this.#add(event);
-      // A change of an object's labels can move it.
-      else if (event.type === 'update' && event.movedFrom && !isSameJson(event.previous ?? event.value, event.value)) {
-        await this.#add({ ...event, cause: 'mirror' });
-      }
+      const isMove = event.cause === 'move';
+      const time = Date.parse(event.time);
+      if ((isMove && !isChangedByMove(event)) || time < from || time > to) continue;
+      if (event.unreadable) this.#noteUnreadable(event.unreadable);
+      await this.#add(isMove ? { ...event, cause: 'mirror' } : event);
     }
   }
 
-  #addUnreadable({ key, rev, code, ...rest }: InvalidRecord & Pick<Shown, 'time' | 'actor'>): Promise<void> {
+  #noteUnreadable(code: InvalidRecord['code']): void {
     const isExpected = code === 'NO_KEY' && !this.#reading.secrets;
     this.metUnreadable ||= !isExpected && (this.#needs.value || this.#needs.previous);
-    return this.#add({ key, rev, time: rest.time, actor: rest.actor });
   }
 
   async #add(shown: Shown): Promise<void> {
@@ -137,6 +130,12 @@ export class ViewerReader {
     if (rows.length > 0) await this.#reading.engine.call('addRows', { table: this.#table, rows });
     return [];
   }
+}
+
+/** A change of an object's labels can move it. The mirror of release 0.1.0 did not mark that, so only the values tell. */
+function isChangedByMove({ type, movedFrom, alsoChanged, value, previous }: TableEvent): boolean {
+  if (type !== 'update' || !movedFrom) return false;
+  return alsoChanged ?? (value !== undefined && previous !== undefined && !isSameJson(previous, value));
 }
 
 /**

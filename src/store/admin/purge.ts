@@ -1,3 +1,4 @@
+import { messageOf } from '../../errors/index.ts';
 import type { Selection } from '../../keys/index.ts';
 import { checkIntended, compileQuery, type Predicate, type QueryOptions } from '../../query/index.ts';
 import { parseEnvelope, purgedBytes, type StoredRecord } from '../core/codec/envelope.ts';
@@ -8,11 +9,22 @@ import { oldestClockOf } from '../journal/read/journal-store.ts';
 import { changeFilterOf } from '../journal/read/reader.ts';
 import { purgeSegments } from '../journal/retain/purge.ts';
 import type { RecordParts } from '../records/parts.ts';
+import { defaultCacheDirectory, dropCached } from '../records/tables/cache-folders.ts';
 import { ArchiveSide } from './purge-archive.ts';
 
 type Needs = Pick<
   RecordParts,
-  'catalog' | 'codec' | 'clock' | 'journalStore' | 'editor' | 'journal' | 'records' | 'writer' | 'saved' | 'upkeep'
+  | 'settings'
+  | 'catalog'
+  | 'codec'
+  | 'clock'
+  | 'journalStore'
+  | 'editor'
+  | 'journal'
+  | 'records'
+  | 'writer'
+  | 'saved'
+  | 'upkeep'
 >;
 
 /** What `purge` takes. With `labels` or `where`, only the past values that meet them are removed. */
@@ -56,7 +68,7 @@ const BEYOND_REACH = [
   "etcd's own history, until it is compacted and defragmented (`annals compact`)",
   "etcd's write-ahead log and snapshots, until they are rotated out",
   'backups and exports made earlier, and whatever consumers have copied',
-  "SQL's cache on each machine, until that machine's next query of this registry",
+  "SQL's caches on other machines or in other directories, until their next query (a running gateway empties its own)",
 ];
 const MOST_PATHS_IN_A_GAP = 100;
 
@@ -152,6 +164,24 @@ async function recordGap(
   await writer.recordGap({ kind: 'purge', paths: shortened(paths), from, to: clock.iso(), reason }, options);
 }
 
+/** Caches go by the journal's floor. It rose before the purge, and rises again to void what was read during the purge. */
+async function raiseFloor({ journal, editor }: Needs, { fence, signal }: ChangeOptions): Promise<void> {
+  await journal.flush({ signal });
+  const raise: Parameters<typeof editor.edit>[0] = ({ state }) => ({
+    state: { floor: Math.max(state.floor, state.completeThrough) },
+  });
+  await editor.edit(raise, fence && fenceCheck(fence));
+}
+
+/** Empties this machine's cache of SQL. If that fails, it gives the place that the purge could not reach. */
+async function purgeCache({ settings }: Needs): Promise<string[]> {
+  const directory = defaultCacheDirectory();
+  return dropCached(directory, settings.prefix).then(
+    () => [],
+    (error: unknown) => [`SQL's cache in ${directory}, which could not be emptied: ${messageOf(error)}`],
+  );
+}
+
 export async function purge(parts: Needs, selection: Selection, options: PurgeOptions): Promise<PurgeReport> {
   const { dryRun = false, onProgress, fence, signal } = options;
   checkIntended(selection, options);
@@ -166,10 +196,14 @@ export async function purge(parts: Needs, selection: Selection, options: PurgeOp
   await archive.purge(seen, chooser.takes);
   // History was purged first, so an apply cannot copy a value from there again.
   await purgeSaved(parts, selector, chooser, options);
+  const inCache: string[] = [];
   if (!dryRun) {
     const lostValues = [...chooser.records].filter(([, { taken, wasPurged }]) => taken.size > 0 || wasPurged);
     const paths = [...new Set([...(query ? [] : seen.paths), ...lostValues.map(([path]) => path)])];
     if (paths.length > 0) await recordGap(parts, paths, options);
+    if (lostValues.length > 0) await raiseFloor(parts, options);
+    // Even if history has none of the values any more, the cache may be older than that history.
+    inCache.push(...(await purgeCache(parts)));
   }
   const inArchive = await archive.finish();
 
@@ -184,6 +218,6 @@ export async function purge(parts: Needs, selection: Selection, options: PurgeOp
     records: records
       .filter(({ purged, currentKept, unreadable }) => purged > 0 || (query && (currentKept || unreadable > 0)))
       .sort((a, b) => (a.key < b.key ? -1 : 1)),
-    beyondReach: [...BEYOND_REACH, ...inArchive],
+    beyondReach: [...BEYOND_REACH, ...inCache, ...inArchive],
   };
 }

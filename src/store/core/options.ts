@@ -134,6 +134,8 @@ export interface Origin {
   aliasOf?: string;
   movedFrom?: string;
   movedTo?: string;
+  /** The value changed as it moved. This tells so even once the values are purged. It does not show on the event. */
+  alsoChanged?: true;
 }
 
 /** Who changes something, and why. */

@@ -4,6 +4,7 @@ import type { FileRef } from '../../journal/format/archive-link.ts';
 import { isEmpty, type RecordChange, type Revision, type RevisionRange } from '../../journal/format/revision.ts';
 import { type PackedSegment, Segment } from '../../journal/format/segment.ts';
 import type { SegmentSpan } from '../../journal/format/table.ts';
+import { joinTimes } from '../../journal/format/times.ts';
 import { ALL_REVISIONS, Contents } from '../files/contents.ts';
 import { buildFilter, type FilterRef } from '../files/key-filter.ts';
 import type { ChangeFile } from '../files/manifest.ts';
@@ -85,13 +86,15 @@ export class Jobs {
       const body = stored && chunks.get(chunkRefOf(stored.bytes)?.id ?? '');
       return body ? { ...stored, body: bufferOf(body) } : stored;
     };
-    const rows = this.#rowsOf(revisions, registry, withBody);
-    return { file: await this.#changeFile(span, [rows], [revisions], 'quick'), lost };
+    const maker = new RowMaker(this.#rules, registry);
+    const file = await this.#changeFile(span, [this.#rowsOf(revisions, maker, withBody)], [revisions], 'quick');
+    return { file: { ...file, times: maker.times }, lost };
   }
 
   /** The changes of some revisions as one table, for a query. Their large values must come with them. */
   changes({ revisions, registry }: { revisions: Revision[]; registry: RegistryFacts }): Promise<RowTable> {
-    const rows = this.#rowsOf(revisions, registry, (stored) => stored && withBuffers(stored));
+    const maker = new RowMaker(this.#rules, registry);
+    const rows = this.#rowsOf(revisions, maker, (stored) => stored && withBuffers(stored));
     return writeRows(this.#timeline, newFileName('changes', revisions.at(-1)!.rev, 'parquet'), [rows], 'quick');
   }
 
@@ -114,7 +117,7 @@ export class Jobs {
   }
 
   /** Merges files, or cuts one short. It holds one group of each file at a time. */
-  rewrite({ files, span, effort, from = this.#timeline.name }: Rewrite): Promise<ChangeFile> {
+  async rewrite({ files, span, effort, from = this.#timeline.name }: Rewrite): Promise<ChangeFile> {
     const contents = new Contents(new Timeline(this.#timeline.bucket, from));
     async function* revisions(): AsyncGenerator<RevisionRow[]> {
       for (const file of files) {
@@ -126,7 +129,7 @@ export class Jobs {
       files.map(({ changes }) => rowsIn(contents, changes, span)),
       byKeyAndRev,
     );
-    return this.#changeFile(span, rows, revisions(), effort);
+    return { ...(await this.#changeFile(span, rows, revisions(), effort)), times: joinTimes(files) };
   }
 
   /** A copy of a table in which these versions, named by {@link versionId}, have lost their values. */
@@ -175,14 +178,13 @@ export class Jobs {
   /** The rows of some revisions' changes, in order. `complete` makes each version ready to be read. */
   *#rowsOf(
     revisions: readonly Revision[],
-    registry: RegistryFacts,
+    maker: RowMaker,
     complete: (stored: StoredRecord | undefined) => StoredRecord | undefined,
   ): Generator<Row> {
     // The sort is stable, so each key's changes stay in the order of their revisions.
     const changes = revisions
       .flatMap((revision) => revision.changes.map((change): [RecordChange, Revision] => [change, revision]))
       .sort(([a], [b]) => byPath(a, b));
-    const maker = new RowMaker(this.#rules, registry);
     for (const [change, revision] of changes) {
       yield maker.rowOf({ ...change, record: complete(change.record), previous: complete(change.previous) }, revision);
     }

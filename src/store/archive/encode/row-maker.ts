@@ -6,6 +6,7 @@ import { type Envelope, type Meta, parseEnvelope, type StoredRecord } from '../.
 import { Keyring } from '../../core/codec/keyring.ts';
 import { jsonBytes } from '../../core/etcd/types.ts';
 import type { RecordChange, Revision } from '../../journal/format/revision.ts';
+import { addTime, noTimes } from '../../journal/format/times.ts';
 import { BEFORE_META, type Extra, type Row, storedCellOf, type Version } from '../files/rows.ts';
 import { labelsOfRecord } from './labels.ts';
 import type { BuiltInRules, Concealer, RegistryFacts } from './rules.ts';
@@ -81,6 +82,8 @@ function text(field: unknown): string | undefined {
 
 /** Turns changes and records into rows. Give it each key's changes together and in order, to have each parsed once. */
 export class RowMaker {
+  /** The bounds of the times of the changes so far. */
+  readonly times = noTimes();
   readonly #rules: BuiltInRules;
   readonly #registry: RegistryFacts;
   readonly #keyring: Keyring;
@@ -104,11 +107,13 @@ export class RowMaker {
     if (revision) this.#remember(path, now);
     const isOwn = revision?.own ?? now?.meta.time !== undefined;
     const meta: Meta = isOwn ? (now?.meta ?? stamp ?? {}) : {};
-    const { kind, namespace, name, uid, statusOnly } = labelsOfRecord(path, this.#collectionOf(path), () =>
+    const { kind, namespace, name, uid, statusOnly, reportedAt } = labelsOfRecord(path, this.#collectionOf(path), () =>
       this.#rules.labelsOf(path, now?.shown, before?.shown),
     );
     const outside = !now && change.previous?.leased ? 'expiry' : 'outside';
     const time = Date.parse(meta.time ?? revision?.time ?? '') || revision?.clock;
+    if (revision) addTime(this.times, time!, revision.clock);
+    if (revision && reportedAt && reportedAt > time!) addTime(this.times, reportedAt, revision.clock);
     return {
       key: path,
       rev: revision?.rev ?? change.record!.rev,

@@ -9,6 +9,8 @@ export interface RecordLabels {
   name?: string | undefined;
   uid?: string | undefined;
   statusOnly?: boolean;
+  /** The latest time that the value gives for what it reports, if queries choose it by that. It is in no column. */
+  reportedAt?: number | undefined;
 }
 
 /** A value that was stored in the clear. */

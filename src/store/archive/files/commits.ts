@@ -4,6 +4,7 @@ import { AnnalsError } from '../../../errors/index.ts';
 import { ARCHIVE_FORMAT } from '../../core/catalog/format.ts';
 import { padded } from '../../core/layout.ts';
 import type { ArchiveCommit, ArchiveLink } from '../../journal/format/archive-link.ts';
+import { joinTimes } from '../../journal/format/times.ts';
 import { archiveUnavailable, type Bucket } from '../buckets/bucket.ts';
 import { type Manifest, totalsOf } from './manifest.ts';
 import { commitSchema, valueIn } from './schemas.ts';
@@ -83,7 +84,8 @@ export async function commitOf(
 ): Promise<ArchiveCommit> {
   const { horizon, through } = manifest;
   const ref = await timeline.writeJson('manifests', through.rev, manifest, signal);
-  return { timeline: timeline.name, ...facts, id: newId(), manifest: ref, horizon, through, ...totalsOf(manifest) };
+  const totals = { ...totalsOf(manifest), times: joinTimes([...manifest.pages, ...manifest.files]) };
+  return { timeline: timeline.name, ...facts, id: newId(), manifest: ref, horizon, through, ...totals };
 }
 
 export function newId(): string {

@@ -1,6 +1,7 @@
 import type { FileRef } from '../../journal/format/archive-link.ts';
 import type { RevisionRange } from '../../journal/format/revision.ts';
 import type { Horizon } from '../../journal/format/state.ts';
+import { joinTimes, type TimeBounds } from '../../journal/format/times.ts';
 import type { FilterRef } from './key-filter.ts';
 import type { RequestFiles } from './requests.ts';
 import type { RowTable } from './rows.ts';
@@ -11,6 +12,8 @@ export interface Coverage extends RevisionRange {
   firstClock: number;
   lastClock: number;
   hasGaps: boolean;
+  /** They hold the column `time`, and any later time that a value reports. Without them, any time is possible. */
+  times?: TimeBounds | undefined;
 }
 
 /** The changes of a range of revisions, and the table of those revisions. */
@@ -92,6 +95,7 @@ export function coverageOf(files: readonly ChangeFile[]): Coverage {
     firstClock: files.find(({ firstClock }) => firstClock > 0)?.firstClock ?? 0,
     lastClock: Math.max(...files.map(({ lastClock }) => lastClock)),
     hasGaps: files.some(({ hasGaps }) => hasGaps),
+    times: joinTimes(files),
   };
 }
 

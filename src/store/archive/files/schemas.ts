@@ -14,7 +14,8 @@ const filter = z.object({ name: text, start: number, blocks: number });
 const rowTable = table.extend({ filter, rows: number, lastKey: text, rawBytes: number });
 const horizon = z.object({ rev: number, batch: text, clock: number });
 const range = z.object({ after: number, through: number });
-const coverage = range.extend({ firstClock: number, lastClock: number, hasGaps: z.boolean() });
+const times = z.object({ earliest: number, latest: number, ahead: number }).optional();
+const coverage = range.extend({ firstClock: number, lastClock: number, hasGaps: z.boolean(), times });
 const totals = { files: number, changes: number, bytes: number };
 
 export const rowTablesSchema: z.ZodType<RowTable[]> = z.array(rowTable);
@@ -51,6 +52,7 @@ export const commitSchema: z.ZodType<ArchiveCommit> = z.object({
   horizon,
   through: horizon,
   firstClock: number,
+  times,
   ...totals,
 });
 

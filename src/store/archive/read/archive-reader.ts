@@ -55,14 +55,17 @@ export class ArchiveReader implements ArchivedHistory {
     return this.#stream(link, rev, query.signal, (...opened) => readState(...opened, rev, query));
   }
 
-  changeFiles(link: ArchiveLink, range: RevisionRange, signal?: AbortSignal): AsyncGenerator<ArchivedFile> {
+  changeFiles(
+    link: ArchiveLink,
+    range: RevisionRange,
+    signal?: AbortSignal,
+    isWanted?: (page: Pick<ArchivedFile, 'times'>) => boolean,
+  ): AsyncGenerator<ArchivedFile> {
     const commit = this.#commitOf(link, range.after);
     const explain = (error: unknown): Promise<never> => this.#explain(error, link, commit, signal);
     return this.#stream(link, range.after, signal, async function* (contents, manifest) {
-      for await (const { after, through, firstClock, lastClock, changes } of contents.files(manifest, {
-        ...range,
-        signal,
-      })) {
+      const files = contents.files(manifest, { ...range, signal }, isWanted);
+      for await (const { after, through, lastClock, times, changes } of files) {
         const copyTo: ArchivedFile['copyTo'] = async (path, labels) => {
           const table = await contents.rows(changes, signal);
           const groups = groupsWith(table, labels);
@@ -70,7 +73,7 @@ export class ArchiveReader implements ArchivedHistory {
           return groups.length > 0;
         };
         const name = contents.timeline.folder + changes.name;
-        yield { name, after, through, firstClock, lastClock, copyTo: (...given) => copyTo(...given).catch(explain) };
+        yield { name, after, through, lastClock, times, copyTo: (...given) => copyTo(...given).catch(explain) };
       }
     });
   }

@@ -1,4 +1,5 @@
 import type { Horizon } from './state.ts';
+import type { TimeBounds } from './times.ts';
 
 /** Names a file of the archive, relative to the folder of its timeline, and gives its size and checksum. */
 export interface FileRef {
@@ -26,6 +27,8 @@ export interface ArchiveCommit {
   through: Horizon;
   /** The journal's clock at the oldest change, or 0 if there is none. */
   firstClock: number;
+  /** The bounds of the times in all change files. Undefined if a file has not noted its own. */
+  times?: TimeBounds | undefined;
   /** The number of change files, the changes in them, and the size of all files in use. */
   files: number;
   changes: number;

@@ -6,6 +6,7 @@ import { compress, decompress, frame, free, unframe } from './frame.ts';
 import { type Revision, type RevisionRange, weightOf } from './revision.ts';
 import { type SegmentFacts, type SegmentSummary, termsOf } from './summary.ts';
 import { encodeTable, type Outline, outlinesOf, revisionsOf, type SegmentSpan } from './table.ts';
+import { timesOf } from './times.ts';
 
 /** The size of a segment before compression. Larger ones compress little better, and slow a read of one record. */
 export const SEGMENT_BYTES = 2 ** 20;
@@ -32,6 +33,7 @@ export async function packSegment(span: SegmentSpan, revisions: readonly Revisio
     ...span,
     firstClock: revisions[0]?.clock ?? 0,
     lastClock: revisions.at(-1)?.clock ?? 0,
+    times: timesOf(revisions),
     changes: revisions.reduce((sum, { changes }) => sum + changes.length, 0),
     bytes: bytes.length,
     rawBytes: table.length + values.length,

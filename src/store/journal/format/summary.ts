@@ -4,6 +4,7 @@ import { jsonBytes } from '../../core/etcd/types.ts';
 import { type Layout, padded } from '../../core/layout.ts';
 import { frame, unframe } from './frame.ts';
 import type { Revision, RevisionRange } from './revision.ts';
+import type { TimeBounds } from './times.ts';
 
 /** With more terms, a few summaries would not fit into one request. Such a segment gets none, and is always read. */
 const MOST_TERMS = 40_000;
@@ -15,6 +16,8 @@ export interface SegmentFacts extends RevisionRange {
   batch: string;
   firstClock: number;
   lastClock: number;
+  /** Release 0.1.0 did not note these. */
+  times?: TimeBounds;
   changes: number;
   /** The segment's size as stored, and before compression. */
   bytes: number;
@@ -95,6 +98,7 @@ export function encodeSummary({ terms, ...facts }: SegmentSummary): Buffer {
 function areSound(facts: SegmentFacts): boolean {
   const { after, through, batch, firstClock, lastClock, changes, bytes, rawBytes, crc, chunks } = facts;
   const numbers = [after, through, firstClock, lastClock, changes, bytes, rawBytes, crc, ...Object.values(chunks)];
+  if (facts.times !== undefined) numbers.push(facts.times.earliest, facts.times.latest, facts.times.ahead);
   return numbers.every(Number.isFinite) && after < through && typeof batch === 'string' && typeof chunks === 'object';
 }
 

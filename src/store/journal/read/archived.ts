@@ -4,6 +4,7 @@ import type { CallOptions } from '../../core/options.ts';
 import type { ArchiveLink } from '../format/archive-link.ts';
 import type { Revision, RevisionRange } from '../format/revision.ts';
 import type { Horizon } from '../format/state.ts';
+import type { TimeBounds } from '../format/times.ts';
 
 /** Which changes a reader wants. */
 export interface ChangeFilter {
@@ -47,8 +48,8 @@ export interface RowLabels {
 export interface ArchivedFile extends RevisionRange {
   /** Its path in the archive. No other file ever has it. */
   name: string;
-  firstClock: number;
   lastClock: number;
+  times?: TimeBounds | undefined;
   /** Copies the row groups that may hold chosen rows into a local Parquet file. False if there are none. */
   copyTo(this: void, path: string, labels: RowLabels): Promise<boolean>;
 }
@@ -66,8 +67,13 @@ export interface ArchivedHistory {
   firstPast(link: ArchiveLink, time: number, signal?: AbortSignal): Promise<number | undefined>;
   /** The records as they were at a revision, in path order. Large values come with them. */
   recordsAt(link: ArchiveLink, rev: number, query: StateQuery): AsyncGenerator<StoredRecord[]>;
-  /** The change files that overlap a range, in order. */
-  changeFiles(link: ArchiveLink, range: RevisionRange, signal?: AbortSignal): AsyncGenerator<ArchivedFile>;
+  /** The change files that overlap a range, in order. `isWanted` may turn down a whole page of them. */
+  changeFiles(
+    link: ArchiveLink,
+    range: RevisionRange,
+    signal?: AbortSignal,
+    isWanted?: (page: Pick<ArchivedFile, 'times'>) => boolean,
+  ): AsyncGenerator<ArchivedFile>;
   /** For each file of requests: the time of its first request, and the revision at which its newest was stored. */
   requestFiles(link: ArchiveLink, signal?: AbortSignal): AsyncGenerator<{ from: number; stored: number }>;
   /** The blocks of each file of requests that reaches into a span, and has any that were stored after `storedAfter`. */

@@ -68,13 +68,18 @@ function isChunked(stored: StoredRecord | undefined): boolean {
  * query, is a create; one that goes out of view is a delete.
  */
 export class EventMaker {
-  readonly #codec: Codec;
+  readonly #codec: Pick<Codec, 'decode'>;
   readonly #selector: Selector;
   readonly #query: Predicate | undefined;
   readonly #frozen: boolean;
 
   /** With `frozen`, events and values are frozen, as several subscribers may hold the same ones. */
-  constructor({ codec }: Needs, selector: Selector, query: Predicate | undefined, frozen: boolean) {
+  constructor(
+    { codec }: { codec: Pick<Codec, 'decode'> },
+    selector: Selector,
+    query: Predicate | undefined,
+    frozen: boolean,
+  ) {
     this.#codec = codec;
     this.#selector = selector;
     this.#query = query;

@@ -18,8 +18,7 @@ const RUN_BYTES = 8 * 2 ** 20;
 export interface ChangeSource extends RevisionRange {
   /** Two sources with the same id have the same changes. The newest history, which still grows, has none. */
   id: string | undefined;
-  /** The journal's clock is within these bounds at each of its changes. */
-  firstClock: number;
+  /** The journal's clock is no later than this at any of its changes. */
   lastClock: number;
   /** Writes files that hold at least the chosen changes, and gives their paths. The caller deletes them. */
   fetch(): Promise<string[]>;
@@ -51,19 +50,19 @@ export async function changeSources(
   const { directory, signal } = parts.workspace;
   const archived = await archivedFiles(parts, view, query, signal);
   const archiveEnd = archived ? view.archive!.current.through.rev : view.state.horizon.rev;
-  const fromArchive = (archived ?? []).map(({ name, firstClock, lastClock, copyTo, ...file }): ChangeSource => {
+  const fromArchive = (archived ?? []).map(({ name, lastClock, copyTo, ...file }): ChangeSource => {
     // After etcd was restored from a backup, a file may go on into the timeline that was lost.
     const [after, through] = [Math.max(file.after, oldestOf(view).rev), Math.min(file.through, archiveEnd)];
     const fetch = async (): Promise<string[]> => {
       const path = join(directory, `${randomUUID()}.parquet`);
       return (await copyTo(path, query.labels)) ? [path] : [];
     };
-    return { id: `${name} ${after} ${through}`, after, through, firstClock, lastClock, fetch };
+    return { id: `${name} ${after} ${through}`, after, through, lastClock, fetch };
   });
 
   const fromEtcd = (range: RevisionRange, id: string | undefined, lastClock: number): ChangeSource => {
     const revisions = inPortions(parts, revisionsIn(parts, range, query.filter, signal), signal);
-    return { ...range, id, firstClock: 0, lastClock, fetch: () => parts.files.ofChanges(revisions) };
+    return { ...range, id, lastClock, fetch: () => parts.files.ofChanges(revisions) };
   };
   const sources = [...fromArchive];
   let after = Math.max(archiveEnd, view.state.horizon.rev);

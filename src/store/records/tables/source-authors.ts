@@ -1,5 +1,6 @@
 import { once } from '../../../async/index.ts';
 import type { Authorship } from '../../../events/index.ts';
+import type { Revision } from '../../journal/format/revision.ts';
 import type { ChangeFilter } from '../../journal/read/archived.ts';
 import type { ReadParts } from '../../journal/read/parts.ts';
 import type { Authors } from '../../requests/authors.ts';
@@ -35,11 +36,16 @@ export class SourceAuthors {
     return stores.reduce((newest, { stored }) => Math.max(newest, stored), 0);
   }
 
+  /** Gives each change its `authorship`, where that is known. */
+  async name(revisions: Revision[]): Promise<void> {
+    await this.#parts.authors.name(revisions, this.#search);
+  }
+
   async *read(source: ChangeSource, { under, wanted }: ChangeFilter): AsyncGenerator<NamedChange[]> {
     const { authors } = this.#parts;
     const filter = { under, wanted: (path: string) => wanted(path) && authors.mayName(path), reuseBuffers: true };
     for await (const revisions of revisionsIn(this.#parts, source, filter, this.#signal)) {
-      await authors.name(revisions, this.#search);
+      await this.name(revisions);
       yield revisions.flatMap(({ rev, changes }) =>
         changes.flatMap(({ path, authorship }) => (authorship ? { key: path, rev, ...authorship } : [])),
       );

@@ -14,9 +14,12 @@ import { changeFilterOf } from '../../journal/read/reader.ts';
 import type { RecordParts } from '../parts.ts';
 import { inPortions } from '../read/event-maker.ts';
 import { gapsOpenAt } from '../read/outages.ts';
+import { cacheStemOf } from './cache-folders.ts';
 import { type ChangeSource, changeSources, revisionsIn } from './change-sources.ts';
 import { LocalFiles, type Workspace } from './local-files.ts';
 import { type NamedChange, SourceAuthors } from './source-authors.ts';
+import { type TableEvent, tableEventsOf } from './table-events.ts';
+import { rangesOfTimes, type TimeQuery } from './time-range.ts';
 
 type Needs = Pick<
   RecordParts,
@@ -47,8 +50,8 @@ export interface StateChange {
 
 /** Reads a registry as Parquet files with the archive's columns, for one query. Its present does not move. */
 export class TableReader {
-  /** Equal for readers of the same registry. */
-  readonly identity: string;
+  /** How the names of the registry's folders in a cache begin. */
+  readonly cacheStem: string;
   /** It changes with each purge, after which nothing that was read earlier may be kept. */
   readonly epoch: number;
   readonly now: Position;
@@ -71,12 +74,11 @@ export class TableReader {
   }
 
   private constructor(parts: Needs, workspace: Workspace, view: JournalView, origin: string) {
-    const { endpoints, prefix, keyring } = parts.settings;
-    this.identity = JSON.stringify([endpoints.toSorted(), prefix]);
+    this.cacheStem = cacheStemOf(parts.settings);
     this.epoch = view.state.floor;
     this.now = view.now;
     this.oldest = oldestOf(view).rev;
-    this.keyring = keyring;
+    this.keyring = parts.settings.keyring;
     this.#parts = { ...parts, files: new LocalFiles(parts, workspace), workspace };
     this.#view = view;
     this.#origin = origin;
@@ -149,6 +151,22 @@ export class TableReader {
     }
     const records = [...latest.values()].filter((record) => record !== undefined).sort(byPath);
     return { keys: [...latest.keys()], files: await files.ofRecords([records]) };
+  }
+
+  /** See {@link rangesOfTimes}. */
+  rangesOfTimes(query: TimeQuery): Promise<RevisionRange[]> {
+    return rangesOfTimes(this.#parts, this.#view, query, this.#signal);
+  }
+
+  /** The selected changes of a range, a revision at a time. With `withUsers`, their users are looked up. */
+  async *events(selection: Selection, range: RevisionRange, withUsers: boolean): AsyncGenerator<TableEvent[]> {
+    const selector = await this.#select(selection);
+    const eventsOf = tableEventsOf(this.#parts, selector);
+    const source = revisionsIn(this.#parts, range, { ...changeFilterOf(selector), reuseBuffers: true }, this.#signal);
+    for await (const revisions of inPortions(this.#parts, source, this.#signal)) {
+      if (withUsers) await this.#authors.name(revisions);
+      for (const revision of revisions) yield eventsOf(revision);
+    }
   }
 
   /** The sources of a range's changes. `labels` must choose the same rows as the selection, or fewer. */

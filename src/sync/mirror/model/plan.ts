@@ -38,7 +38,7 @@ export interface ExistingRecord extends Partial<Fingerprint> {
 }
 
 /** A put, or with `remove` a delete. The write succeeds only if the path is still at `rev`. */
-export interface PlannedWrite extends Pick<Origin, 'cause' | 'aliasOf' | 'movedFrom' | 'movedTo'> {
+export interface PlannedWrite extends Pick<Origin, 'cause' | 'aliasOf' | 'movedFrom' | 'movedTo' | 'alsoChanged'> {
   path: string;
   rev: number;
   remove?: true;
@@ -75,9 +75,13 @@ export function plan(wanted: WantedRecord | undefined, existing: readonly Existi
   const home = wanted.paths[0]!;
   const oldHome = own.find(({ aliasOf }) => aliasOf === undefined)?.path ?? home;
   const isMoving = oldHome !== home && !own.some(({ path, aliasOf }) => path === home && aliasOf === undefined);
-  const trail = (path: string): Pick<PlannedWrite, 'movedFrom' | 'movedTo'> | undefined => {
+  const isChanged = own.some(
+    ({ path, digest }) => path === oldHome && digest !== undefined && digest !== wanted.digest,
+  );
+  const arrival = { movedFrom: oldHome, ...(isChanged && { alsoChanged: true as const }) };
+  const trail = (path: string): Pick<PlannedWrite, 'movedFrom' | 'movedTo' | 'alsoChanged'> | undefined => {
     if (!isMoving) return undefined;
-    return path === home ? { movedFrom: oldHome } : path === oldHome ? { movedTo: home } : undefined;
+    return path === home ? arrival : path === oldHome ? { movedTo: home } : undefined;
   };
   const byPath = new Map(existing.map((record) => [record.path, record]));
   const writes: PlannedWrite[] = [];

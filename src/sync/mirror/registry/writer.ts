@@ -133,7 +133,7 @@ export class MirrorWriter {
     const { id, wanted, content, manager, release, inferred, evidence, reason } = change;
     const value: unknown = change.value ?? (content && parseJson(content.json.toString()));
     const [stored, storage] = wanted && content ? storageOf(wanted, content, value) : [];
-    for (const { path, rev, remove, aliasOf, cause, movedFrom, movedTo } of writes) {
+    for (const { path, rev, remove, aliasOf, cause, movedFrom, movedTo, alsoChanged } of writes) {
       const firstSeen = rev === 0 && cause === 'mirror' ? change.firstSeen : undefined;
       const origin = {
         owner: OWNER,
@@ -141,6 +141,7 @@ export class MirrorWriter {
         cause,
         movedFrom,
         movedTo,
+        alsoChanged,
         manager,
         release,
         inferred,
