@@ -17,7 +17,7 @@ export interface Measured {
 }
 
 /** Empty if the process has ended. */
-function fileOf(pid: number, name: string): string {
+export function fileOf(pid: number, name: string): string {
   try {
     return readFileSync(`/proc/${pid}/${name}`, 'utf8');
   } catch {

@@ -54,6 +54,7 @@ const sections: Record<string, () => Promise<void>> = {
   gateway: program('gateway'),
   crowd: program('crowd'),
   soak: program('soak'),
+  day: program('day'),
 };
 
 const wanted = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(sections);
