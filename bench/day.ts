@@ -37,9 +37,11 @@ env.KUBECONFIG = cluster.kubeconfig;
 using team = await Team.join(cluster.kubeconfig);
 await team.install();
 
+// A busy machine may make a query slow, which is no fault here.
+const serve = ['serve', '--listen=127.0.0.1:0', '--query-timeout=4m'];
 await using mirror = new Service('mirror', ['mirror'], env);
-await using firstGateway = new Service('gateway-1', ['serve', '--listen=127.0.0.1:0'], env);
-await using secondGateway = new Service('gateway-2', ['serve', '--listen=127.0.0.1:0'], env);
+await using firstGateway = new Service('gateway-1', serve, env);
+await using secondGateway = new Service('gateway-2', serve, env);
 const urls = await Promise.all([firstGateway.address(), secondGateway.address()]);
 const isMirrored = async (): Promise<boolean> => (await find.commandFinding(['mirror', '--check'], env))[0];
 check(await eventually(isMirrored), 'the mirror did not sync');

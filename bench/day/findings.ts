@@ -59,7 +59,10 @@ export function nameFindings({ changes }: Ledger, { edits }: Team): Finding[] {
   const others = [...nameless].map(([root, count]) => `${count} of ${root}`).join(', ') || 'none';
   return [
     [right > 0 && right === edits.length, `People's edits have the right name: ${right} of ${edits.length}`],
-    [share >= 0.99, `At least 99% of ${nameable.length} changes have a name: ${figure(100 * share)}%; without one: ${others}`],
+    [
+      share >= 0.99,
+      `At least 99% of ${nameable.length} changes have a name: ${figure(100 * share)}%; without one: ${others}`,
+    ],
   ];
 }
 

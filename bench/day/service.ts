@@ -37,8 +37,8 @@ export class Service implements AsyncDisposable {
     this.#ended = once(this.#child, 'exit');
     this.#child.on('message', (bytes: number) => (this.liveHeap = bytes));
     createInterface(this.#child.stderr!).on('line', (line) => {
-if (!ROUTINE.test(line)) console.log(`  [${name}] ${line}`);
-});
+      if (!ROUTINE.test(line)) console.log(`  [${name}] ${line}`);
+    });
   }
 
   get pid(): number {

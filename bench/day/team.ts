@@ -86,8 +86,7 @@ export class Team implements Disposable {
     const create = (made: KubeObject): Promise<unknown> => this.#resource('installer', made).create(made);
     await clients.crd().ensure(definition('Scaler'));
     for (let id = 0; id < NODES; id++) await create(object('v1', 'Node', { name: `node-${id}` }));
-    for (let id = 0; id < NAMESPACES; id++)
-      await create(object('v1', 'Namespace', { name: `team-${id}` }));
+    for (let id = 0; id < NAMESPACES; id++) await create(object('v1', 'Namespace', { name: `team-${id}` }));
     const installWorkload = async (id: number): Promise<void> => {
       const metadata = workloadOf(id);
       const spec = { selector: { app: metadata.name }, ports: [{ port: 80 }] };
