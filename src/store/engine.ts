@@ -87,7 +87,7 @@ export interface Engine extends LiveParts, Internals {
 }
 
 /** What `registry.internals` gives to the other layers of Annals. */
-export interface Internals extends Pick<LiveParts, 'clock' | 'codec' | 'records' | 'saved' | 'watch'> {
+export interface Internals extends Pick<LiveParts, 'clock' | 'codec' | 'history' | 'records' | 'saved' | 'watch'> {
   readonly requests: RequestLog;
   /** The name under which this connection writes. */
   readonly actor: string;

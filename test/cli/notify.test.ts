@@ -12,6 +12,7 @@ import { Webhook as Verifier } from 'standardwebhooks';
 import { describe } from 'vitest';
 import { type NotifierOptions, startNotifier } from '../../src/insight/notify/notifier.ts';
 import { formatFor } from '../../src/insight/notify/webhook.ts';
+import { raw } from '../store/journal/support.ts';
 import { issueChain } from '../support/certificates.ts';
 import { run, start } from '../support/cli.ts';
 import { Receiver } from '../support/receiver.ts';
@@ -330,11 +331,14 @@ test('an expiry is told once, although etcd is compacted before a restart and no
   receiver,
 }) => {
   const first = await notifier(registry, receiver);
-  await registry.put('test/brief', 1, { ttl: 1 });
+  await registry.put('test/brief', 1, { ttl: 600 });
+  // An expiry so soon after a write has no doubtful time, for which any reader would seal it.
+  await raw(registry).expire('test/brief');
   const told = [...created('brief'), 'test/brief expired'];
   await expect.poll(() => receiver.titles).toEqual(told);
   await first.stop();
   await create(registry, 'a');
+  await raw(registry).put('/elsewhere', '1');
   await compact(etcd);
   await notifier(registry, receiver);
   await create(registry, 'b');

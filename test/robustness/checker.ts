@@ -78,7 +78,8 @@ function* checkReplay({ journal, state }: Recording, timeline: Timeline) {
 /**
  * A watcher saw the journal's events in the journal's order. An expiry that had to be inferred is the exception: a watcher
  * may have seen it at another revision, and if its process was then replaced, once more as inferred. That first sight
- * was live, or else was deduced while etcd was too full to store it, which a gap tells the watcher.
+ * was live, or else was deduced while etcd was too full to store it, which a gap tells the watcher. Only a bare watch
+ * has this exception, since it does not wait for the journal. A projection has none: see {@link checkProjection}.
  */
 function* checkWatcher({ selection, events: all }: Recording['watchers'][number], journal: Seen[]) {
   const isWarning = ({ type, reason }: Seen) => type === 'gap' && reason!.includes('may not record what it deduced');
@@ -122,6 +123,7 @@ function* checkDates({ operations, moments }: Recording) {
   }
 }
 
+/** The projection counted each of the journal's events exactly once, inferred expiries too. */
 function* checkProjection({ journal, tallies }: Recording) {
   const counts: Record<string, number> = {};
   for (const { key } of journal) counts[tallyOf(key)] = (counts[tallyOf(key)] ?? 0) + 1;

@@ -4,9 +4,12 @@ import { startEtcd } from 'annals/testing';
 import { describe, vi } from 'vitest';
 import { z } from 'zod';
 import { deferred } from '../../src/async/promises.ts';
+import { parseCursor } from '../../src/store/core/cursor.ts';
+import { notesOf } from '../../src/store/live/consume/bookmark.ts';
 import { startScript } from '../support/cli.ts';
 import { startProxy } from '../support/proxy.ts';
 import { brief, collect, compact, test } from '../support/registry.ts';
+import { raw } from './journal/support.ts';
 
 const orders = defineCollection('order', {
   segments: ['id'],
@@ -431,4 +434,95 @@ test('a consumer that was away while etcd was compacted misses nothing', async (
   await compact(etcd);
   await (await start()).caughtUp();
   expect(brief(events)).toEqual(['create test/a', 'update test/a', 'delete test/a']);
+});
+
+describe('with no keeper, and etcd compacted between two runs,', () => {
+  /** Starts a consumer that notes its events, and a projection that counts them by type. */
+  async function startBoth(registry, events: any[], options = {}) {
+    const count = async ({ type }, output) =>
+      output.put(totals.key(type), ((await output.get(totals.key(type)))?.value ?? 0) + 1);
+    const replicas = await Promise.all([
+      registry.consume('audit', 'test', (event) => events.push(event), options),
+      registry.project('counts', 'test', count, { into: totals, ...options }),
+    ]);
+    // `caughtUp` would read history, and that may seal it.
+    const reach = (rev: number) =>
+      vi.waitUntil(async () => {
+        const bookmarks = await Promise.all(
+          ['audit', 'counts'].map((name) => registry.notes.get(notesOf(name).bookmark)),
+        );
+        return bookmarks.every(({ cursor }) => parseCursor(cursor).rev >= rev);
+      }, 20_000);
+    return { reach, stop: () => Promise.all(replicas.map((replica) => replica.stop())) };
+  }
+
+  /** Compacts etcd and runs both again. They must end with one create and one delete of `test/a`. */
+  async function expectEachOnce(expect, registry, events: any[]) {
+    await raw(registry).put('/elsewhere', '1');
+    await raw(registry).compact();
+    const again = await startBoth(registry, events);
+    await again.reach((await registry.put('test/last', 1)).rev);
+    expect(brief(events)).toEqual(['create test/a', 'delete test/a', 'create test/last']);
+    expect(await valuesOf(registry, totals)).toEqual({ 'total/create': 2, 'total/delete': 1 });
+  }
+
+  test.for(['expire', 'delete'] as const)(
+    'a record that was seen to %s goes once',
+    async (go, { expect, registry }) => {
+      const events: any[] = [];
+      const first = await startBoth(registry, events);
+      await first.reach((await registry.put('test/a', 1, { ttl: 600 })).rev);
+      await first.reach(await raw(registry)[go]('test/a'));
+      await first.stop();
+      await expectEachOnce(expect, registry, events);
+    },
+  );
+
+  test('an outside record that was seen to come is also seen to go', async ({ expect, registry }) => {
+    const events: any[] = [];
+    const first = await startBoth(registry, events);
+    await first.reach(await raw(registry).put('test/a', '1'));
+    await first.stop();
+    await raw(registry).delete('test/a');
+    await expectEachOnce(expect, registry, events);
+  });
+
+  test('an expiry that a full etcd could not store comes once', async ({ expect, registry, open, etcd }) => {
+    const alarm = (action: string) =>
+      registry.engine.etcd.call('Maintenance', 'alarm', { action, memberID: '1', alarm: 'Nospace' });
+    await using proxy = await startProxy(etcd.endpoints[0]);
+    await using away = await open({ endpoints: [proxy.endpoint] });
+    const [events, failures]: [any[], string[]] = [[], []];
+    const first = await startBoth(away, events, { ttl: 60, onFailure: (_, { code }) => failures.push(code) });
+    await first.reach((await registry.put('test/a', 1, { ttl: 600 })).rev);
+    proxy.refuse();
+    proxy.cut();
+    const rev = await raw(registry).expire('test/a');
+    await raw(registry).put('/elsewhere', '1');
+    await raw(registry).compact();
+    await alarm('Activate');
+    try {
+      proxy.resume();
+      await expect.poll(() => failures.filter((code) => code === 'NO_SPACE').length).toBeGreaterThan(2);
+    } finally {
+      await alarm('Deactivate');
+    }
+    await first.reach(rev);
+    await first.stop();
+    await expectEachOnce(expect, registry, events);
+  });
+
+  test('a record that had expired before the starting state does not expire after it', async ({ expect, registry }) => {
+    const events: any[] = [];
+    await registry.put('test/a', 1, { ttl: 600 });
+    await raw(registry).expire('test/a');
+    const start = () => registry.consume('audit', 'test', (event) => events.push(event), { from: 'state' });
+    const first = await start();
+    await first.caughtUp();
+    await first.stop();
+    await raw(registry).put('/elsewhere', '1');
+    await raw(registry).compact();
+    await (await start()).caughtUp(await registry.put('test/last', 1));
+    expect(brief(events)).toEqual(['create test/last']);
+  });
 });

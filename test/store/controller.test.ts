@@ -1,11 +1,12 @@
 import { type Controller, defineCollection, filter, generateKey, type Reconcile, type Registry } from 'annals';
 import { serveGateway } from 'annals/gateway';
 import { Registry as Metrics } from 'prom-client';
-import { describe, expectTypeOf } from 'vitest';
+import { describe, expectTypeOf, vi } from 'vitest';
 import { z } from 'zod';
 import { deferred } from '../../src/async/index.ts';
 import { run } from '../support/cli.ts';
 import { collect, compact, test } from '../support/registry.ts';
+import { raw } from './journal/support.ts';
 
 const jobs = defineCollection('job', { segments: ['team', 'name'], schema: z.object({ size: z.int() }) });
 const teams = defineCollection('team', { segments: ['name'], schema: z.object({ favourite: z.string() }) });
@@ -441,7 +442,7 @@ test('an expiry that the journal infers again after a restart is reconciled once
   const { cursor } = (await registry.notes.get<any>('controller/sizer/state')).progress;
   await registry.put('test/later', 1);
   await compact(etcd);
-  // This is the duplicate that a consumer would be given.
+  // This is the duplicate that a new watcher would be given.
   expect(await collect(registry.history(jobs, { after: cursor }))).toMatchObject([
     { type: 'delete', name: 'brief', inferred: true },
   ]);
@@ -450,4 +451,26 @@ test('an expiry that the journal infers again after a restart is reconciled once
   await using _ = await registry.controller('sizer', jobs, second.reconcile);
   await caughtUp(expect, registry);
   expect(await settle(expect, registry, second.calls)).toEqual([]);
+});
+
+test('an expiry from between two runs is reconciled, although etcd is compacted as the second begins', async ({
+  expect,
+  registry,
+}) => {
+  const { calls, reconcile } = noting();
+  const running = await registry.controller('sizer', jobs, reconcile);
+  await registry.put(job('brief'), { size: 1 }, { ttl: 600 });
+  await expect.poll(() => calls).toEqual(['brief 1']);
+  await running.stop();
+  await raw(registry).expire(job('brief').path);
+  // The new replica has read the state by the time that it reads history.
+  const { history } = registry.engine;
+  vi.spyOn(history, 'read').mockImplementationOnce(async function* (selection, options) {
+    await raw(registry).put('/elsewhere', '1');
+    await raw(registry).compact();
+    yield* history.read(selection, options);
+  });
+  await using _ = await registry.controller('sizer', jobs, reconcile);
+  await expect.poll(() => calls).toContain('brief gone');
+  expect(await settle(expect, registry, calls)).toEqual(['brief 1', 'brief gone']);
 });

@@ -42,8 +42,8 @@ async function* byRevision(events: AsyncIterable<StreamEvent>): AsyncGenerator<S
 }
 
 /**
- * Turns history into messages, a batch at a time. It reads history rather than a watch for two reasons. A user's name
- * may arrive after the change. And reading stores an expiry in the journal, so that it cannot be inferred again later.
+ * Turns history into messages, a batch at a time. It reads history rather than a watch, because a user's name may arrive
+ * after the change.
  */
 export class Feed {
   readonly #registry: Registry;
@@ -56,7 +56,10 @@ export class Feed {
     this.#settings = settings;
   }
 
-  /** The step after a place, which it leaves unchanged. With `isFinal`, nothing waits for what may come later. */
+  /**
+   * The step after a place, which it leaves unchanged. With `isFinal`, nothing waits for what may come later, and the
+   * place is not fit to be stored.
+   */
   async next(from: Place, signal: AbortSignal, isFinal = false): Promise<Step> {
     const registry = this.#registry;
     const present = await this.#readPresent(isFinal, signal);
@@ -65,10 +68,11 @@ export class Feed {
     let cursor: string | undefined;
     let hasEnded = false;
     try {
-      const events = registry.history(this.#settings.reading, {
+      const events = registry.internals.history.read(this.#settings.reading, {
         after: from.cursor,
         until: end.rev,
         follow: false,
+        sealFirst: !isFinal,
         signal,
       });
       for await (const revision of byRevision(events)) {

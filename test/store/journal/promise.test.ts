@@ -111,6 +111,24 @@ test('a cursor taken just before an unseen expiry still leads to it', async ({ r
   expect(await history(registry, { after: cursor })).toMatchObject([{ type: 'delete', inferred: true }]);
 });
 
+test('so does a cursor between an expiry and its inferred revision, beside a watcher that saw it live', async ({
+  registry,
+}) => {
+  const etcd = raw(registry);
+  const live = await record(registry.watch('test'));
+  await registry.put('test/a', 1, { ttl: 600 });
+  await etcd.expire('test/a');
+  await registry.put('test/b', 1);
+  await etcd.put('/elsewhere', '1');
+  await registry.put('test/c', 1);
+  await expect.poll(() => live).toHaveLength(4);
+  await etcd.compact();
+  const events = await history(registry);
+  expect(brief(events)).toEqual(['create test/a', 'create test/b', 'delete test/a', 'create test/c']);
+  const resumed = await record(registry.watch('test', { after: events[1].cursor }));
+  await expect.poll(() => brief(resumed)).toEqual(['delete test/a', 'create test/c']);
+});
+
 test('a keeper that starts after a compaction seals what it missed', async ({ registry, open }) => {
   await registry.put('test/a', 1, { ttl: 600 });
   await raw(registry).expire('test/a');
@@ -256,6 +274,17 @@ describe('a read-only reader behind a compaction', () => {
       { value: 2, previous: 1 },
     ]);
     expect(await stateOf(reader, { rev })).toEqual({ a: 1 });
+  });
+
+  test('places no expiry beyond the end of its read', async ({ registry, open }) => {
+    const etcd = raw(registry);
+    await registry.put('test/a', 1, { ttl: 600 });
+    await etcd.put('/elsewhere', '1');
+    await etcd.compact();
+    const until = await etcd.expire('test/a');
+    await etcd.put('/elsewhere', '2');
+    const reader = await open({ readOnly: true });
+    expect(brief(await history(reader, { until }))).toEqual(['create test/a', 'delete test/a', 'gap']);
   });
 
   test('deduces, says that there is a gap, and writes nothing', async ({ registry, open }) => {

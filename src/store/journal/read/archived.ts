@@ -15,6 +15,11 @@ export interface ChangeFilter {
   onlyMoves?: boolean;
   /** Buffers are freed when the reader asks for more revisions. Copy any bytes that you keep. */
   reuseBuffers?: boolean;
+  /**
+   * An expiry or an outside edit is sealed before it is given, and the read fails if it cannot be. Until then a
+   * compaction of etcd can move it to a later revision, so a reader that stores its cursor could get it twice.
+   */
+  sealFirst?: boolean | undefined;
 }
 
 /** Chooses changes of the archive. */

@@ -13,7 +13,7 @@ import { batchOf } from './journal-store.ts';
 
 type Needs = Pick<CoreParts, 'etcd' | 'layout' | 'codec' | 'clock'>;
 
-/** A gap was recorded. A watch of a narrow range cannot place it among its changes, so the journal must be read. */
+/** The journal must be read, because a watch cannot give what comes next. A narrow watch cannot place a gap, for one. */
 export class GapAhead extends Error {}
 
 export interface SeenRevisions {

@@ -1,9 +1,9 @@
 import { setImmediate } from 'node:timers/promises';
-import { backoff, pause } from '../../../async/index.ts';
+import { abortable, backoff, pause } from '../../../async/index.ts';
 import { AnnalsError, checkWhole, hasCode } from '../../../errors/index.ts';
 import type { Cursor, Position } from '../../core/cursor.ts';
 import { timelineEnded } from '../../core/errors.ts';
-import { type EtcdError, isFault, isTransientFault } from '../../core/etcd/errors.ts';
+import { isFault, isTransientFault } from '../../core/etcd/errors.ts';
 import type { ReadOptions } from '../../core/options.ts';
 import type { Selector } from '../../core/selector.ts';
 import { emptyRevision, isEmpty, type Revision, type RevisionRange, weightOf } from '../format/revision.ts';
@@ -32,6 +32,12 @@ export function changeFilterOf(selector: Selector): ChangeFilter {
 
 function narrowed(revisions: Revision[], { wanted }: ChangeFilter): Revision[] {
   return revisions.map((revision) => ({ ...revision, changes: revision.changes.filter(({ path }) => wanted(path)) }));
+}
+
+/** An inferred time is always sealed before it is given out, so that every reader gets the same time. */
+function needsSealing({ own, changes }: Revision, { sealFirst, wanted }: ChangeFilter): boolean {
+  if (changes[0]?.inferred) return true;
+  return sealFirst === true && !own && changes.some(({ path }) => wanted(path));
 }
 
 /** Reads history as one sequence, wherever it lies: in the archive, in segments, in etcd's own history, or in the outbox. */
@@ -77,13 +83,23 @@ export class JournalReader {
     return (await this.resolve({ rev: cursor.rev - 1, signal })).position;
   }
 
+  /**
+   * Whether etcd has compacted past a revision. If so, the journal may record a delete after that revision although it
+   * happened before. Whoever has read the journal that far must then read on, since no watch of etcd shows that delete.
+   */
+  async isCompacted(rev: number, signal?: AbortSignal): Promise<boolean> {
+    const batch = await abortable(this.#parts.journalStore.batchAt(rev), signal).catch((error: unknown) => {
+      throw isFault(error, 'future') ? timelineEnded(rev) : error;
+    });
+    return batch === undefined;
+  }
+
   /** The revisions after `from`, in order, up to and ending with `through`. */
   async *read(from: Position, through: number, filter: ChangeFilter, signal?: AbortSignal): AsyncGenerator<Revision[]> {
     let position = from;
     let mayWrite = !this.#parts.settings.readOnly;
-    let compaction: EtcdError | undefined;
-    // An inferred time is sealed before it is given out, so that every reader gets the same time.
-    let hasGuessed = false;
+    let compactRev: number | undefined;
+    let mustSeal = false;
     for (let failures = 0; position.rev < through;) {
       const view = await this.verify(position, signal);
       if (through > view.now.rev) throw timelineEnded(through);
@@ -91,27 +107,28 @@ export class JournalReader {
         let source: AsyncIterable<Revision[]>;
         if (position.rev < view.state.horizon.rev) source = this.#archived(view, position, through, filter, signal);
         else if (position.rev < view.sealed.rev) source = this.#sealed(view, position, through, filter, signal);
-        else if (!compaction && !(hasGuessed && mayWrite))
+        else if (compactRev === undefined && !(mustSeal && mayWrite))
           source = readTail(this.#parts, view, position, through, signal);
-        else if (!mayWrite) source = deduceTail(this.#parts, view, position, through, compaction?.compactRev, signal);
+        else if (!mayWrite) source = deduceTail(this.#parts, view, position, through, compactRev!, signal);
         else {
           await this.#parts.sealThrough(through, signal).catch((error: unknown) => {
-            if (!hasCode(error, 'FORBIDDEN', 'NO_SPACE')) throw error;
+            if (filter.sealFirst || !hasCode(error, 'FORBIDDEN', 'NO_SPACE')) throw error;
             mayWrite = false;
           });
           continue;
         }
         const unsealed = position.rev >= view.sealed.rev;
         for await (const revisions of source) {
-          hasGuessed ||= unsealed && mayWrite && revisions.some(({ changes }) => changes[0]?.inferred);
-          if (hasGuessed && unsealed && mayWrite) break;
+          mustSeal ||= unsealed && mayWrite && revisions.some((revision) => needsSealing(revision, filter));
+          if (mustSeal && unsealed && mayWrite) break;
           yield unsealed ? narrowed(revisions, filter) : revisions;
           position = revisions.at(-1) ?? position;
           failures = 0;
         }
-        compaction = undefined;
+        compactRev = undefined;
       } catch (error) {
-        if (isFault(error, 'compacted')) compaction = error;
+        // If etcd did not say how far it is compacted, it will say so to the next watch.
+        if (isFault(error, 'compacted')) ({ compactRev } = error);
         else if (!(error instanceof JournalChanged) && !isTransientFault(error)) throw error;
         if (++failures > 20) throw error;
         if (failures > 1) await pause(backoff(failures, 5, 200), signal);

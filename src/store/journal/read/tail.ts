@@ -50,10 +50,11 @@ export async function* deduceTail(
   view: JournalView,
   from: Position,
   through: number,
-  compactRev = 0,
+  compactRev: number,
   signal?: AbortSignal,
 ): AsyncGenerator<Revision[]> {
-  const deduceTo = from.rev < compactRev && compactRev <= lastKnown(view) ? compactRev : view.now.rev;
+  // A delete is placed as late as it can be, so deducing further than needed could place it beyond this read.
+  const deduceTo = from.rev < compactRev && compactRev <= lastKnown(view) ? compactRev : Math.max(through, compactRev);
   const { revisions, uncertain } = await recover(parts, view, deduceTo, signal);
   const end = Math.min(through, deduceTo);
   let last = emptyRevision({ rev: end, batch: from.batch });

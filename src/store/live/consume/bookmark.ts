@@ -7,7 +7,7 @@ import { oldestOf } from '../../journal/read/journal-store.ts';
 import type { RecordParts } from '../../records/parts.ts';
 import type { Transaction } from '../../records/write/transaction.ts';
 
-type Needs = Pick<RecordParts, 'journalStore' | 'reader' | 'transact'>;
+type Needs = Pick<RecordParts, 'journalStore' | 'reader' | 'sealThrough' | 'transact'>;
 
 /** The names of the notes of all consumers and projections begin with this. */
 export const FOLDER = 'consumer/';
@@ -74,7 +74,7 @@ export function pathsOf(selection: Bookmark['selection']): string[] {
 
 /** A bookmark of a new generation, placed at a starting point. */
 export async function startingBookmark(
-  { reader, journalStore }: Needs,
+  { reader, journalStore, sealThrough }: Needs,
   from: StartingPoint,
   signal?: AbortSignal,
 ): Promise<Pick<Bookmark, 'cursor' | 'generation' | 'failure'>> {
@@ -87,10 +87,12 @@ export async function startingBookmark(
     await reader.verify(parseCursor(from.after), signal);
     return place(from.after);
   }
+  // A record that the state lacks, because it has expired, must not be inferred to expire after that state.
+  if (from === 'state') await sealThrough((await journalStore.now(signal)).rev, signal);
   const view = await journalStore.view(signal);
-  const [{ now }, { rev, batch }] = [view, oldestOf(view)];
+  const [{ now, sealed }, { rev, batch }] = [view, oldestOf(view)];
   if (from === 'now') return place(formatCursor(now));
-  if (from === 'state') return place(formatCursor({ ...now, listed: '' }));
+  if (from === 'state') return place(formatCursor({ ...sealed, listed: '' }));
   // If history was trimmed, the records at the horizon take its place.
   if (from === 'start') return place(formatCursor({ rev, batch, ...(rev > 0 && { listed: '' }) }));
   throw new AnnalsError('INVALID', "A consumer starts from 'start', 'state', 'now' or { after: CURSOR }.");

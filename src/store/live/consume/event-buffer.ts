@@ -25,6 +25,7 @@ export class EventBuffer {
     const sink = {
       // An open gap has no place of its own in history, so it could not be delivered exactly once.
       skipOpenGaps: true,
+      sealFirst: true,
       events: (events: readonly StateEvent[]) => this.#add(events as readonly StreamEvent[]),
       progress: (position: Position) => void (this.#reached = position),
     };

@@ -30,6 +30,7 @@ export type Needs = Pick<
   | 'closing'
   | 'journalStore'
   | 'reader'
+  | 'sealThrough'
   | 'history'
   | 'transact'
   | 'notes'

@@ -9,7 +9,7 @@ import { mayHaveMoved, type ObjectTable } from './objects.ts';
 import type { DeleteProgress } from './state.ts';
 import type { ControllerReport } from './types.ts';
 
-export type Needs = Pick<LiveParts, 'clock' | 'history' | 'journalStore' | 'sealThrough'>;
+export type Needs = Pick<LiveParts, 'clock' | 'history' | 'journalStore' | 'reader' | 'sealThrough'>;
 
 /** The stored cursor stands still while the pending deletes take more characters than this. */
 const MOST_PENDING = 64_000;
@@ -58,21 +58,29 @@ export class DeleteLedger {
     const { cursor, time, pending } = this.#progress;
     const found = new Map(pending.map((key) => [this.#table.idOf(key), { key, mayExist: true }]));
     let missed: ControllerReport['missed'];
-    const read = async (after: string | undefined): Promise<void> => {
-      for await (const event of this.#parts.history.read(selection, { ...options, after, follow: false })) {
+    const { history, journalStore, reader } = this.#parts;
+    const read = async (span: Pick<HistoryOptions, 'after' | 'since' | 'until'>): Promise<void> => {
+      for await (const event of history.read(selection, { ...options, ...span, follow: false, sealFirst: true })) {
         if (event.type === 'gap' && event.trimmed && missed) missed.to = event.to!;
         if (event.type !== 'delete' || (event.inferred && this.#unsealed.has(digestOf(event)))) continue;
+        if (event.rev > options.until && !event.inferred) continue;
         const id = this.#table.idOf(event.key);
         if (isMirrorsOwn(event)) found.delete(id);
         else found.set(id, { key: event.key, mayExist: mayHaveMoved(event) });
       }
     };
-    await read(cursor).catch((error: unknown) => {
+    await read({ after: cursor }).catch((error: unknown) => {
       if (!hasCode(error, 'HISTORY_GONE', 'TIMELINE_ENDED')) throw error;
       const now = this.#parts.clock.iso();
       missed = { from: time, to: now, found: now };
-      return read(undefined);
+      return read({});
     });
+    // A record that the table never had may be inferred to have gone after `until`, and the watch passes over that.
+    for (let through = options.until; await reader.isCompacted(through, options.signal);) {
+      const since = through;
+      through = (await journalStore.now(options.signal)).rev;
+      await read({ since, until: through });
+    }
     for (const [id, { key, mayExist }] of found) if (!this.#table.get(id)) onGone(this.#table.markGone(key, mayExist));
     this.#hasCaughtUp = true;
     return missed;

@@ -160,8 +160,8 @@ export class Term {
     for (const event of events) {
       if (!('key' in event)) continue;
       const id = event.type === 'delete' ? this.#table.remove(event) : this.#table.add(event);
-      if (event.type === 'delete') this.#ledger.saw(event);
       if (id === undefined) continue;
+      if (event.type === 'delete') this.#ledger.saw(event);
       this.#entries.drop(id);
       if (event.type === 'delete' && event.cause === 'outside' && event.owner) queue.addLater(id, MENDING_MS);
       else queue.add(id);

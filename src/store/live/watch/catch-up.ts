@@ -26,6 +26,7 @@ export interface SubscriberView {
   maker: EventMaker;
   /** Equal for subscribers who get the same events. */
   identity: string;
+  sealFirst: boolean;
 }
 
 /** Some of the state: the events of the records up to the path `end`. */
@@ -92,7 +93,7 @@ export class CatchUp {
 
   /** The revisions after `from`, up to the first that is at or past `through`. */
   async *replay(
-    { selector, maker, identity }: SubscriberView,
+    { selector, maker, identity, sealFirst }: SubscriberView,
     from: Position,
     through: number,
     signal: AbortSignal,
@@ -102,7 +103,8 @@ export class CatchUp {
     const { state } = await parts.journalStore.view(signal);
     let reached = from;
     async function* open(reading: AbortSignal): AsyncGenerator<PortionPage<PastRevision>> {
-      const source = parts.reader.read(reached, through, { ...changeFilterOf(selector), reuseBuffers: true }, reading);
+      const filter = { ...changeFilterOf(selector), reuseBuffers: true, sealFirst };
+      const source = parts.reader.read(reached, through, filter, reading);
       const requests = parts.authors.search({ isLong: true, signal: reading });
       for await (const revisions of inPortions(parts, source, reading)) {
         await parts.authors.name(revisions, requests);
@@ -119,7 +121,7 @@ export class CatchUp {
         yield { portions, bytes: revisions.reduce((sum, revision) => sum + weightOf(revision), 0) };
       }
     }
-    const key = `history ${identity} ${state.floor} ${this.#faults}`;
+    const key = `history ${identity} ${sealFirst} ${state.floor} ${this.#faults}`;
     for await (const revision of this.#reads.read(key, from.rev, open, signal)) {
       reached = { rev: revision.rev, batch: revision.batch };
       yield revision;

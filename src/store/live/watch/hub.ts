@@ -24,17 +24,18 @@ export class WatchHub {
   }
 
   /** A healthy upstream that covers the range, if there is one. */
-  find({ start, end }: Range): Upstream | undefined {
+  find({ start, end }: Range, sealFirst: boolean): Upstream | undefined {
     for (const upstream of this.#upstreams) {
       const { range, interrupted, failure } = upstream;
+      if (upstream.sealFirst !== sealFirst) continue;
       if (range.start <= start && end <= range.end && !interrupted && failure === undefined) return upstream;
     }
     return undefined;
   }
 
   /** Joins an upstream for `range`. A new one begins at `start`. */
-  join(range: Range, start: Position): Upstream {
-    const upstream = this.find(range) ?? new Upstream(this.#parts, this.#widened(range), start);
+  join(range: Range, start: Position, sealFirst: boolean): Upstream {
+    const upstream = this.find(range, sealFirst) ?? new Upstream(this.#parts, this.#widened(range), start, sealFirst);
     this.#upstreams.add(upstream);
     upstream.subscribers++;
     return upstream;

@@ -32,6 +32,8 @@ export interface WatchSink {
   resetReason?: string | undefined;
   /** Leave out the markers of gaps that are still open. They have no place of their own in history. */
   skipOpenGaps?: boolean;
+  /** Deliver an expiry or an outside edit only once it is sealed, and fail if it cannot be. Its revision is then final. */
+  sealFirst?: boolean;
   /** Picks writes that the subscriber has no use for. A live revision that has only such writes is not decoded, and no user is looked up. */
   ignores?(stamp: Stamp): boolean;
 }
@@ -85,7 +87,8 @@ class Subscription {
     this.#cursor = after === undefined ? undefined : parseCursor(after);
     const selector = await Selector.of(parts.catalog, selection, { aliases });
     const maker = new EventMaker(parts, selector, query, true);
-    this.#view = { selector, maker, identity: query ? `query ${++queries}` : selector.identity };
+    const identity = query ? `query ${++queries}` : selector.identity;
+    this.#view = { selector, maker, identity, sealFirst: this.#sink.sealFirst ?? false };
     this.#hasQuery = query !== undefined;
     const health = parts.status$.subscribe(({ stale }) => this.#noticeStale(stale.flatMap(partsOf)));
     const release = onAbort(this.#signal, () => {
@@ -142,10 +145,10 @@ class Subscription {
     if (this.#cursor.listed !== undefined) await this.#deliverState(position, this.#cursor.listed, view?.state.floor);
 
     // The journal replays far faster than etcd catches a watch up. Below its floor, an upstream may hold purged values.
-    const range = this.#view.selector.cover;
-    const replayTo = (hub.find(range) ? view?.state.floor : view?.sealed.rev) ?? 0;
-    if (position.rev < replayTo) position = await this.#replay(position, replayTo);
-    const upstream = (this.#upstream = hub.join(range, position));
+    const { selector, sealFirst } = this.#view;
+    const replayTo = (hub.find(selector.cover, sealFirst) ? view?.state.floor : view?.sealed.rev) ?? 0;
+    if (view || initial) position = await this.#replay(position, replayTo);
+    const upstream = (this.#upstream = hub.join(selector.cover, position, sealFirst));
     upstream.needsUsers ||= !this.#sink.ignores;
     try {
       upstream.advanceTo(this.#wanted);
@@ -192,13 +195,18 @@ class Subscription {
     this.#reach(position);
   }
 
-  async #replay(from: Position, through: number): Promise<Position> {
-    let position = from;
-    for await (const revision of this.#parts.hub.catchUp.replay(this.#view, from, through, this.#signal)) {
-      await this.#deliver(revision, revision.events);
-      this.#reach((position = { rev: revision.rev, batch: revision.batch }));
+  /** Delivers the journal up to `least`, and on to a position from which an upstream can take over without a hole. */
+  async #replay(from: Position, least: number): Promise<Position> {
+    const { hub, reader, journalStore } = this.#parts;
+    const signal = this.#signal;
+    for (let [position, through] = [from, least]; ; through = (await journalStore.now(signal)).rev) {
+      const revisions = position.rev < through ? hub.catchUp.replay(this.#view, position, through, signal) : [];
+      for await (const revision of revisions) {
+        await this.#deliver(revision, revision.events);
+        this.#reach((position = { rev: revision.rev, batch: revision.batch }));
+      }
+      if (!(await reader.isCompacted(position.rev, signal))) return position;
     }
-    return position;
   }
 
   #deliver(revision: OutsideChanges, all: readonly StreamEvent[]): void | Promise<void> {

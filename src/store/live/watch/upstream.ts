@@ -16,6 +16,8 @@ const BUFFER_BYTES = 4 * 2 ** 20;
 /** One etcd watch that all of a process's subscribers within its range share. It outlives faults and compactions. */
 export class Upstream {
   readonly range: Range;
+  /** It takes each expiry and outside edit from the sealed journal, and not from etcd's watch. */
+  readonly sealFirst: boolean;
   /** The buffer holds every revision after `oldest`, up to `newest`. */
   oldest: Position;
   newest: Position;
@@ -34,9 +36,10 @@ export class Upstream {
   #waiters: (() => void)[] = [];
   #wanted = 0;
 
-  constructor(parts: Needs, range: Range, start: Position) {
+  constructor(parts: Needs, range: Range, start: Position, sealFirst: boolean) {
     this.#parts = parts;
     this.range = range;
+    this.sealFirst = sealFirst;
     this.oldest = this.newest = start;
     this.#stop = childOf(parts.closing);
     // Reads of the journal retry by themselves, so a fault does not always surface here.
@@ -108,6 +111,7 @@ export class Upstream {
         signal: watching.signal,
         onStart,
       })) {
+        if (this.sealFirst && revisions.some(({ own, changes }) => !own && changes.length > 0)) throw new GapAhead();
         yield revisions;
       }
     } finally {
@@ -130,7 +134,7 @@ export class Upstream {
     const stem = first.replace(/\/$/, '');
     const isOneStem = stem !== '' && [`${stem}0`, `${first}\0`].includes(layout.pathOf(end));
     const wanted = (path: string): boolean => layout.keyOf(path) >= start && layout.keyOf(path) < end;
-    return { under: isOneStem ? [stem] : undefined, wanted };
+    return { under: isOneStem ? [stem] : undefined, wanted, sealFirst: this.sealFirst };
   }
 
   async #take(source: AsyncIterable<Revision[]>): Promise<void> {

@@ -7,6 +7,7 @@ import type { HistoryOptions } from '../../core/options.ts';
 import { Selector } from '../../core/selector.ts';
 import type { Revision, RevisionRange } from '../../journal/format/revision.ts';
 import { type Horizon, trimmedGap } from '../../journal/format/state.ts';
+import type { ChangeFilter } from '../../journal/read/archived.ts';
 import { oldestOf } from '../../journal/read/journal-store.ts';
 import type { ReadParts } from '../../journal/read/parts.ts';
 import { changeFilterOf } from '../../journal/read/reader.ts';
@@ -18,6 +19,9 @@ import { gapsOpenAt } from './outages.ts';
 type Needs = Pick<ReadParts, 'etcd' | 'layout' | 'catalog' | 'codec' | 'clock' | 'journalStore' | 'reader'> & {
   authors: Authors;
 };
+
+/** What the store's own readers may ask for beside what users may. */
+export type InternalHistoryOptions = HistoryOptions & Pick<ChangeFilter, 'sealFirst'>;
 
 /** The revisions that a history covers: those after `from`, up to `through`. */
 interface HistoryBounds {
@@ -54,7 +58,7 @@ export class HistoryReader {
     this.#parts = parts;
   }
 
-  async *read(selection: Selection, options: HistoryOptions): AsyncGenerator<StreamEvent> {
+  async *read(selection: Selection, options: InternalHistoryOptions): AsyncGenerator<StreamEvent> {
     const { limit = Infinity, reverse, until, by, signal } = options;
     checkWhole('limit', options.limit, 1);
     if (by !== undefined && (typeof by !== 'string' || by === '')) {
@@ -106,7 +110,7 @@ export class HistoryReader {
   async *#partsOf(
     selector: Selector,
     { from, through, archivedThrough }: HistoryBounds,
-    { reverse, follow, signal }: HistoryOptions,
+    { reverse, follow, sealFirst, signal }: InternalHistoryOptions,
   ): AsyncGenerator<{ selector: Selector; revisions: AsyncIterable<Revision[]> }> {
     const { reader } = this.#parts;
     const split = reverse ? Math.min(Math.max(from.rev, archivedThrough), through.rev) : from.rev;
@@ -116,7 +120,7 @@ export class HistoryReader {
     ];
     for (const range of ranges.filter(({ after, through: end }) => after < end)) {
       const homes = follow === false ? selector : await withOtherHomes(this.#parts, selector, range.after, signal);
-      const filter = { ...changeFilterOf(homes), reuseBuffers: true };
+      const filter = { ...changeFilterOf(homes), reuseBuffers: true, sealFirst };
       const revisions = reverse
         ? reader.readBackwards(range.after, range.through, filter, signal)
         : reader.read(from, range.through, filter, signal);
