@@ -106,7 +106,7 @@ team.work(work);
 audience.work(work);
 work.every((RETENTION.maxAge * 1000) / 2, 'changes of retention', switchLimit);
 observation.every(SAMPLE_EVERY_MS, 'samples', sample);
-observation.every(30_000, 'reads of all history', readLedger);
+observation.every(20_000, 'reads of all history', readLedger);
 await sleep(SECONDS * 1000);
 console.log(`\nThe run took ${cores()} cores on average, its servers included; ${upkeep()}.`);
 console.log('Means in the last third, against the middle third:');

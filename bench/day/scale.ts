@@ -12,8 +12,8 @@ export function clusterMinutes(minutes: number): number {
 
 /** History is kept for a sixth of the run, in seconds. etcd holds so little of it that most reads need the archive. */
 export const RETENTION = { maxAge: Math.max(120, SECONDS / 6), maxBytes: 128 * 2 ** 10 };
-/** Whoever reads the past goes back a quarter of that. In an hour's run, etcd no longer holds that point. */
-export const LOOK_BACK_MS = RETENTION.maxAge * 250;
-export const SQL_CACHE_BYTES = 2 * 2 ** 20;
+/** Whoever reads the past goes back a fifth of that. In an hour's run, etcd no longer holds that point. */
+export const LOOK_BACK_MS = RETENTION.maxAge * 200;
+export const SQL_CACHE_BYTES = 768 * 2 ** 10;
 /** By default etcd keeps its last 100,000 transactions in memory. */
 export const ETCD = { autoCompaction: '30s', args: [`--snapshot-count=${Math.round(100_000 / SPEED)}`] };
