@@ -3,6 +3,7 @@ import type { HealthSpan, Lane, ObjectChange, Timeline } from '../events/index.t
 import type { Key } from '../keys/index.ts';
 import { LEVELS, worse } from '../kinds/index.ts';
 import type { Registry } from '../store/index.ts';
+import { againIfTrimmed } from '../store/internal.ts';
 import type { TimelineOptions } from './options.ts';
 import { readDependencies } from './read/dependencies.ts';
 import { HistorySource, HOUR, iso } from './read/history-source.ts';
@@ -92,11 +93,11 @@ function releasesOf(traces: readonly Trace[]): Timeline['releases'] {
  * The health and the changes of an object, its pods and all that it depended on, over time. The answer is bounded in
  * size, and says what it left out. `key` is as for `why`.
  */
-export async function timeline(
-  registry: Registry,
-  key: Key | string,
-  options: TimelineOptions = {},
-): Promise<Timeline> {
+export function timeline(registry: Registry, key: Key | string, options: TimelineOptions = {}): Promise<Timeline> {
+  return againIfTrimmed(() => readTimeline(registry, key, options), options.signal);
+}
+
+async function readTimeline(registry: Registry, key: Key | string, options: TimelineOptions): Promise<Timeline> {
   const { pods: mostPods = DEFAULT_PODS } = options;
   checkWhole('pods', mostPods);
   if (mostPods > MOST_PODS) throw new AnnalsError('INVALID', `pods may be ${MOST_PODS} at most.`);

@@ -2,6 +2,7 @@ import type { Suspect, Why } from '../events/index.ts';
 import type { Key } from '../keys/index.ts';
 import { worse } from '../kinds/index.ts';
 import type { Registry } from '../store/index.ts';
+import { againIfTrimmed } from '../store/internal.ts';
 import { explain, type Explanation } from './explain/explain.ts';
 import { combine, findUnwell, type Unwell } from './explain/namespace.ts';
 import { likelihoodOf } from './explain/ranking.ts';
@@ -37,7 +38,11 @@ function suspectsOf({ candidates }: Explanation, wentWrong: boolean, { command }
  * `key` is any path that the object has had, in which a `*` may stand for what it is filed under, or `namespace/NAME`.
  * The object may have been deleted. The call fails with `NOT_FOUND` if history has no such object.
  */
-export async function why(registry: Registry, key: Key | string, options: WhyOptions = {}): Promise<Why> {
+export function why(registry: Registry, key: Key | string, options: WhyOptions = {}): Promise<Why> {
+  return againIfTrimmed(() => examine(registry, key, options), options.signal);
+}
+
+async function examine(registry: Registry, key: Key | string, options: WhyOptions): Promise<Why> {
   const source = await HistorySource.open(registry, options);
   const subject = await findSubject(source, String(key));
   const { object, deleted } = subject;

@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { abortable, childOf, formatWait } from '../async/index.ts';
 import { AnnalsError, hasCode } from '../errors/index.ts';
 import type { SqlResult } from '../events/index.ts';
-import { Encoder, inCluster } from '../store/internal.ts';
+import { againIfTrimmed, Encoder, inCluster } from '../store/internal.ts';
 import { Cache } from './cache.ts';
 import { checkClusters, checkDistinct, checkPoints } from './checks.ts';
 import { EngineProcess } from './engine-process.ts';
@@ -42,7 +42,7 @@ export async function runQuery(sources: readonly Source[], text: string, options
   };
   try {
     return await abortable(
-      inTurn(() => (running = run())),
+      inTurn(() => (running = againIfTrimmed(run, stop.signal))),
       stop.signal,
     );
   } finally {

@@ -11,6 +11,7 @@ export type { Coverage, CoverageMark } from './core/coverage.ts';
 export { formatCursor, markOf, parseCursor, type Position, withMark } from './core/cursor.ts';
 export { DamagedArchiveError, notFound, OwnedRecordError } from './core/errors.ts';
 export { behindReason, notesOfSource, partsOf, stalenessFrom, stalenessWithin } from './core/sources.ts';
+export { againIfTrimmed } from './core/trimmed.ts';
 export type { ReaderRun } from './live/consume/reader.ts';
 export type { DirectWatch, WatchSink } from './live/watch/subscription.ts';
 export type { TimeSpan } from './requests/listing.ts';

@@ -5,6 +5,7 @@ import { createGateway } from 'annals/gateway';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import * as z from 'zod';
 import { datedAt } from '../store/journal/support.ts';
+import { trimWhenRead } from '../support/retention.ts';
 import { keyring, keysOf, metric, pod, serve, useEtcd } from './support.ts';
 
 const { setUp, open, compact } = useEtcd();
@@ -208,7 +209,8 @@ describe('the past', () => {
     const slow = await datedAt(registry, Date.now() - 3_600_000, () => registry.put('test/c', 1));
     expect(Date.parse(slow.time!)).toBeLessThan(Date.now() - 3_000_000);
     expect(await creates()).toBe(3);
-    await registry.journal.trim(rev);
+    trimWhenRead(registry, rev);
+    expect(await creates()).toBe(2);
     expect(await creates()).toBe(2);
   });
 });

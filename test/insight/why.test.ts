@@ -7,6 +7,7 @@ import { shapes } from '../../src/gateway/api/shapes.ts';
 import { serve } from '../gateway/support.ts';
 import { moveToArchive, test } from '../store/archive/support.ts';
 import { run } from '../support/cli.ts';
+import { trimWhenRead } from '../support/retention.ts';
 import { API, crashed, HOUR, MINUTE, RUNNING, Shop } from './shop.ts';
 
 const told = ({ suspects }: Why) => suspects.map(({ likelihood, summary }) => `${likelihood} ${summary}`);
@@ -223,6 +224,15 @@ describe('what is not known', () => {
     await registry.journal.trim(await registry.journal.flush());
     await shop.ago(0).pod('one', crashed());
     expect(await why(registry, API)).toMatchObject({ suspects: [], gaps: [{ type: 'unrecorded' }] });
+  });
+
+  test.for([why, timeline])('so is history that it drops during the call (%#)', async (examine, { registry }) => {
+    const shop = await new Shop(registry).open();
+    await shop.ago(30 * MINUTE).config({ colour: 'blue' });
+    const rev = await registry.journal.flush();
+    await shop.ago(0).pod('one', crashed());
+    trimWhenRead(registry, rev);
+    expect(await examine(registry, API)).toMatchObject({ gaps: [{ type: 'unrecorded' }] });
   });
 });
 

@@ -115,6 +115,21 @@ test('segments are cached in runs, which stay right while more are sealed and ol
   expect(sources[0].gaps).toMatchObject([{ trimmed: true }]);
 });
 
+test('a query starts again if retention drops the history that it is reading', async ({ registry, ask }) => {
+  const { rev } = await registry.put('test/a', 1);
+  await registry.put('test/b', 2);
+  await registry.journal.flush();
+  const openTables = registry.internals.openTables.bind(registry.internals);
+  vi.spyOn(registry.internals, 'openTables').mockImplementationOnce(async (workspace) => {
+    const tables = await openTables(workspace);
+    await registry.journal.trim(rev);
+    return tables;
+  });
+  const { rows, sources } = await ask(registry, 'SELECT key FROM changes');
+  expect({ rows, gaps: sources[0].gaps }).toMatchObject({ rows: [{ key: 'test/b' }], gaps: [{ trimmed: true }] });
+  await expect(ask(registry, 'SELECT key FROM changes', { since: 0 })).rejects.toMatchObject({ code: 'HISTORY_GONE' });
+});
+
 test('a query for one namespace or one day fetches only that, and nothing once it is cached', async ({
   registry,
   etcd,

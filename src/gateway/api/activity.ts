@@ -1,6 +1,7 @@
 import * as z from 'zod';
 import { hasCode } from '../../errors/index.ts';
 import type { Event, Gap, Registry } from '../../store/index.ts';
+import { againIfTrimmed } from '../../store/internal.ts';
 import type { PermittedRead } from '../access/selection.ts';
 import { invalid } from '../problem.ts';
 import { answer, operation } from './operation.ts';
@@ -99,7 +100,7 @@ export const getActivity = operation({
       throw invalid('step', `This makes more than ${MOST_BUCKETS} buckets. Raise it, or move since.`);
     }
     return answer('activity', call, (read, signal) =>
-      count(call.cluster.registry, read, { since, until, step, signal }),
+      againIfTrimmed(() => count(call.cluster.registry, read, { since, until, step, signal }), signal),
     );
   },
 });
