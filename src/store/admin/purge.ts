@@ -200,8 +200,8 @@ export async function purge(parts: Needs, selection: Selection, options: PurgeOp
   if (!dryRun) {
     const lostValues = [...chooser.records].filter(([, { taken, wasPurged }]) => taken.size > 0 || wasPurged);
     const paths = [...new Set([...(query ? [] : seen.paths), ...lostValues.map(([path]) => path)])];
-    if (paths.length > 0) await recordGap(parts, paths, options);
     if (lostValues.length > 0) await raiseFloor(parts, options);
+    if (paths.length > 0) await recordGap(parts, paths, options);
     // Even if history has none of the values any more, the cache may be older than that history.
     inCache.push(...(await purgeCache(parts)));
   }
