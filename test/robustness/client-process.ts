@@ -13,9 +13,9 @@ const THINK_MS = 100;
 const { name, slot, seed, endpoints, directory } = JSON.parse(process.argv[2]);
 const done = new AbortController();
 const jobs = new Set<Promise<unknown>>();
-const begin = (job: () => Promise<unknown>) => void jobs.add(connected.then(() => onceAvailable(job)));
+const begin = (job: () => Promise<unknown>) => void jobs.add(connected.then(() => runJob(job)));
 process.on('SIGTERM', () => done.abort());
-process.on('SIGUSR2', () => begin(() => registry.journal.archive()));
+process.on('SIGUSR2', () => begin(ship));
 process.on('SIGHUP', () => begin(leakAndPurge));
 console.log('started');
 
@@ -27,6 +27,15 @@ async function onceAvailable<T>(start: () => Promise<T>) {
       if (![...OUTAGES, 'OUTCOME_UNKNOWN'].includes(error.code)) throw error;
     }
   }
+}
+
+/** Says how each try of a job ended, so that a client which never drains shows why. */
+async function runJob(job: () => Promise<unknown>) {
+  const started = now();
+  const tell = (what: string) => console.log(`${job.name} ${what} after ${Math.round((now() - started) / 1e6)} s`);
+  tell('began');
+  await onceAvailable(() => job().catch((error) => (tell(`failed (${error.message})`), Promise.reject(error))));
+  tell('ended');
 }
 
 const connected = onceAvailable(() => connect({ endpoints, actor: name, keeper: true, collections }));
@@ -72,6 +81,10 @@ function control() {
     log({ key: id, rev: entry?.rev ?? 0, by: name, token: fence.token, start, end: now() });
   };
   return onceAvailable(() => registry.controller('latest', [registers, visitors], note, { ttl: 2, concurrency: 64 }));
+}
+
+function ship() {
+  return registry.journal.archive();
 }
 
 async function leakAndPurge() {

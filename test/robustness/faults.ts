@@ -146,6 +146,9 @@ export class Faults {
     const { etcd } = this.observer.engine;
     const send = async () => {
       await etcd.call('Maintenance', 'alarm', { action, memberID: '1', alarm: 'Nospace' });
+      // Until the next write, an etcd 3.4 member that restarts applies the writes that the alarm refused, and then differs
+      // from the others. `annals compact` also writes after it has cleared the alarm.
+      if (action === 'Deactivate') await etcd.txn({ success: [{ put: 'any', value: Buffer.of() }] });
       const { alarms } = await etcd.call<{ alarms: unknown[] }>('Maintenance', 'alarm', { action: 'Get' });
       expect(alarms).toHaveLength(action === 'Activate' ? 1 : 0);
     };

@@ -19,6 +19,8 @@ import { lineWriter, now, operationsOf, readLines, type Recording, type Seen, se
 import { collections, REGISTERS, registers, SELECTIONS, tallies, visitors, Workload } from './workload.ts';
 
 const SETTLE_MS = 120_000;
+/** The last purge rewrites the whole run's archive, while the projection catches up on the same cores. */
+const DRAIN_MS = 600_000;
 const DAY_MS = 86_400_000;
 /** How far each client's clock is ahead. Every one of them is keeper at times. */
 const SKEWS = [8 * DAY_MS, -8 * DAY_MS, 3_600_000, 0];
@@ -86,6 +88,7 @@ export async function runScenario(plan: Plan) {
       plan.onProgress?.(faults.total, answered);
     }
     await faults.heal();
+    await expectMembersToAgree(etcd, observer);
     expect(peers.held, 'connections between members that a partition held back').toBeGreaterThan(0);
     expect(crashes()).toEqual([]);
     // Every earlier purge may have been cut short.
@@ -126,10 +129,29 @@ export async function runScenario(plan: Plan) {
   }
 }
 
+/** No promise holds on an etcd whose members differ, so that is told apart from a fault of Annals. */
+async function expectMembersToAgree(etcd: Etcd, registry: Registry) {
+  const { rev } = await registry.put('test/last', 'on every member');
+  const revisionsOnMembers = etcd.endpoints.map(async (endpoint) => {
+    await using member = await connect({
+      endpoints: [endpoint],
+      readOnly: true,
+      timeout: 60_000,
+      connectTimeout: 60_000,
+    });
+    return (await member.get('test/last'))?.rev;
+  });
+  expect(await Promise.all(revisionsOnMembers), "the revision of one write on each of etcd's members").toEqual([
+    rev,
+    rev,
+    rev,
+  ]);
+}
+
 async function drain({ child }: Victim) {
   await child.waitForLine('started');
   child.process.kill('SIGTERM');
-  await child.waitForLine('drained', { timeout: SETTLE_MS });
+  await child.waitForLine('drained', { timeout: DRAIN_MS });
 }
 
 async function readJournal(registry: Registry) {

@@ -6,7 +6,7 @@ import { runScenario } from './scenario.ts';
 import { isLong, seed } from './settings.ts';
 
 const plan = isLong
-  ? { faults: Number(process.env.FAULTS ?? 200), operations: 100_000, pace: 1200 }
+  ? { faults: Number(process.env.FAULTS ?? 200), operations: 100_000, pace: 800 }
   : { faults: FAULTS_IN_A_ROUND, operations: 1000, pace: 700 };
 let recording: Recording;
 
@@ -29,7 +29,7 @@ beforeAll(async () => {
     purges: recording.purged.length,
     watched: recording.watchers.map(({ events }) => events.length),
   });
-}, 3_600_000);
+}, 7_200_000);
 
 test(`no promise is broken under faults (seed ${seed})`, () => {
   expect(check(recording).slice(0, 10)).toEqual([]);

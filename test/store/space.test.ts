@@ -77,3 +77,19 @@ test("an etcd that holds another program's keys is not compacted, and status and
   expect((await registry.status()).warnings).toContainEqual(reason);
   expect(await etcd.etcdctl('get', '/elsewhere/key', `--rev=${header.revision}`)).toContain('1');
 });
+
+test('a write that a full etcd refused stays refused when etcd restarts after compact', async () => {
+  await using etcd = await startEtcd();
+  await using registry = await connectTo(etcd, { keeper: false });
+  await registry.put('test/kept', 1);
+  await registry.journal.flush();
+  await etcd.etcdctl('put', 'other', 'value');
+  await registry.engine.etcd.call('Maintenance', 'alarm', { action: 'Activate', memberID: '1', alarm: 'Nospace' });
+  // etcd 3.4 replays its log from the last change to a key, and by then it has forgotten the alarm.
+  await etcd.etcdctl('del', 'other');
+  await expect(registry.put('test/refused', 1)).rejects.toMatchObject({ code: 'NO_SPACE' });
+  expect(await registry.compact()).toMatchObject({ alarmCleared: true });
+  await etcd.members[0].kill();
+  await etcd.members[0].start();
+  expect(await registry.get('test/refused')).toBeUndefined();
+});
