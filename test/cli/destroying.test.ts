@@ -28,7 +28,7 @@ test.concurrent('purge finds a password wherever a namespace held it', async ({ 
   await registry.delete('pod/shop/-/web/one');
   await registry.put('config/shop/web', { metadata: { name: 'web', annotations } });
   await registry.put('config/shop/web', { metadata: { name: 'web' } });
-  const purge = (flags: string) => annals(`purge -n shop --containing - ${flags}`, { input: `${password}\n` });
+  const purge = (flags: string) => annals(`purge -n shop --containing - ${flags}`, { input: ` ${password} \r\n\r\n` });
 
   expect(cellsOf((await purge('--dry-run')).stdout)).toEqual([
     ['KEY', 'PAST VALUES', 'CURRENT VALUE'],

@@ -28,7 +28,8 @@ function contains(value: unknown, text: string): boolean {
 
 /** Makes the test for `--containing`. An annotation may repeat the whole object as JSON, with the text escaped. */
 async function searchFor(cli: Invocation, given: string): Promise<(value: unknown) => boolean> {
-  const text = given === '-' ? (await readText('-', { signal: cli.signal })).text.replace(/\r?\n$/, '') : given;
+  // Editors and pasting leave white space around a file's text. Searching for that too would leave the password behind.
+  const text = given === '-' ? (await readText('-', { signal: cli.signal })).text.trim() : given;
   if (text.trim() === '') throw usageError('The text of --containing is empty, and would choose every value.');
   const escaped = JSON.stringify(text).slice(1, -1);
   // Go's JSON encoder, which kubectl uses, also escapes these three characters.
