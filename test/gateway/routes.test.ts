@@ -216,6 +216,14 @@ describe('the past', () => {
 });
 
 describe('bad input', () => {
+  test('reads the offset of a time whose + was not escaped', async () => {
+    const { call, registry } = await setUp(writable);
+    await registry.put('test/a', 1);
+    // Read as UTC, or as behind it, this time would lie after the write.
+    const hourAgo = new Date(Date.now() + 4 * 3_600_000).toISOString().replace('Z', '+05:00');
+    expect(await call(`/v1/history/test?since=${hourAgo}`)).toMatchObject({ body: { items: [{ key: 'test/a' }] } });
+  });
+
   test('gets a 4xx that names the field, and writes nothing', async () => {
     const { call, registry } = await setUp(writable);
     const cases: [string, string, object?][] = [

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { hasCode, messageOf } from '../../errors/index.ts';
 import { encodeSegment, parsePath } from '../../keys/path.ts';
-import { compileQuery, parsePoint } from '../../query/index.ts';
+import { compileQuery, parsePoint, type Point } from '../../query/index.ts';
 import { limits } from '../../store/index.ts';
 import { parseCursor } from '../../store/internal.ts';
 import { firstIssue, invalid, RequestError } from '../problem.ts';
@@ -41,11 +41,13 @@ export function flag(description: string): z.ZodOptional<z.ZodType<boolean>> {
   return z.preprocess(toBoolean, z.boolean('Give true or false.')).optional().describe(description);
 }
 
+/** In a query string a `+` stands for a space, so the offset in `…T14:05:00+01:00` arrives after one. */
+function pointOf(text: string): Point {
+  return parsePoint(text.replace(/(T[\d:.]+) (\d\d:\d\d)$/i, '$1+$2'));
+}
+
 /** A revision, or a time. */
-export const point = z
-  .string()
-  .check(acceptedBy(parsePoint))
-  .transform((text) => parsePoint(text));
+export const point = z.string().check(acceptedBy(pointOf)).transform(pointOf);
 
 /** A time: RFC 3339, or a duration before now. */
 export const time = point.pipe(z.date('Give a time, such as 2026-01-31T12:00:00Z or 20m, not a revision.'));
@@ -126,6 +128,7 @@ export function parseQuery<S extends z.ZodType>(schema: S, parameters: URLSearch
   const { field, message } = firstIssue(result.error);
   const name = field.replace(/\.\d+$/, '');
   if (/token$/i.test(name)) throw invalid(name, 'A token does not belong in a URL. Send the Authorization header.');
+  if (result.error.issues[0]?.code === 'unrecognized_keys') throw invalid(name, 'This route has no such parameter.');
   throw invalid(name, parameters.has(name) ? message : 'This parameter is required.');
 }
 

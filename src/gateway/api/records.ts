@@ -44,7 +44,7 @@ async function writableKeyOf(call: ApiCall, verb: 'put' | 'delete'): Promise<Key
   const { grant } = call;
   if (grant.access !== 'write') {
     const needs =
-      'Writing takes a token or a rule with write access, or --write and with --authorize the right in RBAC';
+      'Writing needs a token or a group with write access, or a gateway that runs with --write. Under --authorize, RBAC must permit it too';
     throw new AnnalsError('FORBIDDEN', `${grant.name} may only read. ${needs}.`);
   }
   const key = await keyOf(call);
