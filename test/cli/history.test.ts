@@ -50,6 +50,16 @@ describe.concurrent('history', () => {
     expect((await annals('history test/order')).stdout).toContain('status: "paid" → "sent"');
   });
 
+  test('tells a mistyped name from a record that did not change', async ({ place: { annals, registry } }) => {
+    const { rev } = await registry.put('test/order', 1);
+    const said = async (line: string) => (await annals(line)).stderr;
+    expect(await said(`history test/order --since ${rev}`)).toBe(`No changes since revision ${rev}.\n`);
+    expect(await said('history test/odrer')).toBe('No changes. No record matches test/odrer now. Check the name.\n');
+    expect(await said(`diff test/odrer --from 0 --to ${rev}`)).toContain('No record matched test/odrer then.');
+    expect(await said('history test --by jo')).toContain('No changes by jo. --by matches only a whole name');
+    expect(await said('list test --where size=1')).toBe('No records match test and the conditions.\n');
+  });
+
   test("gives one outage's gaps one row", async ({ place: { annals, registry } }) => {
     const outage = { from: '2026-01-02T03:04:05.000Z', to: '2026-01-02T03:09:00.000Z', reason: 'away' };
     for (const path of ['pod', 'config']) await registry.transaction((tx) => tx.gap({ ...outage, paths: [path] }));

@@ -6,7 +6,7 @@ import { Exit, usageError } from '../exit.ts';
 import type { FleetFlags } from '../fleet.ts';
 import type { Invocation } from '../invocation.ts';
 import { ChangePrinter, warnOfGaps } from '../records/changes.ts';
-import { checkCoverage } from '../records/coverage.ts';
+import { checkCoverage, explainAbsence } from '../records/coverage.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { checkConditions } from '../records/hints.ts';
 import { describePoint } from '../records/points.ts';
@@ -48,7 +48,7 @@ export async function diff(cli: Invocation, options: DiffFlags, path = ''): Prom
   await checkFreshness(cli, reader, selection, to);
   const isBackwards = to !== undefined && typeof from === typeof to && from > to;
   const span = isBackwards ? { since: to, until: from } : { since: from, until: to };
-  await checkCoverage(cli, reader, subject, span);
+  const isKnownEmpty = await checkCoverage(cli, reader, subject, span);
   using progress = new Progress('Comparing');
   const printer = new ChangePrinter(format);
   const chosen = by === undefined ? undefined : await changedBy(reader, selection, { ...span, by, signal: cli.signal });
@@ -62,12 +62,14 @@ export async function diff(cli: Invocation, options: DiffFlags, path = ''): Prom
 
   const { invalid, gaps } = result;
   await printer.end(result);
+  const differs = Object.values(printer.counts).some(Boolean);
   if (format === 'table' || from instanceof Date || to instanceof Date) {
-    note(`From ${describePoint(from, result.from)} to ${describePoint(to, result.to)}: ${printer.tally}.`);
+    const isEmpty = !differs && format === 'table' && (await isKnownEmpty());
+    const why = isEmpty ? await explainAbsence(cli, reader, subject, options.namespace, to) : '';
+    note(`From ${describePoint(from, result.from)} to ${describePoint(to, result.to)}: ${printer.tally}.${why}`);
   }
   for (const { key, error } of invalid) warn(`${key} was not compared: ${error}`);
   warnOfGaps(gaps);
-  const differs = Object.values(printer.counts).some(Boolean);
   if (!differs) explainEmptiness();
   return options.exitCode && differs ? Exit.failed : Exit.done;
 }

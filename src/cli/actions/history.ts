@@ -8,7 +8,7 @@ import { parseCursor } from '../../store/internal.ts';
 import { usageError } from '../exit.ts';
 import type { Invocation } from '../invocation.ts';
 import { type EventSearch, eventsPathOf, findEvents, FoundEvents, printEvents } from '../records/cluster-events.ts';
-import { checkCoverage, explainNamespace } from '../records/coverage.ts';
+import { checkCoverage, explainAbsence } from '../records/coverage.ts';
 import { eventPrinter, isRoutineUpdate } from '../records/events.ts';
 import { checkFreshness } from '../records/freshness.ts';
 import { checkConditions } from '../records/hints.ts';
@@ -89,8 +89,9 @@ export async function history(cli: Invocation, options: HistoryFlags, path = '')
     note(`${count(folded.underRollouts, 'change')} folded under rollouts. --all shows them.`);
   if (folded.routine > 0) note(`${count(folded.routine, 'status-only update')} folded away. --all shows them.`);
   else if (shown === 0 && (await isKnownEmpty()) && format === 'table') {
-    const why = await explainNamespace(cli, reader, options.namespace, until);
-    note(`No changes${last?.type === 'gap' ? ' on record' : ''}${interval}.${why}`);
+    const why = await explainAbsence(cli, reader, subject, options.namespace, until);
+    const [whose, advice] = by === undefined ? ['', ''] : [` by ${by}`, ' --by matches only a whole name.'];
+    note(`No changes${whose}${last?.type === 'gap' ? ' on record' : ''}${interval}.${why || advice}`);
   }
   if (by === undefined ? lacksUsers && format === 'table' : await mayBeMirrored(reader, selection))
     await explainUnnamed(cli, reader, { since: start, until, by });

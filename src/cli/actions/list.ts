@@ -73,7 +73,10 @@ export async function list(cli: Invocation, options: ListFlags, path = ''): Prom
   if (events > 0) note(`${count(events, 'Kubernetes Event')} left out. \`${cli.command} events\` shows them.`);
   if (printed + events === 0) explainEmptiness();
   if (printed + events > 0 || (await isKnownEmpty?.()) === false || !isForPeople) return;
-  note(`No records match${typed && ` ${typed}`}.${await explainNamespace(cli, reader, options.namespace, at ?? rev)}`);
+  const conditions = options.selector !== undefined || options.where?.length ? `${typed && ' and'} the conditions` : '';
+  note(
+    `No records match${typed && ` ${typed}`}${conditions}.${await explainNamespace(cli, reader, options.namespace, at ?? rev)}`,
+  );
 }
 
 async function open(reader: Reader, ...[selection, options]: Parameters<Reader['list']>): Promise<Listing> {

@@ -53,3 +53,22 @@ export async function explainNamespace(
   const missing = name === undefined ? undefined : await reader.missingNamespace(name, { at, signal: cli.signal });
   return missing ? ` ${missingNamespaceSentence(missing, formatInstant)}` : '';
 }
+
+/**
+ * For an answer with no changes: a sentence, with a space before it, that says that there was nothing to change. Without
+ * it, a mistyped name would pass for an object that nobody has touched. Empty if some record was there at `at`.
+ */
+export async function explainAbsence(
+  cli: Invocation,
+  reader: Reader,
+  { selection, typed }: Pick<Subject, 'selection' | 'typed'>,
+  namespace: string | undefined,
+  at: Point | undefined,
+): Promise<string> {
+  const missing = await explainNamespace(cli, reader, namespace, at);
+  if (missing || typed === '') return missing;
+  const when = at instanceof Date ? { at } : { rev: at };
+  const { items, invalid, next } = await reader.list(selection, { ...when, limit: 1, signal: cli.signal });
+  if (items.length + invalid.length > 0 || next) return '';
+  return ` No record ${at === undefined ? `matches ${typed} now` : `matched ${typed} then`}. Check the name.`;
+}

@@ -85,7 +85,8 @@ async function locate(reader: Reader, path: string, namespace: string | undefine
   const info = own ? undefined : await kindNamed(reader, kind, !isRoot);
   const shape = info ? shapeOf(info, collections) : root;
   if (!shape) {
-    if (collections.every((collection) => collection.root.split('/')[0] !== kind)) await refuseUnknown(reader, path);
+    if (collections.every((collection) => collection.root.split('/')[0] !== kind))
+      await refuseUnknown(reader, path, name === undefined && (isKind || namespace !== undefined));
     return asPath;
   }
   if (root && !own && !info && namespace !== undefined) await mentionNamesake(reader, kind);
@@ -115,12 +116,16 @@ async function locate(reader: Reader, path: string, namespace: string | undefine
   return { selection: patternIn(shape, namespace, last), named: true, kind: info, name: decodeSegment(name) };
 }
 
-/** Throws the store's error for a path in no collection. Where kinds are recorded, it also says where to look them up. */
-async function refuseUnknown(reader: Reader, path: string): Promise<void> {
+/**
+ * Throws the store's error for a path in no collection. Where kinds are recorded, it also says where to look them up,
+ * and with `mayBeName`, how to name an object.
+ */
+async function refuseUnknown(reader: Reader, path: string, mayBeName: boolean): Promise<void> {
   if ((await reader.kinds()).length === 0) return;
+  const naming = mayBeName ? ` If it is an object's name, put the kind before it, as in deploy/${path}.` : '';
   await reader.staleness(path).catch((error: unknown) => {
     throw hasCode(error, 'INVALID')
-      ? usageError(`${error.message}\nNor is it a kind. \`annals kinds\` lists those.`)
+      ? usageError(`${error.message}\nNor is it a kind. \`annals kinds\` lists those.${naming}`)
       : error;
   });
 }
