@@ -10,6 +10,7 @@ import {
   withheld,
 } from '../kinds/index.ts';
 import type { Concealment, Keyring } from '../store/internal.ts';
+import { printJson } from '../text/index.ts';
 
 /**
  * The placeholder for a credential that is stored encrypted. The digest is keyed, and covers the credential's location.
@@ -17,7 +18,7 @@ import type { Concealment, Keyring } from '../store/internal.ts';
  */
 export function encryptedPlaceholder(keyring: Keyring, { kind, metadata }: KubeObject, credential: Credential): string {
   const { field, name, value } = credential;
-  return encrypted(keyring.digest(JSON.stringify([kind, metadata.namespace, metadata.name, field, name, value])));
+  return encrypted(keyring.digest(printJson([kind, metadata.namespace, metadata.name, field, name, value])));
 }
 
 /**

@@ -1,12 +1,14 @@
 import { readFileSync } from 'node:fs';
 import { crc32, gzipSync } from 'node:zlib';
 import fc from 'fast-check';
+import { buildFilter } from '../../src/store/archive/files/key-filter.ts';
 import { formatCursor } from '../../src/store/core/cursor.ts';
 import { compressQuickly, frame } from '../../src/store/journal/format/frame.ts';
 import { parseJson, printJson } from '../../src/text/index.ts';
-import { alteredJson, damaged, jsonTexts, mostly, texts } from './mutate.ts';
+import { alteredJson, damaged, jsonTexts, mostly, overwritten, texts } from './mutate.ts';
 import * as samples from './samples.ts';
 import type { Input } from './serve.ts';
+import { tableFiles } from './tables.ts';
 
 const any = fc.constantFrom;
 const bytesOf = (text: string): Buffer => Buffer.from(text);
@@ -49,6 +51,30 @@ function outboxEntries(): fc.Arbitrary<Buffer> {
   const packed = orDamaged(framed.map((bytes) => Buffer.concat([Buffer.of(1), compressQuickly(bytes)])));
   return mostly(fc.oneof(plain, packed), mostly(packed, fc.constant(Buffer.concat([Buffer.of(1), BOMB]))));
 }
+
+/** Gzip files may be joined, and this one unpacks to more than the sandbox's memory. */
+export const GZIP_BOMB = Buffer.concat(Array<Buffer>(600).fill(gzipSync(Buffer.alloc(2 ** 20, ' '))));
+
+/** A key filter of two blocks, after a line with the entry that names it in a list of tables. */
+export function filterOf(ref: string, bytes = FILTER): Buffer {
+  return Buffer.concat([bytesOf(`${ref.replaceAll('\n', ' ')}\n`), bytes]);
+}
+
+const FILTER = buildFilter(new Set(Array.from({ length: 200 }, (_, index) => `test/${index}`))).bytes;
+
+function keyFilters(): fc.Arbitrary<Buffer> {
+  const ref = { name: 'a.parquet', start: 0, blocks: 2 };
+  const bytes = fc.oneof(overwritten(fc.constant(FILTER)), damaged(fc.constant(FILTER)));
+  const withChecksums = overwritten(fc.constant(FILTER)).map((filter) =>
+    Buffer.concat([0, 256].map((start) => summaryOf(filter.subarray(start, start + 252)))),
+  );
+  return fc.oneof(
+    alteredJson(fc.constant(ref)).map((other) => filterOf(other)),
+    fc.oneof(bytes, withChecksums).map((other) => filterOf(JSON.stringify(ref), other)),
+  );
+}
+
+const envelopes = jsonTexts(any<unknown>(...samples.ENVELOPES)).map(bytesOf);
 
 export const EXPORT_LINES = readFileSync(new URL('../fixtures/format-1/export.jsonl', import.meta.url), 'utf8')
   .trimEnd()
@@ -154,6 +180,31 @@ export const inputs = {
   'lists of change files': jsonFile(samples.MANIFEST.files),
   'lists of tables': jsonFile([samples.ROW_TABLE]),
   'lists of requests': jsonFile([samples.REQUEST_FILE]),
+  'key filters': keyFilters(),
+  'tables of rows': tableFiles(samples.ROWS),
+  'tables of revisions': tableFiles(samples.REVISIONS),
+  'tables of requests': tableFiles(samples.REQUESTS),
+  'stored cells': orDamaged(
+    fc.tuple(envelopes, fc.oneof(fc.constant(bytesOf('')), envelopes)).map((parts) => frame(...parts)),
+  ),
+  envelopes: orDamaged(envelopes),
+  'packs of requests': mostly(
+    orDamaged(jsonFile(samples.PACK).map((bytes) => gzipSync(bytes))),
+    fc.constant(GZIP_BOMB),
+  ),
+  'names of packs': grammar(['01772373900000-900-0-0123456789ab/0-17-4000000000-12-345'], '0 9 99999999999 - / e a'),
+  'locations of archives': grammar(
+    ['s3://bucket/a/b/', '/var/annals', 'file:///var/a%20b'],
+    's3: file: // / . .. : @ ? % ~ a',
+  ),
+  YAML: grammar(
+    [
+      'a: &x [1, 0x1F, "b", {c: ~}]\nd: *x\n---\n- <<: {a: 1}\n  e: |\n    text\n',
+      '{"a": 1}\n{"b": [1e3]}',
+      '%YAML 1.1\n---\na: !!str 010\n',
+    ],
+    `--- ... % &x *x <<: : - ? [ ] { } , " ' | > # !!binary a 1`,
+  ),
   exports: exportFiles(),
   'audit logs': auditLogs(),
   'admission reviews': alteredJson(any(...samples.REVIEWS)),

@@ -102,3 +102,28 @@ export function damaged(valid: fc.Arbitrary<Buffer>): fc.Arbitrary<Buffer> {
     return Buffer.concat([bytes.subarray(0, at), ...rest[kind]!]);
   });
 }
+
+/** Counts that are very large or negative in one encoding or another, and Thrift's start of a list of 30 million. */
+const AWKWARD_BYTES = [
+  '00',
+  '01',
+  '7f',
+  'ff',
+  'ffffff7f',
+  'ffffffff',
+  'feffffff07',
+  'ffffffff0f',
+  '8087a70e',
+  '19f98087a70e',
+];
+
+/** The bytes with a few of them replaced, so that all the others keep their places. */
+export function overwritten(valid: fc.Arbitrary<Buffer>): fc.Arbitrary<Buffer> {
+  const awkward = fc.constantFrom(...AWKWARD_BYTES).map((hex) => Buffer.from(hex, 'hex'));
+  const edit = fc.tuple(place, fc.oneof(awkward, fc.uint8Array({ minLength: 1, maxLength: 2 })));
+  return fc.tuple(valid, fc.array(edit, { minLength: 1, maxLength: 2 })).map(([bytes, edits]) => {
+    const copy = Buffer.from(bytes);
+    for (const [where, others] of edits) Buffer.from(others).copy(copy, where % (copy.length || 1));
+    return copy;
+  });
+}

@@ -1,6 +1,8 @@
 import type { Manifest } from '../../src/store/archive/files/manifest.ts';
-import type { RequestFile } from '../../src/store/archive/files/requests.ts';
-import type { RowTable } from '../../src/store/archive/files/rows.ts';
+import { REQUEST_COLUMNS, type RequestFile } from '../../src/store/archive/files/requests.ts';
+import { REVISION_COLUMNS } from '../../src/store/archive/files/revisions.ts';
+import { type Row, ROW_COLUMNS, type RowTable, storedCellOf } from '../../src/store/archive/files/rows.ts';
+import { Keyring } from '../../src/store/core/codec/keyring.ts';
 import type { ArchiveCommit } from '../../src/store/journal/format/archive-link.ts';
 import type { SegmentFacts } from '../../src/store/journal/format/summary.ts';
 
@@ -9,7 +11,8 @@ import type { SegmentFacts } from '../../src/store/journal/format/summary.ts';
 const time = '2026-03-01T14:05:00.000Z';
 const clock = Date.parse(time);
 const gaps = [{ paths: ['test'], from: time, to: time, reason: 'the mirror was stopped', kind: 'source' }];
-const coverage = { after: 7, through: 45, firstClock: clock, lastClock: clock };
+const times = { earliest: clock, latest: clock, ahead: 0 };
+const coverage = { after: 7, through: 45, firstClock: clock, lastClock: clock, times };
 
 export const SEGMENT_VALUES = Buffer.from('newold');
 const changes = [
@@ -65,6 +68,70 @@ export const COMMIT: ArchiveCommit = {
   bytes: 9754,
   firstClock: clock,
 };
+
+/** It protects nothing. */
+export const KEYRING = [Buffer.alloc(32, 1).toString('base64')];
+const secrets = new Keyring(KEYRING).encrypt('{"data":{"password":"b"}}', 'config/shop/a');
+const annals = {
+  time,
+  actor: 'ci',
+  cause: 'move',
+  movedFrom: 'config/shop/b',
+  evidence: { verb: 'update', digest: 'a' },
+};
+const shown = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'a', uid: 'u1' }, data: { password: 'a' } };
+export const ENVELOPES = [
+  { annals, value: shown },
+  { annals: { time, actor: 'ci', owner: 'mirror' }, value: shown },
+  { annals, encrypted: secrets },
+  { annals, value: shown, concealed: { blanked: { apiVersion: 'v1' }, secrets } },
+  { annals, concealed: { shown, secrets } },
+  { annals, chunks: { id: 'abc', bytes: 9, crc: 1 }, chunked: true },
+];
+
+const version = { rev: 5, createRev: 2, leased: false, meta: Buffer.from('{"actor":"ci"}'), value: Buffer.from('1') };
+const whole = { rev: 2, createRev: 2, leased: true, stored: storedCellOf({ bytes: Buffer.from('{"annals":{}}') }) };
+const plain = { kind: 'test', namespace: 'shop', time: clock, status_only: false };
+const rows: Row[] = [
+  { key: 'test/a', rev: 5, record: version, previous: whole, extra: undefined, plain },
+  { key: 'test/a', rev: 6, record: undefined, previous: version, extra: '{"stamp":{"actor":"ci"}}', plain },
+];
+const requester = { name: 'ci', groups: ['a'], impersonatedBy: 'b', agent: 'kubectl', address: '127.0.0.1' };
+const request = {
+  subject: 'config/shop/a',
+  began: clock,
+  ended: clock,
+  source: 'audit',
+  verb: 'update',
+  user: requester,
+};
+
+export const ROWS = {
+  columns: ROW_COLUMNS,
+  rows,
+  facts: { firstKey: 'test/a', lastKey: 'test/a', lowestRev: 5, highestRev: 6 },
+};
+export const REVISIONS = {
+  columns: REVISION_COLUMNS,
+  rows: [5, 6, 9].map((rev) => ({
+    rev,
+    batch: 'a-1',
+    own: true,
+    time,
+    clock: clock + rev,
+    gaps: rev === 6 ? gaps : undefined,
+  })),
+  facts: { firstRev: 5, lastRev: 9, lastClock: clock + 9, hasGaps: true },
+};
+export const REQUESTS = {
+  columns: REQUEST_COLUMNS,
+  rows: [request, { ...request, uid: 'u1' }],
+  facts: { firstSubject: 'a', lastSubject: 'd' },
+};
+export const PACK = [
+  [requester],
+  [['config/shop/a', clock, 3, 0, 'audit', 'update', 'u1', '7', '8', 'abc', '', 'certain', 'why']],
+];
 
 const user = { username: 'ci', groups: ['system:authenticated'] };
 const object = {

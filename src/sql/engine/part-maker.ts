@@ -22,7 +22,7 @@ export class PartMaker {
   static async open(memoryBytes: number): Promise<PartMaker> {
     // One thread keeps a file's rows in order, on which a row's previous value depends.
     const database = await Database.open(memoryBytes, { threads: '1', preserve_insertion_order: 'false' });
-    database.define('annals_facts', [BLOB], ({ bytes }: DuckDBBlobValue) => JSON.stringify(factsInCell(bytes)));
+    database.define('annals_facts', [BLOB], ({ bytes }: DuckDBBlobValue) => factsInCell(bytes));
     database.define('annals_masked', [VARCHAR, VARCHAR], (key: string, json: string) =>
       mayHoldCredentials(key) ? printJson(withoutCredentials(key, parseJson(json))) : json,
     );

@@ -56,7 +56,7 @@ export async function listRequests(
     unchanged: { key: layout.requestState, is: 'rev', value: stateKey?.rev ?? 0 },
     archive,
     shippedThrough: archive && state?.shipped?.timeline === archive.current.timeline ? state.shipped.rev : 0,
-    packs: results[2]!.kvs.map((kv) => packRefOf(layout, kv)),
+    packs: results[2]!.kvs.flatMap((kv) => packRefOf(layout, kv) ?? []),
   };
 }
 

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import { crc32, gunzipSync, gzipSync } from 'node:zlib';
+import { AnnalsError } from '../../errors/index.ts';
 import type { WriteRequest } from '../../events/index.ts';
 import type { Kv } from '../core/etcd/types.ts';
 import type { Layout } from '../core/layout.ts';
@@ -9,6 +10,10 @@ import type { Layout } from '../core/layout.ts';
 
 export const HOUR_MS = 3_600_000;
 const MOST_IN_A_PACK = 512;
+/** A few bytes can unpack to gigabytes, so a larger pack is neither written nor read. */
+const MOST_UNPACKED = 4 * 2 ** 20;
+
+const PACK_NAME = /^(\d{1,16}-){3}\w+\/\d+(-\d{1,16}){4}$/;
 
 /** What the key of a pack says. */
 export interface PackRef {
@@ -77,11 +82,15 @@ export function packRun(layout: Layout, requests: readonly WriteRequest[], store
     .map((request) => ({ request, hash: hashOf(request.subject) }))
     .sort((a, b) => a.hash - b.hash || a.request.ended - b.request.ended);
   const packs: { name: string; value: Buffer }[] = [];
-  for (let start = 0; start < sorted.length; start += MOST_IN_A_PACK) {
-    const some = sorted.slice(start, start + MOST_IN_A_PACK);
-    const value = encodePack(some.map(({ request }) => request));
+  const pack = (some: typeof sorted): void => {
+    const text = textOfPack(some.map(({ request }) => request));
+    if (some.length > 1 && Buffer.byteLength(text) > MOST_UNPACKED) {
+      return [some.slice(0, some.length >> 1), some.slice(some.length >> 1)].forEach(pack);
+    }
+    const value = gzipSync(text);
     packs.push({ name: [packs.length, some[0]!.hash, some.at(-1)!.hash, some.length, value.length].join('-'), value });
-  }
+  };
+  for (let start = 0; start < sorted.length; start += MOST_IN_A_PACK) pack(sorted.slice(start, start + MOST_IN_A_PACK));
   const from = requests.reduce((least, { ended }) => Math.min(least, ended), Infinity);
   const to = requests.reduce((most, { ended }) => Math.max(most, ended), 0);
   // The same requests get the same keys, so that a write may be repeated.
@@ -89,7 +98,9 @@ export function packRun(layout: Layout, requests: readonly WriteRequest[], store
   return packs.map(({ name, value }) => ({ put: `${keyAt(layout, to)}-${to - from}-${stored}-${id}/${name}`, value }));
 }
 
-export function packRefOf(layout: Layout, { key, rev }: Pick<Kv, 'key' | 'rev'>): PackRef {
+/** Undefined for a key that is not named like a pack. */
+export function packRefOf(layout: Layout, { key, rev }: Pick<Kv, 'key' | 'rev'>): PackRef | undefined {
+  if (!PACK_NAME.test(key.slice(layout.requests.length))) return undefined;
   const [to, span, stored, , , lowest, highest, count, bytes] = key.slice(layout.requests.length).split(/[-/]/);
   return {
     key,
@@ -104,7 +115,7 @@ export function packRefOf(layout: Layout, { key, rev }: Pick<Kv, 'key' | 'rev'>)
   };
 }
 
-function encodePack(requests: readonly WriteRequest[]): Buffer {
+function textOfPack(requests: readonly WriteRequest[]): string {
   const users = new Map<string, number>();
   const rows = requests.map(({ subject, began, ended, source, verb, user, ...rest }): Row => {
     const text = JSON.stringify(user);
@@ -113,12 +124,45 @@ function encodePack(requests: readonly WriteRequest[]): Buffer {
     const optional = [uid, from, to, digest, part, effect, ...(reason ? [reason] : [])];
     return [subject, ended, ended - began, users.get(text)!, source, verb, ...optional];
   });
-  return gzipSync(`[[${[...users.keys()].join(',')}],${JSON.stringify(rows)}]`);
+  return `[[${[...users.keys()].join(',')}],${JSON.stringify(rows)}]`;
 }
 
-/** Throws if the pack is damaged. */
+const isText = (value: unknown): boolean => typeof value === 'string';
+
+function isSoundUser({
+  name,
+  groups = [],
+  impersonatedBy = '',
+  agent = '',
+  address = '',
+}: WriteRequest['user']): boolean {
+  return [name, impersonatedBy, agent, address].every(isText) && groups.every(isText);
+}
+
+/** A time must be a whole number that a date can hold, or the request could not be archived. */
+function isSoundRow(row: Row, users: number): boolean {
+  const isNumber = (cell: unknown): boolean => Number.isInteger(cell) && Math.abs(cell as number) < 1e15;
+  const hasTypes = row.every((cell, index) => (index >= 1 && index <= 3 ? isNumber(cell) : isText(cell)));
+  return row.length >= 6 && hasTypes && row[3] >= 0 && row[3] < users;
+}
+
+/** Undefined if the pack is damaged. */
+function contentOf(bytes: Uint8Array): [WriteRequest['user'][], Row[]] | undefined {
+  try {
+    const text = gunzipSync(bytes, { maxOutputLength: MOST_UNPACKED }).toString();
+    const [users, rows] = JSON.parse(text) as [WriteRequest['user'][], Row[]];
+    return users.every(isSoundUser) && rows.every((row) => isSoundRow(row, users.length)) ? [users, rows] : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/** Fails with `CORRUPT` if the pack is damaged. */
 export function decodePack(bytes: Uint8Array): WriteRequest[] {
-  const [users, rows] = JSON.parse(gunzipSync(bytes).toString()) as [WriteRequest['user'][], Row[]];
+  const content = contentOf(bytes);
+  if (!content)
+    throw new AnnalsError('CORRUPT', 'A pack of requests is damaged. Import the audit log of its hour again.');
+  const [users, rows] = content;
   return rows.map((row) => ({
     subject: row[0],
     began: row[1] - row[2],

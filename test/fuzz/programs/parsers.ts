@@ -3,6 +3,7 @@ import { Readable } from 'node:stream';
 import { crc32 } from 'node:zlib';
 import { customCells, parseCustomColumns } from '../../../src/cli/records/custom-columns.ts';
 import type { Entry } from '../../../src/client/types.ts';
+import type { WriteRequest } from '../../../src/events/index.ts';
 import { parsePath } from '../../../src/keys/path.ts';
 import { valuesAt } from '../../../src/kinds/json-path.ts';
 import { compileQuery, parseDuration, parsePoint, type QueryOptions } from '../../../src/query/index.ts';
@@ -10,22 +11,47 @@ import { parseQuantity } from '../../../src/query/quantity.ts';
 import { bytesOf, storedOf } from '../../../src/store/admin/transfer/lines.ts';
 import { parseExport } from '../../../src/store/admin/transfer/parse.ts';
 import type { Bucket, ByteRange } from '../../../src/store/archive/buckets/bucket.ts';
+import { parseLocation } from '../../../src/store/archive/buckets/location.ts';
+import { RowMaker } from '../../../src/store/archive/encode/row-maker.ts';
 import { latestCommit, readOwner } from '../../../src/store/archive/files/commits.ts';
 import { Contents } from '../../../src/store/archive/files/contents.ts';
+import { excerptOf, groupsWith } from '../../../src/store/archive/files/excerpt.ts';
+import { mayHoldWanted } from '../../../src/store/archive/files/key-filter.ts';
 import { emptyManifest, type Page, type Snapshot, totalsOf } from '../../../src/store/archive/files/manifest.ts';
+import { REQUEST_TABLE, requestsOf } from '../../../src/store/archive/files/requests.ts';
+import { REVISION_TABLE, revisionRowsOf } from '../../../src/store/archive/files/revisions.ts';
+import {
+  extraOf,
+  groupsUnder,
+  keysOf,
+  PLAIN_COLUMNS,
+  ROW_TABLE,
+  rowsOf,
+  storedRecordOf,
+} from '../../../src/store/archive/files/rows.ts';
+import { rowTablesSchema, valueIn } from '../../../src/store/archive/files/schemas.ts';
+import { factsInCell, valueInCell } from '../../../src/store/archive/files/stored-cell.ts';
+import { Table, type TableShape } from '../../../src/store/archive/files/table.ts';
 import { Timeline } from '../../../src/store/archive/files/timeline.ts';
+import { chunkRefOf, metaOf, movesOf, parseEnvelope, purgedBytes } from '../../../src/store/core/codec/envelope.ts';
+import { Keyring } from '../../../src/store/core/codec/keyring.ts';
 import { formatCursor, markOf, parseCursor, withMark } from '../../../src/store/core/cursor.ts';
+import type { Layout } from '../../../src/store/core/layout.ts';
 import type { FileRef } from '../../../src/store/journal/format/archive-link.ts';
 import { gapsWithin, type JournalGap } from '../../../src/store/journal/format/gap.ts';
 import { decodeOutbox } from '../../../src/store/journal/format/outbox.ts';
 import { Segment } from '../../../src/store/journal/format/segment.ts';
 import { decodeSummary, mayHold } from '../../../src/store/journal/format/summary.ts';
+import { decodePack, identityOf, packRefOf } from '../../../src/store/requests/packs.ts';
+import { archiveRules } from '../../../src/sync/archive-rules.ts';
 import { arrivalsOfEvent } from '../../../src/sync/audit/from-event.ts';
 import { arrivalOfReview } from '../../../src/sync/audit/from-review.ts';
 import { readLog } from '../../../src/sync/audit/log-file.ts';
 import { eventIn } from '../../../src/sync/audit/vendors.ts';
-import { readJson } from '../../../src/text/index.ts';
+import { printJson, readJson } from '../../../src/text/index.ts';
+import { parseDocuments } from '../../../src/text/yaml/documents.ts';
 import type { ParserName } from '../inputs.ts';
+import * as samples from '../samples.ts';
 import { type Parser, serve } from '../serve.ts';
 
 const POD = {
@@ -85,6 +111,28 @@ function areRefs(...refs: FileRef[]): void {
   for (const { name, bytes, crc } of refs) {
     areTexts(name);
     areNumbers(bytes, crc);
+  }
+}
+
+/** A Parquet file, as `../tables.ts` gives it. */
+function parquet<Facts>(shape: TableShape<Facts>, read: (table: Table<Facts>) => Promise<void>): Parser<Buffer> {
+  const name = 'a.parquet';
+  return stored(name, async (input) => {
+    const file = input.subarray(5);
+    const timeline = timelineWith(`timelines/one/${name}`, file);
+    const readRange = timeline.read.bind(timeline);
+    if (input[0] === 0) timeline.read = (wanted, range) => readRange(wanted, range, undefined);
+    const footer = Math.max(0, file.length - 8 - (file.length < 8 ? 0 : file.readUInt32LE(file.length - 8)));
+    await read(await Table.open(timeline, { name, bytes: file.length, footer, crc: input.readUInt32BE(1) }, shape));
+  });
+}
+
+function useRequests(requests: WriteRequest[]): void {
+  for (const request of requests) {
+    const { subject, began, ended, source, verb, user, uid = '', reason = '' } = request;
+    areTexts(subject, source, verb, uid, reason, user.name, user.agent ?? '', identityOf(request));
+    for (const group of user.groups ?? []) areTexts(group);
+    assert.ok(Number.isInteger(began) && Number.isInteger(new Date(ended).getTime()));
   }
 }
 
@@ -183,6 +231,82 @@ serve({
     const manifest = { ...emptyManifest({ rev: 0, batch: '', clock: 0 }), requests: { list, bytes: 0 } };
     for (const { from, to, stored } of await contents.requestFiles(manifest)) areNumbers(from, to, stored);
   }),
+
+  'key filters': stored('', async (input) => {
+    const line = input.indexOf('\n');
+    const entry = JSON.stringify([{ ...samples.ROW_TABLE, filter: 0 }]).replace(
+      ':0',
+      () => `:${input.toString('utf8', 0, line)}`,
+    );
+    const [table] = valueIn(Buffer.from(entry), rowTablesSchema) ?? [];
+    if (!table) return;
+    assert.ok(Number.isInteger(table.filter.start) && table.filter.start >= 0 && table.filter.blocks >= 1);
+    const timeline = timelineWith('timelines/one/a.parquet', input.subarray(line + 1));
+    for (const under of [['test/1'], ['a', 'b', 'c', 'd', 'test/2']]) {
+      assert.equal(typeof (await mayHoldWanted(timeline, table.filter, { under })), 'boolean');
+    }
+  }),
+  'tables of rows': parquet(ROW_TABLE, async (table) => {
+    for (const group of groupsUnder(table.groups, ['', 'test'])) {
+      areTexts(group.firstKey, group.lastKey);
+      areNumbers(group.lowestRev, group.highestRev);
+      const fetched = await table.fetch(group);
+      const keyed = await keysOf(fetched);
+      const rowAt = await rowsOf(fetched, keyed, PLAIN_COLUMNS);
+      for (const { key, rev, record, previous, extra } of keyed.keys.map((_, index) => rowAt(index))) {
+        areTexts(key);
+        assert.ok(Number.isSafeInteger(rev));
+        assert.equal(typeof (extraOf(fetched, extra).stamp ?? {}), 'object');
+        for (const version of [record, previous]) if (version) areNumbers(storedRecordOf(key, version).rev);
+      }
+    }
+    await Readable.from(excerptOf(table, groupsWith(table, { kinds: ['test'], namespaces: ['shop'] }))).toArray();
+  }),
+  'tables of revisions': parquet(REVISION_TABLE, async (table) => {
+    for (const group of table.groups) {
+      areNumbers(group.firstRev, group.lastRev, group.lastClock);
+      for (const { rev, batch, time, clock, gaps } of await revisionRowsOf(await table.fetch(group))) {
+        areNumbers(rev, clock);
+        areTexts(batch, time);
+        useGaps(gaps);
+      }
+    }
+  }),
+  'tables of requests': parquet(REQUEST_TABLE, async (table) => {
+    for (const group of table.groups) useRequests(await requestsOf(await table.fetch(group)));
+  }),
+  'stored cells': {
+    read(cell: Buffer) {
+      assert.equal(typeof JSON.parse(factsInCell(cell)), 'object');
+      valueInCell('config/shop/a', cell, new Keyring(samples.KEYRING));
+    },
+    codes: ['CORRUPT', 'NO_KEY'],
+  },
+  // Anyone who can reach etcd may put any bytes under a record's key, and they must still be archived and purged.
+  envelopes: {
+    read(bytes: Buffer) {
+      const record = { path: 'config/shop/a', bytes, rev: 5, createRev: 2, leased: false };
+      assert.equal(typeof metaOf(bytes), 'object');
+      areTexts(chunkRefOf(bytes)?.id ?? '', ...movesOf(record, undefined));
+      assert.equal(parseEnvelope(purgedBytes(bytes))!.annals.purged, true);
+      const collections = [{ root: 'config', segments: ['namespace', 'name'], isBuiltIn: true }];
+      const maker = new RowMaker(archiveRules, { cluster: '', collections, settings: {}, keyring: samples.KEYRING });
+      const change = { path: record.path, record, previous: { ...record, rev: 2 } };
+      const revision = { rev: 5, batch: 'a-1', own: false, time: '', clock: 1, changes: [change] };
+      for (const row of [maker.rowOf(change, revision), maker.rowOf(change)]) {
+        areNumbers(row.plain.time ?? 0);
+        assert.ok(!storedRecordOf(row.key, row.record!).bytes.includes('hunter2'));
+      }
+    },
+    codes: [],
+  },
+  'packs of requests': stored('pack', (bytes) => useRequests(decodePack(bytes))),
+  'names of packs': typed((name) => {
+    const ref = packRefOf({ requests: '/r/' } as Layout, { key: `/r/${name}`, rev: 5 });
+    if (ref) areNumbers(ref.from, ref.to, ref.stored, ref.lowest, ref.highest, ref.count, ref.bytes);
+  }),
+  'locations of archives': typed((text) => assert.match(parseLocation(text), /^(s3:\/\/|\/|[A-Z]:\\)/i)),
+  YAML: { ...typed((text) => parseDocuments(text, 'a.yaml').map(({ value }) => printJson(value))), names: 'a.yaml' },
 
   exports: {
     async read(bytes: Buffer) {

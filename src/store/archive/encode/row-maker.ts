@@ -2,7 +2,14 @@ import { isUtf8 } from 'node:buffer';
 import { crc32 } from 'node:zlib';
 import { isFields, parseJson, printJson } from '../../../text/index.ts';
 import { conceal } from '../../core/codec/concealed.ts';
-import { type Envelope, type Meta, parseEnvelope, type StoredRecord } from '../../core/codec/envelope.ts';
+import {
+  type Envelope,
+  type Meta,
+  metaOf,
+  parseEnvelope,
+  purgedBytes,
+  type StoredRecord,
+} from '../../core/codec/envelope.ts';
 import { Keyring } from '../../core/codec/keyring.ts';
 import { jsonBytes } from '../../core/etcd/types.ts';
 import type { RecordChange, Revision } from '../../journal/format/revision.ts';
@@ -111,7 +118,7 @@ export class RowMaker {
       this.#rules.labelsOf(path, now?.shown, before?.shown),
     );
     const outside = !now && change.previous?.leased ? 'expiry' : 'outside';
-    const time = Date.parse(meta.time ?? revision?.time ?? '') || revision?.clock;
+    const time = Date.parse(text(meta.time) ?? revision?.time ?? '') || revision?.clock;
     if (revision) addTime(this.times, time!, revision.clock);
     if (revision && reportedAt && reportedAt > time!) addTime(this.times, reportedAt, revision.clock);
     return {
@@ -175,12 +182,26 @@ export class RowMaker {
     if (last?.source.path === source.path && last.source.rev === source.rev && last.source.bytes.equals(source.bytes)) {
       return last;
     }
+    const isBuiltIn = this.#collectionOf(source.path)?.isBuiltIn === true;
+    try {
+      return (this.#last = this.#parseAnew(source, isBuiltIn));
+    } catch (error) {
+      if (!(error instanceof RangeError)) throw error;
+      // An outside edit may be nested too deeply to be printed, and must not stop the shipper. A built-in record then
+      // loses its value, which could not be searched for credentials.
+      const { rev, createRev, leased } = source;
+      const stored = storedCellOf(isBuiltIn ? { bytes: purgedBytes(source.bytes) } : source);
+      return { source, version: { rev, createRev, leased, stored }, meta: metaOf(source.bytes), shown: undefined };
+    }
+  }
+
+  #parseAnew(source: StoredRecord, isBuiltIn: boolean): ParsedVersion {
     const found = asParts(source) ?? asWhole(source, source);
-    if (!this.#collectionOf(source.path)?.isBuiltIn) return (this.#last = found);
+    if (!isBuiltIn) return found;
     const concealed = this.#concealed(found);
-    if (concealed) return (this.#last = asWhole(source, concealed));
+    if (concealed) return asWhole(source, concealed);
     if (!found.version.stored) found.fingerprint = this.#rules.fingerprintOf(found.shown);
-    return (this.#last = found);
+    return found;
   }
 
   /** The record with its secrets concealed, if it was stored with them in the clear. */

@@ -2,11 +2,11 @@ import type * as z from 'zod';
 import type { FileRef } from '../../journal/format/archive-link.ts';
 import type { RevisionRange } from '../../journal/format/revision.ts';
 import { type ChangeFile, type Manifest, overlaps, type Page, type Snapshot } from './manifest.ts';
-import type { RequestFacts, RequestFile } from './requests.ts';
-import type { RevisionFacts } from './revisions.ts';
-import type { RowFacts, RowTable } from './rows.ts';
+import { REQUEST_TABLE, type RequestFacts, type RequestFile } from './requests.ts';
+import { REVISION_TABLE, type RevisionFacts } from './revisions.ts';
+import { ROW_TABLE, type RowFacts, type RowTable } from './rows.ts';
 import { changeFilesSchema, manifestSchema, requestFilesSchema, rowTablesSchema } from './schemas.ts';
-import { Table, type TableRef } from './table.ts';
+import { Table, type TableRef, type TableShape } from './table.ts';
 import type { Timeline } from './timeline.ts';
 
 /** The most lists and footers that are remembered. The largest footer takes about 2 MB once it is parsed. */
@@ -38,15 +38,15 @@ export class Contents {
   }
 
   requests(file: RequestFile, signal?: AbortSignal): Promise<Table<RequestFacts>> {
-    return this.#table(file, signal);
+    return this.#table(file, REQUEST_TABLE, signal);
   }
 
   rows(table: RowTable, signal?: AbortSignal): Promise<Table<RowFacts>> {
-    return this.#table(table, signal);
+    return this.#table(table, ROW_TABLE, signal);
   }
 
   revisions({ revisions }: ChangeFile, signal?: AbortSignal): Promise<Table<RevisionFacts>> {
-    return this.#table(revisions, signal);
+    return this.#table(revisions, REVISION_TABLE, signal);
   }
 
   /** The change files that overlap a range. The pages that `isWanted` turns down are not fetched. */
@@ -83,8 +83,8 @@ export class Contents {
     return this.#remember(ref.name, () => this.timeline.readJson(ref, schema, signal));
   }
 
-  #table<Facts>(ref: TableRef, signal?: AbortSignal): Promise<Table<Facts>> {
-    return this.#remember(ref.name, () => Table.open<Facts>(this.timeline, ref, signal));
+  #table<Facts>(ref: TableRef, shape: TableShape<Facts>, signal?: AbortSignal): Promise<Table<Facts>> {
+    return this.#remember(ref.name, () => Table.open(this.timeline, ref, shape, signal));
   }
 
   async #remember<T>(name: string, load: () => Promise<T>): Promise<T> {

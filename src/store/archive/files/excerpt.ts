@@ -16,7 +16,7 @@ export function groupsWith<Facts>(table: Table<Facts>, { kinds, namespaces }: Ro
 }
 
 function mayHold({ columns, num_rows }: RowGroup, name: string, wanted: readonly string[] | undefined): boolean {
-  const { statistics = {} } = columns.find((column) => column.meta_data!.path_in_schema[0] === name)!.meta_data!;
+  const { statistics = {} } = columns.find((column) => column.meta_data!.path_in_schema.join() === name)!.meta_data!;
   const { min_value: lowest, max_value: highest, null_count } = statistics;
   if (!wanted) return true;
   if (typeof lowest !== 'string' || typeof highest !== 'string') return null_count !== num_rows;
@@ -33,6 +33,11 @@ export async function* excerptOf<Facts>(
 ): AsyncGenerator<Uint8Array> {
   yield MAGIC;
   yield* mapAhead(groups, (group) => table.bytesOf(group, signal));
+  yield table.checked(() => footerOf(table, groups));
+  yield MAGIC;
+}
+
+function footerOf<Facts>(table: Table<Facts>, groups: readonly Group<Facts>[]): Uint8Array {
   let start = MAGIC.length;
   const described = groups.map((group): RowGroup => {
     const { columns, num_rows, total_byte_size } = table.describe(group);
@@ -43,8 +48,7 @@ export async function* excerptOf<Facts>(
   const footer = new ByteWriter();
   const rows = described.reduce((sum, { num_rows }) => sum + num_rows, 0n);
   writeMetadata(footer, { ...table.metadata, row_groups: described, num_rows: rows, key_value_metadata: undefined });
-  yield footer.getBytes();
-  yield MAGIC;
+  return footer.getBytes();
 }
 
 /** The writer puts each column of a group in one page, with no dictionary, so that page's place is all that moves. */

@@ -1,7 +1,8 @@
+import * as z from 'zod';
 import type { WriteRequest } from '../../../events/index.ts';
 import type { FileRef } from '../../journal/format/archive-link.ts';
-import type { Column } from './table-writer.ts';
-import { type FetchedGroup, type TableRef, textOf } from './table.ts';
+import type { Column } from './columns.ts';
+import { type FetchedGroup, jsonOf, type TableRef, type TableShape, textOf } from './table.ts';
 
 // A table of requests holds requests of one day, sorted by subject and time. Requests may come long after their
 // changes, so these tables are filed by time, apart from the change files.
@@ -29,11 +30,11 @@ export interface RequestFacts {
 }
 
 export const REQUEST_COLUMNS: readonly Column<WriteRequest>[] = [
-  { name: 'subject', type: 'text', of: ({ subject }) => subject, hasBounds: true },
-  { name: 'time', type: 'time', of: ({ ended }) => ended, hasBounds: true },
-  { name: 'took', type: 'integer', of: ({ began, ended }) => ended - began },
-  { name: 'source', type: 'text', of: ({ source }) => source },
-  { name: 'verb', type: 'text', of: ({ verb }) => verb },
+  { name: 'subject', type: 'text', of: ({ subject }) => subject, isRequired: true, hasBounds: true },
+  { name: 'time', type: 'time', of: ({ ended }) => ended, isRequired: true, hasBounds: true },
+  { name: 'took', type: 'integer', of: ({ began, ended }) => ended - began, isRequired: true },
+  { name: 'source', type: 'text', of: ({ source }) => source, isRequired: true },
+  { name: 'verb', type: 'text', of: ({ verb }) => verb, isRequired: true },
   { name: 'part', type: 'text', of: ({ part }) => part },
   { name: 'uid', type: 'text', of: ({ uid }) => uid },
   { name: 'from_version', type: 'text', of: ({ from }) => from },
@@ -41,12 +42,19 @@ export const REQUEST_COLUMNS: readonly Column<WriteRequest>[] = [
   { name: 'digest', type: 'text', of: ({ digest }) => digest },
   { name: 'effect', type: 'text', of: ({ effect }) => effect },
   { name: 'reason', type: 'text', of: ({ reason }) => reason },
-  { name: 'username', type: 'text', of: ({ user }) => user.name },
+  { name: 'username', type: 'text', of: ({ user }) => user.name, isRequired: true },
   { name: 'groups', type: 'text', of: ({ user }) => user.groups && JSON.stringify(user.groups) },
   { name: 'impersonated_by', type: 'text', of: ({ user }) => user.impersonatedBy },
   { name: 'agent', type: 'text', of: ({ user }) => user.agent },
   { name: 'address', type: 'text', of: ({ user }) => user.address },
 ];
+
+export const REQUEST_TABLE: TableShape<RequestFacts> = {
+  columns: REQUEST_COLUMNS,
+  facts: z.object({ firstSubject: z.string(), lastSubject: z.string() }),
+};
+
+const groupsSchema = z.array(z.string());
 
 export async function requestsOf(group: FetchedGroup): Promise<WriteRequest[]> {
   const columns = await group(REQUEST_COLUMNS.map(({ name }) => name));
@@ -55,7 +63,11 @@ export async function requestsOf(group: FetchedGroup): Promise<WriteRequest[]> {
     const text = (name: string): string | undefined => textOf(columns[name]![at]);
     const about = ['username', 'groups', 'impersonated_by', 'agent', 'address'].map(text);
     const id = about.join('\n');
-    if (!users.has(id)) users.set(id, userOf(about));
+    if (!users.has(id))
+      users.set(
+        id,
+        group.checked(() => userOf(about)),
+      );
     return {
       subject: text('subject')!,
       began: Number(time) - Number(columns.took![at]),
@@ -77,7 +89,7 @@ export async function requestsOf(group: FetchedGroup): Promise<WriteRequest[]> {
 function userOf([name, groups, impersonatedBy, agent, address]: (string | undefined)[]): WriteRequest['user'] {
   return {
     name: name!,
-    ...(groups && { groups: JSON.parse(groups) as string[] }),
+    ...(groups && { groups: groupsSchema.parse(jsonOf(groups)) }),
     ...(impersonatedBy && { impersonatedBy }),
     ...(agent && { agent }),
     ...(address && { address }),

@@ -1,9 +1,20 @@
+import * as z from 'zod';
 import type { Interval } from '../../../events/index.ts';
+import { isFields } from '../../../text/index.ts';
 import type { Stamp, StoredRecord } from '../../core/codec/envelope.ts';
 import { frame, unframe } from '../../journal/format/frame.ts';
+import type { Cell, Column } from './columns.ts';
+import { check } from './counts.ts';
 import type { FilterRef } from './key-filter.ts';
-import type { Column } from './table-writer.ts';
-import { type Cell, type Columns, type FetchedGroup, type Group, type TableRef, textOf } from './table.ts';
+import {
+  type Columns,
+  type FetchedGroup,
+  type Group,
+  jsonOf,
+  type TableRef,
+  type TableShape,
+  textOf,
+} from './table.ts';
 
 // Change files and snapshots have the same columns. A row is a change, or in a snapshot a record. Rows are sorted by key
 // and then by revision.
@@ -118,8 +129,8 @@ function ownPrevious(row: Row, before: Row | undefined): Version | undefined {
 }
 
 export const ROW_COLUMNS: readonly Column<Row>[] = [
-  { name: 'key', type: 'text', of: ({ key }) => key, hasBounds: true },
-  { name: 'rev', type: 'integer', of: ({ rev }) => rev, hasBounds: true },
+  { name: 'key', type: 'text', of: ({ key }) => key, isRequired: true, hasBounds: true },
+  { name: 'rev', type: 'integer', of: ({ rev }) => rev, isRequired: true, hasBounds: true },
   ...PLAIN_COLUMNS.map((name): Column<Row> => {
     const hasBounds = name === 'kind' || name === 'namespace' || name === 'time';
     return { name, type: PLAIN[name], of: ({ plain }) => plain[name], hasBounds };
@@ -127,7 +138,7 @@ export const ROW_COLUMNS: readonly Column<Row>[] = [
   { name: 'value', type: 'text', of: ({ record }) => record?.value },
   { name: 'previous', type: 'text', of: (row, before) => ownPrevious(row, before)?.value },
   { name: 'follows', type: 'flag', of: follows },
-  { name: 'size', type: 'integer', of: sizeOf },
+  { name: 'size', type: 'integer', of: sizeOf, isRequired: true },
   { name: 'extra', type: 'text', of: ({ extra }) => extra },
   { name: 'create_rev', type: 'integer', of: ({ record }) => record?.createRev },
   { name: 'leased', type: 'flag', of: ({ record }) => record?.leased },
@@ -139,6 +150,11 @@ export const ROW_COLUMNS: readonly Column<Row>[] = [
   { name: 'previous_meta', type: 'text', of: (row, before) => ownPrevious(row, before)?.meta },
   { name: 'previous_stored', type: 'bytes', of: (row, before) => ownPrevious(row, before)?.stored },
 ];
+
+export const ROW_TABLE: TableShape<RowFacts> = {
+  columns: ROW_COLUMNS,
+  facts: z.object({ firstKey: z.string(), lastKey: z.string(), lowestRev: z.number(), highestRev: z.number() }),
+};
 
 /** The keys and revisions of a group's rows. */
 export interface RowKeys {
@@ -162,7 +178,7 @@ function versionIn<Name extends string>(
 ): Version | undefined {
   if (typeof columns[createRev][index] !== 'bigint') return undefined;
   const bytes = (name: Name): Uint8Array | undefined => (columns[name][index] as Uint8Array | null) ?? undefined;
-  return {
+  const version = {
     rev,
     createRev: Number(columns[createRev][index]),
     leased: columns[leased][index] === true,
@@ -170,6 +186,8 @@ function versionIn<Name extends string>(
     value: bytes(value),
     stored: bytes(stored),
   };
+  check(version.stored ? isStoredCell(version.stored) : version.meta !== undefined && version.value !== undefined);
+  return version;
 }
 
 /** Gives the version that each row of a group leaves. Its bytes are slices of the group's. */
@@ -178,7 +196,7 @@ export async function recordsOf(
   { revs }: RowKeys,
 ): Promise<(index: number) => Version | undefined> {
   const columns = await group(RECORD);
-  return (index) => versionIn(columns, RECORD, index, revs[index]!);
+  return (index) => group.checked(() => versionIn(columns, RECORD, index, revs[index]!));
 }
 
 /** Gives each row of a group, with only these plain columns. Its bytes are slices of the group's. */
@@ -192,12 +210,21 @@ export async function rowsOf(
   return (index) => {
     const previous = columns.follows[index]
       ? recordAt(index - 1)
-      : versionIn(columns, PREVIOUS, index, Number(columns.previous_rev[index]));
+      : group.checked(() => versionIn(columns, PREVIOUS, index, Number(columns.previous_rev[index])));
     const plain: Row['plain'] = {};
     for (const name of plainColumns) plain[name] = columns[name][index];
     const [key, rev] = [keyed.keys[index]!, keyed.revs[index]!];
     return { key, rev, record: recordAt(index), previous, extra: columns.extra[index], plain };
   };
+}
+
+/** What the cell `extra` of a group's row says. */
+export function extraOf(group: FetchedGroup, cell: Row['extra']): Extra {
+  return group.checked(() => {
+    const extra = jsonOf(cell) ?? {};
+    check(isFields(extra) && [extra.stamp, extra.inferred].every((part) => part === undefined || isFields(part)));
+    return extra;
+  });
 }
 
 /** The groups that may hold a key at or under one of these paths. */
@@ -216,6 +243,11 @@ const [BEFORE_VALUE, AFTER_VALUE] = [Buffer.from(',"value":'), Buffer.from('}')]
 /** The `stored` cell of an envelope that is kept whole. */
 export function storedCellOf({ bytes, body }: Pick<StoredRecord, 'bytes' | 'body'>): Buffer {
   return frame(bytes, body ?? Buffer.alloc(0));
+}
+
+/** Whether a cell holds all of the envelope whose length it begins with. */
+function isStoredCell(cell: Uint8Array): boolean {
+  return cell.length >= 4 && 4 + new DataView(cell.buffer, cell.byteOffset).getUint32(0) <= cell.length;
 }
 
 /**

@@ -7,10 +7,10 @@ import type { RowTable } from './rows.ts';
 // These are the shapes of the archive's JSON files. A commit has no checksum, and the checksum of any other file only
 // shows that it is as its writer left it.
 
-const [text, number] = [z.string(), z.number()];
-const file = z.object({ name: text, bytes: number, crc: number });
-const table = file.extend({ footer: number });
-const filter = z.object({ name: text, start: number, blocks: number });
+const [text, number, offset] = [z.string(), z.number(), z.int().min(0)];
+const file = z.object({ name: text, bytes: offset, crc: number });
+const table = file.extend({ footer: offset });
+const filter = z.object({ name: text, start: offset, blocks: z.int().min(1) });
 const rowTable = table.extend({ filter, rows: number, lastKey: text, rawBytes: number });
 const horizon = z.object({ rev: number, batch: text, clock: number });
 const range = z.object({ after: number, through: number });

@@ -1,6 +1,7 @@
-import { parseJson } from '../../../text/index.ts';
+import { AnnalsError } from '../../../errors/index.ts';
+import { parseJson, printJson } from '../../../text/index.ts';
 import { reveal } from '../../core/codec/concealed.ts';
-import { type Envelope, type Meta, parseEnvelope } from '../../core/codec/envelope.ts';
+import { type Envelope, parseEnvelope } from '../../core/codec/envelope.ts';
 import type { Ciphertext, Keyring } from '../../core/codec/keyring.ts';
 import { unframe } from '../../journal/format/frame.ts';
 
@@ -12,15 +13,29 @@ function envelopeIn(cell: Uint8Array): Envelope {
   return envelope.chunks && body.length > 0 ? { ...envelope, ...(parseJson(body.toString()) as object) } : envelope;
 }
 
-/** What is stored beside the value. With `locked`, a holder of the key sees more than the row's `value`. */
-export function factsInCell(cell: Uint8Array): Meta & { locked: boolean } {
-  const { annals, encrypted, concealed } = envelopeIn(cell);
-  return { ...annals, locked: (encrypted ?? concealed?.secrets) !== undefined };
+/**
+ * What is stored beside the value, as JSON. With `locked`, a holder of the key sees more than the row's `value`. A
+ * damaged cell says nothing.
+ */
+export function factsInCell(cell: Uint8Array): string {
+  try {
+    const { annals, encrypted, concealed } = envelopeIn(cell);
+    return printJson({ ...annals, locked: (encrypted ?? concealed?.secrets) !== undefined });
+  } catch {
+    return '{}';
+  }
 }
 
 /** The value as a holder of this keyring sees it. It throws if the whole value needs a key that the keyring lacks. */
 export function valueInCell(path: string, cell: Uint8Array, keyring: Keyring): unknown {
-  const { value, encrypted, concealed } = envelopeIn(cell);
+  try {
+    return valueIn(envelopeIn(cell), path, keyring);
+  } catch (error) {
+    throw error instanceof AnnalsError ? error : new AnnalsError('CORRUPT', `The stored value of ${path} is damaged.`);
+  }
+}
+
+function valueIn({ value, encrypted, concealed }: Envelope, path: string, keyring: Keyring): unknown {
   const decrypt = (ciphertext: Ciphertext): unknown => parseJson(keyring.decrypt(ciphertext, path));
   if (encrypted) return decrypt(encrypted);
   return concealed ? reveal(value, concealed, keyring, decrypt).value : value;

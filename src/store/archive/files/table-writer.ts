@@ -1,21 +1,9 @@
 import { crc32 } from 'node:zlib';
 import { compress } from '@bokuweb/zstd-wasm';
-import type { SchemaElement } from 'hyparquet';
 import { ByteWriter, type KeyValue, ParquetWriter } from 'hyparquet-writer';
-import { type Cell, type Group, GROUPS_KEY, startZstd, type TableRef } from './table.ts';
+import { type Column, schemaOf } from './columns.ts';
+import { type Group, GROUPS_KEY, startZstd, type TableRef } from './table.ts';
 import type { Timeline } from './timeline.ts';
-
-const TYPES = {
-  text: { type: 'BYTE_ARRAY', converted_type: 'UTF8' },
-  bytes: { type: 'BYTE_ARRAY' },
-  integer: { type: 'INT64' },
-  flag: { type: 'BOOLEAN' },
-  time: {
-    type: 'INT64',
-    converted_type: 'TIMESTAMP_MILLIS',
-    logical_type: { type: 'TIMESTAMP', isAdjustedToUTC: true, unit: 'MILLIS' },
-  },
-} as const satisfies Record<string, Partial<SchemaElement>>;
 
 /**
  * The level of zstd for cells of some size. For values of a pod's size, level 1 finds the version before as well as
@@ -23,18 +11,6 @@ const TYPES = {
  */
 function levelFor(cellBytes: number): number {
   return cellBytes >= 200 && cellBytes <= 32 * 1024 ? 1 : 9;
-}
-
-/** One column of a table. Any cell may be null. */
-export interface Column<Row> {
-  name: string;
-  type: keyof typeof TYPES;
-  /** The cell of a row. `before` is the row before it in the same group. */
-  of(row: Row, before: Row | undefined): Cell | undefined;
-  /** Note each group's lowest and highest value, by which other programs skip groups. */
-  hasBounds?: boolean;
-  /** The values rise steadily, so their differences are stored. */
-  isRising?: boolean;
 }
 
 /** Builds a table in memory, one row group after another, and uploads it. It keeps the thread busy while it encodes. */
@@ -55,10 +31,7 @@ export class TableWriter<Row, Facts> {
     this.#columns = columns;
     this.#parquet = new ParquetWriter({
       writer: this.#output,
-      schema: [
-        { name: 'root', num_children: columns.length },
-        ...columns.map(({ name, type }): SchemaElement => ({ name, repetition_type: 'OPTIONAL', ...TYPES[type] })),
-      ],
+      schema: schemaOf(columns),
       codec: 'ZSTD',
       compressors: { ZSTD: (bytes) => compress(bytes, levelFor(bytes.length / this.#rowsInGroup)) },
       kvMetadata: [this.#metadata],

@@ -35,6 +35,7 @@ export class Timeline {
 
   /** A range of a file. `crc` is the checksum of that range, if it has one. */
   async read(name: string, range: ByteRange, crc: number | undefined, signal?: AbortSignal): Promise<Buffer> {
+    if (range.end < range.start) throw this.badFile(name, 'damaged');
     const bytes = await this.bucket.get(this.folder + name, range, signal);
     if (!bytes) throw this.badFile(name, 'missing');
     const isSound = bytes.length === range.end - range.start && (crc === undefined || crc32(bytes) === crc);
@@ -56,6 +57,16 @@ export class Timeline {
 
   writeJson(folder: string, rev: number, value: object, signal?: AbortSignal): Promise<FileRef> {
     return this.write(newFileName(folder, rev, 'json'), Buffer.from(JSON.stringify(value)), signal);
+  }
+
+  /** Runs work that decodes what was read from a file. If the work throws, the file is reported as damaged. */
+  checked<T>(name: string, work: () => T): T {
+    try {
+      return work();
+    } catch {
+      // The error is not kept as the cause, because that of a parser may quote a value.
+      throw this.badFile(name, 'damaged');
+    }
   }
 
   badFile(name: string, fault: 'missing' | 'damaged'): DamagedArchiveError {

@@ -5,9 +5,11 @@ import { checkOwner, latestCommit } from '../files/commits.ts';
 import { Contents } from '../files/contents.ts';
 import { type FilterRef, readBlocks } from '../files/key-filter.ts';
 import type { ChangeFile, Manifest, Page, Snapshot } from '../files/manifest.ts';
-import type { RequestFile } from '../files/requests.ts';
+import { REQUEST_TABLE, type RequestFile } from '../files/requests.ts';
+import { REVISION_TABLE } from '../files/revisions.ts';
+import { ROW_TABLE } from '../files/rows.ts';
 import { copiedKeysSchema } from '../files/schemas.ts';
-import { Table, type TableRef } from '../files/table.ts';
+import { Table, type TableRef, type TableShape } from '../files/table.ts';
 import { Timeline } from '../files/timeline.ts';
 
 /** The part of the archive that a bad file belongs to. Nothing can stand in for a `list` of other files. */
@@ -66,10 +68,14 @@ export async function checkFiles(bucket: Bucket, { current }: ArchiveLink, optio
     });
   }
   const readFilter = (filter: FilterRef): Promise<Buffer> => readBlocks(timeline, filter, [0, filter.blocks], signal);
-  async function checkTable(part: DamagedPart, ref: TableRef & { filter?: FilterRef }): Promise<void> {
+  async function checkTable(
+    part: DamagedPart,
+    ref: TableRef & { filter?: FilterRef },
+    shape: TableShape<unknown>,
+  ): Promise<void> {
     if (sound.has(ref.name)) return;
     await attempt(part, ref.name, async () => {
-      const table = await Table.open(timeline, ref, signal);
+      const table = await Table.open(timeline, ref, shape, signal);
       for (const group of table.groups) await table.fetch(group, signal);
       if (ref.filter) await readFilter(ref.filter);
       sound.add(ref.name);
@@ -88,20 +94,21 @@ export async function checkFiles(bucket: Bucket, { current }: ArchiveLink, optio
       ? await attempt({ kind: 'list' }, page.list.name, () => contents.filesOf(page, signal))
       : manifest.files;
     for (const file of files ?? []) {
-      for (const table of [file.changes, file.revisions]) await checkTable({ kind: 'changes', file }, table);
+      await checkTable({ kind: 'changes', file }, file.changes, ROW_TABLE);
+      await checkTable({ kind: 'changes', file }, file.revisions, REVISION_TABLE);
       advance();
     }
   }
   for (const snapshot of manifest.snapshots) {
     const part = { kind: 'snapshot', snapshot } as const;
     const tables = await attempt(part, snapshot.list.name, () => contents.tablesOf(snapshot, signal));
-    for (const table of tables ?? []) await checkTable(part, table);
+    for (const table of tables ?? []) await checkTable(part, table, ROW_TABLE);
     advance();
   }
   const requestList = manifest.requests?.list.name;
   const requests =
     requestList && (await attempt({ kind: 'list' }, requestList, () => contents.requestFiles(manifest, signal)));
-  for (const file of requests || []) await checkTable({ kind: 'requests', file }, file);
+  for (const file of requests || []) await checkTable({ kind: 'requests', file }, file, REQUEST_TABLE);
   const keys = manifest.checkpoint?.keys;
   if (keys) await attempt({ kind: 'checkpoint' }, keys.name, () => timeline.readJson(keys, copiedKeysSchema, signal));
   return found;

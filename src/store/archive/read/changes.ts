@@ -8,8 +8,8 @@ import type { Contents } from '../files/contents.ts';
 import { mayHoldWanted } from '../files/key-filter.ts';
 import { type ChangeFile, type Manifest, overlaps, type Page } from '../files/manifest.ts';
 import { type RevisionFacts, revisionRowsOf } from '../files/revisions.ts';
-import { type Extra, groupsUnder, keysOf, type RowKeys, rowsOf, storedRecordOf, type Version } from '../files/rows.ts';
-import { type FetchedGroup, type Table, textOf } from '../files/table.ts';
+import { extraOf, groupsUnder, keysOf, type RowKeys, rowsOf, storedRecordOf, type Version } from '../files/rows.ts';
+import type { FetchedGroup, Table } from '../files/table.ts';
 
 // A file is sorted by key, and history is read by revision. So a reader takes one window of revisions at a time: it
 // goes through the file, keeps the changes in that window, and sorts them. Going through a file is cheap beside parsing
@@ -171,7 +171,7 @@ async function changesIn(
         last?.stored.path === path &&
         previous &&
         (last.version.meta ?? last.version.stored) === (previous.meta ?? previous.stored);
-      const { stamp, inferred } = extra ? (JSON.parse(textOf(extra)!) as Extra) : ({} as Extra);
+      const { stamp, inferred } = extraOf(group.fetched, extra);
       const change: RecordChange = {
         path,
         record: record && storedRecordOf(path, record, allocate),

@@ -35,7 +35,8 @@ export async function firstPast(
     if (!isLater(file)) continue;
     const table = await contents.revisions(file, signal);
     const group = table.groups.find(isLater);
-    if (group) return (await revisionRowsOf(await table.fetch(group, signal))).find(({ clock }) => clock > time)!.rev;
+    const rows = group && (await revisionRowsOf(await table.fetch(group, signal)));
+    if (rows) return table.checked(() => rows.find(({ clock }) => clock > time)!.rev);
   }
   return undefined;
 }

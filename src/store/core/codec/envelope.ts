@@ -108,7 +108,12 @@ export function chunkRefOf(bytes: Buffer): ChunkRef | undefined {
 export function purgedBytes(bytes: Buffer): Buffer {
   const meta = parseEnvelope(bytes)?.annals;
   const evidence = meta?.evidence && { ...meta.evidence, digest: undefined };
-  return Buffer.from(JSON.stringify({ annals: { ...meta, evidence, purged: true } }));
+  try {
+    return Buffer.from(JSON.stringify({ annals: { ...meta, evidence, purged: true } }));
+  } catch {
+    // An outside edit may have put there what cannot be printed again, such as JSON that is nested very deeply.
+    return Buffer.from('{"annals":{"purged":true}}');
+  }
 }
 
 /** The paths that a write or a delete names as its record's former or next home. */

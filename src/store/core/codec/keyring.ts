@@ -65,7 +65,8 @@ export class Keyring {
     if (!key)
       throw new AnnalsError('NO_KEY', `it is encrypted with the key ${ciphertext.key}, which the keyring lacks`);
     try {
-      const data = Buffer.from(ciphertext.data, 'base64');
+      // An outside edit may have put an object here, whose `length` Buffer would believe.
+      const data = Buffer.from(typeof ciphertext.data === 'string' ? ciphertext.data : '', 'base64');
       const decipher = createDecipheriv(CIPHER, key, data.subarray(0, NONCE_BYTES), { authTagLength: TAG_BYTES });
       decipher.setAAD(Buffer.from(path)).setAuthTag(data.subarray(-TAG_BYTES));
       return Buffer.concat([decipher.update(data.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]).toString();
