@@ -22,6 +22,7 @@ const { ROWS, REVISIONS, REQUESTS } = samples;
 const mirrored = (value: string): Buffer => Buffer.from(`{"annals":{"actor":"a","owner":"mirror"},"value":${value}}`);
 const withPassword = (fields: string): Buffer =>
   mirrored(`{"apiVersion":"v1","metadata":{"name":"a"},"data":{"password":"hunter2"},${fields}}`);
+const EMPTY_OBJECTS = `[${'{},'.repeat(2 ** 17)}{}]`;
 const { encrypted } = samples.ENVELOPES[2]!;
 /** A footer that is nothing but lists within lists, each of 30 million items. */
 const LISTS = Buffer.from(`000000000019${'f98087a70e'.repeat(8)}2900000050415231`, 'hex');
@@ -72,6 +73,10 @@ export const FOUND: [ParserName, what: string, outcome: 'value' | 'refusal', Inp
   ['packs of requests', 'one that unpacks without end', 'refusal', GZIP_BOMB],
   ['packs of requests', 'a user that is not listed', 'refusal', gzipSync(json([[], samples.PACK[1]]))],
   ['names of packs', 'one without numbers', 'value', 'notes'],
+  ['tables of rows', 'many empty groups', 'refusal', tableFile(ROWS, { groups: () => EMPTY_OBJECTS })],
+  ['lists of change files', 'many empty files', 'refusal', Buffer.from(EMPTY_OBJECTS)],
+  ['locations of archives', 'many slashes', 'refusal', `s3://bucket${'/'.repeat(2 ** 19)}a`],
+  ['YAML', 'a long line of dashes', 'refusal', `{"a": 1}\n${'-'.repeat(2 ** 19)}`],
   ['exports', 'a deeply nested line', 'refusal', Buffer.from(`${EXPORT_LINES[0]}\n${DEEP}\n`)],
   ['audit logs', 'a code that is an object', 'value', json({ ...EVENT, responseStatus: { code: INCONVERTIBLE } })],
   ['audit logs', 'an address that is an object', 'value', json({ ...EVENT, requestURI: INCONVERTIBLE })],

@@ -92,7 +92,9 @@ function load(text: string, file: string, firstLine: number, options: LoadOption
     const message = ADVICE.find(([pattern]) => pattern.test(reason))?.[1] ?? `This is not YAML or JSON: ${reason}.`;
     // For a text that ends too soon, the parser reports the line after the last one.
     const line = Math.min(mark.line, countLines(text.trimEnd()));
-    const field = /^[\s-]*"?([\w./-]+)"?:(?:\s|$)/.exec(text.split('\n', line + 1)[line] ?? '')?.[1];
+    // The search takes quadratic time, so it is given only the start of the line.
+    const start = (text.split('\n', line + 1)[line] ?? '').slice(0, 500);
+    const field = /^[\s-]*"?([\w./-]+)"?:(?:\s|$)/.exec(start)?.[1];
     throw new InputError([{ file, line: firstLine + line, field, message }]);
   }
 }

@@ -5,6 +5,8 @@ import { AnnalsError } from '../../../errors/index.ts';
 export const S3_SCHEME = 's3://';
 
 const FORMS = 'Give a directory, or s3://BUCKET/PATH.';
+/** No system takes a longer path. */
+const LONGEST = 4096;
 const BUCKET_NAME = /^(?!.*\.\.)[a-z\d][a-z\d.-]{1,61}[a-z\d]$/;
 
 /**
@@ -13,6 +15,7 @@ const BUCKET_NAME = /^(?!.*\.\.)[a-z\d][a-z\d.-]{1,61}[a-z\d]$/;
  */
 export function parseLocation(text: string): string {
   if (text.trim() === '') throw invalid(`is empty. ${FORMS}`);
+  if (text.length > LONGEST) throw invalid(`has more than ${LONGEST} characters. ${FORMS}`);
   if (/\p{Cc}/u.test(text)) throw invalid(`has a line break or another control character. ${FORMS}`);
   if (text !== text.trim()) throw invalid('begins or ends with a space. Remove the space.');
   if (text.startsWith('~')) throw invalid('begins with a ~ that no shell has expanded. Give the full path.');

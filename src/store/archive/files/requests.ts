@@ -2,6 +2,7 @@ import * as z from 'zod';
 import type { WriteRequest } from '../../../events/index.ts';
 import type { FileRef } from '../../journal/format/archive-link.ts';
 import type { Column } from './columns.ts';
+import { listOf } from './schemas.ts';
 import { type FetchedGroup, jsonOf, type TableRef, type TableShape, textOf } from './table.ts';
 
 // A table of requests holds requests of one day, sorted by subject and time. Requests may come long after their
@@ -54,7 +55,7 @@ export const REQUEST_TABLE: TableShape<RequestFacts> = {
   facts: z.object({ firstSubject: z.string(), lastSubject: z.string() }),
 };
 
-const groupsSchema = z.array(z.string());
+const groupsSchema = listOf(z.string());
 
 export async function requestsOf(group: FetchedGroup): Promise<WriteRequest[]> {
   const columns = await group(REQUEST_COLUMNS.map(({ name }) => name));

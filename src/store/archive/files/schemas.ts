@@ -7,6 +7,11 @@ import type { RowTable } from './rows.ts';
 // These are the shapes of the archive's JSON files. A commit has no checksum, and the checksum of any other file only
 // shows that it is as its writer left it.
 
+/** As `z.array`, but it stops at the first bad item. Describing each of many thousands would fill the memory. */
+export function listOf<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+  return z.custom<T[]>((list) => Array.isArray(list) && list.every((one) => item.safeParse(one).success));
+}
+
 const [text, number, offset] = [z.string(), z.number(), z.int().min(0)];
 const file = z.object({ name: text, bytes: offset, crc: number });
 const table = file.extend({ footer: offset });
@@ -18,26 +23,26 @@ const times = z.object({ earliest: number, latest: number, ahead: number }).opti
 const coverage = range.extend({ firstClock: number, lastClock: number, hasGaps: z.boolean(), times });
 const totals = { files: number, changes: number, bytes: number };
 
-export const rowTablesSchema: z.ZodType<RowTable[]> = z.array(rowTable);
+export const rowTablesSchema: z.ZodType<RowTable[]> = listOf(rowTable);
 
-export const changeFilesSchema: z.ZodType<ChangeFile[]> = z.array(
+export const changeFilesSchema: z.ZodType<ChangeFile[]> = listOf(
   coverage.extend({ batch: text, changes: rowTable, revisions: table, isFull: z.boolean().optional() }),
 );
 
-export const requestFilesSchema: z.ZodType<RequestFile[]> = z.array(
+export const requestFilesSchema: z.ZodType<RequestFile[]> = listOf(
   table.extend({ rows: number, from: number, to: number, stored: number }),
 );
 
 /** The etcd keys that a checkpoint has copied, with their values. */
-export const copiedKeysSchema = z.array(z.tuple([text, text]));
+export const copiedKeysSchema = listOf(z.tuple([text, text]));
 
 export const manifestSchema: z.ZodType<Manifest> = z.object({
   horizon,
   through: horizon,
-  pages: z.array(coverage.extend({ list: file, filter: filter.extend(file.shape), ...totals })),
+  pages: listOf(coverage.extend({ list: file, filter: filter.extend(file.shape), ...totals })),
   files: changeFilesSchema,
-  snapshots: z.array(z.object({ rev: number, list: file, rows: number, rawBytes: number, bytes: number })),
-  lost: z.array(range),
+  snapshots: listOf(z.object({ rev: number, list: file, rows: number, rawBytes: number, bytes: number })),
+  lost: listOf(range),
   checkpoint: z.object({ rev: number, owned: z.boolean(), keys: file, digest: number }).optional(),
   requests: z.object({ list: file, bytes: number }).optional(),
 });

@@ -6,6 +6,7 @@ import type { ByteRange } from '../buckets/bucket.ts';
 import type { Cell, Column } from './columns.ts';
 import { check, checkThrift } from './counts.ts';
 import { openPage, type Page } from './page.ts';
+import { listOf } from './schemas.ts';
 import type { Timeline } from './timeline.ts';
 
 // A table is one Parquet file. Annals adds a checksum for each row group and for the footer, so that a reader can fetch
@@ -36,7 +37,7 @@ export interface TableShape<Facts> {
 /** Where a row group lies in its file, and what the writer noted of it. */
 export type Group<Facts> = Facts & ByteRange & { index: number; crc: number };
 
-const placesSchema = z.array(z.object({ index: z.int(), start: z.int(), end: z.int(), crc: z.int() }));
+const placesSchema = listOf(z.object({ index: z.int(), start: z.int(), end: z.int(), crc: z.int() }));
 
 /** Loads zstd. It must have resolved before anything is compressed or decompressed. */
 export const startZstd = once(init);
