@@ -27,8 +27,8 @@ test('groups of any length, with any runs of nulls, are read back as they were w
     let isNull = random.pick([true, false]);
     return Array.from({ length }, (_, at) => {
       if (random.between(0, runLength) === 0) isNull = !isNull;
-      const time = random.pick([0n, BigInt(at), 8_640_000_000_000_000n]);
-      return isNull ? [time, null, null, null] : [time, -time, at % 3 === 0, 'é'.repeat(textLength)];
+      const time = random.pick<bigint>([0n, BigInt(at), 8_640_000_000_000_000n]);
+      return isNull ? [time, null, null, null] : [time, 0n - time, at % 3 === 0, 'é'.repeat(textLength)];
     });
   };
   const lengths = Array.from({ length: 300 }, (_, at) => at + 1);
