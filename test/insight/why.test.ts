@@ -118,6 +118,8 @@ describe('in time', () => {
   test('a trouble that is over keeps its worst state as a symptom, not its last', async ({ registry }) => {
     const shop = await new Shop(registry).open();
     await shop.ago(20 * MINUTE).pod('one', crashed());
+    const began = await shop.workload({}, {}, 0);
+    await shop.ago(15 * MINUTE).put(API, 'Deployment', { spec: { replicas: 2 }, status: { readyReplicas: 1 } });
     await shop.workload({}, {}, 0);
     await shop.put(API, 'Deployment', { spec: { replicas: 2 }, status: { readyReplicas: 1 } });
     await shop.ago(10 * MINUTE).pod('one');
@@ -125,6 +127,7 @@ describe('in time', () => {
     shop.ago(0);
     const { symptoms } = await why(registry, API);
     expect(symptoms.map(({ reason }) => reason)).toEqual(['Error', 'CrashLoopBackOff', 'Unavailable']);
+    expect(symptoms[2].time).toBe(began.time);
   });
 
   test('a deleted pod and a deleted workload are explained', async ({ registry }) => {

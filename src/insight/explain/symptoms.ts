@@ -25,7 +25,8 @@ function plainProblem({ health, replicas }: Facts): Problem {
 
 /**
  * Objects pass through many states in a rollout, so a state with no reason is not always a symptom. A pod's is if the pod
- * failed or stayed that way. Of another object's states, only the last of its worst is.
+ * failed or stayed that way. Of another object's states, only the last of its worst is, from the first time that the
+ * object was in that state.
  */
 function tellingSpells(spells: readonly Spell[]): Set<Spell> {
   const worst = new Map<Trace, Spell>();
@@ -34,7 +35,10 @@ function tellingSpells(spells: readonly Spell[]): Set<Spell> {
   for (const spell of spells)
     if (!isPod(spell) && levelOf(spell) >= levelOf(worst.get(spell.trace))) worst.set(spell.trace, spell);
   const stayed = ({ start, end }: Spell): boolean => !end || end.time - start.time > SLOW_MS;
-  return new Set([...worst.values(), ...spells.filter((spell) => isPod(spell) && (spell.isFailure || stayed(spell)))]);
+  const labelOf = (spell: Spell | undefined): string | undefined => spell?.start.facts!.health.label;
+  const isTelling = (spell: Spell): boolean =>
+    isPod(spell) ? spell.isFailure || stayed(spell) : labelOf(spell) === labelOf(worst.get(spell.trace));
+  return new Set(spells.filter(isTelling));
 }
 
 function sightingsIn({ trace, start, end }: Spell, trouble: Trouble, isTelling: boolean): Sighting[] {
