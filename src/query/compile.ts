@@ -1,7 +1,7 @@
 import { isFields } from '../text/index.ts';
 import { meetsCondition, meetsRequirement } from './evaluate.ts';
 import { parseRequirements } from './labels.ts';
-import { type QueryOptions, wrongShape } from './options.ts';
+import { type QueryOptions, refuseMisspelt, wrongShape } from './options.ts';
 import { parseConditions } from './where.ts';
 
 export type Predicate = (value: unknown) => boolean;
@@ -26,7 +26,9 @@ function labelsOf(value: unknown): Record<string, unknown> {
 }
 
 /** One test for all of a query's conditions. Undefined when the query has none. */
-export function compileQuery({ labels, where }: QueryOptions<never>): Predicate | undefined {
+export function compileQuery(options: QueryOptions<never>): Predicate | undefined {
+  refuseMisspelt(options);
+  const { labels, where } = options;
   const tests: Predicate[] = [];
   if (labels) {
     const matches = compileLabelSelector(labels);

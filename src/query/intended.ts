@@ -1,7 +1,7 @@
 import { AnnalsError } from '../errors/index.ts';
 import type { Selection } from '../keys/index.ts';
 import { parseRequirements } from './labels.ts';
-import type { QueryOptions } from './options.ts';
+import { type QueryOptions, refuseMisspelt } from './options.ts';
 import type { Condition, LabelRequirement } from './tree.ts';
 import { parseConditions } from './where.ts';
 
@@ -43,6 +43,7 @@ function comparesWithNothing(condition: Condition): boolean {
 /** Refuses a selection or a query that an unset variable may have widened. */
 export function checkIntended(selection: Selection, query: QueryOptions<never>): void {
   for (const part of [selection].flat()) if (typeof part === 'string') checkIntendedPath(part);
+  refuseMisspelt(query);
   const { labels, where } = query;
   // An option that is present but undefined counts as empty, unless the other option narrows the selection.
   const isGiven = (option: keyof QueryOptions): boolean =>
@@ -63,6 +64,7 @@ export function checkIntended(selection: Selection, query: QueryOptions<never>):
 
 /** Refuses a query in a call that takes none. Ignoring it would change records that the caller meant to spare. */
 export function refuseQuery(call: string, options: object): void {
+  refuseMisspelt(options);
   const { labels, where }: QueryOptions = options;
   if (labels !== undefined || where !== undefined) {
     throw invalid(`${call} takes neither where nor labels. Name the records by their paths.`);

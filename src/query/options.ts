@@ -1,4 +1,5 @@
 import { AnnalsError } from '../errors/index.ts';
+import { editDistance } from '../text/index.ts';
 
 /** Conditions on a value, all of which must hold: `'status.phase=Running'`, `{ 'spec.replicas': 2 }` or a function. */
 export type Where<T = unknown> =
@@ -27,4 +28,18 @@ export function wrongShape(option: 'where' | 'labels'): AnnalsError {
 export function entriesOfOption(option: 'where' | 'labels', given: unknown): [string, unknown][] {
   if (Object.prototype.toString.call(given) !== '[object Object]') throw wrongShape(option);
   return Object.entries(given as object);
+}
+
+/** The options that hold a call back. If one were ignored, the call would read or destroy more than was meant. */
+const NARROWING = ['where', 'labels', 'dryRun'];
+
+/** Refuses an option that is one slip away from one of those. A program without types has no other warning. */
+export function refuseMisspelt(options: object): void {
+  for (const [given, value] of Object.entries(options)) {
+    const meant = NARROWING.find(
+      (name) => name !== given && editDistance(given.toLowerCase(), name.toLowerCase()) <= 1,
+    );
+    if (meant && value !== undefined)
+      throw new AnnalsError('INVALID', `There is no option ${given}. Did you mean ${meant}?`);
+  }
 }

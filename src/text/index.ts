@@ -1,5 +1,6 @@
 // YAML, CSV and the decoding of bytes have entries of their own, `yaml/index.ts`, `csv.ts` and `bytes.ts`, so that a
 // program which needs only JSON loads no library.
+export { editDistance } from './distance.ts';
 export { isSameJson } from './equal.ts';
 export { fieldAt, type FieldPath, type Fields, formatPath, formatStep, isFields } from './field-path.ts';
 export { formatProblem, InputError, type InputProblem } from './input-error.ts';

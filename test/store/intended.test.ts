@@ -23,8 +23,32 @@ test('a destructive call refuses what an unset variable leaves of a query or a p
     async () => registry.deleteAll(filter.inNamespace('')),
     () => registry.restore('test', { to, where: 'done=false' } as any),
     () => registry.delete('test/a', { where: 'done=false' } as any),
+    () => registry.delete('test/a', { dryRun: true } as any),
+    () => registry.deleteAll('test', { dryRun: true } as any),
   ];
   for (const call of calls) await expect(call()).rejects.toMatchObject({ code: 'INVALID' });
+  expect(await collect(registry.history('test'))).toEqual(before);
+});
+
+test('a misspelt option is refused, where ignoring it would read or destroy too much', async ({ registry }) => {
+  const { rev: to } = await registry.put('test/a', 1);
+  await registry.put('test/a', 2);
+  const before = await collect(registry.history('test'));
+  const slips: [meant: string, options: any][] = [
+    ['where', { wher: 'done=true' }],
+    ['labels', { label: 'app=web' }],
+    ['dryRun', { dry_run: true }],
+  ];
+  for (const [meant, options] of slips) {
+    const calls = [
+      () => registry.list('test', options),
+      () => collect(registry.history('test', options)),
+      () => registry.deleteAll('test', options),
+      () => registry.purge('test', options),
+      () => registry.restore('test', { to, ...options }),
+    ];
+    for (const call of calls) await expect(call()).rejects.toThrow(`Did you mean ${meant}?`);
+  }
   expect(await collect(registry.history('test'))).toEqual(before);
 });
 

@@ -1,13 +1,4 @@
-function editDistance(a: string, b: string): number {
-  let row = Array.from({ length: b.length + 1 }, (_, index) => index);
-  for (let i = 0; i < a.length; i++) {
-    const next = [i + 1];
-    for (let j = 0; j < b.length; j++)
-      next.push(Math.min(next[j]! + 1, row[j + 1]! + 1, row[j]! + Number(a[i] !== b[j])));
-    row = next;
-  }
-  return row[b.length]!;
-}
+import { editDistance } from '../../../text/index.ts';
 
 /** The root that `segments` most likely meant to start with, if any is close. */
 export function nearestRoot(segments: readonly string[], roots: readonly string[]): string | undefined {

@@ -24,6 +24,13 @@ function dependantsOf(catalog: Catalog, { path, definition, segments }: Key): Se
   throw new AnnalsError('INVALID', `Nothing is under ${path}: cascade is for a ${choices}.`);
 }
 
+/** `purge` and `restore` take `dryRun`, so a caller may well try it here, and must not lose records by that. */
+function refuseDryRun(options: object): void {
+  if ('dryRun' in options && options.dryRun) {
+    throw new AnnalsError('INVALID', 'A delete has no dry run. Use get or list to see what it would remove.');
+  }
+}
+
 /** With `cascade`, the record goes last, so that a delete that was cut short can be run again. */
 export async function deleteOne(
   parts: Needs,
@@ -32,6 +39,7 @@ export async function deleteOne(
 ): Promise<Entry | undefined> {
   const { cascade, rev, force, signal, origin } = options;
   refuseQuery('delete', options);
+  refuseDryRun(options);
   if (cascade) {
     checkConditions(options);
     const key = await parts.catalog.keyOf(target, signal);
@@ -54,6 +62,7 @@ export async function deleteAll(
 ): Promise<number> {
   const { codec, catalog, settings, writer, snapshots, records } = parts;
   const { signal, actor, reason, origin, onProgress } = options;
+  refuseDryRun(options);
   const selector = await Selector.of(parts.catalog, selection, { signal });
   const query = compileQuery(options);
   const snapshot = await snapshots.open(selector, { signal });
