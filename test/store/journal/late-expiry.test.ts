@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { expect } from 'vitest';
+import { expect, vi } from 'vitest';
 import { test } from '../faults.ts';
-import { noise, raw } from './support.ts';
+import { datedAt, MINUTE, noise, raw } from './support.ts';
 
 test('an expiry that a stalled keeper sees late does not make later writes look late', async ({
   registry,
@@ -36,3 +36,27 @@ test('an expiry that is inferred after a compaction does not make later writes l
   await registry.journal.flush();
   expect((await registry.resolve({ at })).rev).toBeGreaterThanOrEqual(rev);
 });
+
+test.for(['compacted', 'not compacted'])(
+  'an expiry does not make writes look late that land while it is being dated (%s)',
+  async (history, { registry, open }) => {
+    const writer = await open();
+    // The first write is old enough for the expiry's time to be in doubt.
+    await datedAt(registry, Date.now() - MINUTE, () => registry.put('test/brief', 1, { ttl: 600 }));
+    await registry.journal.flush();
+    await raw(registry).expire('test/brief');
+    if (history === 'compacted') await raw(registry).compact();
+    const { etcd, layout } = registry.engine;
+    const range = etcd.range.bind(etcd);
+    let later: { rev: number; at: Date } | undefined;
+    vi.spyOn(etcd, 'range').mockImplementation(async (op, timing) => {
+      const result = await range(op, timing);
+      if (later || op.get !== layout.head || !op.keysOnly) return result;
+      // The answer says that no write has followed the expiry. It is held up, and is then no longer true.
+      later = { rev: (await writer.put('test/a', 1)).rev, at: new Date(Date.now() + 200) };
+      return sleep(500, result);
+    });
+    await registry.journal.flush();
+    expect((await registry.resolve({ at: later!.at })).rev).toBeGreaterThanOrEqual(later!.rev);
+  },
+);

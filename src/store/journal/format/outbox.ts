@@ -122,12 +122,20 @@ export async function* readOutbox(
   }
 }
 
-/** The time of the first unsealed batch after `rev`, or undefined if there is none yet. */
-export async function nextBatchTime(parts: Needs, rev: number, signal?: AbortSignal): Promise<string | undefined> {
-  const { etcd, layout } = parts;
+/**
+ * The time of the first unsealed batch after `rev`. If there is none yet, it is the time at which etcd was asked. Any
+ * later time could be past that of a batch which has landed since.
+ */
+export async function nextBatchTime(
+  parts: Needs & Pick<CoreParts, 'clock'>,
+  rev: number,
+  signal?: AbortSignal,
+): Promise<string> {
+  const { etcd, layout, clock } = parts;
+  const asked = new Date(clock.now()).toISOString();
   const latest = await etcd.range({ get: layout.head, keysOnly: true }, { signal });
-  if ((latest.kvs[0]?.rev ?? 0) <= rev) return undefined;
+  if ((latest.kvs[0]?.rev ?? 0) <= rev) return asked;
   const next = (await listOutbox(parts, latest.rev, signal)).find((batch) => batch.rev > rev);
   const [head] = next ? (await etcd.range({ get: layout.head, rev: next.rev }, { signal })).kvs : [];
-  return head && parseBookkeeping<Head>(head).time;
+  return head ? parseBookkeeping<Head>(head).time : asked;
 }

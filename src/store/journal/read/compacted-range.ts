@@ -11,7 +11,7 @@ export class CompactedRange {
   /** Its batches, in order. */
   readonly batches: readonly OutboxRef[];
   readonly clock: Clock;
-  /** The time of the first batch after `through`, if there is one. */
+  /** The time of the first batch after `through`, or else a time at which there was none. Only a deduction needs it. */
   nextTime: string | undefined;
   /** For each revision that Annals made, the last earlier revision that Annals did not make. */
   readonly #holeBefore = new Map<number, number>();

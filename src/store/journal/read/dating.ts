@@ -10,7 +10,7 @@ export function believedTime(time: string, clock: Clock): number {
 
 /**
  * Dates the revisions. An expiry or an outside edit has no time of its own: it happened no later than now, and no later
- * than the batch after it. `nextTime` is the time of the batch that follows all these revisions, if there is one.
+ * than the batch after it. `nextTime` is the earliest time that a batch after all these revisions can have.
  */
 export function dateRevisions(revisions: readonly Revision[], clock: Clock, nextTime?: string): void {
   let latest = nextTime === undefined ? clock.now() : believedTime(nextTime, clock);
