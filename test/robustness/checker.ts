@@ -77,9 +77,9 @@ function* checkReplay({ journal, state }: Recording, timeline: Timeline) {
 
 /**
  * A watcher saw the journal's events in the journal's order. An expiry that had to be inferred is the exception: a watcher
- * may have seen it at another revision, and if its process was then replaced, once more as inferred. That first sight
- * was live, or else was deduced while etcd was too full to store it, which a gap tells the watcher. Only a bare watch
- * has this exception, since it does not wait for the journal. A projection has none: see {@link checkProjection}.
+ * may have seen it before it was sealed, at another revision, and if its process was then replaced, once more as
+ * inferred. Only a bare watch has this exception, since it does not wait for the journal. A projection has none: see
+ * {@link checkProjection}.
  */
 function* checkWatcher({ selection, events: all }: Recording['watchers'][number], journal: Seen[]) {
   const isWarning = ({ type, reason }: Seen) => type === 'gap' && reason!.includes('may not record what it deduced');
@@ -103,10 +103,7 @@ function* checkWatcher({ selection, events: all }: Recording['watchers'][number]
   }
   for (const [key, [first, second, third]] of inferred) {
     if (!first) yield `watcher hole: ${show(selection)} never saw ${key} expire`;
-    if (
-      third ||
-      (second && ((first.inferred && !warned.has(first.by)) || !second.inferred || first.by === second.by))
-    ) {
+    if (third || (second && (second.rev === first.rev || !second.inferred || first.by === second.by))) {
       yield `watcher duplicate: ${show(selection)} saw ${show([first, second])}`;
     }
   }

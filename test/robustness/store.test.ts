@@ -86,6 +86,16 @@ describe('the checker finds, planted in that run,', () => {
     ['a hole in a watch', 'watcher hole', (run) => run.watchers[1].events.splice(5, 1)],
     ['a duplicate in a watch', 'watcher duplicate', ({ watchers: [, { events }] }) => events.splice(5, 0, events[5])],
     [
+      'an inferred expiry that a new process is given again at the same revision',
+      'watcher duplicate',
+      ({ journal, watchers: [{ events }] }) => {
+        const expiry = journal.find(({ cause }) => cause === 'expiry')!;
+        const index = events.findIndex(({ key, type }) => key === expiry.key && type === 'delete');
+        expiry.inferred = events[index].inferred = true;
+        events.splice(index, 0, { ...events[index], by: 'another' });
+      },
+    ],
+    [
       'a record that replay does not give',
       'replay differs from state',
       (run) => (run.state['register/extra'] = { rev: 5 }),
