@@ -51,7 +51,6 @@ const ON_NODE = {
     'test/k8s/offline.test.ts',
   ],
   'zlib and ciphers': [
-    'test/fuzz/parsers.test.ts',
     'test/store/format.test.ts',
     'test/store/journal/decoders.test.ts',
     'test/store/secrets.test.ts',
@@ -67,11 +66,7 @@ const ON_NODE = {
     'test/local/lock.test.ts',
     'test/local/set-up.test.ts',
   ],
-  "the command's start, and its streams": [
-    'test/cli/care.test.ts',
-    'test/cli/history.test.ts',
-    'test/cli/program.test.ts',
-  ],
+  "the command's start, and its streams": ['test/cli/care.test.ts', 'test/cli/program.test.ts'],
 };
 
 export const versionDependent = [...Object.values(ON_ETCD), ...Object.values(ON_NODE)].flat();
