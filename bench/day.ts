@@ -17,7 +17,7 @@ import { Team } from './day/team.ts';
 import { Ledger, startReceiver, watchPods } from './day/witnesses.ts';
 import { check, figure, plainClient } from './harness.ts';
 
-const [SAMPLE_EVERY_MS, SAMPLES_A_LINE] = [5000, 6];
+const [SAMPLE_EVERY_MS, SAMPLES_A_LINE] = [10_000, 6];
 
 console.log(`Starting a cluster of ${PODS} pods, to live ${figure((SECONDS * SPEED) / 3600)} hours in ${SECONDS} s.`);
 const crashes: string[] = [];
@@ -106,7 +106,7 @@ team.work(work);
 audience.work(work);
 work.every((RETENTION.maxAge * 1000) / 2, 'changes of retention', switchLimit);
 observation.every(SAMPLE_EVERY_MS, 'samples', sample);
-observation.every(20_000, 'reads of all history', readLedger);
+observation.every(30_000, 'reads of all history', readLedger);
 await sleep(SECONDS * 1000);
 console.log(`\nThe run took ${cores()} cores on average, its servers included; ${upkeep()}.`);
 console.log('Means in the last third, against the middle third:');

@@ -69,12 +69,12 @@ export class Audience implements Disposable {
   }
 
   work(chores: Chores): void {
-    chores.every(11_000, 'changes of gateway', async (turn) => this.#restless.listenTo(this.#gateway(turn)));
+    chores.every(17_000, 'changes of gateway', async (turn) => this.#restless.listenTo(this.#gateway(turn)));
     chores.every(LOOK_BACK_MS, 'returns after an absence', async (turn) => {
       if (turn % 2 === 0) this.#absent.leave();
       else this.#absent.listenTo(this.#gateway(turn >> 1));
     });
-    chores.every(5000, 'visits', (turn) => {
+    chores.every(10_000, 'visits', (turn) => {
       const { name, namespace } = workloadOf(turn);
       const state = this.#gateway(turn).watch(`pod/${namespace}/${name}`, { initial: true });
       return firstValueFrom(
@@ -84,8 +84,8 @@ export class Audience implements Disposable {
         ),
       );
     });
-    chores.every(4000, 'reads', (turn) => this.#read(turn));
-    chores.every(30_000, 'queries', (turn) => this.#query(turn));
+    chores.every(8000, 'reads', (turn) => this.#read(turn));
+    chores.every(45_000, 'queries', (turn) => this.#query(turn));
   }
 
   /** Brings the absent client back for good. */

@@ -33,6 +33,8 @@ export class Service implements AsyncDisposable {
       execArgv: ['--import', `data:text/javascript,${encodeURIComponent(REPORTER)}`],
       env: { ...env, ANNALS_ACTOR: name },
       stdio: ['ignore', 'pipe', 'pipe', 'ipc'],
+      // Linux shares a busy machine by session. In ours, all the commands together would get only one share.
+      detached: true,
     });
     this.#ended = once(this.#child, 'exit');
     this.#child.on('message', (bytes: number) => (this.liveHeap = bytes));
