@@ -32,7 +32,13 @@ beforeAll(async () => {
 }, 7_200_000);
 
 test(`no promise is broken under faults (seed ${seed})`, () => {
-  expect(check(recording).slice(0, 10)).toEqual([]);
+  // A few of each kind are shown, so that many of one kind cannot hide another.
+  const shown: Record<string, string[]> = {};
+  for (const line of check(recording)) {
+    const ofKind = (shown[line.split(':')[0]] ??= []);
+    if (ofKind.length < 5) ofKind.push(line);
+  }
+  expect(shown).toEqual({});
 });
 
 describe('the checker finds, planted in that run,', () => {
