@@ -32,7 +32,9 @@ describe.concurrent('the table of keys', () => {
       .of('node')
       .patch('worker', { status: { conditions } }, { subresource: 'status', fieldManager: 'kubelet' });
     await expect.poll(() => place.value('node/status/worker')).toMatchObject({ conditions });
-    expect(await place.history('', before)).toMatchObject([{ key: 'node/status/worker', manager: 'kubelet' }]);
+    // Another test installs a custom kind meanwhile, which leaves a gap for that kind in every registry.
+    const changes = (await place.history('', before)).filter(({ type }) => type !== 'gap');
+    expect(changes).toMatchObject([{ key: 'node/status/worker', manager: 'kubelet' }]);
     await place.of('node').delete('worker');
     await expect.poll(async () => (await place.registry.list(['node', 'subnet'])).items).toEqual([]);
   });
