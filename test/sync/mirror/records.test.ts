@@ -12,6 +12,9 @@ useServers({ controllerManager: false, kubeletStandIn: false, users: [{ name: 'l
 const NETWORKING = 'networking.k8s.io/v1';
 const brief = ({ type, key, cause }: any) => `${type} ${key.split('/').slice(2).join('/')} ${cause}`;
 
+/** One test installs a custom kind while the others run, which leaves a gap for that kind in every registry. */
+const ownEvents = (events: any[]) => events.filter(({ paths }) => !paths?.[0].startsWith('resource/Widget.'));
+
 describe.concurrent('the table of keys', () => {
   test('a node is its info, its status and its subnet, and a heartbeat touches only the status', async ({
     place,
@@ -32,9 +35,9 @@ describe.concurrent('the table of keys', () => {
       .of('node')
       .patch('worker', { status: { conditions } }, { subresource: 'status', fieldManager: 'kubelet' });
     await expect.poll(() => place.value('node/status/worker')).toMatchObject({ conditions });
-    // Another test installs a custom kind meanwhile, which leaves a gap for that kind in every registry.
-    const changes = (await place.history('', before)).filter(({ type }) => type !== 'gap');
-    expect(changes).toMatchObject([{ key: 'node/status/worker', manager: 'kubelet' }]);
+    expect(ownEvents(await place.history('', before))).toMatchObject([
+      { key: 'node/status/worker', manager: 'kubelet' },
+    ]);
     await place.of('node').delete('worker');
     await expect.poll(async () => (await place.registry.list(['node', 'subnet'])).items).toEqual([]);
   });
@@ -73,7 +76,7 @@ describe.concurrent('the table of keys', () => {
 
     const before = await place.now();
     await place.mirror(options);
-    expect(await place.history('', before)).toEqual([]);
+    expect(ownEvents(await place.history('', before))).toEqual([]);
     await place.of('endpointslice').delete('web-1');
     await expect.poll(addresses).toEqual(['10.0.0.2', '10.0.0.3']);
     await place.of('endpointslice').delete('web-2');
