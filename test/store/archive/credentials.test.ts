@@ -53,6 +53,27 @@ test.for([
   },
 );
 
+test('a mirrored record that is too deep to search for credentials is archived without its value', async ({
+  registry,
+  etcd,
+  directory,
+  prefix,
+}) => {
+  const deep = `${'['.repeat(600)}"hunter"${']'.repeat(600)}`;
+  const envelope = `{"annals":{"owner":"mirror"},"value":{"kind":"ConfigMap","metadata":{"name":"deep"},"spec":${deep}}}`;
+  await registry.journal.setArchive(directory);
+  await etcd.etcdctl('put', `${prefix}/resource/ConfigMap/shop/deep`, envelope);
+  await moveToArchive(registry, etcd);
+  expect(await foldersHolding(directory, 'hunter')).toEqual([]);
+  expect(await collect(registry.history('resource'))).toMatchObject([
+    { key: 'resource/ConfigMap/shop/deep', code: 'HISTORY_GONE' },
+  ]);
+
+  await etcd.etcdctl('put', `${prefix}/test/own`, deep);
+  await moveToArchive(registry, etcd);
+  expect(await valuesIn(registry, 'test')).toEqual([JSON.parse(deep)]);
+});
+
 test('release 0.1.0 fails cleanly once there is an archive, and trims nothing', async ({
   registry,
   etcd,
