@@ -15,6 +15,8 @@ const [EVENT] = samples.AUDIT_EVENTS;
 /** Neither `String` nor `Number` can convert this. */
 const INCONVERTIBLE = { toString: 1 };
 const DEEP = '['.repeat(50_000) + ']'.repeat(50_000);
+/** Spread like an object, this gives a field for each character. */
+const LONG = 'a'.repeat(100_000);
 const scaled = { ...samples.REVIEWS[1], object: { spec: { replicas: INCONVERTIBLE } } };
 const deepReview = JSON.stringify({ ...samples.REVIEWS[0], object: 0, oldObject: 0 }).replaceAll(':0', `:${DEEP}`);
 
@@ -65,6 +67,10 @@ export const FOUND: [ParserName, what: string, outcome: 'value' | 'refusal', Inp
     frame(json({ annals: {}, encrypted: { ...encrypted, data: { length: 1e9 } } })),
   ],
   ['stored cells', 'facts that are deeply nested', 'value', frame(Buffer.from(`{"annals":{"actor":${DEEP}}}`))],
+  ['stored cells', 'chunks that hold a text', 'refusal', frame(json({ annals: {}, chunks: {} }), json(LONG))],
+  ['envelopes', 'a text as the blanked fields', 'value', json({ annals: {}, value: {}, concealed: { blanked: LONG } })],
+  ['envelopes', 'a text beside blanked fields', 'value', json({ annals: {}, value: LONG, concealed: { blanked: {} } })],
+  ['envelopes', 'a text as the evidence', 'value', json({ annals: { evidence: LONG }, value: 1 })],
   ['envelopes', 'a time that is an object', 'value', json({ annals: { time: INCONVERTIBLE }, value: 1 })],
   ['envelopes', 'facts with a large integer', 'value', Buffer.from('{"annals":{"ttl":9007199254740993},"value":1}')],
   ['envelopes', 'a kind that is a large integer', 'value', withPassword('"kind":9007199254740993')],

@@ -289,12 +289,15 @@ serve({
       assert.equal(typeof metaOf(bytes), 'object');
       areTexts(chunkRefOf(bytes)?.id ?? '', ...movesOf(record, undefined));
       assert.equal(parseEnvelope(purgedBytes(bytes))!.annals.purged, true);
+      const mostBytes = 8 * bytes.length + 1000;
+      assert.ok(purgedBytes(bytes).length <= mostBytes);
       const collections = [{ root: 'config', segments: ['namespace', 'name'], isBuiltIn: true }];
       const maker = new RowMaker(archiveRules, { cluster: '', collections, settings: {}, keyring: samples.KEYRING });
       const change = { path: record.path, record, previous: { ...record, rev: 2 } };
       const revision = { rev: 5, batch: 'a-1', own: false, time: '', clock: 1, changes: [change] };
       for (const row of [maker.rowOf(change, revision), maker.rowOf(change)]) {
         areNumbers(row.plain.time ?? 0);
+        assert.ok((row.record!.value?.length ?? 0) <= mostBytes);
         assert.ok(!storedRecordOf(row.key, row.record!).bytes.includes('hunter2'));
       }
     },

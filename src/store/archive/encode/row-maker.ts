@@ -1,7 +1,7 @@
 import { isUtf8 } from 'node:buffer';
 import { crc32 } from 'node:zlib';
 import { isFields, parseJson, printJson } from '../../../text/index.ts';
-import { conceal } from '../../core/codec/concealed.ts';
+import { conceal, shownIn } from '../../core/codec/concealed.ts';
 import {
   type Envelope,
   type Meta,
@@ -76,7 +76,7 @@ function asWhole(source: StoredRecord, stored: StoredRecord): ParsedVersion {
   const { rev, createRev, leased, bytes, body } = stored;
   const envelope = parseEnvelope(bytes);
   const { value, concealed } = contentOf(envelope, body);
-  const shown = concealed?.blanked ? { ...(value as object), ...concealed.blanked } : (concealed?.shown ?? value);
+  const shown = (concealed && shownIn(value, concealed)) ?? value;
   const visible = shown === undefined ? undefined : jsonBytes(shown);
   const version = { rev, createRev, leased, value: visible, stored: storedCellOf(stored) };
   return { source, version, meta: envelope?.annals ?? {}, shown };

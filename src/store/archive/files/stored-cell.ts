@@ -1,5 +1,5 @@
 import { AnnalsError } from '../../../errors/index.ts';
-import { parseJson, printJson } from '../../../text/index.ts';
+import { isFields, parseJson, printJson } from '../../../text/index.ts';
 import { reveal } from '../../core/codec/concealed.ts';
 import { type Envelope, parseEnvelope } from '../../core/codec/envelope.ts';
 import type { Ciphertext, Keyring } from '../../core/codec/keyring.ts';
@@ -10,7 +10,10 @@ import { unframe } from '../../journal/format/frame.ts';
 function envelopeIn(cell: Uint8Array): Envelope {
   const [bytes, body] = unframe(Buffer.from(cell));
   const envelope = parseEnvelope(bytes) ?? { annals: {} };
-  return envelope.chunks && body.length > 0 ? { ...envelope, ...(parseJson(body.toString()) as object) } : envelope;
+  if (!envelope.chunks || body.length === 0) return envelope;
+  const content = parseJson(body.toString());
+  if (!isFields(content)) throw new TypeError('The chunks of a large value must hold an object.');
+  return { ...envelope, ...content };
 }
 
 /**

@@ -70,14 +70,23 @@ export function conceal(
   return { value: { ...shown, [blank]: '' }, concealed: { blanked: { [blank]: shown[blank] }, secrets } };
 }
 
+/**
+ * The form of a stored value that anyone may see. An outside edit may have put a long text or list in place of an object,
+ * and spreading that would make a field of each character or item.
+ */
+export function shownIn(stored: unknown, { shown, blanked }: ConcealedPart): unknown {
+  return isFields(blanked) ? { ...(isFields(stored) && stored), ...blanked } : shown;
+}
+
 /** Reads a concealed value from its envelope. Without the key to its secrets, that is the form that anyone may see. */
 export function reveal(
   stored: unknown,
-  { blanked, secrets, ...part }: ConcealedPart,
+  part: ConcealedPart,
   keyring: Keyring,
   decrypt: (secrets: Ciphertext) => unknown,
 ): { value: unknown; concealed: Concealment } {
-  const shown = blanked ? { ...(stored as object), ...blanked } : part.shown;
+  const { blanked, secrets } = part;
+  const shown = shownIn(stored, part);
   const value = secrets && keyring.has(secrets.key) ? withOverlay(shown, decrypt(secrets)) : shown;
-  return { value, concealed: { shown, blank: blanked && Object.keys(blanked)[0], secrets } };
+  return { value, concealed: { shown, blank: isFields(blanked) ? Object.keys(blanked)[0] : undefined, secrets } };
 }

@@ -107,7 +107,7 @@ export function chunkRefOf(bytes: Buffer): ChunkRef | undefined {
 /** The envelope with its value taken out. */
 export function purgedBytes(bytes: Buffer): Buffer {
   const meta = parseEnvelope(bytes)?.annals;
-  const evidence = meta?.evidence && { ...meta.evidence, digest: undefined };
+  const evidence = isFields(meta?.evidence) ? { ...meta.evidence, digest: undefined } : undefined;
   try {
     return Buffer.from(JSON.stringify({ annals: { ...meta, evidence, purged: true } }));
   } catch {
