@@ -64,7 +64,7 @@ spec:
               cpu: 100m
               memory: 256Mi
             limits:
-              # A mirror of 150,000 pods takes 600 MB, and shipping the archive up to 570 MB more.
+              # A mirror of 150,000 pods takes 600 MB, and shipping the archive up to 630 MB more.
               memory: 1536Mi
           securityContext:
             allowPrivilegeEscalation: false

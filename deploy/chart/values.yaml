@@ -98,7 +98,7 @@ gateway:
   # A Secret with `tls.crt` and `tls.key`, for HTTPS within the cluster too. A ServiceMonitor also needs its `ca.crt`.
   tlsSecret: ''
   resources:
-    # Serving takes up to 323 MB, shipping 577 MB, and each of two SQL queries 1 GB.
+    # Serving takes up to 323 MB, shipping 630 MB, and each of two SQL queries 1 GB.
     requests: { cpu: 200m, memory: 1Gi, ephemeral-storage: 2Gi }
     limits: { memory: 3584Mi }
 
@@ -141,7 +141,7 @@ notifications:
   #   shop: { secret: shop-slack, args: [-n, shop] }
   channels: {}
   resources:
-    # A notifier that can reach the archive may be elected to ship it, which takes 577 MB.
+    # A notifier that can reach the archive may be elected to ship it, which takes 630 MB.
     requests: { cpu: 50m, memory: 192Mi }
     limits: { memory: 1Gi }
 
