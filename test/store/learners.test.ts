@@ -22,11 +22,14 @@ async function addLearner(etcd: Etcd, quotaBytes?: number) {
   return { id, endpoint, [Symbol.asyncDispose]: () => learner.stop({ gently: false }) };
 }
 
-/** Overwrites a key outside the registry until etcd is full. Compaction can free all of that space. */
+/**
+ * Overwrites a key outside the registry until etcd is full. Compaction can free all of that space. The values are
+ * small because the members' files differ by a few values, and a learner's must end up near its quota too.
+ */
 async function fill(registry) {
   const { etcd } = registry.engine;
   for (let count = 0; count < 500; count++) {
-    const code = await codeOf(etcd.txn({ success: [{ put: 'filler', value: randomBytes(MiB / 4) }] }));
+    const code = await codeOf(etcd.txn({ success: [{ put: 'filler', value: randomBytes(MiB / 16) }] }));
     if (code === 'NO_SPACE') return;
     // etcd counts only what it has committed, and this call makes it commit.
     await etcd.call('Maintenance', 'hash', {});
