@@ -126,13 +126,20 @@ test('a member that has lost its volume is replaced as the manual says', async (
   const etcdctl = (...args: string[]) => pods.exec(pods.of('etcd')[0], 'etcdctl', ...args);
   const idOfLost = async () => /^(\w+), started, annals-etcd-2,/m.exec(await etcdctl('member', 'list'))?.[1];
   const lost = await idOfLost();
-  await world.deploy('upgrade', { etcd: { replacingMember: true } });
+  const others = () =>
+    pods
+      .of('etcd')
+      .slice(0, 2)
+      .map(({ metadata }) => metadata.uid);
+  const before = others();
   // etcd refuses both changes until its members have been connected for five seconds.
   await vi.waitFor(() => etcdctl('member', 'remove', lost!), { timeout: 30_000, interval: 500 });
   const add = ['member', 'add', 'annals-etcd-2', '--peer-urls=https://annals-etcd-2.annals-etcd.annals.svc:2380'];
   await vi.waitFor(() => etcdctl(...add), { timeout: 30_000, interval: 500 });
+  await world.kubectl('delete -n annals statefulset/annals-etcd --cascade=orphan');
   await world.kubectl('delete -n annals pvc/data-annals-etcd-2 pod/annals-etcd-2');
-  await pods.sync();
+  await world.deploy('upgrade', { etcd: { replacingMember: true } });
+  expect(others()).toEqual(before);
   await expect.poll(idOfLost).toSatisfy((id) => id !== undefined && id !== lost);
   expect(await etcdctl('endpoint', 'health', '--cluster', '-w', 'json').then(JSON.parse)).toMatchObject(
     Array(3).fill({ health: true }),
